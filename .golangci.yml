@@ -1,0 +1,73 @@
+version: "2"
+
+run:
+  allow-parallel-runners: true
+
+linters:
+  default: standard
+  enable:
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocognit
+    - gocritic
+    - gosec
+    - intrange
+    - misspell
+    - nilerr
+    - nolintlint
+    - revive
+    - testifylint
+    - unconvert
+    - unparam
+    - usetesting
+  settings:
+    gocognit:
+      min-complexity: 30
+    gosec:
+      excludes:
+        - G115 # integer conversions: sizes and counts are range-checked where they are read
+        - G204 # running the user's commands is the job
+        - G301 # outputs are shared across a cluster, so the umask decides their modes
+        - G302
+        - G304 # reading the user's files is the job
+        - G306
+        - G404 # simulations are seeded on purpose
+        - G702
+        - G703
+        - G705 # standard output is not a browser
+    testifylint:
+      disable: [require-error]
+    depguard:
+      rules:
+        library:
+          # What runs inside a job stays small.
+          list-mode: strict
+          files: ["${base-path}/plugin/**", "${base-path}/csrc/**", "${base-path}/cmd/libnccl-tuner/**", "${base-path}/internal/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/BurntSushi/toml
+            - github.com/nccltune/nccltune/csrc
+            - github.com/nccltune/nccltune/include
+            - github.com/nccltune/nccltune/internal
+            - github.com/nccltune/nccltune/plugin
+        writers:
+          files: ["**/analyzer/internal/table/**", "**/analyzer/internal/page/**", "!$test"]
+          deny:
+            - pkg: github.com/nccltune/nccltune/internal/nccl
+              desc: writers know no NCCL
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - path: _test\.go
+        linters: [gosec]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/nccltune/nccltune]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,68 @@
+// Package analyzer is the nccltune command line. Each command is one file of
+// flags and wiring; the work is done by the packages under internal.
+package analyzer
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/nccltune/nccltune/analyzer/internal/table"
+	"github.com/nccltune/nccltune/internal/version"
+)
+
+// An exitStatus ends a command that has already said all it has to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+const (
+	// errFinding is returned by a command that worked and found a fault.
+	errFinding exitStatus = 1
+	// statusUnusable is for every other error: bad input or usage.
+	statusUnusable = 2
+)
+
+// Main runs nccltune with the given arguments, less the program's name, and
+// returns its exit status: 0 for success, 1 for a finding, 2 for unusable
+// input or usage.
+func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRoot()
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.Execute()
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	for line := range strings.Lines(err.Error()) {
+		fmt.Fprintln(stderr, "nccltune:", table.Printable(strings.TrimSpace(line)))
+	}
+	return statusUnusable
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "nccltune",
+		Short:         "Find where NCCL is slow, prove the gain, and apply it",
+		Version:       version.Number,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(
+		newVersionCommand(),
+	)
+	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+	})
+	root.SetFlagErrorFunc(usageError)
+	return root
+}

@@ -1,0 +1,22 @@
+package analyzer
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nccltune/nccltune/internal/version"
+)
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print the release, which the plugin's INFO line also gives",
+		Example: "  nccltune version",
+		Args:    needs("no arguments", 0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "nccltune", version.Number)
+			return err
+		},
+	}
+}

@@ -1,0 +1,85 @@
+// Package diag is the one shape of a complaint about input: the file, the
+// line, the cause and the cure. Readers return these as values and read on
+// where they can, so that nothing is dropped in silence.
+package diag
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+)
+
+// A Problem is something wrong with an input. Whether it is fatal is the
+// caller's decision. Line 0 means the whole file.
+type Problem struct {
+	File  string `json:"file,omitempty"`
+	Line  int    `json:"line,omitempty"`
+	Cause string `json:"cause"`
+	Cure  string `json:"cure,omitempty"`
+}
+
+// Error reads "file:line: cause; cure".
+func (p Problem) Error() string {
+	var b strings.Builder
+	switch {
+	case p.File != "" && p.Line > 0:
+		fmt.Fprintf(&b, "%s:%d: ", p.File, p.Line)
+	case p.File != "":
+		b.WriteString(p.File + ": ")
+	}
+	b.WriteString(p.Cause)
+	if p.Cure != "" {
+		b.WriteString("; " + p.Cure)
+	}
+	return b.String()
+}
+
+// At places err in a file. A Problem keeps whatever position it already has.
+func At(file string, line int, err error) Problem {
+	p, ok := errors.AsType[Problem](err)
+	if !ok {
+		p = fromError(err)
+	}
+	if p.File == "" {
+		p.File = file
+	}
+	if p.Line == 0 {
+		p.Line = line
+	}
+	return p
+}
+
+func fromError(err error) Problem {
+	p := Problem{Cause: err.Error()}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		p.Cause = pathErr.Err.Error()
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		p.Cure = "check the path"
+	case errors.Is(err, fs.ErrPermission):
+		p.Cure = "check its permissions"
+	}
+	return p
+}
+
+// Quote quotes a piece of input for a message, cut to a readable length.
+func Quote(s string) string {
+	const most = 60
+	if len(s) > most {
+		return fmt.Sprintf("%q...", strings.ToValidUTF8(s[:most], ""))
+	}
+	return fmt.Sprintf("%q", s)
+}
+
+// Count reads "1 rule" or "3 rules".
+func Count(n int, noun string) string {
+	switch {
+	case n == 1:
+		return "1 " + noun
+	case strings.HasSuffix(noun, "ch"), strings.HasSuffix(noun, "s"):
+		return fmt.Sprintf("%d %ses", n, noun)
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,94 @@
+package textfile
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+// Lines streams decoded lines, like bufio.Scanner, and counts them.
+type Lines struct {
+	*bufio.Scanner
+	name    string
+	maxLine int
+	number  int
+}
+
+// NewLines reads r, which messages call name. A line longer than maxLine
+// bytes ends the reading with an error.
+func NewLines(name string, r io.Reader, maxLine int) *Lines {
+	s := bufio.NewScanner(Decode(r))
+	s.Buffer(make([]byte, min(maxLine, 64<<10)), maxLine)
+	s.Split(splitLines)
+	return &Lines{Scanner: s, name: name, maxLine: maxLine}
+}
+
+// Scan advances to the next line.
+func (l *Lines) Scan() bool {
+	if !l.Scanner.Scan() {
+		return false
+	}
+	l.number++
+	return true
+}
+
+// Number is the current line's, from 1.
+func (l *Lines) Number() int { return l.number }
+
+// Err is what ended the reading, as a diag.Problem; nil at the end of the file.
+func (l *Lines) Err() error {
+	err := l.Scanner.Err()
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, bufio.ErrTooLong) {
+		err = diag.Problem{Cause: fmt.Sprintf("the line is longer than the limit of %d KiB", l.maxLine>>10), Cure: "check that this is the right file"}
+	}
+	return diag.At(l.name, l.number+1, err)
+}
+
+// splitLines ends a line at LF, CRLF, a lone CR, or the CR CR LF that a file
+// gets from being converted twice.
+func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	end := indexLineEnd(data)
+	if end < 0 {
+		if atEOF && len(data) > 0 {
+			return len(data), data, nil
+		}
+		return 0, nil, nil
+	}
+	for _, ending := range [...]string{"\n", "\r\n", "\r\r\n"} {
+		rest := data[end:min(len(data), end+len(ending))]
+		if string(rest) == ending {
+			return end + len(ending), data[:end], nil
+		}
+		if !atEOF && string(rest) == ending[:len(rest)] {
+			return 0, nil, nil
+		}
+	}
+	return end + 1, data[:end], nil
+}
+
+// indexLineEnd looks a block at a time, so that a file with only one kind of
+// line end is not searched to its end for the other.
+func indexLineEnd(data []byte) int {
+	const block = 512
+	for from := 0; from < len(data); from += block {
+		part := data[from:min(len(data), from+block)]
+		lf := bytes.IndexByte(part, '\n')
+		if lf >= 0 {
+			part = part[:lf]
+		}
+		if cr := bytes.IndexByte(part, '\r'); cr >= 0 {
+			return from + cr
+		}
+		if lf >= 0 {
+			return from + lf
+		}
+	}
+	return -1
+}
