@@ -1,26 +1,86 @@
-GO    ?= go
-CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nccltune
+GO     ?= go
+BUILD  ?= build
+CFLAGS ?= -O2 -g
+CACHE  ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nccltune
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2
+HEADERS  := $(wildcard include/*.h)
+HOST     := csrc/host/tuner.c
+HOST_CC   = mkdir -p $(@D) && $(CC) -std=gnu11 $(CFLAGS) $(WARNINGS) -Iinclude -o $@ $(filter %.c,$^) $(LDFLAGS) -pthread -ldl -lm
+
+.PHONY: all test-programs test test-sanitize test-nccl test-gpu lint bench clean FORCE
+
+all: $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune $(BUILD)/nccltune-host
+
+# Go decides what is stale, so its targets always run.
+$(BUILD)/nccltune: FORCE
+	CGO_ENABLED=0 $(GO) build -trimpath -o $@ ./cmd/nccltune
+
+# Go's cache does not see include/, so the headers' checksum goes into the flags.
+# Go preempts with SIGURG, which would reach the host's handler, so that is off.
+$(BUILD)/libnccl-tuner.so: FORCE
+	CGO_ENABLED=1 CC="$(CC)" CGO_CFLAGS="-O2 -g -DHEADERS=$(firstword $(shell cat $(HEADERS) csrc/exports.map | cksum))" \
+	$(GO) build -trimpath -buildmode=c-shared -tags "$(TAGS)" -o $@ \
+	  -ldflags "-X runtime.godebugDefault=asyncpreemptoff=1 -w -extldflags '\"-Wl,--version-script=$(CURDIR)/csrc/exports.map\"'" ./cmd/libnccl-tuner
+	@rm -f $(BUILD)/libnccl-tuner.h
+
+$(BUILD)/nccltune-host: csrc/host/serve.c $(HOST) csrc/host/tuner.h $(HEADERS)
+	$(HOST_CC)
+
+$(BUILD)/test/%: csrc/host/%.c $(HOST) csrc/host/tuner.h $(HEADERS)
+	$(HOST_CC)
+
+# Tests
+
+LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune-host $(BUILD)/test/scenarios
+GO_TEST               = NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test -count=1
+
+test-programs: all $(LIBRARY_TEST_PROGRAMS)
+
+test: test-programs
+	$(GO_TEST) -race ./...
+
+# The library's own tests again, with all the C under ASan and UBSan.
+ifeq ($(TAGS),sanitize)
+test-sanitize: $(LIBRARY_TEST_PROGRAMS)
+	UBSAN_OPTIONS=halt_on_error=1 $(GO_TEST) ./csrc/librarytest
+else
+test-sanitize:
+	$(MAKE) test-sanitize BUILD=$(BUILD)/sanitize TAGS=sanitize CFLAGS="-O1 -g -fsanitize=address,undefined"
+endif
+
+# The first two are driven through their cost model and selection; the older
+# ones keep no such function apart, so only their loaders and headers are.
+NCCL_VERSIONS ?= 2.32.3 2.30.7 2.27.3 2.22.3
+NCCL_PREFIXES  = $(NCCL_VERSIONS:%=$(CACHE)/nccl-%)
+CONDA_CREATE   = micromamba create -y -q -c conda-forge --override-channels -p
+
+test-nccl: all $(BUILD)/test/puppet $(NCCL_PREFIXES:%=%/lib/libnccl.so.2)
+	NCCLTUNE_NCCL="$(NCCL_PREFIXES)" $(GO_TEST) -tags realnccl ./csrc/realnccl
+
+$(CACHE)/nccl-%/lib/libnccl.so.2:
+	$(CONDA_CREATE) $(CACHE)/nccl-$* nccl=$*
+
+test-gpu: all
+	python3 csrc/gputest/gpu_test.py --build $(BUILD)
 
 LINT_VERSION := 2.12.2
 LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
-.PHONY: all test lint clean FORCE
-
-all: build/nccltune
-
-# Go decides what is stale, so its targets always run.
-build/nccltune: FORCE
-	CGO_ENABLED=0 $(GO) build -trimpath -o $@ ./cmd/nccltune
-
-test:
-	$(GO) test -race ./...
-
 lint: $(LINT)
-	$(GO) vet ./...
-	$(LINT) run ./...
+	$(GO) vet -tags realnccl ./...
+	$(LINT) run --build-tags realnccl ./...
+	$(CC) -std=gnu11 -O2 $(WARNINGS) -Werror -Iinclude -fsyntax-only csrc/*.c csrc/host/*.c
+	shellcheck .ci/run $(wildcard examples/*.sh)
 
 $(LINT):
-	micromamba create -y -q -p $(CACHE)/golangci-lint-$(LINT_VERSION) -c conda-forge --override-channels golangci-lint=$(LINT_VERSION)
+	$(CONDA_CREATE) $(CACHE)/golangci-lint-$(LINT_VERSION) golangci-lint=$(LINT_VERSION)
+
+# Benchmarks
+
+# make bench OTHER=/path/to/another/tuner.so
+bench: $(BUILD)/libnccl-tuner.so $(BUILD)/test/bench
+	$(BUILD)/test/bench $(abspath $(BUILD))/libnccl-tuner.so $(abspath $(OTHER))
 
 clean:
 	rm -rf build dist

@@ -164,3 +164,16 @@ func (t *Reader) Text(column int) string {
 	}
 	return t.cells[column]
 }
+
+// FormatRow spells a new row with this file's separator and column order. The
+// cells, one for each column of the Layout, must need no quotes; those of
+// columns that the file lacks are left out.
+func (t *Reader) FormatRow(cells []string) string {
+	row := make([]string, t.width)
+	for column, cell := range cells {
+		if t.Has(column) {
+			row[t.at[column]] = cell
+		}
+	}
+	return strings.Join(row, string(t.Separator()))
+}

@@ -1,0 +1,82 @@
+package analyzer
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nccltune/nccltune/analyzer/internal/table"
+	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+func newExplainCommand() *cobra.Command {
+	var (
+		call               rules.Call
+		withheld           []nccl.Pair
+		registered, asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "explain CONFIG --collective C --bytes N --nodes N --ranks N",
+		Short: "Say which rule decides a call, and why",
+		Long: `Names the rule that decides a call, the rules that came close, and the
+fallbacks. It supposes that NCCL offers every pair it can; name those that your
+machine lacks with --withheld. For all-gather and reduce-scatter, --bytes is the
+whole buffer, as in nccl-tests.`,
+		Example: "  nccltune explain nccl_tuner.conf --collective allreduce --bytes 64MiB --nodes 1 --ranks 8",
+		Args:    needs("one rules file", 1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config, err := loadRules(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			warn(cmd, config.Faults...)
+			if registered {
+				call.RegBuff = 1
+			}
+			e := rules.Explain(config.Rules, call, withheld)
+			if asJSON {
+				return printJSON(cmd, e)
+			}
+			printExplanation(cmd.OutOrStdout(), table.Printable(config.Path), call, e)
+			return nil
+		},
+	}
+	f := cmd.Flags()
+	f.Var(parsed(&call.Collective, "name", nccl.ParseCollective, ""), "collective", "allreduce, allgather, reducescatter, broadcast or reduce")
+	f.Var(parsed(&call.Bytes, "size", nccl.ParseSize, ""), "bytes", "size of the call, such as 4096 or 4MiB")
+	f.Var(parsed(&call.Nodes, "int", parseCount, ""), "nodes", "nodes of the communicator")
+	f.Var(parsed(&call.Ranks, "int", parseCount, ""), "ranks", "ranks of the communicator")
+	f.Var(parsed(&call.PipeOps, "int", parseCount, "1"), "pipe-ops", "NCCL's numPipeOps")
+	f.BoolVar(&registered, "reg-buff", false, "the buffers are registered, or a CUDA graph is being captured")
+	f.Var(parsed(&withheld, "pairs", commaList(parsePair), ""), "withheld", "what NCCL does not offer, such as ll128,nvls or tree/ll")
+	f.BoolVar(&asJSON, "json", false, "print JSON")
+	for _, name := range []string{"collective", "bytes", "nodes", "ranks"} {
+		cobra.CheckErr(cmd.MarkFlagRequired(name))
+	}
+	return cmd
+}
+
+func printExplanation(w io.Writer, path string, call rules.Call, e rules.Explanation) {
+	switch r := e.Decides; {
+	case !call.Collective.Tunable():
+		fmt.Fprintf(w, "No rule applies: NCCL never asks a tuner about %s.\n", call.Collective)
+	case r == nil:
+		fmt.Fprintln(w, "No rule applies: NCCL's own choice stands.")
+	default:
+		fmt.Fprintf(w, "%s:%d decides: %s\n  it is the first offered rule for %s, %s, %s\n", path, r.Line, r.Setting, r.Collective, r.Bytes.Sizes(), r.Shape())
+		if r.Evidence.Gain != 0 {
+			fmt.Fprintf(w, "  %s\n", table.Printable(r.Evidence.String()))
+		}
+		if r.Channels > 0 && rules.Uncapped(r.Algorithm, call.Nodes > 1) {
+			fmt.Fprintln(w, "  its channel count is not applied, since NCCL would not check it")
+		}
+	}
+	for _, p := range e.Passed {
+		fmt.Fprintf(w, "passed over, line %d (%s): %s\n", p.Rule.Line, p.Rule, p.Why)
+	}
+	for _, r := range e.Fallbacks {
+		fmt.Fprintf(w, "if NCCL withholds that, line %d: %s\n", r.Line, r.Setting)
+	}
+}

@@ -1,0 +1,9 @@
+//go:build linux && cgo
+
+// Command libnccl-tuner is the plugin that NCCL loads. Build it with `make`,
+// which also hides Go's symbols and turns off its preemption signal.
+package main
+
+import _ "github.com/nccltune/nccltune/csrc"
+
+func main() {}

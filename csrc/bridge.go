@@ -1,0 +1,99 @@
+//go:build linux
+
+// Package csrc is the C that runs inside a job, and its bridge into Go. Go
+// compiles the rules while a communicator is created and is idle otherwise:
+// everything per call, at exit or after a fork is C.
+package csrc
+
+/*
+#cgo CFLAGS: -std=gnu11 -I${SRCDIR}/../include
+#cgo LDFLAGS: -pthread
+#cgo sanitize CFLAGS: -fsanitize=address,undefined
+#cgo sanitize LDFLAGS: -fsanitize=address,undefined
+#include "guards.h"
+#include "policy.h"
+*/
+import "C"
+
+import (
+	"fmt"
+	"math"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"strings"
+	"unsafe"
+
+	"github.com/nccltune/nccltune/internal/policy"
+	"github.com/nccltune/nccltune/plugin"
+)
+
+func init() {
+	// With one processor and no collector, Go starts few threads and wakes none.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(math.MaxInt64)
+	C.block_all_signals()
+	C.restore_file_limit()
+}
+
+// The two halves must agree on the layout of the table, or this does not compile.
+var (
+	_ [C.sizeof_struct_choice]byte   = [unsafe.Sizeof(policy.Choice{})]byte{}
+	_ [C.sizeof_struct_shortcut]byte = [unsafe.Sizeof(policy.Shortcut{})]byte{}
+)
+
+//export preparePolicy
+func preparePolicy(out *C.struct_policy) {
+	// Go unblocks some signals on entry, and a host's handler would overrun a
+	// goroutine's stack.
+	C.block_all_signals()
+	defer func() {
+		if r := recover(); r != nil {
+			out.warnings = C.CString(fmt.Sprint("internal error: ", r))
+		}
+	}()
+	fill(out, plugin.Prepare(policy.Settings{
+		ConfigFile: C.GoString(out.settings.config_file),
+		Digest:     C.GoString(out.settings.digest),
+		Strict:     bool(out.settings.strict),
+		Nodes:      uint64(out.settings.nodes),
+		Ranks:      uint64(out.settings.ranks),
+	}))
+	releaseGarbage()
+}
+
+func fill(out *C.struct_policy, p policy.Policy) {
+	out.table.buckets = (*C.uint32_t)(toC(p.Table.Buckets))
+	out.table.ends = (*C.uint64_t)(toC(p.Table.Ends))
+	out.table.shortcuts = (*C.struct_shortcut)(toC(p.Table.Shortcuts))
+	out.table.first = (*C.struct_choice)(toC(p.Table.First))
+	out.table.later = (*C.struct_choice)(toC(p.Table.Later))
+	for collective, octaves := range p.Table.Octaves {
+		for i, o := range octaves {
+			out.table.octaves[collective][i] = C.struct_octave{base: C.uint32_t(o.Base), shift: C.uint8_t(o.Shift), steps: C.uint8_t(o.Steps)}
+		}
+	}
+	if len(p.Warnings) > 0 {
+		out.warnings = C.CString(strings.Join(p.Warnings, "\n"))
+	}
+	if p.Refusal != "" {
+		out.refusal = C.CString(p.Refusal)
+	}
+	out.digest = C.CString(p.Digest)
+	out.greeting = C.CString(p.Greeting)
+}
+
+func toC[T uint32 | uint64 | policy.Choice | policy.Shortcut](items []T) unsafe.Pointer {
+	return C.CBytes(unsafe.Slice((*byte)(unsafe.Pointer(&items[0])), uintptr(len(items))*unsafe.Sizeof(items[0])))
+}
+
+// releaseGarbage collects only after a very large config. Ordinary ones leave
+// too little to be worth starting the collector's threads.
+func releaseGarbage() {
+	const worthwhile = 32 << 20
+	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	if metrics.Read(heap); heap[0].Value.Uint64() > worthwhile {
+		debug.FreeOSMemory()
+	}
+}

@@ -1,0 +1,291 @@
+/* Host processes that a careless Go library would hurt. Each scenario exits 0,
+ * or says which expectation failed.
+ *
+ *   scenarios NAME LIBRARY CONFIG
+ *
+ * CONFIG must give Tree/LL to a 1 KiB all-reduce, with as many channels as the
+ * communicator has ranks, for 1 to 64 ranks. */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tuner.h"
+
+#define EXPECT(condition) \
+  ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: expected %s\n", __func__, __LINE__, #condition), _exit(1)))
+
+static const char *library;
+static struct tuner tuner;
+
+static void load(void) { EXPECT(tuner_open(&tuner, library, 6) == NULL); }
+
+static void *open_communicator(int ranks) {
+  void *context;
+  EXPECT(tuner_init(&tuner, &context, 1, 1, (size_t)ranks, NULL) == ncclSuccess);
+  return context;
+}
+
+static bool is_tuned(void *context, int ranks) {
+  struct query q = plain_all_reduce(1024);
+  EXPECT(tuner_ask(&tuner, context, &q) == ncclSuccess);
+  return q.costs[CELL(TREE, LL)] == 0 && q.channels == ranks;
+}
+
+static bool cycle_is_tuned(int ranks) {
+  void *context = open_communicator(ranks);
+  bool tuned = is_tuned(context, ranks);
+  EXPECT(tuner_finalize(&tuner, context) == ncclSuccess);
+  return tuned;
+}
+
+static long status_field(const char *name) {
+  FILE *status = fopen("/proc/self/status", "r");
+  EXPECT(status);
+  char line[256];
+  long value = -1;
+  while (fgets(line, sizeof line, status))
+    if (strncmp(line, name, strlen(name)) == 0) value = atol(line + strlen(name));
+  fclose(status);
+  return value;
+}
+
+static volatile sig_atomic_t caught;
+static void count_signal(int number) { (void)number, caught++; }
+
+static void handlers(void) {
+  const int handled[] = {SIGSEGV, SIGBUS, SIGFPE, SIGURG, SIGINT, SIGTERM, SIGPROF, SIGCHLD};
+  for (size_t i = 0; i < sizeof handled / sizeof *handled; i++) signal(handled[i], count_signal);
+  static struct sigaction before[NSIG], after[NSIG];
+  for (int s = 1; s < NSIG; s++) sigaction(s, NULL, &before[s]);
+  load();
+  EXPECT(cycle_is_tuned(8));
+  for (int s = 1; s < NSIG; s++) {
+    sigaction(s, NULL, &after[s]);
+    const int meaningful = SA_ONSTACK | SA_RESTART | SA_SIGINFO | SA_NODEFER | SA_RESETHAND;
+    EXPECT(after[s].sa_sigaction == before[s].sa_sigaction);
+    EXPECT((after[s].sa_flags & meaningful) == (before[s].sa_flags & meaningful));
+  }
+  EXPECT(caught == 0); /* Go sent no preemption signal */
+  raise(SIGURG);
+  EXPECT(caught == 1);
+}
+
+/* If a thread of Go's took the signal, the process would die of it. */
+static void sigwait_after_load(void) {
+  load();
+  EXPECT(cycle_is_tuned(8));
+  sigset_t term;
+  sigemptyset(&term);
+  sigaddset(&term, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &term, NULL);
+  for (int i = 0; i < 20; i++) {
+    int got = 0;
+    kill(getpid(), SIGTERM);
+    usleep(1000);
+    EXPECT(sigwait(&term, &got) == 0 && got == SIGTERM);
+  }
+}
+
+static void calling_thread(void) {
+  sigset_t before, after;
+  stack_t stack_before, stack_after;
+  struct rlimit files;
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = 200;
+  setrlimit(RLIMIT_NOFILE, &files);
+  sigemptyset(&before);
+  sigaddset(&before, SIGCHLD);
+  sigaddset(&before, SIGPROF);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  sigaltstack(NULL, &stack_before);
+  load();
+  EXPECT(cycle_is_tuned(8));
+  pthread_sigmask(SIG_SETMASK, NULL, &after);
+  for (int s = 1; s < NSIG; s++) EXPECT(sigismember(&before, s) == sigismember(&after, s));
+  sigaltstack(NULL, &stack_after);
+  EXPECT(stack_after.ss_flags == stack_before.ss_flags && stack_after.ss_sp == stack_before.ss_sp);
+  getrlimit(RLIMIT_NOFILE, &files);
+  EXPECT(files.rlim_cur == 200);
+}
+
+static void use_much_stack(int number) {
+  volatile char frame[64 << 10];
+  for (size_t i = 0; i < sizeof frame; i += 64) frame[i] = (char)number;
+}
+
+static int stop;
+
+static void *send_signals(void *unused) {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, NULL);
+  while (!__atomic_load_n(&stop, __ATOMIC_RELAXED)) kill(getpid(), SIGCHLD), kill(getpid(), SIGPROF), usleep(20);
+  return unused;
+}
+
+/* The host's handlers run, on whatever stack they land on, while Go compiles. */
+static void signal_storm(void) {
+  load();
+  EXPECT(cycle_is_tuned(1));
+  signal(SIGCHLD, use_much_stack);
+  signal(SIGPROF, use_much_stack);
+  pthread_t sender;
+  EXPECT(pthread_create(&sender, NULL, send_signals, NULL) == 0);
+  for (int ranks = 2; ranks <= 64; ranks++) EXPECT(cycle_is_tuned(ranks));
+  __atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
+  pthread_join(sender, NULL);
+}
+
+static void *keep_go_busy(void *unused) {
+  for (int ranks = 100; ranks < 400 && !__atomic_load_n(&stop, __ATOMIC_RELAXED); ranks++) cycle_is_tuned(ranks);
+  return unused;
+}
+
+static void forked_child(void) {
+  load();
+  void *inherited = open_communicator(8);
+  pthread_t busy;
+  EXPECT(pthread_create(&busy, NULL, keep_go_busy, NULL) == 0);
+  for (int i = 0; i < 20; i++) {
+    pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      EXPECT(is_tuned(inherited, 8));
+      EXPECT(cycle_is_tuned(8));  /* a shape that the parent compiled */
+      EXPECT(!cycle_is_tuned(4)); /* one that would need Go */
+      setenv("NCCL_TUNER_STRICT", "1", 1);
+      void *refused;
+      EXPECT(tuner_init(&tuner, &refused, 1, 1, 4, NULL) != ncclSuccess);
+      _exit(0);
+    }
+    int status;
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+  }
+  __atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
+  pthread_join(busy, NULL);
+  EXPECT(cycle_is_tuned(4));
+  tuner_finalize(&tuner, inherited);
+}
+
+static void reload(void) {
+  for (int i = 0; i < 200; i++) {
+    load();
+    EXPECT(cycle_is_tuned(1 + i % 3));
+    tuner_close(&tuner);
+  }
+  EXPECT(status_field("Threads:") <= 10);
+}
+
+/* As NCCL does for nccl.conf, and Python for os.environ. */
+static void late_variable(void) {
+  char *config = strdup(getenv("NCCL_TUNER_CONFIG_FILE"));
+  setenv("NCCL_TUNER_CONFIG_FILE", "/dev/null", 1);
+  load();
+  EXPECT(!cycle_is_tuned(8));
+  setenv("NCCL_TUNER_CONFIG_FILE", config, 1);
+  EXPECT(cycle_is_tuned(8));
+  free(config);
+}
+
+static pthread_barrier_t start;
+
+static void *one_communicator(void *argument) {
+  int ranks = (int)(intptr_t)argument;
+  pthread_barrier_wait(&start);
+  for (int round = 0; round < 5; round++) {
+    void *context = open_communicator(ranks);
+    for (int i = 0; i < 2000; i++) EXPECT(is_tuned(context, ranks));
+    tuner_finalize(&tuner, context);
+  }
+  return NULL;
+}
+
+static void threads(void) {
+  pthread_t all[64];
+  load();
+  pthread_barrier_init(&start, NULL, 64);
+  for (intptr_t i = 0; i < 64; i++) EXPECT(pthread_create(&all[i], NULL, one_communicator, (void *)(i + 1)) == 0);
+  for (int i = 0; i < 64; i++) pthread_join(all[i], NULL);
+}
+
+static int open_files(void) {
+  int n = 0;
+  for (int fd = 0; fd < 1024; fd++) n += fcntl(fd, F_GETFD) >= 0;
+  return n;
+}
+
+static void cycles(void) {
+  load();
+  for (int i = 0; i < 100; i++) EXPECT(cycle_is_tuned(1 + i % 8));
+  long resident = status_field("RssAnon:"), threads = status_field("Threads:");
+  int files = open_files();
+  for (int i = 0; i < 10000; i++) EXPECT(cycle_is_tuned(1 + i % 8));
+#ifndef __SANITIZE_ADDRESS__ /* which keeps freed memory, and finds leaks itself */
+  EXPECT(status_field("RssAnon:") - resident < 128);
+#endif
+  (void)resident;
+  EXPECT(status_field("Threads:") <= threads + 1);
+  EXPECT(open_files() == files);
+}
+
+/* What NCCL may pass, now or in a later release. */
+static void odd_arguments(void) {
+  load();
+  ncclTunerConstants_v5_t constants = {0}, untouched = {0};
+  void *context;
+  EXPECT(tuner.v5->init(&context, 1, 8, 1, NULL, NULL, &constants) == ncclSuccess);
+  EXPECT(memcmp(&constants, &untouched, sizeof constants) == 0);
+  EXPECT(((const ncclTuner_v6_t *)tuner.symbol)->getChunkSize == NULL);
+  const int unknown[] = {-1, 5, 14, 1 << 30};
+  for (size_t i = 0; i < sizeof unknown / sizeof *unknown; i++) {
+    struct query q = plain_all_reduce(1024);
+    q.collective = unknown[i];
+    EXPECT(tuner_ask(&tuner, context, &q) == ncclSuccess && q.channels == 0 && q.costs[CELL(TREE, LL)] > 0);
+  }
+  for (int algorithms = 0; algorithms <= 9; algorithms++) {
+    float *costs = malloc(sizeof(float) * 4 * (size_t)algorithms);
+    for (int i = 0; i < 4 * algorithms; i++) costs[i] = 1;
+    int channels = 0;
+    EXPECT(tuner.v5->getCollInfo(context, ncclFuncAllReduce, 1024, 1, (float **)(void *)costs, algorithms, 4, 0,
+                                 &channels) == ncclSuccess);
+    EXPECT(channels == (algorithms ? 8 : 0));
+    free(costs);
+  }
+  EXPECT(!is_tuned(NULL, 8));
+  tuner_finalize(&tuner, context);
+}
+
+int main(int argc, char **argv) {
+  static const struct {
+    const char *name;
+    void (*run)(void);
+  } scenarios[] = {
+      {"handlers", handlers},
+      {"sigwait", sigwait_after_load},
+      {"calling-thread", calling_thread},
+      {"signal-storm", signal_storm},
+      {"fork", forked_child},
+      {"reload", reload},
+      {"late-variable", late_variable},
+      {"threads", threads},
+      {"cycles", cycles},
+      {"odd-arguments", odd_arguments},
+  };
+  for (size_t i = 0; argc == 4 && i < sizeof scenarios / sizeof *scenarios; i++) {
+    if (strcmp(argv[1], scenarios[i].name) != 0) continue;
+    library = argv[2];
+    setenv("NCCL_TUNER_CONFIG_FILE", argv[3], 1);
+    scenarios[i].run();
+    return 0;
+  }
+  fputs("usage: scenarios NAME LIBRARY CONFIG\n", stderr);
+  return 2;
+}

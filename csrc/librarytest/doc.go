@@ -1,0 +1,2 @@
+// Package librarytest tests the built library from outside, through C hosts.
+package librarytest

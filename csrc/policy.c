@@ -1,0 +1,94 @@
+#define _GNU_SOURCE
+#include "policy.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "guards.h"
+#include "log.h"
+
+/* In bridge.go. It leaves greeting NULL if it fails. */
+extern void preparePolicy(struct policy *policy);
+
+/* Read without the lock, so that a forked child can use its parent's policies. */
+static struct policy *policies;
+static pthread_mutex_t making = PTHREAD_MUTEX_INITIALIZER;
+
+static char *variable(const char *name) {
+  char *value = getenv(name);
+  return value ? value : "";
+}
+
+static bool is_on(const char *value) {
+  static const char *const off[] = {"", "0", "false", "no", "off"};
+  for (size_t i = 0; i < sizeof off / sizeof *off; i++)
+    if (strcasecmp(value, off[i]) == 0) return false;
+  return true;
+}
+
+static struct policy *find(const struct settings *s) {
+  struct policy *p = __atomic_load_n(&policies, __ATOMIC_ACQUIRE);
+  for (; p; p = p->next) {
+    const struct settings *has = &p->settings;
+    if (has->nodes == s->nodes && has->ranks == s->ranks && has->strict == s->strict &&
+        strcmp(has->config_file, s->config_file) == 0 && strcmp(has->digest, s->digest) == 0)
+      break;
+  }
+  return p;
+}
+
+static void *enter_go(void *policy) {
+  preparePolicy(policy);
+  return NULL;
+}
+
+static struct policy *make(const struct settings *s, ncclDebugLogger_t log) {
+  struct policy *p = calloc(1, sizeof *p);
+  if (!p) return NULL;
+  p->settings = *s;
+  p->settings.config_file = strdup(s->config_file);
+  p->settings.digest = strdup(s->digest);
+  if (p->settings.config_file && p->settings.digest) run_apart(enter_go, p);
+
+  char *rest = p->warnings;
+  while (rest) log_line(log, NCCL_LOG_WARN, strsep(&rest, "\n"));
+  free(p->warnings);
+  p->warnings = NULL;
+
+  if (!p->greeting) {
+    free(p->settings.config_file);
+    free(p->settings.digest);
+    free(p);
+    return NULL;
+  }
+  p->next = policies;
+  __atomic_store_n(&policies, p, __ATOMIC_RELEASE);
+  return p;
+}
+
+ncclResult_t policy_for(size_t nodes, size_t ranks, ncclDebugLogger_t log, const struct policy **policy) {
+  struct settings s = {
+      .config_file = variable("NCCL_TUNER_CONFIG_FILE"),
+      .digest = variable("NCCL_TUNER_CONFIG_DIGEST"),
+      .strict = is_on(variable("NCCL_TUNER_STRICT")),
+      .nodes = nodes,
+      .ranks = ranks,
+  };
+  struct policy *p = find(&s);
+  if (!p && !in_forked_child()) {
+    pthread_mutex_lock(&making);
+    if (!(p = find(&s))) p = make(&s, log);
+    pthread_mutex_unlock(&making);
+  }
+  *policy = p;
+  if (!p) {
+    log_line(log, NCCL_LOG_WARN,
+             in_forked_child() ? "no rules are loaded: this process was forked after the library was loaded; start "
+                                 "ranks with exec or spawn, and do not preload the library"
+                               : "no rules are loaded: they could not be compiled in this process");
+    return s.strict || *s.digest ? ncclInvalidUsage : ncclSuccess;
+  }
+  log_line(log, p->refusal ? NCCL_LOG_WARN : NCCL_LOG_INFO, p->refusal ? p->refusal : p->greeting);
+  return p->refusal ? ncclInvalidUsage : ncclSuccess;
+}

@@ -1,0 +1,120 @@
+/* The tuner's entry points: every ABI version is a thin adapter over decide().
+ * getCollInfo always succeeds, since an error would fail the collective. */
+#include <stdlib.h>
+
+#include "log.h"
+#include "policy.h"
+
+/* A NULL context is a communicator that is left alone. */
+struct context {
+  const struct table *table;
+  bool multi_node;
+  bool user_chooses; /* NCCL_ALGO or NCCL_PROTO is set */
+};
+
+static bool is_set(const char *name) {
+  const char *value = getenv(name);
+  return value && *value;
+}
+
+static ncclResult_t init(size_t ranks, size_t nodes, ncclDebugLogger_t log, void **context) {
+  *context = NULL;
+  const struct policy *policy;
+  ncclResult_t result = policy_for(nodes, ranks, log, &policy);
+  if (result != ncclSuccess || !policy) return result;
+  struct context *c = malloc(sizeof *c);
+  if (!c) {
+    log_line(log, NCCL_LOG_WARN, "out of memory: this communicator is not tuned");
+    return policy->settings.strict || *policy->settings.digest ? ncclSystemError : ncclSuccess;
+  }
+  *c = (struct context){&policy->table, nodes > 1, is_set("NCCL_ALGO") || is_set("NCCL_PROTO")};
+  *context = c;
+  return ncclSuccess;
+}
+
+/* The model's constants stay as they are: no rule means no change. */
+static ncclResult_t init_v5(void **context, uint64_t comm_id, size_t ranks, size_t nodes, ncclDebugLogger_t log,
+                            ncclNvlDomainInfo_v5_t *domains, ncclTunerConstants_v5_t *constants) {
+  (void)comm_id, (void)domains, (void)constants;
+  return init(ranks, nodes, log, context);
+}
+
+static ncclResult_t finalize(void *context) {
+  free(context);
+  return ncclSuccess;
+}
+
+static __attribute__((noinline)) ncclResult_t answer(const struct context *c, ncclFunc_t collective, size_t bytes,
+                                                     int pipe_ops, float *costs, int algorithms, int protocols,
+                                                     int reg_buff, int *channels) {
+  if (!c || !costs) return ncclSuccess;
+  struct call call = {collective, bytes, pipe_ops, reg_buff, costs, algorithms, protocols, c->multi_node, false};
+  struct decision d = decide(c->table, &call);
+  if (d.cell >= 0) costs[d.cell] = 0;
+  if (d.channels && channels) *channels = d.channels;
+  return ncclSuccess;
+}
+
+/* The usual call meets no rule, or a plain one whose pair can run. It is
+ * settled here, in half the instructions that answer() takes. */
+static ncclResult_t get_coll_info(void *context, ncclFunc_t collective, size_t bytes, int pipe_ops, float **table,
+                                  int algorithms, int protocols, int reg_buff, int *channels) {
+  const struct context *c = context;
+  float *costs = (float *)table;
+  if (__builtin_expect(c && costs && channels && algorithms == NCCL_NUM_ALGORITHMS && protocols == NCCL_NUM_PROTOCOLS &&
+                           (unsigned)collective < NCCL_NUM_FUNCTIONS,
+                       1)) {
+    struct shortcut s = c->table->shortcuts[find_segment(c->table, collective, bytes)];
+    if (s.cell == NO_RULE) return ncclSuccess;
+    if (__builtin_expect(s.cell != NO_SHORTCUT && costs[s.cell] > 0 &&
+                             !guarded(costs, NCCL_NUM_ALGORITHMS * NCCL_NUM_PROTOCOLS, s.cell),
+                         1)) {
+      costs[s.cell] = 0;
+      if (s.channels) *channels = s.channels;
+      return ncclSuccess;
+    }
+  }
+  return answer(c, collective, bytes, pipe_ops, costs, algorithms, protocols, reg_buff != 0, channels);
+}
+
+static ncclResult_t get_coll_info_v3(void *context, ncclFunc_t collective, size_t bytes, int pipe_ops, float **costs,
+                                     int algorithms, int protocols, int *channels) {
+  return answer(context, collective, bytes, pipe_ops, (float *)costs, algorithms, protocols, ANY, channels);
+}
+
+/* NCCL 2.21 shows no cost table and runs whatever it is told. So only pairs
+ * that work on any machine, or that NCCL vouches for, are on offer: never LL128,
+ * which corrupts data on some. And the user's own choice cannot be seen in a
+ * table, so there it silences every rule. */
+static ncclResult_t get_coll_info_v2(void *context, ncclFunc_t collective, size_t bytes, int collnet_support,
+                                     int nvls_support, int pipe_ops, int *algorithm, int *protocol, int *channels) {
+  const struct context *c = context;
+  if (!c || c->user_chooses) return ncclSuccess;
+  float safe[NCCL_NUM_ALGORITHMS * NCCL_NUM_PROTOCOLS];
+  for (int cell = 0; cell < NCCL_NUM_ALGORITHMS * NCCL_NUM_PROTOCOLS; cell++) {
+    int a = cell / NCCL_NUM_PROTOCOLS, p = cell % NCCL_NUM_PROTOCOLS;
+    bool all_reduce = collective == ncclFuncAllReduce;
+    bool anywhere = p != NCCL_PROTO_LL128 && (a == NCCL_ALGO_RING || (a == NCCL_ALGO_TREE && all_reduce));
+    bool vouched = nvls_support && all_reduce && p == NCCL_PROTO_SIMPLE &&
+                   a == (c->multi_node ? NCCL_ALGO_NVLS_TREE : NCCL_ALGO_NVLS);
+    safe[cell] = anywhere || vouched ? 1 : NCCL_ALGO_PROTO_IGNORE;
+  }
+  struct call call = {collective,         bytes,         pipe_ops, ANY, safe, NCCL_NUM_ALGORITHMS,
+                      NCCL_NUM_PROTOCOLS, c->multi_node, true};
+  struct decision d = decide(c->table, &call);
+  if (d.cell >= 0) {
+    *algorithm = d.cell / NCCL_NUM_PROTOCOLS;
+    *protocol = d.cell % NCCL_NUM_PROTOCOLS;
+  }
+  if (d.channels && (d.cell >= 0 || !collnet_support)) *channels = d.channels;
+  return ncclSuccess;
+}
+
+#define NAME "nccltune"
+
+const ncclTuner_v2_t ncclTunerPlugin_v2 = {NAME, init, get_coll_info_v2, finalize};
+const ncclTuner_v3_t ncclTunerPlugin_v3 = {NAME, init, get_coll_info_v3, finalize};
+const ncclTuner_v4_t ncclTunerPlugin_v4 = {NAME, init, get_coll_info, finalize};
+const ncclTuner_v5_t ncclTunerPlugin_v5 = {NAME, init_v5, get_coll_info, finalize};
+/* No getChunkSize: a wrong chunk size kills the process. */
+const ncclTuner_v6_t ncclTunerPlugin_v6 = {NAME, init_v5, get_coll_info, finalize, NULL};

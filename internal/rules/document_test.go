@@ -1,0 +1,63 @@
+package rules
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// replace rewrites text with the sizes 100 to 200 of 1 node and 8 ranks measured again.
+func replace(t *testing.T, text, fresh string) string {
+	t.Helper()
+	d := edit(read(t, text))
+	d.Replace(read(t, "allreduce,100,200,ring,ll,-1,1,8").Rules[0].Conditions, read(t, fresh).Rules)
+	got, err := d.Text()
+	require.NoError(t, err)
+	return got
+}
+
+func TestReplaceKeepsWhatWasNotMeasured(t *testing.T) {
+	assert.Equal(t, `# mine
+# wide
+allreduce,0,99,tree,ll,2,1,8,-1,-1
+allreduce,201,300,tree,ll,2,1,8,-1,-1
+allreduce,0,300,tree,ll,2,2,16
+not a rule
+reduce,0,300,ring,ll,2,1,8
+# evidence = {gain = 0.250, hardware = "a \"b\"\n"}
+allreduce,120,150,ring,simple,-1,1,8,-1,-1
+`, replace(t, `# mine
+allreduce,0,300,tree,ll,2,1,8 # wide
+# evidence = {gain = 0.5}
+allreduce,110,120,ring,ll,2,1,8,1,-1
+allreduce,0,300,tree,ll,2,2,16
+not a rule
+reduce,0,300,ring,ll,2,1,8`, `# evidence = {gain = 0.25, hardware = "a \"b\"\n"}
+allreduce,120,150,ring,simple,-1,1,8`))
+}
+
+func TestReplaceMasksAWildcard(t *testing.T) {
+	got := replace(t, "allreduce;0;-1;tree;ll;2;-1;-1\n", "allreduce,100,150,ring,ll,-1,1,8")
+	assert.Equal(t, DefaultsNote+`
+allreduce;100;150;ring;ll;-1;1;8;-1;-1
+allreduce;151;200;default;default;-1;1;8;-1;-1
+allreduce;0;-1;tree;ll;2;-1;-1
+`, got)
+	assert.Equal(t, got, replace(t, got, "allreduce,100,150,ring,ll,-1,1,8"))
+}
+
+func TestReplaceInTOML(t *testing.T) {
+	const other = "# for reduce\n[[rule]]\ncollective = 'reduce'\nchannels = 2 # two\n"
+	got := replace(t, "version = 1\n\n[[rule]]\ncollective = 'allreduce'\nnodes = 1\nranks = 8\nmin_bytes = 150\nchannels = 2\n\n"+other, "")
+	assert.Equal(t, "version = 1\n\n[[rule]]\ncollective = \"allreduce\"\nmin_bytes = \"201\"\nnodes = 1\nranks = 8\nalgorithm = \"default\"\nprotocol = \"default\"\nchannels = 2\n\n"+other, got)
+}
+
+func TestOtherFilesAreNotOverwritten(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "notes.txt")
+	require.NoError(t, os.WriteFile(path, []byte("dear diary\n"), 0o600))
+	_, err := OpenDocument(path)
+	assert.ErrorContains(t, err, "holds something other than rules")
+}

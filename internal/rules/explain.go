@@ -1,0 +1,54 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+// An Explanation says which rule decides a call, and why the others do not.
+type Explanation struct {
+	// Decides is nil where NCCL's own choice stands.
+	Decides *Rule `json:"rule"`
+	// Fallbacks take over, in turn, where NCCL withholds the pair before.
+	Fallbacks []Rule `json:"fallbacks"`
+	// Passed are the earlier rules for this collective and size that do not apply.
+	Passed []Passed `json:"passed"`
+}
+
+// Passed is a rule that came close.
+type Passed struct {
+	Rule Rule   `json:"rule"`
+	Why  string `json:"why"`
+}
+
+// Explain supposes that NCCL offers every pair it can, but for the withheld ones.
+func Explain(rules []Rule, call Call, withheld []nccl.Pair) Explanation {
+	offered := slices.DeleteFunc(call.Collective.Pairs(), func(p nccl.Pair) bool {
+		return p.Algorithm == nccl.NVLSTree && call.Nodes == 1 || slices.ContainsFunc(withheld, func(w nccl.Pair) bool { return w.Covers(p) })
+	})
+	e := Explanation{Fallbacks: []Rule{}, Passed: []Passed{}}
+	decides := Decide(rules, call, nccl.Offer(offered...)).Rule
+	earlier := rules
+	if decides >= 0 {
+		e.Decides, earlier = &rules[decides], rules[:decides]
+	}
+	for _, r := range earlier {
+		if r.Collective != call.Collective || !r.Bytes.Contains(call.Bytes) {
+			continue
+		}
+		why := fmt.Sprintf("NCCL does not offer %s here", r.Pair)
+		if condition := r.Mismatch(call); condition != "" {
+			why = "the call differs in " + condition
+		}
+		e.Passed = append(e.Passed, Passed{r, why})
+	}
+	for at := decides; at >= 0 && rules[at].Pair != nccl.DefaultPair; {
+		offered = slices.DeleteFunc(offered, rules[at].Covers)
+		if at = Decide(rules, call, nccl.Offer(offered...)).Rule; at >= 0 {
+			e.Fallbacks = append(e.Fallbacks, rules[at])
+		}
+	}
+	return e
+}

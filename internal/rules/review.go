@@ -1,0 +1,100 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+// Kind names a sort of Finding, for scripts.
+type Kind string
+
+// The first three are errors: a line that never does what it says. The others
+// are warnings: it does, and that may not be what was meant.
+const (
+	BadLine         Kind = "bad-line"
+	ImpossiblePair  Kind = "impossible-pair"
+	Shadowed        Kind = "shadowed"
+	Ceiling         Kind = "4gib-ceiling"
+	DependsOnBuffer Kind = "regbuff"
+	ChannelsIgnored Kind = "channels-ignored"
+)
+
+// IsError tells errors from warnings.
+func (k Kind) IsError() bool { return k == BadLine || k == ImpossiblePair || k == Shadowed }
+
+// A Finding is something that the author of a config should know.
+type Finding struct {
+	Kind Kind `json:"kind"`
+	diag.Problem
+}
+
+// Review lists the findings by line.
+func (c *Config) Review() []Finding {
+	findings := []Finding{}
+	for _, p := range c.Faults {
+		findings = append(findings, Finding{BadLine, p})
+	}
+	for _, p := range c.Impossible() {
+		findings = append(findings, Finding{ImpossiblePair, p})
+	}
+	for i, r := range c.Rules {
+		add := func(kind Kind, cause, cure string) {
+			findings = append(findings, Finding{kind, diag.Problem{File: c.Path, Line: r.Line, Cause: cause, Cure: cure}})
+		}
+		if line := shadowedBy(c.Rules[:i], r); line > 0 && r.Collective.CanRun(r.Pair) {
+			add(Shadowed, fmt.Sprintf("the rule is shadowed: earlier rules, from line %d, take all its calls", line), "move it above them, or remove it")
+		}
+		if r.Bytes.Max == math.MaxUint32 && !slices.ContainsFunc(c.Rules, func(s Rule) bool { return s.Bytes.Contains(1<<32) && s.meets(r.Conditions) }) {
+			add(Ceiling, "max_bytes 4294967295 is a 4 GiB ceiling, and larger calls miss the rule", "write -1 for no limit")
+		}
+		if r.RegBuff != Any {
+			add(DependsOnBuffer, "the rule depends on regBuff, which can differ between ranks, and ranks that choose differently hang", "write -1 unless every rank registers the same buffers")
+		}
+		if r.Channels > 0 && Uncapped(r.Algorithm, r.Nodes.Max > 1) {
+			add(ChannelsIgnored, "the channel count is not applied to CollNet, or to NVLS across nodes, where NCCL would not check it", "write -1")
+		}
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
+	return findings
+}
+
+// Impossible lists the rules whose pair NCCL never offers for their collective.
+func (c *Config) Impossible() (problems []diag.Problem) {
+	for _, r := range c.Rules {
+		if !r.Collective.CanRun(r.Pair) {
+			problems = append(problems, diag.Problem{
+				File: c.Path, Line: r.Line,
+				Cause: fmt.Sprintf("%s is an impossible pair for %s, so the rule never applies", r.Pair, r.Collective),
+				Cure:  fmt.Sprintf("use one of %v", r.Collective.Pairs()),
+			})
+		}
+	}
+	return problems
+}
+
+// shadowedBy returns the line of the first of the earlier rules that between
+// them take every call of r, or 0.
+func shadowedBy(earlier []Rule, r Rule) (line int) {
+	left := []Range{r.Bytes}
+	for i := range earlier {
+		e := &earlier[i]
+		if !e.Bytes.Overlaps(r.Bytes) || !e.covers(r.Conditions) || !e.Covers(r.Pair) && !e.alwaysOffered() {
+			continue
+		}
+		line = cmp.Or(line, e.Line)
+		if left = Without(left, e.Bytes); len(left) == 0 {
+			return line
+		}
+	}
+	return 0
+}
+
+// alwaysOffered leaves NCCL_ALGO, NCCL_PROTO and fp8 aside.
+func (r *Rule) alwaysOffered() bool {
+	return r.Pair == nccl.DefaultPair || !r.MayBeWithheld() && r.Collective.CanRun(r.Pair)
+}

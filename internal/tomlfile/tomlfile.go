@@ -1,0 +1,81 @@
+// Package tomlfile decodes TOML that people edit: a misspelt key is an error,
+// and every error has a line.
+package tomlfile
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+// maxBrackets bounds nesting, which the decoder follows by recursion.
+const maxBrackets = 10_000
+
+var typeError = regexp.MustCompile(`^toml: (?:line (\d+) )?\(last key "(.*?)"\): (.*)`)
+
+// Decode fills target from lines. An error is a diag.Problem with a line and
+// no file; keys, which says what keys there are, is the cure for an unknown one.
+func Decode[T any](lines []string, target *T, keys string) error {
+	text := strings.Join(lines, "\n")
+	if strings.Count(text, "[")+strings.Count(text, "{") > maxBrackets {
+		return diag.Problem{Line: 1, Cause: "the table has more than the limit of " + strconv.Itoa(maxBrackets) + " brackets", Cure: "check that this is the right file"}
+	}
+	meta, err := toml.Decode(text, target)
+	if parse, ok := errors.AsType[toml.ParseError](err); ok {
+		return diag.Problem{Line: min(max(parse.Position.Line, 1), len(lines)), Cause: parse.Message, Cure: "correct the TOML (text needs straight quotes)"}
+	}
+	if err != nil {
+		p := diag.Problem{Line: 1, Cause: strings.TrimPrefix(err.Error(), "toml: "), Cure: "correct the value"}
+		if m := typeError.FindStringSubmatch(err.Error()); m != nil {
+			key := m[2][strings.LastIndexByte(m[2], '.')+1:]
+			p.Line, p.Cause = KeyLine(lines, key), key+": "+m[3]
+		}
+		return p
+	}
+	if unknown := meta.Undecoded(); len(unknown) > 0 {
+		key := unknown[0][len(unknown[0])-1]
+		return diag.Problem{Line: KeyLine(lines, key), Cause: "unknown key " + diag.Quote(key), Cure: keys}
+	}
+	return nil
+}
+
+// KeyLine is the line, from 1, that sets key or opens a table of that name;
+// 1 if there is none.
+func KeyLine(lines []string, key string) int {
+	for i, line := range lines {
+		name, _, _ := strings.Cut(line, "=")
+		if key != "" && strings.EqualFold(strings.Trim(name, " \t\"'[]"), key) {
+			return i + 1
+		}
+	}
+	return 1
+}
+
+var header = regexp.MustCompile(`^\s*\[\[?[\w\s"'.-]*\]?\]?\s*(#|$)`)
+
+// Tables cuts lines at each table header, and returns the [from, to) of each
+// part. The first is what stands above the first header, if anything does.
+func Tables(lines []string) (parts [][2]int) {
+	from, open := 0, ""
+	for i, line := range lines {
+		if open == "" && i > 0 && header.MatchString(line) {
+			parts = append(parts, [2]int{from, i})
+			from = i
+		}
+		if open == "" && strings.HasPrefix(strings.TrimSpace(line), "#") {
+			continue
+		}
+		for _, quotes := range []string{`"""`, `'''`} {
+			if strings.Count(line, quotes)%2 == 1 && (open == "" || open == quotes) {
+				open = strings.TrimPrefix(quotes, open)
+				break
+			}
+		}
+	}
+	return append(parts, [2]int{from, len(lines)})
+}

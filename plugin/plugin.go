@@ -1,0 +1,86 @@
+// Package plugin is the Go half of libnccl-tuner.so: settings and rules in, a
+// lookup table out. It runs while a communicator is created and never again;
+// the C half answers NCCL's calls from the table.
+//
+// It is the library's own entry point, not an interface for other programs:
+// what it passes around is declared in an internal package.
+package plugin
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/policy"
+	"github.com/nccltune/nccltune/internal/rules"
+	"github.com/nccltune/nccltune/internal/version"
+)
+
+// maxWarnings keeps a wrong file from flooding the log of every rank.
+const maxWarnings = 20
+
+// A source is a config path as it was when the process first read it.
+type source struct {
+	rules   []rules.Rule
+	digest  string
+	problem error // the first reason why the rules may not be the ones meant
+}
+
+var (
+	mutex   sync.Mutex
+	sources = map[string]*source{}
+)
+
+// Prepare makes the policy of one communicator. It never fails: what went
+// wrong is in the policy's warnings, or in its refusal.
+func Prepare(s policy.Settings) policy.Policy {
+	mutex.Lock()
+	defer mutex.Unlock()
+
+	var p policy.Policy
+	path := cmp.Or(s.ConfigFile, rules.DefaultPath)
+	src := sources[path]
+	if src == nil {
+		src, p.Warnings = read(path)
+		sources[path] = src
+	}
+	problem := src.problem
+	table, fitting, err := compile(src.rules, s.Nodes, s.Ranks)
+	if err != nil {
+		problem = diag.At(path, 0, err)
+		p.Warnings = append(p.Warnings, problem.Error()+"; NCCL's own choices stand")
+	}
+	p.Table, p.Digest = table, src.digest
+	p.Greeting = fmt.Sprintf("%s loaded: %s from %s, digest %s; %d for this communicator of %s on %s", version.Number,
+		diag.Count(len(src.rules), "rule"), path, src.digest, fitting, diag.Count(int(s.Ranks), "rank"), diag.Count(int(s.Nodes), "node"))
+
+	if want := strings.ToLower(strings.TrimSpace(s.Digest)); want != "" && want != src.digest {
+		p.Refusal = fmt.Sprintf("%s has digest %s on this rank, but NCCL_TUNER_CONFIG_DIGEST is %s; give every rank the same file, or take the new digest from `nccltune check`",
+			path, src.digest, diag.Quote(s.Digest))
+	}
+	if problem != nil && s.Strict {
+		p.Refusal = "NCCL_TUNER_STRICT is set, and " + problem.Error()
+	}
+	return p
+}
+
+func read(path string) (src *source, warnings []string) {
+	config, err := rules.Load(path)
+	if err != nil {
+		return &source{digest: rules.Digest(nil), problem: err}, []string{err.Error() + "; no rules are loaded, so NCCL's own choices stand"}
+	}
+	src = &source{rules: config.Rules, digest: config.Digest()}
+	for _, fault := range config.Faults {
+		src.problem = cmp.Or(src.problem, error(fault))
+		warnings = append(warnings, fault.Error()+"; the rule is ignored")
+	}
+	for _, p := range config.Impossible() {
+		warnings = append(warnings, p.Error())
+	}
+	if more := len(warnings) - maxWarnings; more > 0 {
+		warnings = append(warnings[:maxWarnings], fmt.Sprintf("%s: %d more; `nccltune check` lists them all", path, more))
+	}
+	return src, warnings
+}
