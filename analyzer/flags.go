@@ -39,14 +39,6 @@ func parsed[T any](target *T, kind string, parse func(string) (T, error), byDefa
 	return f
 }
 
-// optional makes a parser for a flag whose absence is nil.
-func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
-	return func(text string) (*T, error) {
-		v, err := parse(text)
-		return &v, err
-	}
-}
-
 // commaList makes a parser for a list.
 func commaList[T any](parse func(string) (T, error)) func(string) ([]T, error) {
 	return func(text string) (all []T, err error) {

@@ -20,7 +20,6 @@ import (
 	"math"
 	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 	"strings"
 	"unsafe"
 
@@ -29,7 +28,10 @@ import (
 )
 
 func init() {
-	// With one processor and no collector, Go starts few threads and wakes none.
+	// With one processor and no collector, Go starts few threads and runs nothing
+	// on them. It must not: it leaves SIGCHLD and SIGPROF unblocked there, and a
+	// host's handler would overrun a goroutine's stack. The price is that the
+	// garbage of reading a config stays.
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(-1)
 	debug.SetMemoryLimit(math.MaxInt64)
@@ -45,9 +47,7 @@ var (
 
 //export preparePolicy
 func preparePolicy(out *C.struct_policy) {
-	// Go unblocks some signals on entry, and a host's handler would overrun a
-	// goroutine's stack.
-	C.block_all_signals()
+	C.block_all_signals() // Go unblocked some on the way in
 	defer func() {
 		if r := recover(); r != nil {
 			out.warnings = C.CString(fmt.Sprint("internal error: ", r))
@@ -60,7 +60,6 @@ func preparePolicy(out *C.struct_policy) {
 		Nodes:      uint64(out.settings.nodes),
 		Ranks:      uint64(out.settings.ranks),
 	}))
-	releaseGarbage()
 }
 
 func fill(out *C.struct_policy, p policy.Policy) {
@@ -86,14 +85,4 @@ func fill(out *C.struct_policy, p policy.Policy) {
 
 func toC[T uint32 | uint64 | policy.Choice | policy.Shortcut](items []T) unsafe.Pointer {
 	return C.CBytes(unsafe.Slice((*byte)(unsafe.Pointer(&items[0])), uintptr(len(items))*unsafe.Sizeof(items[0])))
-}
-
-// releaseGarbage collects only after a very large config. Ordinary ones leave
-// too little to be worth starting the collector's threads.
-func releaseGarbage() {
-	const worthwhile = 32 << 20
-	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	if metrics.Read(heap); heap[0].Value.Uint64() > worthwhile {
-		debug.FreeOSMemory()
-	}
 }

@@ -113,7 +113,7 @@ func TestFP8GuardHolds(t *testing.T) {
 			for bytes := uint64(64); bytes <= 16<<30; bytes *= 4 {
 				assert.Equal(t, nccl.Ring, after.choose(nccl.AllReduce, bytes, int8Type).Algorithm)
 				if got := after.choose(nccl.AllReduce, bytes, fp8Type); m.nodes*m.perNode > 8 {
-					assert.NotEqual(t, nccl.Ring, got.Algorithm, m, bytes)
+					assert.NotEqual(t, nccl.Ring, got.Algorithm, "%v %d", m, bytes)
 					assert.Equal(t, before.choose(nccl.AllReduce, bytes, fp8Type), got)
 				}
 			}

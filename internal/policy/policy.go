@@ -40,7 +40,8 @@ type Table struct {
 	Later     []Choice   // the fallbacks that Next leads to; Later[0] is unused
 }
 
-// An Octave's bucket for a size is Buckets[Base + size>>Shift], wrapping.
+// An Octave holds the sizes of one bit length. A size's bucket is
+// Buckets[Base + size>>Shift], wrapping.
 type Octave struct {
 	Base  uint32
 	Shift uint8

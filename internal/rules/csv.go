@@ -49,6 +49,7 @@ func (c *Config) readCSV() error {
 	if err != nil {
 		return err
 	}
+	c.Rules = make([]Rule, 0, min(len(c.lines), MaxRules)) // the plugin never collects its garbage
 	for t.Next() {
 		r, err := csvRule(t)
 		r.Line = t.Line()
