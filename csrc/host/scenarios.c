@@ -7,6 +7,7 @@
  * communicator has ranks, for 1 to 64 ranks. */
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <glob.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -116,32 +117,38 @@ static void calling_thread(void) {
   EXPECT(files.rlim_cur == 200);
 }
 
-static void use_much_stack(int number) {
-  volatile char frame[64 << 10];
-  for (size_t i = 0; i < sizeof frame; i += 64) frame[i] = (char)number;
-}
-
 static int stop;
 
-static void *send_signals(void *unused) {
+static void *compile_once(void *unused) {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, NULL);
-  while (!__atomic_load_n(&stop, __ATOMIC_RELAXED)) kill(getpid(), SIGCHLD), kill(getpid(), SIGPROF), usleep(20);
+  EXPECT(cycle_is_tuned(2));
+  __atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
   return unused;
 }
 
-/* The host's handlers run, on whatever stack they land on, while Go compiles. */
-static void signal_storm(void) {
+/* A host's handler would overrun a goroutine's stack, so the thread that is
+ * busy in Go must not take signals. */
+static void busy_thread_mask(void) {
   load();
-  EXPECT(cycle_is_tuned(1));
-  signal(SIGCHLD, use_much_stack);
-  signal(SIGPROF, use_much_stack);
-  pthread_t sender;
-  EXPECT(pthread_create(&sender, NULL, send_signals, NULL) == 0);
-  for (int ranks = 2; ranks <= 4; ranks++) EXPECT(cycle_is_tuned(ranks));
-  __atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
-  pthread_join(sender, NULL);
+  pthread_t caller;
+  EXPECT(pthread_create(&caller, NULL, compile_once, NULL) == 0);
+  int looks = 0, blocking = 0;
+  for (; !__atomic_load_n(&stop, __ATOMIC_RELAXED); looks++) {
+    glob_t tasks;
+    EXPECT(glob("/proc/self/task/*/status", 0, NULL, &tasks) == 0);
+    for (size_t i = 0; i < tasks.gl_pathc; i++) {
+      char text[4096] = "";
+      int fd = open(tasks.gl_pathv[i], O_RDONLY);
+      if (fd >= 0 && read(fd, text, sizeof text - 1) > 0 && strstr(text, "State:\tR") && strstr(text, "SigBlk:"))
+        blocking += strtoull(strstr(text, "SigBlk:") + 7, NULL, 16) >> (SIGCHLD - 1) & 1;
+      close(fd);
+    }
+    globfree(&tasks);
+  }
+  pthread_join(caller, NULL);
+  EXPECT(blocking >= looks / 4);
 }
 
 static void *keep_go_busy(void *unused) {
@@ -271,7 +278,7 @@ int main(int argc, char **argv) {
       {"handlers", handlers},
       {"sigwait", sigwait_after_load},
       {"calling-thread", calling_thread},
-      {"signal-storm", signal_storm},
+      {"busy-thread-mask", busy_thread_mask},
       {"fork", forked_child},
       {"reload", reload},
       {"late-variable", late_variable},

@@ -17,7 +17,7 @@ import (
 func TestHostIsNotHurt(t *testing.T) {
 	// Enough rules to keep Go busy for longer than it takes to be preempted.
 	for scenario, padding := range map[string]int{
-		"handlers": 40000, "sigwait": 0, "calling-thread": 0, "signal-storm": 40000, "fork": 3000,
+		"handlers": 40000, "sigwait": 0, "calling-thread": 0, "busy-thread-mask": 40000, "fork": 3000,
 		"reload": 0, "late-variable": 0, "threads": 0, "cycles": 0, "odd-arguments": 0,
 	} {
 		t.Run(scenario, func(t *testing.T) {

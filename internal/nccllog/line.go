@@ -1,0 +1,98 @@
+// Package nccllog reads the lines that NCCL prints under NCCL_DEBUG, in the
+// forms of every release.
+package nccllog
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+// A Line is one of NCCL's, which may have landed in the middle of another program's.
+type Line struct {
+	// Before is all that stands before the process id: whatever was on the
+	// line already, a timestamp perhaps, and the host name, with no separator.
+	Before  string
+	PID     int
+	Warning bool
+	Message string
+}
+
+var prefixEnd = regexp.MustCompile(`:(\d{1,10}):\d+ \[-?\d+\](?: \S+:\d+(?: \(\S+\))?)?$`)
+
+// Parse finds the first of NCCL's lines in text.
+func Parse(text string) (l Line, ok bool) {
+	head, rest, _ := strings.Cut(text, " NCCL ")
+	level, message, _ := strings.Cut(rest, " ")
+	if level != "INFO" && level != "WARN" && level != "TRACE" && level != "ATTN" {
+		return l, false
+	}
+	m := prefixEnd.FindStringSubmatchIndex(head)
+	if m == nil {
+		return l, false
+	}
+	pid, _ := strconv.Atoi(head[m[2]:m[3]])
+	return Line{Before: head[:m[0]], PID: pid, Warning: level == "WARN", Message: message}, true
+}
+
+// A Selection is a TUNING line: what rank 0 of some communicator chose for a call.
+type Selection struct {
+	// Collective is known only if Named, which it is from NCCL 2.23.
+	Collective nccl.Collective
+	Named      bool
+	// Bytes is one rank's share if PerRank, which it is from NCCL 2.24.
+	Bytes   uint64
+	PerRank bool
+	// Setting has a channel count from NCCL 2.24.
+	nccl.Setting
+	// Predicted is the winning cost in microseconds, up to NCCL 2.23.
+	Predicted float64
+	// Bypass names the kind of kernel, such as "Symmetric" or "Copy Engine",
+	// if it is one that no tuner chooses. Setting is then the default.
+	Bypass string
+}
+
+// TunerBytes is the size of the call as a tuner sees it.
+func (s Selection) TunerBytes(ranks int) uint64 {
+	if s.PerRank {
+		return s.Collective.TunerBytes(s.Bytes, ranks)
+	}
+	return s.Bytes
+}
+
+var selection = regexp.MustCompile(`^(?:(\w+)(?: \[([\w ]+)\])?: )?(\d{1,19}) Bytes -> ` +
+	`(?:Algo (\w+) proto (\w+)(?: time ([\d.]+)| channel\{Lo\.\.Hi\}=\{(\d{1,3})\.\.(\d{1,3})\})?)?`)
+
+// ParseSelection reads the Message of a Line.
+func ParseSelection(message string) (s Selection, ok bool) {
+	if !strings.Contains(message, " Bytes -> ") {
+		return s, false
+	}
+	m := selection.FindStringSubmatch(message)
+	if m == nil {
+		return s, false
+	}
+	s = Selection{Named: m[1] != "", Bypass: m[2], Setting: nccl.DefaultSetting}
+	if s.Named && s.Collective.UnmarshalText([]byte(m[1])) != nil {
+		return s, false
+	}
+	s.Bytes, _ = strconv.ParseUint(m[3], 10, 64)
+	s.Predicted, _ = strconv.ParseFloat(m[6], 64)
+	if s.Bypass != "" {
+		return s, true // these lines give the whole buffer
+	}
+	if algorithm, err := strconv.Atoi(m[4]); err == nil {
+		protocol, err := strconv.Atoi(m[5])
+		s.Pair = nccl.Pair{Algorithm: nccl.Algorithm(algorithm), Protocol: nccl.Protocol(protocol)}
+		return s, err == nil && algorithm < nccl.NumAlgorithms && protocol < nccl.NumProtocols
+	}
+	if m[7] != "" {
+		low, _ := strconv.Atoi(m[7])
+		high, _ := strconv.Atoi(m[8])
+		s.Channels = max(high-low+1, 0)
+	}
+	s.PerRank = true
+	return s, s.Algorithm.UnmarshalText([]byte(m[4])) == nil && s.Protocol.UnmarshalText([]byte(m[5])) == nil && s.Exact()
+}
