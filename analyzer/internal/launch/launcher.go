@@ -1,0 +1,128 @@
+package launch
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A Kind is a way of getting variables to ranks.
+type Kind int
+
+// Direct is for programs whose children inherit their environment, such as
+// torchrun, and for any that is not known.
+const (
+	Direct Kind = iota
+	OpenMPI
+	Hydra // MPICH, Intel MPI and MVAPICH
+	Slurm
+)
+
+// A Launcher is the word of a command that starts the ranks.
+type Launcher struct {
+	Kind  Kind
+	Index int
+}
+
+// prefixes run the command that follows their own arguments.
+var prefixes = []string{"env", "time", "timeout", "nice", "nohup", "stdbuf", "setsid", "numactl", "taskset"}
+
+// Identify finds the launcher in a command. Several programs are called mpirun,
+// and it tells them apart by the files that they come with, without running any.
+func Identify(argv []string) Launcher {
+	for i, word := range argv {
+		name, _, _ := strings.Cut(filepath.Base(word), ".")
+		switch {
+		case name == "srun" && filepath.Ext(word) == "":
+			return Launcher{Slurm, i}
+		case slices.Contains([]string{"mpirun", "mpiexec", "orterun", "prterun"}, name) && !slices.Contains([]string{".sh", ".py"}, filepath.Ext(word)):
+			return Launcher{whichMPI(word), i}
+		case i == 0 && !slices.Contains(prefixes, name):
+			return Launcher{}
+		}
+	}
+	return Launcher{}
+}
+
+func whichMPI(program string) Kind {
+	if path, err := exec.LookPath(program); err == nil {
+		if program, err = filepath.EvalSymlinks(path); err != nil {
+			return OpenMPI
+		}
+	}
+	named := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(filepath.Base(program), w) })
+	}
+	beside := func(name string) bool {
+		_, err := os.Stat(filepath.Join(filepath.Dir(program), name))
+		return err == nil
+	}
+	switch {
+	case named("orte", "prte", "openmpi"):
+		return OpenMPI
+	case named("hydra", "mpich"), beside("mpiexec.hydra") && !beside("ompi_info"):
+		return Hydra
+	case beside("palstat") && !beside("ompi_info"): // Cray's, which passes everything on
+		return Direct
+	}
+	return OpenMPI
+}
+
+// A Command is ready for exec.
+type Command struct {
+	Argv []string
+	Env  Environment
+}
+
+// Wrap sets the variables for a command, and has its launcher pass them to
+// every rank and end the job when one rank fails. Values stay out of any text
+// that a launcher would split.
+func (l Launcher) Wrap(c Command, variables []Variable) Command {
+	c = Command{slices.Clone(c.Argv), c.Env.With(variables...)}
+	var names []string
+	for _, v := range variables {
+		names = append(names, v.Name)
+	}
+	options := l.Index + 1
+	switch l.Kind {
+	case OpenMPI:
+		return throughOpenMPI(c, options, names)
+	case Hydra:
+		for _, v := range slices.Backward(variables) {
+			c.Argv = slices.Insert(c.Argv, options, "-genv", v.Name, v.Value)
+		}
+	case Slurm:
+		return throughSlurm(c, options, names)
+	case Direct:
+		if c.Env.Get("SLURM_JOB_ID") != "" && c.Env.Get(killVariable) == "" { // for any srun inside a script
+			c.Env = c.Env.With(Variable{killVariable, "1"})
+		}
+	}
+	return c
+}
+
+// Line is the command as a shell would read it, after those of its variables
+// that differ from base.
+func (c Command) Line(base Environment) string {
+	var words []string
+	for _, entry := range c.Env {
+		if name, value, _ := strings.Cut(entry, "="); !slices.Contains(base, entry) {
+			words = append(words, name+"="+Quote(value))
+		}
+	}
+	for _, word := range c.Argv {
+		words = append(words, Quote(word))
+	}
+	return strings.Join(words, " ")
+}
+
+// Quote makes text one word for a POSIX shell.
+func Quote(text string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%"
+	if text != "" && strings.Trim(text, plain) == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

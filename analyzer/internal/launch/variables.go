@@ -1,0 +1,102 @@
+// Package launch turns a job's command into one that runs with the plugin: the
+// variables to set, and the arguments that get them through a launcher to every
+// rank. Only Identify looks at anything but its arguments.
+package launch
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// The variables that NCCL and the plugin read.
+const (
+	TunerVariable    = "NCCL_TUNER_PLUGIN"
+	ProfilerVariable = "NCCL_PROFILER_PLUGIN"
+	ConfigVariable   = "NCCL_TUNER_CONFIG_FILE"
+	DigestVariable   = "NCCL_TUNER_CONFIG_DIGEST"
+	StrictVariable   = "NCCL_TUNER_STRICT"
+	RecordVariable   = "NCCL_TUNER_LOG_DIR"
+	PathVariable     = "LD_LIBRARY_PATH"
+)
+
+// A Variable is one that every rank must get.
+type Variable struct{ Name, Value string }
+
+func (v Variable) String() string { return v.Name + "=" + v.Value }
+
+// An Environment is a list of NAME=value, as os.Environ gives it.
+type Environment []string
+
+// Get is empty for a variable that is not set.
+func (e Environment) Get(name string) string {
+	for _, entry := range slices.Backward(e) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// With is a copy in which the variables are set.
+func (e Environment) With(variables ...Variable) Environment {
+	e = slices.Clone(e)
+	for _, v := range variables {
+		e = append(slices.DeleteFunc(e, func(entry string) bool { return strings.HasPrefix(entry, v.Name+"=") }), v.String())
+	}
+	return e
+}
+
+// A Plugin is how the library is to be set up. Paths must be absolute, since
+// ranks may start in other folders.
+type Plugin struct {
+	Library string
+	// ByPath names the library by its path, which NCCL 2.27.0 to 2.27.4 cannot
+	// load. Otherwise its folder goes first in LD_LIBRARY_PATH.
+	ByPath bool
+	// Config is empty for no rules. With a Digest, a rank that reads other
+	// rules fails at once, where it might hang the job later.
+	Config, Digest string
+	// Record is the folder for recordings, or empty.
+	Record string
+	// Profile records GPU timings there too.
+	Profile bool
+}
+
+// Variables lists what to set. Whatever env says of the config, the digest and
+// the folder is overridden, if need be by an empty value.
+func (p Plugin) Variables(env Environment) []Variable {
+	folder, name := filepath.Dir(p.Library), filepath.Base(p.Library)
+	searchable := strings.HasPrefix(name, "lib") && strings.HasSuffix(name, ".so") && !strings.ContainsAny(folder, ":;$")
+	variables := []Variable{{TunerVariable, p.Library}}
+	if searchable && !p.ByPath {
+		path := []string{folder}
+		if old := env.Get(PathVariable); old != "" {
+			path = append(path, slices.DeleteFunc(strings.Split(old, ":"), func(f string) bool { return f == folder })...)
+		}
+		variables = []Variable{{TunerVariable, name}, {PathVariable, strings.Join(path, ":")}}
+	}
+	if p.Profile {
+		variables = append(variables, Variable{ProfilerVariable, variables[0].Value})
+	}
+	if p.Config == "" {
+		p.Config = "/dev/null" // or a config in some rank's working directory would be read
+	}
+	for _, v := range []Variable{{ConfigVariable, p.Config}, {DigestVariable, p.Digest}, {RecordVariable, p.Record}} {
+		if v.Value != "" || env.Get(v.Name) != "" {
+			variables = append(variables, v)
+		}
+	}
+	return variables
+}
+
+// Inherited lists the user's own variables that bear on what the plugin does.
+// Ranks on this node would get them anyway, so the others must too.
+func Inherited(env Environment) (variables []Variable) {
+	for _, name := range []string{StrictVariable, "NCCL_TUNER_LOG_MAX_BYTES", "BATCH_SIZE", "SEQUENCE_LENGTH", "SU_ALGO", "NCCL_ALGO", "NCCL_PROTO"} {
+		if value := env.Get(name); value != "" {
+			variables = append(variables, Variable{name, value})
+		}
+	}
+	return variables
+}
