@@ -5,7 +5,7 @@ CACHE  ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nccltune
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2
 HEADERS  := $(wildcard include/*.h)
-HOST     := csrc/host/tuner.c
+HOST     := $(addprefix csrc/host/,tuner.c tuner.h profiler.c profiler.h)
 HOST_CC   = mkdir -p $(@D) && $(CC) -std=gnu11 $(CFLAGS) $(WARNINGS) -Iinclude -o $@ $(filter %.c,$^) $(LDFLAGS) -pthread -ldl -lm
 
 .PHONY: all test-programs test test-sanitize test-nccl test-gpu lint bench clean FORCE
@@ -24,10 +24,10 @@ $(BUILD)/libnccl-tuner.so: FORCE
 	  -ldflags "-X runtime.godebugDefault=asyncpreemptoff=1 -w -extldflags '\"-Wl,--version-script=$(CURDIR)/csrc/exports.map\"'" ./cmd/libnccl-tuner
 	@rm -f $(BUILD)/libnccl-tuner.h
 
-$(BUILD)/nccltune-host: csrc/host/serve.c $(HOST) csrc/host/tuner.h $(HEADERS)
+$(BUILD)/nccltune-host: csrc/host/serve.c $(HOST) $(HEADERS)
 	$(HOST_CC)
 
-$(BUILD)/test/%: csrc/host/%.c $(HOST) csrc/host/tuner.h $(HEADERS)
+$(BUILD)/test/%: csrc/host/%.c $(HOST) $(HEADERS)
 	$(HOST_CC)
 
 # Tests

@@ -57,6 +57,7 @@ func preparePolicy(out *C.struct_policy) {
 		ConfigFile: C.GoString(out.settings.config_file),
 		Digest:     C.GoString(out.settings.digest),
 		Strict:     bool(out.settings.strict),
+		Recording:  bool(out.settings.recording),
 		Nodes:      uint64(out.settings.nodes),
 		Ranks:      uint64(out.settings.ranks),
 	}))

@@ -51,13 +51,24 @@ void restore_file_limit(void) {
 
 bool in_forked_child(void) { return getpid() != loader; }
 
-bool run_apart(void *(*work)(void *), void *argument) {
-  if (in_forked_child()) return false;
+static bool start_masked(pthread_t *thread, void *(*work)(void *), void *argument) {
   sigset_t old;
-  pthread_t thread;
   block_signals_saving(&old);
-  bool started = pthread_create(&thread, NULL, work, argument) == 0;
+  bool started = pthread_create(thread, NULL, work, argument) == 0;
   pthread_sigmask(SIG_SETMASK, &old, NULL);
-  if (started) pthread_join(thread, NULL);
   return started;
+}
+
+bool run_apart(void *(*work)(void *), void *argument) {
+  pthread_t thread;
+  if (in_forked_child() || !start_masked(&thread, work, argument)) return false;
+  pthread_join(thread, NULL);
+  return true;
+}
+
+bool start_apart(void *(*work)(void *), void *argument) {
+  pthread_t thread;
+  if (!start_masked(&thread, work, argument)) return false;
+  pthread_detach(thread);
+  return true;
 }

@@ -13,6 +13,10 @@ bool in_forked_child(void);
  * mask on any thread that calls it. Returns false if work did not run. */
 bool run_apart(void *(*work)(void *), void *argument);
 
+/* Starts a thread that no signal of the host's can land on, and that is never
+ * joined. It must stay out of Go. */
+bool start_apart(void *(*work)(void *), void *argument);
+
 void block_all_signals(void);
 
 /* Undoes Go's raising of the soft limit on open files. */

@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "destination.h"
 #include "guards.h"
 #include "log.h"
+#include "variable.h"
 
 /* In bridge.go. It leaves greeting NULL if it fails. */
 extern void preparePolicy(struct policy *policy);
@@ -14,11 +16,6 @@ extern void preparePolicy(struct policy *policy);
 /* Read without the lock, so that a forked child can use its parent's policies. */
 static struct policy *policies;
 static pthread_mutex_t making = PTHREAD_MUTEX_INITIALIZER;
-
-static char *variable(const char *name) {
-  char *value = getenv(name);
-  return value ? value : "";
-}
 
 static bool is_on(const char *value) {
   static const char *const off[] = {"", "0", "false", "no", "off"};
@@ -72,6 +69,7 @@ ncclResult_t policy_for(size_t nodes, size_t ranks, ncclDebugLogger_t log, const
       .config_file = variable("NCCL_TUNER_CONFIG_FILE"),
       .digest = variable("NCCL_TUNER_CONFIG_DIGEST"),
       .strict = is_on(variable("NCCL_TUNER_STRICT")),
+      .recording = recording_is_on(),
       .nodes = nodes,
       .ranks = ranks,
   };

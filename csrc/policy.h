@@ -10,6 +10,7 @@ struct settings {
   char *config_file; /* empty if unset, like digest */
   char *digest;
   bool strict;
+  bool recording;
   size_t nodes;
   size_t ranks;
 };

@@ -4,20 +4,19 @@
 
 #include "log.h"
 #include "policy.h"
+#include "recorder.h"
+#include "variable.h"
 
 /* A NULL context is a communicator that is left alone. */
 struct context {
   const struct table *table;
+  struct source *recording; /* or NULL */
   bool multi_node;
   bool user_chooses; /* NCCL_ALGO or NCCL_PROTO is set */
 };
 
-static bool is_set(const char *name) {
-  const char *value = getenv(name);
-  return value && *value;
-}
-
-static ncclResult_t init(size_t ranks, size_t nodes, ncclDebugLogger_t log, void **context) {
+static ncclResult_t open_context(const uint64_t *comm_id, size_t ranks, size_t nodes, ncclDebugLogger_t log,
+                                 void **context) {
   *context = NULL;
   const struct policy *policy;
   ncclResult_t result = policy_for(nodes, ranks, log, &policy);
@@ -27,21 +26,50 @@ static ncclResult_t init(size_t ranks, size_t nodes, ncclDebugLogger_t log, void
     log_line(log, NCCL_LOG_WARN, "out of memory: this communicator is not tuned");
     return policy->settings.strict || *policy->settings.digest ? ncclSystemError : ncclSuccess;
   }
-  *c = (struct context){&policy->table, nodes > 1, is_set("NCCL_ALGO") || is_set("NCCL_PROTO")};
+  struct communicator comm = {comm_id ? *comm_id : 0, comm_id != NULL, UNKNOWN, policy->digest, nodes, ranks};
+  *c = (struct context){&policy->table, recorder_open(TUNER, comm, log), nodes > 1,
+                        is_set("NCCL_ALGO") || is_set("NCCL_PROTO")};
   *context = c;
   return ncclSuccess;
+}
+
+static ncclResult_t init(size_t ranks, size_t nodes, ncclDebugLogger_t log, void **context) {
+  return open_context(NULL, ranks, nodes, log, context);
 }
 
 /* The model's constants stay as they are: no rule means no change. */
 static ncclResult_t init_v5(void **context, uint64_t comm_id, size_t ranks, size_t nodes, ncclDebugLogger_t log,
                             ncclNvlDomainInfo_v5_t *domains, ncclTunerConstants_v5_t *constants) {
-  (void)comm_id, (void)domains, (void)constants;
-  return init(ranks, nodes, log, context);
+  (void)domains, (void)constants;
+  return open_context(&comm_id, ranks, nodes, log, context);
 }
 
 static ncclResult_t finalize(void *context) {
-  free(context);
+  struct context *c = context;
+  if (c && c->recording) recorder_close(c->recording);
+  free(c);
   return ncclSuccess;
+}
+
+/* Reads the costs, so it comes before the decision is written into them. */
+static void record_call(const struct source *source, const struct call *call, struct decision d) {
+  if ((unsigned)call->collective >= NCCL_NUM_FUNCTIONS || (!source->rows && call->collective != ncclFuncAllReduce))
+    return;
+  struct call_record c = {0, 0, d.line, call->pipe_ops, (int8_t)call->reg_buff, UNKNOWN, UNKNOWN, (uint8_t)d.channels};
+  /* A later NCCL may have rows or columns that have no name here. */
+  int algorithms = call->unpriced ? 0 : call->algorithms < NCCL_NUM_ALGORITHMS ? call->algorithms : NCCL_NUM_ALGORITHMS;
+  for (int a = 0; a < algorithms; a++) {
+    for (int p = 0; p < NCCL_NUM_PROTOCOLS && p < call->protocols; p++) {
+      float cost = call->costs[a * call->protocols + p];
+      if (!(cost >= 0)) continue;
+      int cell = a * NCCL_NUM_PROTOCOLS + p;
+      if (!c.offered || cost < c.predicted) c.own_cell = (int8_t)cell, c.predicted = cost;
+      c.offered |= 1u << cell;
+    }
+  }
+  if (d.cell >= 0 && d.cell / call->protocols < NCCL_NUM_ALGORITHMS && d.cell % call->protocols < NCCL_NUM_PROTOCOLS)
+    c.forced_cell = (int8_t)(d.cell / call->protocols * NCCL_NUM_PROTOCOLS + d.cell % call->protocols);
+  recorder_push(&(struct record){source, clock_ns(CLOCK_REALTIME), call->bytes, call->collective, .call = c});
 }
 
 static __attribute__((noinline)) ncclResult_t answer(const struct context *c, ncclFunc_t collective, size_t bytes,
@@ -50,19 +78,20 @@ static __attribute__((noinline)) ncclResult_t answer(const struct context *c, nc
   if (!c || !costs) return ncclSuccess;
   struct call call = {collective, bytes, pipe_ops, reg_buff, costs, algorithms, protocols, c->multi_node, false};
   struct decision d = decide(c->table, &call);
+  if (c->recording) record_call(c->recording, &call, d);
   if (d.cell >= 0) costs[d.cell] = 0;
   if (d.channels && channels) *channels = d.channels;
   return ncclSuccess;
 }
 
-/* The usual call meets no rule, or a plain one whose pair can run. It is
+/* The usual call is not recorded, and meets no rule or a plain one whose pair can run. It is
  * settled here, in half the instructions that answer() takes. */
 static ncclResult_t get_coll_info(void *context, ncclFunc_t collective, size_t bytes, int pipe_ops, float **table,
                                   int algorithms, int protocols, int reg_buff, int *channels) {
   const struct context *c = context;
   float *costs = (float *)table;
-  if (__builtin_expect(c && costs && channels && algorithms == NCCL_NUM_ALGORITHMS && protocols == NCCL_NUM_PROTOCOLS &&
-                           (unsigned)collective < NCCL_NUM_FUNCTIONS,
+  if (__builtin_expect(c && !c->recording && costs && channels && algorithms == NCCL_NUM_ALGORITHMS &&
+                           protocols == NCCL_NUM_PROTOCOLS && (unsigned)collective < NCCL_NUM_FUNCTIONS,
                        1)) {
     struct shortcut s = c->table->shortcuts[find_segment(c->table, collective, bytes)];
     if (s.cell == NO_RULE) return ncclSuccess;
@@ -89,7 +118,7 @@ static ncclResult_t get_coll_info_v3(void *context, ncclFunc_t collective, size_
 static ncclResult_t get_coll_info_v2(void *context, ncclFunc_t collective, size_t bytes, int collnet_support,
                                      int nvls_support, int pipe_ops, int *algorithm, int *protocol, int *channels) {
   const struct context *c = context;
-  if (!c || c->user_chooses) return ncclSuccess;
+  if (!c) return ncclSuccess;
   float safe[NCCL_NUM_ALGORITHMS * NCCL_NUM_PROTOCOLS];
   for (int cell = 0; cell < NCCL_NUM_ALGORITHMS * NCCL_NUM_PROTOCOLS; cell++) {
     int a = cell / NCCL_NUM_PROTOCOLS, p = cell % NCCL_NUM_PROTOCOLS;
@@ -101,12 +130,14 @@ static ncclResult_t get_coll_info_v2(void *context, ncclFunc_t collective, size_
   }
   struct call call = {collective,         bytes,         pipe_ops, ANY, safe, NCCL_NUM_ALGORITHMS,
                       NCCL_NUM_PROTOCOLS, c->multi_node, true};
-  struct decision d = decide(c->table, &call);
+  struct decision d = c->user_chooses ? (struct decision){0, -1, 0} : decide(c->table, &call);
+  if (d.cell < 0 && collnet_support) d.channels = 0;
+  if (c->recording) record_call(c->recording, &call, d);
   if (d.cell >= 0) {
     *algorithm = d.cell / NCCL_NUM_PROTOCOLS;
     *protocol = d.cell % NCCL_NUM_PROTOCOLS;
   }
-  if (d.channels && (d.cell >= 0 || !collnet_support)) *channels = d.channels;
+  if (d.channels) *channels = d.channels;
   return ncclSuccess;
 }
 

@@ -8,7 +8,10 @@ package plugin
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"strings"
 	"sync"
 
@@ -45,6 +48,9 @@ func Prepare(s policy.Settings) policy.Policy {
 	if src == nil {
 		src, p.Warnings = read(path)
 		sources[path] = src
+		if _, err := os.Lstat(path); s.Recording && s.ConfigFile == "" && errors.Is(err, fs.ErrNotExist) {
+			p.Warnings = nil // a job that is only being recorded needs no rules
+		}
 	}
 	problem := src.problem
 	table, fitting, err := compile(src.rules, s.Nodes, s.Ranks)

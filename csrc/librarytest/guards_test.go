@@ -46,5 +46,5 @@ func TestExportsAreThePluginsAlone(t *testing.T) {
 			exported = append(exported, s.Name)
 		}
 	}
-	assert.ElementsMatch(t, []string{"ncclTunerPlugin_v2", "ncclTunerPlugin_v3", "ncclTunerPlugin_v4", "ncclTunerPlugin_v5", "ncclTunerPlugin_v6"}, exported)
+	assert.ElementsMatch(t, []string{"ncclTunerPlugin_v2", "ncclTunerPlugin_v3", "ncclTunerPlugin_v4", "ncclTunerPlugin_v5", "ncclTunerPlugin_v6", "ncclProfiler_v4", "ncclProfiler_v5"}, exported)
 }

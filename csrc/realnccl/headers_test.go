@@ -46,23 +46,26 @@ func ours(t *testing.T) (*binary, map[string]int) {
 }
 
 // shape spells all that the ABI depends on: sizes, offsets and the order of parameters.
-func shape(typ dwarf.Type) string {
+// Of a union it spells only the members that ours, if given, has too.
+func shape(typ, ours dwarf.Type) string {
 	switch t := bare(typ).(type) {
 	case *dwarf.StructType:
 		s := fmt.Sprint(t.Kind, t.Size(), "{")
 		for _, f := range t.Field {
-			s += fmt.Sprintf("%s@%d %s; ", f.Name, f.ByteOffset, shape(f.Type))
+			if same := member(ours, f.Name); same != nil || ours == nil || t.Kind != "union" {
+				s += fmt.Sprintf("%s@%d %s; ", f.Name, f.ByteOffset, shape(f.Type, same))
+			}
 		}
 		return s + "}"
 	case *dwarf.ArrayType:
-		return fmt.Sprintf("[%d]%s", t.Count, shape(t.Type))
+		return fmt.Sprintf("[%d]%s", t.Count, shape(t.Type, nil))
 	case *dwarf.PtrType:
 		if f, ok := bare(t.Type).(*dwarf.FuncType); ok {
 			s := "func("
 			for _, parameter := range f.ParamType {
-				s += shape(parameter) + ","
+				s += shape(parameter, nil) + ","
 			}
-			return s + ")" + shape(f.ReturnType)
+			return s + ")" + shape(f.ReturnType, nil)
 		}
 		return "pointer"
 	case *dwarf.FloatType:
@@ -72,6 +75,17 @@ func shape(typ dwarf.Type) string {
 	default:
 		return fmt.Sprint("int", t.Size())
 	}
+}
+
+func member(typ dwarf.Type, name string) dwarf.Type {
+	if s, ok := bare(typ).(*dwarf.StructType); ok {
+		for _, f := range s.Field {
+			if f.Name == name {
+				return f.Type
+			}
+		}
+	}
+	return nil
 }
 
 func values(typ dwarf.Type) map[string]int64 {
@@ -101,7 +115,7 @@ func TestHeadersMatchDebugInfo(t *testing.T) {
 				continue
 			}
 			delete(unchecked, name)
-			assert.Equal(t, shape(theirs), shape(headers.typeNamed(t, name)), name)
+			assert.Equal(t, shape(theirs, headers.typeNamed(t, name)), shape(headers.typeNamed(t, name), nil), name)
 			for constant, value := range values(headers.typeNamed(t, name)) {
 				if want, known := values(theirs)[constant]; known || r.symbols["ncclGetAlgoInfo"] != 0 {
 					assert.True(t, known, constant)

@@ -10,6 +10,7 @@ type Settings struct {
 	ConfigFile   string
 	Digest       string
 	Strict       bool
+	Recording    bool
 	Nodes, Ranks uint64
 }
 

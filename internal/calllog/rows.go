@@ -1,0 +1,192 @@
+package calllog
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/sheet"
+	"github.com/nccltune/nccltune/internal/textfile"
+)
+
+const (
+	// MaxLine is the longest line that is read. A file may have any number.
+	MaxLine = sheet.MaxLine
+	// maxMemo bounds how many spellings a reader remembers the meaning of.
+	maxMemo = 1 << 16
+)
+
+// rows hands out a recording's lines as the plugin spelt them. One that has been
+// through a spreadsheet goes through the tolerant reader, and is spelt again.
+type rows struct {
+	name    string
+	columns []string
+	header  string
+	lines   *textfile.Lines
+	resaved *sheet.Reader
+	spelt   []byte
+	cells   cells
+	skipped diag.Tally
+	fatal   error
+
+	origins    map[string]*Origin
+	lastCells  []byte
+	lastOrigin *Origin
+}
+
+func newRows(name string, r io.Reader, header string) (*rows, error) {
+	t := &rows{name: name, columns: strings.Split(header, ","), header: header, origins: map[string]*Origin{}}
+	in := textfile.Decode(r)
+	if head, _ := in.Peek(len(header) + 1); string(head) == header+"\n" {
+		t.lines = textfile.NewLines(name, in, MaxLine)
+		return t, nil
+	}
+	var layout sheet.Layout
+	for _, column := range t.columns {
+		layout.Columns = append(layout.Columns, sheet.Column{Name: column, Required: true})
+	}
+	var err error
+	t.resaved, err = sheet.NewReader(name, in, layout)
+	return t, err
+}
+
+// next feeds lines to parse until it accepts one.
+func (t *rows) next(parse func(*cells)) bool {
+	for t.fatal == nil {
+		line, ok := t.nextLine()
+		if !ok {
+			return false
+		}
+		c := &t.cells
+		*c = cells{rest: line}
+		if parse(c); !c.bad {
+			return true
+		}
+		if len(bytes.TrimSpace(line)) > 0 && string(line) != t.header { // files joined end to end
+			t.skipped.Add(diag.At(t.name, t.Line(), t.diagnose(c, line)))
+		}
+	}
+	return false
+}
+
+func (t *rows) diagnose(c *cells, line []byte) error {
+	if n := bytes.Count(line, []byte(",")) + 1; n != len(t.columns) {
+		return diag.Problem{Cause: "skipped a row of " + diag.Count(n, "cell") + ", where " + strconv.Itoa(len(t.columns)) + " belong", Cure: "a crash can cut the last row short"}
+	}
+	return diag.Problem{Cause: "skipped a row with the unreadable cell " + diag.Quote(c.culprit), Cure: "use the file as the plugin wrote it"}
+}
+
+func (t *rows) nextLine() ([]byte, bool) {
+	if t.lines != nil {
+		ok := t.lines.Scan()
+		return t.lines.Bytes(), ok
+	}
+	for t.resaved.Next() {
+		err := t.respell()
+		if err == nil {
+			return t.spelt, true
+		}
+		t.skipped.Add(t.resaved.Problem(err))
+	}
+	return nil, false
+}
+
+var (
+	textColumns    = []string{"host", "digest", "comm", "collective", "offered", "nccl_algorithm", "nccl_protocol", "algorithm", "protocol", "datatype"}
+	decimalColumns = []string{"time", "nccl_time_us", "gpu_time_us"}
+)
+
+func (t *rows) respell() error {
+	if err := t.resaved.Fault(); err != nil {
+		return err
+	}
+	t.spelt = t.spelt[:0]
+	for i, column := range t.columns {
+		if i > 0 {
+			t.spelt = append(t.spelt, ',')
+		}
+		switch text := t.resaved.Text(i); {
+		case text == "" || slices.Contains(textColumns, column):
+			t.spelt = append(t.spelt, text...)
+		case slices.Contains(decimalColumns, column):
+			f, err := t.resaved.Float(i)
+			if err != nil {
+				return err
+			}
+			t.spelt = strconv.AppendFloat(t.spelt, f, 'f', 6, 64)
+		default:
+			n, err := t.resaved.Size(i)
+			if err != nil {
+				return err
+			}
+			t.spelt = strconv.AppendUint(t.spelt, n, 10)
+		}
+	}
+	return nil
+}
+
+// origin reads the n cells from the format to the number of ranks, which few
+// rows differ in. between reads those after the rank and before the nodes.
+func (t *rows) origin(c *cells, n int, between func(*cells, *Origin)) *Origin {
+	if t.lastOrigin != nil && bytes.HasPrefix(c.rest, t.lastCells) {
+		c.rest = c.rest[len(t.lastCells):]
+		return t.lastOrigin
+	}
+	text := c.take(n)
+	o := t.origins[string(text)]
+	if o == nil {
+		own := cells{rest: text}
+		if format := own.count(); format > Version {
+			t.fatal = diag.Problem{File: t.name, Line: t.Line(), Cause: "the recording has format " + strconv.Itoa(format) + ", which is newer than this release", Cure: "upgrade nccltune"}
+			c.fail(nil)
+			return nil
+		}
+		o = &Origin{Host: string(own.next()), Rank: own.optional(), CommRank: Unknown}
+		between(&own, o)
+		o.Nodes, o.Ranks = own.count(), own.count()
+		if c.adopt(&own); c.bad {
+			return nil
+		}
+		remember(t.origins, text, o)
+	}
+	t.lastCells, t.lastOrigin = append(t.lastCells[:0], text...), o
+	return o
+}
+
+func remember[T Origin | Choice | Execution](memo map[string]*T, text []byte, meaning *T) {
+	if len(memo) >= maxMemo {
+		clear(memo)
+	}
+	memo[string(text)] = meaning
+}
+
+// Line is the number of the current row's line.
+func (t *rows) Line() int {
+	if t.lines != nil {
+		return t.lines.Number()
+	}
+	return t.resaved.Line()
+}
+
+// Skipped accounts for the rows so far that could not be read.
+func (t *rows) Skipped() []diag.Problem {
+	switch {
+	case t.fatal != nil:
+		return nil
+	case t.resaved != nil:
+		return append(t.skipped.Problems(), t.resaved.Skipped()...)
+	}
+	return t.skipped.Problems()
+}
+
+// Err is what ended the reading early, or nil.
+func (t *rows) Err() error {
+	if t.lines != nil {
+		return errors.Join(t.fatal, t.lines.Err())
+	}
+	return errors.Join(t.fatal, t.resaved.Err())
+}
