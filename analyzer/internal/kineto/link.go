@@ -1,0 +1,150 @@
+package kineto
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+)
+
+// link makes t's kernels of the events that were kept. It goes from a kernel
+// to its launch by their correlation, and from there to the CPU events around
+// the launch: the one route that holds in every release of Kineto.
+func (r *Reader) link(t *Trace) {
+	e := &r.events
+	t.AllKernels = len(e.kernels) + len(e.compute) + e.untimed
+	slices.SortStableFunc(e.steps, func(a, b Step) int { return cmp.Compare(a.Start, b.Start) })
+	t.Steps = e.steps
+	if len(e.kernels) == 0 {
+		return
+	}
+	launches := make(map[int64]*launch, len(e.kernels))
+	for i := range e.kernels {
+		launches[e.kernels[i].correlation] = nil
+	}
+	for i := range e.launches {
+		if _, wanted := launches[e.launches[i].correlation]; wanted {
+			launches[e.launches[i].correlation] = &e.launches[i]
+		}
+	}
+	callers := indexCallers(e)
+
+	t.Kernels = make([]Kernel, len(e.kernels))
+	for i := range e.kernels {
+		event := &e.kernels[i]
+		l := launches[event.correlation]
+		k := Kernel{Start: event.start, Duration: event.end - event.start, Seq: event.seq, Step: Unknown}
+		if l != nil {
+			k.Step = stepAt(t.Steps, l.start)
+		} else if len(e.launches) == 0 {
+			k.Step = stepAt(t.Steps, k.Start)
+		}
+		around := callers.around(event, l)
+		if p := around[paramComms]; p != nil && k.Seq == Unknown {
+			k.Seq = p.seq
+		}
+		k.Call = r.describe(*event.call, around)
+		t.Kernels[i] = k
+	}
+	measureOverlap(t.Kernels, e)
+}
+
+func stepAt(steps []Step, t int64) int {
+	i := sort.Search(len(steps), func(i int) bool { return steps[i].Start > t }) - 1
+	if i < 0 || t > steps[i].Start+steps[i].Duration {
+		return Unknown
+	}
+	return i
+}
+
+// describe fills the gaps in a kernel's own description from its callers'.
+func (r *Reader) describe(c Call, around [callerKinds]*caller) *Call {
+	for kind, from := range around {
+		// Coalesced calls nest, and their annotation holds only one of the tensors.
+		if from != nil && kind != paramComms && c.In != Unknown && c.Origin != FromAnnotation {
+			c.PeerIndex = firstKnown(c.PeerIndex, from.call.PeerIndex)
+		} else if from != nil {
+			c.fill(from.call)
+		}
+	}
+	if c.Collective == "" || c.Collective == "coalesced" {
+		if name := collectiveOfKernel(c.KernelName); name != "" {
+			c.Collective, c.Origin = name, cmp.Or(c.Origin, FromName)
+		}
+	}
+	return r.share(&c)
+}
+
+func (c *Call) fill(from *Call) {
+	c.Origin, c.Collective, c.DType = cmp.Or(c.Origin, from.Origin), cmp.Or(c.Collective, from.Collective), cmp.Or(c.DType, from.DType)
+	c.In, c.Out = firstKnown(c.In, from.In), firstKnown(c.Out, from.Out)
+	c.InSplits, c.OutSplits = cmp.Or(c.InSplits, from.InSplits), cmp.Or(c.OutSplits, from.OutSplits)
+	c.Group, c.GroupRanks = cmp.Or(c.Group, from.Group), cmp.Or(c.GroupRanks, from.GroupRanks)
+	c.GroupSize = firstKnown(c.GroupSize, from.GroupSize)
+	c.RankStart, c.RankStride = firstKnown(c.RankStart, from.RankStart), firstKnown(c.RankStride, from.RankStride)
+	c.Peer, c.PeerIndex = firstKnown(c.Peer, from.Peer), firstKnown(c.PeerIndex, from.PeerIndex)
+}
+
+func firstKnown[T int32 | int64](a, b T) T {
+	if a != Unknown {
+		return a
+	}
+	return b
+}
+
+// A callerIndex lists callers by start.
+type callerIndex struct {
+	byThread   map[id]*[callerKinds][]*caller
+	all        [callerKinds][]*caller
+	byExternal map[int64]*caller
+}
+
+func indexCallers(e *events) callerIndex {
+	x := callerIndex{byThread: map[id]*[callerKinds][]*caller{}, byExternal: map[int64]*caller{}}
+	for kind, callers := range e.callers {
+		for i := range callers {
+			x.all[kind] = append(x.all[kind], &callers[i])
+		}
+		// Of two that start together, the shorter is the inner.
+		slices.SortStableFunc(x.all[kind], func(a, b *caller) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end)) })
+		for _, c := range x.all[kind] {
+			if x.byThread[c.thread] == nil {
+				x.byThread[c.thread] = new([callerKinds][]*caller)
+			}
+			x.byThread[c.thread][kind] = append(x.byThread[c.thread][kind], c)
+			if kind == paramComms && c.external > 0 {
+				x.byExternal[c.external] = c
+			}
+		}
+	}
+	return x
+}
+
+// around finds the innermost caller of each kind. l may be nil.
+func (x callerIndex) around(k *kernelEvent, l *launch) (found [callerKinds]*caller) {
+	if l != nil {
+		lists := x.byThread[l.thread]
+		if lists == nil && len(x.byThread) == 1 {
+			// Some releases number the thread of a launch differently.
+			lists = &x.all
+		}
+		for kind := 0; lists != nil && kind < callerKinds; kind++ {
+			found[kind] = innermost(lists[kind], l.start)
+		}
+	}
+	// In old traces a kernel's External id only repeats its correlation.
+	if found[paramComms] == nil && k.external != k.correlation {
+		found[paramComms] = x.byExternal[k.external]
+	}
+	return found
+}
+
+func innermost(callers []*caller, t int64) *caller {
+	const deepest = 8 // earlier siblings to look past
+	last := sort.Search(len(callers), func(i int) bool { return callers[i].start > t }) - 1
+	for i := last; i >= 0 && i > last-deepest; i-- {
+		if callers[i].end >= t {
+			return callers[i]
+		}
+	}
+	return nil
+}
