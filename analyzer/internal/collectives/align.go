@@ -1,0 +1,196 @@
+package collectives
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+)
+
+// An event is a kernel, or the operation that it stands for, as alignment sees it.
+type event struct {
+	start, end int64
+	signature  signature
+}
+
+const (
+	// overlapSlack lets short kernels meet despite a small error in the shift.
+	overlapSlack = 20_000
+	// sampleSize is how many events judge a shift, before all of them do.
+	sampleSize = 24
+	// reach is how many events either way are tried as an event's partner.
+	reach = 24
+)
+
+// An alignment pairs the events of a lane with those of a reference. Both are
+// in order of end.
+type alignment struct {
+	partner []int // in the reference, or Unknown
+	shift   int64 // the lane's clock less the reference's
+	score   float64
+	paired  int
+}
+
+// nearest finds the event of ref that can be one operation with e, and ends
+// closest to it. Its closeness runs from 0 to 1.
+func nearest(ref []event, e *event, shift int64) (partner int, late int64, closeness float64) {
+	start, end := e.start-shift, e.end-shift
+	at := sort.Search(len(ref), func(i int) bool { return ref[i].end >= end })
+	partner = Unknown
+	for i := max(at-2, 0); i < min(at+2, len(ref)); i++ {
+		r := &ref[i]
+		// Kernels that barely touch are neighbours in a queue, unless they are that short.
+		together := min(end, r.end) - max(start, r.start)
+		meet := together > overlapSlack || together >= -overlapSlack && abs(end-r.end) <= slack
+		if meet && e.signature.fits(&r.signature) && (partner == Unknown || abs(end-r.end) < abs(late)) {
+			partner, late = i, end-r.end
+		}
+	}
+	if partner == Unknown {
+		return Unknown, 0, 0
+	}
+	// Ends agree to some microseconds, and to a few percent of a long transfer.
+	x := float64(late) / (10_000 + 0.03*float64(min(end-start, ref[partner].end-ref[partner].start)))
+	return partner, late, 1 / (1 + x*x)
+}
+
+func abs(n int64) int64 { return max(n, -n) }
+
+// sample is the mean closeness of the events around lane[at], or all over the
+// lane if at is Unknown.
+func sample(ref, lane []event, at int, shift int64) float64 {
+	n := min(sampleSize, len(lane))
+	from, stride := max(min(at-n/2, len(lane)-n), 0), 1
+	if at == Unknown {
+		stride = len(lane) / n
+	}
+	sum := 0.0
+	for i := range n {
+		_, _, closeness := nearest(ref, &lane[from+i*stride], shift)
+		sum += closeness
+	}
+	return sum / float64(n)
+}
+
+// follow pairs by time, outwards from lane[at], where the clocks differ by
+// shift. The shift follows the ends as it goes, since clocks drift.
+func follow(ref, lane []event, at int, shift int64) alignment {
+	a := alignment{partner: make([]int, len(lane)), shift: shift}
+	closeness := make([]float64, len(lane))
+	for _, step := range []int{1, -1} {
+		for i, shift := at+min(step, 0), shift; i >= 0 && i < len(lane); i += step {
+			var late int64
+			a.partner[i], late, closeness[i] = nearest(ref, &lane[i], shift)
+			shift += int64(float64(late) * closeness[i] / 2)
+		}
+	}
+	previous := Unknown
+	for i, p := range a.partner {
+		switch {
+		case p == Unknown:
+			continue
+		case previous == Unknown || p > a.partner[previous]:
+			a.paired++
+		case p == a.partner[previous] && closeness[i] > closeness[previous]:
+			a.partner[previous] = Unknown
+			a.score -= closeness[previous]
+		default:
+			a.partner[i] = Unknown
+			continue
+		}
+		a.score += closeness[i]
+		previous = i
+	}
+	return a
+}
+
+// alignByTime finds the shift under which the most events end together. The
+// expected shift stands unless another is clearly better: a training loop
+// repeats itself, so a shift by one step also fits fairly well.
+func alignByTime(ref, lane []event, expected int64) alignment {
+	best := follow(ref, lane, 0, expected)
+	if best.score >= 0.7*float64(len(lane)) {
+		return best
+	}
+	bar := 1.4 * best.score
+	for _, g := range guessShifts(ref, lane) {
+		a := follow(ref, lane, g.at, g.shift)
+		a.score-- // the pair that gave the shift is no evidence for it
+		if a.score > bar+1e-6 || best.paired == 0 {
+			best, bar = a, a.score
+		}
+	}
+	return best
+}
+
+type guess struct {
+	at    int
+	shift int64
+	score float64
+}
+
+// guessShifts takes a few events of the lane, and tries as their partners
+// those at about the same time and at about the same position.
+func guessShifts(ref, lane []event) []guess {
+	const anchors, keptOfEach = 4, 3
+	var kept []guess
+	for n := range min(anchors, len(lane)) {
+		at := (2*n + 1) * len(lane) / (2 * min(anchors, len(lane)))
+		e := &lane[at]
+		var guesses []guess
+		tried := map[int]bool{}
+		byTime := sort.Search(len(ref), func(i int) bool { return ref[i].end >= e.end })
+		for _, centre := range []int{at, at + len(ref) - len(lane), byTime} {
+			// Outwards, so that among equals the smallest displacement comes first.
+			for d := range 2*reach + 1 {
+				i := centre + (d+1)/2*(d%2*2-1)
+				if i >= 0 && i < len(ref) && !tried[i] && e.signature.fits(&ref[i].signature) {
+					tried[i] = true
+					guesses = append(guesses, guess{at, e.end - ref[i].end, math.Round(50 * sample(ref, lane, at, e.end-ref[i].end))})
+				}
+			}
+		}
+		slices.SortStableFunc(guesses, func(a, b guess) int { return cmp.Compare(b.score, a.score) })
+		kept = append(kept, guesses[:min(keptOfEach, len(guesses))]...)
+	}
+	return kept
+}
+
+// fillGaps pairs by order what time cannot: one-way events, which need not meet.
+// Between two pairs of other events, runs that fit one for one are
+// paired so, unless their times clearly say otherwise.
+func (a *alignment) fillGaps(ref, lane []event) {
+	from, refFrom := 0, 0
+	for i := range len(lane) + 1 {
+		refTo := len(ref)
+		if i < len(lane) {
+			if a.partner[i] == Unknown || lane[i].signature.kind.oneWay() {
+				continue
+			}
+			refTo = a.partner[i]
+		}
+		if n := i - from; n > 0 && n == refTo-refFrom && a.inOrder(ref[refFrom:refTo], lane[from:i], from, refFrom) {
+			for k := range n {
+				if lane[from+k].signature.kind.oneWay() {
+					a.partner[from+k] = refFrom + k
+				}
+			}
+		}
+		from, refFrom = i+1, refTo+1
+	}
+}
+
+func (a *alignment) inOrder(ref, lane []event, from, refFrom int) bool {
+	agree, disagree := 0, 0
+	for k := range lane {
+		switch p := a.partner[from+k]; {
+		case !lane[k].signature.fits(&ref[k].signature):
+			return false
+		case p == refFrom+k:
+			agree++
+		case p != Unknown:
+			disagree++
+		}
+	}
+	return disagree < 2 || disagree <= agree || 2*disagree < len(lane)
+}

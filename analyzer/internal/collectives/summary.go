@@ -1,0 +1,210 @@
+package collectives
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Time is how kernels spent it. The sums are floats only so that none overflows.
+type Time struct {
+	Kernels int
+	// Waiting, Transfer and Unsplit add up to the kernels' durations. Unsplit is
+	// that of kernels with no trustworthy partner to compare with.
+	Waiting, Transfer, Unsplit float64
+	// Busy counts kernels that run at once only once; Hidden is beside compute.
+	Busy, Hidden float64
+}
+
+// Total is the sum of the kernels' durations.
+func (t Time) Total() float64 { return t.Waiting + t.Transfer + t.Unsplit }
+
+// Exposed is the time in which the GPU did nothing but communicate.
+func (t Time) Exposed() float64 { return t.Busy - t.Hidden }
+
+// Add counts one kernel.
+func (t *Time) Add(m *Member) {
+	t.Kernels++
+	t.Busy += float64(m.Busy)
+	t.Hidden += float64(m.Hidden)
+	if wait, known := m.Wait(); known {
+		t.Waiting += float64(wait)
+		t.Transfer += float64(m.Duration - wait)
+	} else {
+		t.Unsplit += float64(m.Duration)
+	}
+}
+
+// A Summary is the answers that a reader wants first.
+type Summary struct {
+	Time                         // of all ranks
+	Collectives []CollectiveTime // the longest first
+	Ranks       []RankTime       // as the Job's
+	Sizes       []SizeTime       // the longest transfer first
+	// Latest is the rank that others waited for most, if any waited. It is a
+	// Straggler if it stands out, and the waiting matters.
+	Latest    *RankTime
+	Straggler bool
+	Caused    float64 // by all ranks
+}
+
+// CollectiveTime is the time of one kind of operation.
+type CollectiveTime struct {
+	Name       string
+	Operations int
+	Time
+}
+
+// RankTime is the time of one rank, and what it cost the others. Sends are not
+// held against it, since the stages of a pipeline wait by design.
+type RankTime struct {
+	*Rank
+	Time
+	Steps        []Time // for each of its Steps, and then for kernels outside them
+	Shared, Last int    // collectives with other ranks; those it came last to
+	Caused       float64
+}
+
+// A Shape is what a tuner sees of a call.
+type Shape struct {
+	Kind         Kind
+	Bytes        int64
+	Ranks, Nodes int
+}
+
+// SizeTime is the time of the operations of one Shape.
+type SizeTime struct {
+	Shape
+	Time
+	Operations int
+	// Moving is the operations' Transfer times their members: what tuning can shorten.
+	Moving       float64
+	Latency      float64 // the median Transfer
+	BusBandwidth float64 // at that Latency
+	LowerBound   bool    // some member's trace is absent
+}
+
+// Summarize accounts for every kernel of the job.
+func (j *Job) Summarize() *Summary {
+	s := &Summary{Ranks: make([]RankTime, len(j.Ranks))}
+	byRank := make(map[*Rank]*RankTime, len(j.Ranks))
+	for i, r := range j.Ranks {
+		t := &s.Ranks[i]
+		t.Rank, t.Steps, byRank[r] = r, make([]Time, len(r.Steps)+1), t
+		for k := range r.Members {
+			m, step := &r.Members[k], r.Members[k].Step
+			if step == Unknown {
+				step = len(r.Steps)
+			}
+			s.Add(m)
+			t.Add(m)
+			t.Steps[step].Add(m)
+		}
+	}
+	s.blame(j.Operations, byRank)
+	s.Collectives, s.Sizes = timeByCollective(j.Operations), timeBySize(j.Operations)
+	return s
+}
+
+func (s *Summary) blame(ops []*Operation, byRank map[*Rank]*RankTime) {
+	for _, op := range ops {
+		if !op.Counted() || len(op.Members) < 2 || op.Kind == Send {
+			continue
+		}
+		last := byRank[op.Last.Rank]
+		if op.LastStart > op.FirstStart {
+			last.Last++
+		}
+		for _, m := range op.Members {
+			wait, _ := m.Wait()
+			byRank[m.Rank].Shared++
+			last.Caused += float64(wait)
+			s.Caused += float64(wait)
+		}
+	}
+	sharing := 0.0
+	for i := range s.Ranks {
+		r := &s.Ranks[i]
+		if r.Shared > 0 {
+			sharing++
+		}
+		if r.Caused > 0 && (s.Latest == nil || r.Caused > s.Latest.Caused) {
+			s.Latest = r
+		}
+	}
+	if s.Latest != nil {
+		// Some rank is always last. This one must have its fair share and a third of the rest.
+		fair := 1 / sharing
+		s.Straggler = s.Latest.Caused/s.Caused >= fair+(1-fair)/3 && s.Latest.Caused >= 0.05*s.Total()
+	}
+}
+
+// Name is the Kind's, or for another operation the name that it has, if any.
+func (op *Operation) Name() string {
+	if op.Kind == Other {
+		return cmp.Or(op.Call.Collective, "unknown")
+	}
+	return op.Kind.String()
+}
+
+func timeByCollective(ops []*Operation) (times []CollectiveTime) {
+	index := map[string]int{}
+	for _, op := range ops {
+		i, ok := index[op.Name()]
+		if !ok {
+			i, index[op.Name()] = len(times), len(times)
+			times = append(times, CollectiveTime{Name: op.Name()})
+		}
+		times[i].Operations++
+		for _, m := range op.Members {
+			times[i].Add(m)
+		}
+	}
+	slices.SortStableFunc(times, func(a, b CollectiveTime) int { return cmp.Compare(b.Total(), a.Total()) })
+	return times
+}
+
+// Shape is that of a collective. A send is between two ranks, whatever its group.
+func (op *Operation) Shape() Shape {
+	if op.Kind == Send {
+		return Shape{Send, op.Bytes, 2, Unknown}
+	}
+	s := Shape{op.Kind, op.Bytes, op.Size, op.Group.Nodes}
+	if op.Size != op.Group.Size {
+		s.Nodes = Unknown
+	}
+	return s
+}
+
+func timeBySize(ops []*Operation) (times []SizeTime) {
+	index := map[Shape]int{}
+	var transfers [][]int64
+	for _, op := range ops {
+		if !op.Counted() || op.Bytes <= 0 {
+			continue
+		}
+		shape := op.Shape()
+		i, ok := index[shape]
+		if !ok {
+			i, index[shape] = len(times), len(times)
+			times, transfers = append(times, SizeTime{Shape: shape}), append(transfers, nil)
+		}
+		t := &times[i]
+		t.Operations++
+		t.Moving += float64(op.Transfer) * float64(len(op.Members))
+		t.LowerBound = t.LowerBound || len(op.Members) != shape.Ranks
+		transfers[i] = append(transfers[i], op.Transfer)
+		for _, m := range op.Members {
+			t.Add(m)
+		}
+	}
+	for i, all := range transfers {
+		slices.Sort(all)
+		t := &times[i]
+		t.Latency = (float64(all[(len(all)-1)/2]) + float64(all[len(all)/2])) / 2
+		typical := Operation{Kind: t.Kind, Bytes: t.Bytes, Size: t.Ranks, Transfer: int64(math.Round(t.Latency))}
+		t.BusBandwidth = typical.BusBandwidth()
+	}
+	slices.SortStableFunc(times, func(a, b SizeTime) int { return cmp.Compare(b.Moving, a.Moving) })
+	return times
+}
