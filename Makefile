@@ -8,7 +8,7 @@ HEADERS  := $(wildcard include/*.h)
 HOST     := $(addprefix csrc/host/,tuner.c tuner.h profiler.c profiler.h)
 HOST_CC   = mkdir -p $(@D) && $(CC) -std=gnu11 $(CFLAGS) $(WARNINGS) -Iinclude -o $@ $(filter %.c,$^) $(LDFLAGS) -pthread -ldl -lm
 
-.PHONY: all test-programs test test-sanitize test-nccl test-gpu lint bench clean FORCE
+.PHONY: all test-programs test test-sanitize test-nccl test-gpu lint bench bench-report clean FORCE
 
 all: $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune $(BUILD)/nccltune-host
 
@@ -81,6 +81,10 @@ $(LINT):
 # make bench OTHER=/path/to/another/tuner.so
 bench: $(BUILD)/libnccl-tuner.so $(BUILD)/test/bench
 	$(BUILD)/test/bench $(abspath $(BUILD))/libnccl-tuner.so $(abspath $(OTHER))
+
+bench-report:
+	$(GO) test ./analyzer -run '^$$' -bench ReportAgainstGzip -benchtime 9x
+	$(GO) test ./analyzer -run '^$$' -bench 'ReportGrowth|Report1024Ranks' -benchtime 3x -timeout 30m
 
 clean:
 	rm -rf build dist

@@ -1,0 +1,82 @@
+package report
+
+import (
+	"encoding/json"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nccltune/nccltune/analyzer/internal/collectives"
+	"github.com/nccltune/nccltune/analyzer/internal/kineto"
+	"github.com/nccltune/nccltune/analyzer/internal/kineto/kinetotest"
+	"github.com/nccltune/nccltune/analyzer/internal/table"
+)
+
+func TestMetricsAreThoseOfPandas(t *testing.T) {
+	values := []float64{4, math.NaN(), 1, 1, 10}
+	want := map[Metric]float64{
+		"mean": 4, "median": 2.5, "min": 1, "max": 10, "sum": 16, "prod": 40, "std": math.Sqrt(18), "var": 18, "sem": math.Sqrt(18) / 2,
+		"skew": math.Sqrt2, "kurt": 1.5, "first": 4, "last": 10, "count": 4, "nunique": 3,
+	}
+	for i, c := range aggregated(number("x", 0, func(v float64) float64 { return v }), KnownMetrics()...) {
+		assert.InDelta(t, want[KnownMetrics()[i]], c.cell(values).Number(), 1e-12, c.Name)
+	}
+}
+
+func TestADoubtfulOperationKeepsItsRowAndLosesItsFigures(t *testing.T) {
+	traces := kinetotest.Job{Ranks: 2, Operations: 5, Step: []kinetotest.Call{{Name: "allreduce", Elements: 1000}}, Late: 1}.Simulate().Traces(t)
+	traces[1].Kernels[2].Start += 5e6
+	r := New(collectives.Analyze(traces, collectives.Options{}), nil, Options{Metrics: DefaultMetrics})
+	cells := func(t table.Table, name string) (column []string) {
+		for row := range t.Rows {
+			column = append(column, row[slices.IndexFunc(t.Columns, func(c table.Column) bool { return c.Name == name })].String())
+		}
+		return column
+	}
+	assert.Equal(t, []string{"15.1", "15.1", "", "15.1", "15.1"}, cells(r.implicitSync(), "comm_latency"))
+	assert.Equal(t, []string{"0", "0", "", "0", "0"}, cells(r.implicitSync(), "rank_1_wait_time"))
+	assert.Equal(t, []string{"4"}, cells(r.implicitSyncSummary(), "count"))
+	assert.Equal(t, []string{"4", "4"}, cells(r.stragglers(), "num_collectives"))
+	assert.Equal(t, []string{"doubtful"}, cells(r.flagged(), "flag"))
+	assert.True(t, r.HasFindings())
+}
+
+// FuzzReport holds that whatever can be read can be reported, with every kernel in it.
+func FuzzReport(f *testing.F) {
+	for detail := range kinetotest.Bare + 1 {
+		run := kinetotest.Job{Ranks: 2, Operations: 3, Detail: detail, Step: []kinetotest.Call{{Name: "_allgather_base", Elements: 8}, {Name: "all_to_allv", Elements: 8}, {Name: "send", Elements: 8}}}.Simulate()
+		var a, b strings.Builder
+		require.NoError(f, run.Write(&a, 0))
+		require.NoError(f, run.Write(&b, 1))
+		f.Add(a.String(), b.String())
+	}
+	reader := kineto.NewReader()
+	f.Fuzz(func(t *testing.T, a, b string) {
+		var traces []*kineto.Trace
+		kernels := 0
+		for rank, text := range []string{a, b} {
+			trace, err := reader.Read("t", strings.NewReader(text))
+			if err != nil {
+				return
+			}
+			trace.Rank, traces, kernels = rank, append(traces, trace), kernels+len(trace.Kernels)
+		}
+		r := New(collectives.Analyze(traces, collectives.Options{}), nil, Options{Detailed: true, Heatmap: true, Metrics: DefaultMetrics})
+		sheets, _ := r.Sheets()
+		for _, s := range sheets {
+			require.NoError(t, table.WriteCSV(io.Discard, s.Table))
+		}
+		require.NoError(t, r.WriteSummary(io.Discard))
+		require.NoError(t, r.Page().Write(io.Discard))
+		require.NoError(t, json.NewEncoder(io.Discard).Encode(r.JSON()))
+		for _, c := range r.summary.Collectives {
+			kernels -= c.Kernels
+		}
+		require.Zero(t, kernels)
+	})
+}

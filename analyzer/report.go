@@ -1,0 +1,159 @@
+package analyzer
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nccltune/nccltune/analyzer/internal/collectives"
+	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/kineto"
+	"github.com/nccltune/nccltune/analyzer/internal/report"
+	"github.com/nccltune/nccltune/analyzer/internal/table"
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+type reportCommand struct {
+	inputs               traceInputs
+	metrics              metricsFlag
+	options              report.Options
+	gpusPerNode          int
+	xlsx, csvs, html     string
+	json, failOnFindings bool
+}
+
+const defaultWorkbook = "nccl_analysis_report.xlsx"
+
+func newReportCommand() *cobra.Command {
+	var c reportCommand
+	cmd := &cobra.Command{
+		Use:   "report [DIR|FILE...]",
+		Short: "Show where a job's communication time goes, from its PyTorch profiler traces",
+		Long: `Report matches the NCCL kernels in the traces of a job's ranks, and says where the
+time goes, how much of it is waiting, who is late and which sizes are worth tuning.
+
+It takes TraceLens' flags and writes TraceLens' sheets, with more after them. With
+neither --output_xlsx_path nor --output_csvs_dir, it writes ` + defaultWorkbook + `
+beside the traces.`,
+		Example: `  nccltune report traces/ --html report.html
+  nccltune report --trace_pattern 'job/rank*/trace.json' --world_size 8 --detailed_analysis --output_csvs_dir csv`,
+		Args: cobra.ArbitraryArgs,
+		RunE: c.run,
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	c.inputs.addSearchFlags(cmd)
+	f.IntVar(&c.gpusPerNode, "gpus_per_node", 0, "ranks on each node (default: by host name, else the GPUs that a trace lists)")
+	f.StringVar(&c.xlsx, "output_xlsx_path", "", "write the workbook to `FILE`")
+	f.StringVar(&c.csvs, "output_csvs_dir", "", "write each sheet as a CSV file into `DIR`")
+	f.StringVar(&c.html, "html", "", "also write a page to `FILE`")
+	f.BoolVar(&c.json, "json", false, "print the summary as JSON")
+	f.BoolVar(&c.options.Detailed, "detailed_analysis", false, "add the sheets with a row for each kernel and operation")
+	f.BoolVar(&c.options.Heatmap, "all2allv_heatmap", false, "add the sheet of bytes sent from rank to rank")
+	c.metrics.flags = f
+	f.Var(&c.metrics, "agg_metrics", "aggregations for the summaries, separated by spaces or commas (default: mean median min max)")
+	f.BoolVar(&c.options.Binary, "binary_bandwidth", false, "make GB/s 2^30 bytes a second, as in TraceLens, not 10^9")
+	f.BoolVar(&c.failOnFindings, "fail_on_findings", false, "exit with 1 for a straggler, a flagged operation or a damaged trace")
+	c.inputs.addReadFlags(cmd)
+	f.Bool("use_multiprocessing", false, "no effect: files are always read in parallel")
+	cmd.AddCommand(newExtractCommand())
+	return cmd
+}
+
+func (c *reportCommand) run(cmd *cobra.Command, args []string) (err error) {
+	if c.options.Metrics, args, err = c.metrics.take(args); err != nil {
+		return usageError(cmd, err)
+	}
+	if err := checkRanges(cmd, kineto.MaxRanks, "gpus_per_node", "world_size", "max_workers"); err != nil {
+		return err
+	}
+	set, err := c.inputs.find(cmd, args)
+	if err != nil {
+		return err
+	}
+	if c.xlsx == "" && c.csvs == "" {
+		c.xlsx = filepath.Join(set.Dir, defaultWorkbook)
+	}
+	for _, f := range set.Files {
+		if sameFile(f.Path, c.xlsx) || sameFile(f.Path, c.html) {
+			return diag.Problem{File: f.Path, Cause: "is both an input and an output", Cure: "write the report elsewhere"}
+		}
+	}
+	traces, err := c.inputs.load(cmd, set)
+	if err != nil {
+		return err
+	}
+	job := collectives.Analyze(traces, collectives.Options{WorldSize: c.inputs.worldSize, GPUsPerNode: c.gpusPerNode})
+	r := report.New(job, set.Problems, c.options)
+	if c.json {
+		err = printJSON(cmd, r.JSON())
+	} else {
+		err = r.WriteSummary(cmd.OutOrStdout())
+	}
+	if err = errors.Join(err, c.write(cmd, r)); err == nil && c.failOnFindings && r.HasFindings() {
+		return errFinding
+	}
+	return err
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// write tries every output, so that one that fails does not cost the others.
+func (c *reportCommand) write(cmd *cobra.Command, r *report.Report) error {
+	var errs []error
+	done := func(path string, err error) {
+		if errs = append(errs, err); err == nil {
+			note(cmd, "wrote "+path)
+		}
+	}
+	sheets, absent := r.Sheets()
+	if c.html != "" {
+		done(c.html, files.Write(c.html, r.Page().Write))
+	}
+	if c.csvs != "" {
+		done(fmt.Sprintf("%d sheets into %s", len(sheets), c.csvs), writeCSVs(c.csvs, sheets))
+		stale := slices.DeleteFunc(absent, func(name string) bool {
+			_, err := os.Stat(csvPath(c.csvs, name))
+			return err != nil
+		})
+		if len(stale) > 0 {
+			warn(cmd, diag.Problem{File: c.csvs, Cause: "these sheets are left from an earlier report: " + strings.Join(stale, ", ")})
+		}
+	}
+	if c.xlsx != "" {
+		err := files.Write(c.xlsx, func(w io.Writer) error {
+			notes, err := table.WriteXLSX(w, sheets...)
+			for _, n := range notes {
+				warn(cmd, diag.Problem{File: c.xlsx, Cause: n})
+			}
+			return err
+		})
+		if p, ok := errors.AsType[diag.Problem](err); ok && !cmd.Flags().Changed("output_xlsx_path") {
+			p.Cure = "choose another place with --output_xlsx_path"
+			err = p
+		}
+		done(c.xlsx, err)
+	}
+	return errors.Join(errs...)
+}
+
+func csvPath(dir, sheet string) string { return filepath.Join(dir, sheet+".csv") }
+
+func writeCSVs(dir string, sheets []table.Sheet) error {
+	for _, s := range sheets {
+		if err := files.Write(csvPath(dir, s.Name), func(w io.Writer) error { return table.WriteCSV(w, s.Table) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package analyzer
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nccltune/nccltune/analyzer/internal/kineto"
+	"github.com/nccltune/nccltune/analyzer/internal/table"
+	"github.com/nccltune/nccltune/analyzer/internal/traceset"
+)
+
+func newExtractCommand() *cobra.Command {
+	var inputs traceInputs
+	var output string
+	var task traceset.Task
+	cmd := &cobra.Command{
+		Use:   "extract DIR|FILE... -o DIR",
+		Short: "Reduce traces to small extracts, on many machines at once",
+		Long: `Extract reduces each trace to a small file that report reads like the trace
+itself, with the same result. Under mpirun or srun, each task takes its share of
+the files, which all of them must see. For traces on each node's own disk, run
+one task on each node with --tasks 1.`,
+		Example: `  mpirun -n 64 nccltune report extract traces/ -o extracts/
+  nccltune report extracts/`,
+		Args: needs("folders or files of traces", 1, -1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			switch {
+			case output == "":
+				return usageError(cmd, errors.New("say where the extracts go, with -o DIR"))
+			case !cmd.Flags().Changed("tasks") && !cmd.Flags().Changed("task"):
+				task, err = traceset.TaskOf(os.Getenv)
+			case task.Index < 0 || task.Index >= task.Count:
+				return usageError(cmd, errors.New("--task counts from 0, and must be below --tasks"))
+			}
+			if err = errors.Join(err, checkRanges(cmd, kineto.MaxRanks, "max_workers")); err != nil {
+				return err
+			}
+			set, err := traceset.InPaths(args...)
+			if err != nil {
+				return err
+			}
+			set.Share(task)
+			var written []string
+			err = inputs.reading(cmd, set, func(o traceset.Options) error {
+				written, err = set.Extract(output, o)
+				return err
+			})
+			if err == nil && len(written) == 0 && task.Count == 1 {
+				return errors.New("found no trace to extract; give the folder that the profiler wrote to")
+			}
+			for _, path := range written {
+				fmt.Fprintln(cmd.OutOrStdout(), table.Printable(path))
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVarP(&output, "output", "o", "", "write the extracts into `DIR`")
+	cmd.Flags().IntVar(&task.Index, "task", 0, "this task's number, from 0 (default: as mpirun or srun says)")
+	cmd.Flags().IntVar(&task.Count, "tasks", 0, "tasks that share the files (default: as mpirun or srun says)")
+	inputs.addReadFlags(cmd)
+	return cmd
+}

@@ -1,0 +1,142 @@
+package analyzer
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/nccltune/nccltune/analyzer/internal/kineto"
+	"github.com/nccltune/nccltune/analyzer/internal/progress"
+	"github.com/nccltune/nccltune/analyzer/internal/report"
+	"github.com/nccltune/nccltune/analyzer/internal/traceset"
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+// traceInputs are the flags that say where traces are and how to read them.
+type traceInputs struct {
+	dir, pattern, glob string
+	worldSize          int
+	options            traceset.Options
+}
+
+func (in *traceInputs) addSearchFlags(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.StringVar(&in.dir, "trace_dir", "", "read `DIR`/rank<N>_trace.json[.gz]")
+	f.StringVar(&in.pattern, "trace_pattern", "", "read the `PATH` whose one * is a rank")
+	f.StringVar(&in.glob, "trace_glob", "", "read the files that match `GLOB`, where ** is any number of folders")
+	f.Func("rank_regex", "the `REGEXP` whose group is the rank in a path, for traces that record none (default: "+traceset.DefaultRankInName.String()+")", func(s string) (err error) {
+		if in.options.RankInName, err = regexp.Compile(s); err == nil && in.options.RankInName.NumSubexp() == 0 {
+			err = errors.New("it needs a group around the rank's digits")
+		}
+		return err
+	})
+	f.IntVar(&in.worldSize, "world_size", 0, "ranks in the job (default: as the traces say)")
+}
+
+func (in *traceInputs) addReadFlags(cmd *cobra.Command) {
+	cmd.Flags().Func("kernel_pattern", "also count kernels whose name matches `REGEXP` as communication; may be repeated", func(s string) error {
+		re, err := regexp.Compile(s)
+		in.options.Kernels = append(in.options.Kernels, re)
+		return err
+	})
+	cmd.Flags().IntVar(&in.options.Workers, "max_workers", 0, "files to read at once (default: one for each core)")
+}
+
+// checkRanges holds whole-number flags that were given to the range 1 to most.
+func checkRanges(cmd *cobra.Command, most int, names ...string) error {
+	for _, name := range names {
+		f := cmd.Flags().Lookup(name)
+		if n, _ := strconv.Atoi(f.Value.String()); f.Changed && (n < 1 || n > most) {
+			return usageError(cmd, fmt.Errorf("--%s is %s, and must be from 1 to %d", name, f.Value, most))
+		}
+	}
+	return nil
+}
+
+func (in *traceInputs) find(cmd *cobra.Command, paths []string) (*traceset.Set, error) {
+	given := slices.DeleteFunc([]string{in.dir, in.pattern, in.glob}, func(s string) bool { return s == "" })
+	switch {
+	case len(given) == 1 && len(paths) > 0:
+		return nil, usageError(cmd, fmt.Errorf("%s is one input too many; quote a pattern against the shell", diag.Quote(paths[0])))
+	case len(given)+min(len(paths), 1) != 1:
+		return nil, usageError(cmd, errors.New("give a folder or files, or one of --trace_dir, --trace_pattern and --trace_glob"))
+	case in.dir != "":
+		return traceset.InDir(in.dir, in.worldSize)
+	case in.pattern != "":
+		return traceset.ByPattern(in.pattern, in.worldSize)
+	case in.glob != "":
+		return traceset.ByGlob(in.glob, in.options.RankInName, in.worldSize)
+	}
+	return traceset.InPaths(paths...)
+}
+
+// reading runs read under a progress bar, and then reports the set's problems.
+func (in *traceInputs) reading(cmd *cobra.Command, set *traceset.Set, read func(traceset.Options) error) error {
+	const most = 20 // a fault in one trace is often in a thousand
+	bar := progress.New(cmd.ErrOrStderr(), "reading traces", set.Size())
+	options := in.options
+	options.Progress = bar.Add
+	err := read(options)
+	bar.Done()
+	warn(cmd, set.Problems[:min(most, len(set.Problems))]...)
+	if more := len(set.Problems) - most; more > 0 {
+		note(cmd, fmt.Sprintf("warning: and %d more, which the report lists in its sheet notes", more))
+	}
+	return err
+}
+
+func (in *traceInputs) load(cmd *cobra.Command, set *traceset.Set) (traces []*kineto.Trace, err error) {
+	err = in.reading(cmd, set, func(o traceset.Options) error {
+		traces, err = set.Load(o)
+		return err
+	})
+	return traces, err
+}
+
+// metricsFlag takes several words after one flag, as TraceLens' parser does.
+// pflag gives it the first, and leaves the rest among the arguments.
+type metricsFlag struct {
+	flags *pflag.FlagSet
+	words []string
+	after int // arguments came before the flag
+}
+
+func (m *metricsFlag) String() string { return "" }
+func (m *metricsFlag) Type() string   { return "NAME..." }
+
+func (m *metricsFlag) Set(s string) error {
+	m.words, m.after = append(m.words, strings.Fields(strings.ReplaceAll(s, ",", " "))...), m.flags.NArg()
+	return nil
+}
+
+// take returns the metrics, and the arguments that are not metrics.
+func (m *metricsFlag) take(args []string) (metrics []report.Metric, rest []string, err error) {
+	if len(m.words) == 0 {
+		return report.DefaultMetrics, args, nil
+	}
+	end := m.after
+	for ; end < len(args); end++ {
+		// A bare word that names no file is a metric, if perhaps a misspelt one.
+		_, err := os.Stat(args[end])
+		if !report.Metric(args[end]).Known() && (err == nil || strings.ContainsAny(args[end], "./")) {
+			break
+		}
+	}
+	for _, word := range slices.Concat(m.words, args[m.after:end]) {
+		metric := report.Metric(strings.ToLower(word))
+		if !metric.Known() {
+			return nil, nil, fmt.Errorf("unknown aggregation %s: use any of %v", diag.Quote(word), report.KnownMetrics())
+		}
+		if !slices.Contains(metrics, metric) {
+			metrics = append(metrics, metric)
+		}
+	}
+	return metrics, slices.Concat(args[:m.after], args[end:]), nil
+}
