@@ -20,6 +20,8 @@ const (
 	maxMemo = 1 << 16
 )
 
+var errNewer = diag.Problem{Cause: "the recording has a newer format than this release reads", Cure: "upgrade nccltune"}
+
 // rows hands out a recording's lines as the plugin spelt them. One that has been
 // through a spreadsheet goes through the tolerant reader, and is spelt again.
 type rows struct {
@@ -141,7 +143,7 @@ func (t *rows) origin(c *cells, n int, between func(*cells, *Origin)) *Origin {
 	if o == nil {
 		own := cells{rest: text}
 		if format := own.count(); format > Version {
-			t.fatal = diag.Problem{File: t.name, Line: t.Line(), Cause: "the recording has format " + strconv.Itoa(format) + ", which is newer than this release", Cure: "upgrade nccltune"}
+			t.fatal = diag.At(t.name, t.Line(), errNewer)
 			c.fail(nil)
 			return nil
 		}

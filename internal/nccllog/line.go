@@ -16,11 +16,13 @@ type Line struct {
 	// line already, a timestamp perhaps, and the host name, with no separator.
 	Before  string
 	PID     int
+	Device  int
 	Warning bool
 	Message string
 }
 
-var prefixEnd = regexp.MustCompile(`:(\d{1,10}):\d+ \[-?\d+\](?: \S+:\d+(?: \(\S+\))?)?$`)
+// place is where in NCCL's source a warning comes from.
+var place = regexp.MustCompile(` \S+:\d+(?: \(\S+\))?$`)
 
 // Parse finds the first of NCCL's lines in text.
 func Parse(text string) (l Line, ok bool) {
@@ -29,12 +31,22 @@ func Parse(text string) (l Line, ok bool) {
 	if level != "INFO" && level != "WARN" && level != "TRACE" && level != "ATTN" {
 		return l, false
 	}
-	m := prefixEnd.FindStringSubmatchIndex(head)
-	if m == nil {
-		return l, false
+	if !strings.HasSuffix(head, "]") {
+		head = place.ReplaceAllString(head, "")
 	}
-	pid, _ := strconv.Atoi(head[m[2]:m[3]])
-	return Line{Before: head[:m[0]], PID: pid, Warning: level == "WARN", Message: message}, true
+	// What is left ends in ":pid:tid [device]". A log can have many millions of
+	// lines, and a pattern would take most of their time.
+	head, ok = strings.CutSuffix(head, "]")
+	var numbers [3]int
+	for i, separator := range [...]string{" [", ":", ":"} {
+		at := strings.LastIndex(head, separator)
+		if !ok || at < 0 {
+			return l, false
+		}
+		n, err := strconv.Atoi(head[at+len(separator):])
+		head, numbers[i], ok = head[:at], n, err == nil
+	}
+	return Line{Before: head, PID: numbers[2], Device: numbers[0], Warning: level == "WARN", Message: message}, ok
 }
 
 // A Selection is a TUNING line: what rank 0 of some communicator chose for a call.
@@ -81,7 +93,8 @@ func ParseSelection(message string) (s Selection, ok bool) {
 	s.Bytes, _ = strconv.ParseUint(m[3], 10, 64)
 	s.Predicted, _ = strconv.ParseFloat(m[6], 64)
 	if s.Bypass != "" {
-		return s, true // these lines give the whole buffer
+		s.PerRank = true
+		return s, true
 	}
 	if algorithm, err := strconv.Atoi(m[4]); err == nil {
 		protocol, err := strconv.Atoi(m[5])

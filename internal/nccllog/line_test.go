@@ -11,7 +11,7 @@ import (
 func TestParse(t *testing.T) {
 	l, ok := Parse("  8  2 float sum -17node:41:42 [3] NCCL INFO Connected all rings")
 	require.True(t, ok)
-	assert.Equal(t, Line{Before: "  8  2 float sum -17node", PID: 41, Message: "Connected all rings"}, l)
+	assert.Equal(t, Line{Before: "  8  2 float sum -17node", PID: 41, Device: 3, Message: "Connected all rings"}, l)
 	l, ok = Parse("[2026-01-02 03:04:05] n1:7:7 [0] misc/socket.cc:49 NCCL WARN closed")
 	require.True(t, ok)
 	assert.Equal(t, Line{Before: "[2026-01-02 03:04:05] n1", PID: 7, Warning: true, Message: "closed"}, l)
@@ -25,6 +25,7 @@ func TestSelectionsOfEveryRelease(t *testing.T) {
 		"AllGather: 4096 Bytes -> Algo 1 proto 0 time 9.5":                                          "4096 ring/ll ",
 		"AllGather: 4096 Bytes -> Algo RING proto LL128 channel{Lo..Hi}={2..5}":                     "32768 ring/ll128, 4 channels ",
 		"AllReduce: 8 Bytes -> Algo NVLS_TREE proto SIMPLE channel{Lo..Hi}={0..0} cgaClusterSize 4": "8 nvls_tree/simple, 1 channel ",
+		"AllGather [Copy Engine]: 64 Bytes -> cudaMemcpy":                                           "512 default Copy Engine",
 		"AllReduce [Symmetric]: 64 Bytes -> Kernel AllReduce_AGxLL_R nchannels 1 nthreads 512":      "64 default Symmetric",
 	} {
 		s, ok := ParseSelection(message)
