@@ -6,14 +6,15 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nccltune/nccltune/analyzer/internal/collectives"
 	"github.com/nccltune/nccltune/analyzer/internal/files"
-	"github.com/nccltune/nccltune/analyzer/internal/kineto"
 	"github.com/nccltune/nccltune/analyzer/internal/report"
 	"github.com/nccltune/nccltune/analyzer/internal/table"
 	"github.com/nccltune/nccltune/internal/diag"
@@ -49,7 +50,7 @@ beside the traces.`,
 	f := cmd.Flags()
 	f.SortFlags = false
 	c.inputs.addSearchFlags(cmd)
-	f.IntVar(&c.gpusPerNode, "gpus_per_node", 0, "ranks on each node (default: by host name, else the GPUs that a trace lists)")
+	f.Var(rankCount(&c.gpusPerNode), "gpus_per_node", "ranks on each node (default: by host name, else the GPUs that a trace lists)")
 	f.StringVar(&c.xlsx, "output_xlsx_path", "", "write the workbook to `FILE`")
 	f.StringVar(&c.csvs, "output_csvs_dir", "", "write each sheet as a CSV file into `DIR`")
 	f.StringVar(&c.html, "html", "", "also write a page to `FILE`")
@@ -69,9 +70,6 @@ beside the traces.`,
 func (c *reportCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if c.options.Metrics, args, err = c.metrics.take(args); err != nil {
 		return usageError(cmd, err)
-	}
-	if err := checkRanges(cmd, kineto.MaxRanks, "gpus_per_node", "world_size", "max_workers"); err != nil {
-		return err
 	}
 	set, err := c.inputs.find(cmd, args)
 	if err != nil {
@@ -150,10 +148,12 @@ func (c *reportCommand) write(cmd *cobra.Command, r *report.Report) error {
 func csvPath(dir, sheet string) string { return filepath.Join(dir, sheet+".csv") }
 
 func writeCSVs(dir string, sheets []table.Sheet) error {
+	var writers errgroup.Group
+	writers.SetLimit(runtime.GOMAXPROCS(0))
 	for _, s := range sheets {
-		if err := files.Write(csvPath(dir, s.Name), func(w io.Writer) error { return table.WriteCSV(w, s.Table) }); err != nil {
-			return err
-		}
+		writers.Go(func() error {
+			return files.Write(csvPath(dir, s.Name), func(w io.Writer) error { return table.WriteCSV(w, s.Table) })
+		})
 	}
-	return nil
+	return writers.Wait()
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/kineto"
 	"github.com/nccltune/nccltune/analyzer/internal/table"
 	"github.com/nccltune/nccltune/analyzer/internal/traceset"
 )
@@ -35,7 +34,7 @@ one task on each node with --tasks 1.`,
 			case task.Index < 0 || task.Index >= task.Count:
 				return usageError(cmd, errors.New("--task counts from 0, and must be below --tasks"))
 			}
-			if err = errors.Join(err, checkRanges(cmd, kineto.MaxRanks, "max_workers")); err != nil {
+			if err != nil {
 				return err
 			}
 			set, err := traceset.InPaths(args...)

@@ -6,7 +6,6 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,7 +36,7 @@ func (in *traceInputs) addSearchFlags(cmd *cobra.Command) {
 		}
 		return err
 	})
-	f.IntVar(&in.worldSize, "world_size", 0, "ranks in the job (default: as the traces say)")
+	f.Var(rankCount(&in.worldSize), "world_size", "ranks in the job (default: as the traces say)")
 }
 
 func (in *traceInputs) addReadFlags(cmd *cobra.Command) {
@@ -46,18 +45,17 @@ func (in *traceInputs) addReadFlags(cmd *cobra.Command) {
 		in.options.Kernels = append(in.options.Kernels, re)
 		return err
 	})
-	cmd.Flags().IntVar(&in.options.Workers, "max_workers", 0, "files to read at once (default: one for each core)")
+	cmd.Flags().Var(parsed(&in.options.Workers, "N", parseCount, ""), "max_workers", "files to read at once (default: one for each core)")
 }
 
-// checkRanges holds whole-number flags that were given to the range 1 to most.
-func checkRanges(cmd *cobra.Command, most int, names ...string) error {
-	for _, name := range names {
-		f := cmd.Flags().Lookup(name)
-		if n, _ := strconv.Atoi(f.Value.String()); f.Changed && (n < 1 || n > most) {
-			return usageError(cmd, fmt.Errorf("--%s is %s, and must be from 1 to %d", name, f.Value, most))
+func rankCount(target *int) pflag.Value {
+	return parsed(target, "N", func(text string) (int, error) {
+		n, err := parseCount(text)
+		if n > kineto.MaxRanks {
+			err = fmt.Errorf("the most is %d", kineto.MaxRanks)
 		}
-	}
-	return nil
+		return n, err
+	}, "")
 }
 
 func (in *traceInputs) find(cmd *cobra.Command, paths []string) (*traceset.Set, error) {

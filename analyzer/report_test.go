@@ -170,7 +170,7 @@ func TestReportRefusals(t *testing.T) {
 		"t.csv: not a PyTorch profiler trace":   {tempFile(t, "t.csv", "a,b\n")},
 		"absent: no such file":                  {filepath.Join(t.TempDir(), "absent")},
 		`unknown aggregation "medain"`:          {trace, "--agg_metrics", "mean", "medain"},
-		"--gpus_per_node is 0":                  {trace, "--gpus_per_node", "0"},
+		"not a whole number from 1":             {trace, "--gpus_per_node", "0"},
 		"needs a group":                         {trace, "--rank_regex", `\d+`},
 		"both an input and an output":           {trace, "--html", trace},
 		"d.json:2: the value at offset 18 is n": {tempFile(t, "d.json", "{\"traceEvents\": [\n"+strings.Repeat(`{"a":`, 1001))},

@@ -17,16 +17,18 @@ func WriteCSV(w io.Writer, t Table) error {
 	}
 	buf = append(buf, '\n')
 	for row := range t.Rows {
-		for i := range t.Columns {
-			if i > 0 {
-				buf = append(buf, ',')
-			}
-			if i < len(row) && row[i].IsNumber() {
-				buf = row[i].appendNumber(buf)
-			} else if i < len(row) {
-				buf = appendCSVText(buf, row[i].text)
+		commas := 0
+		for i := range min(len(row), len(t.Columns)) {
+			// A sheet with columns for each rank is mostly empty.
+			if c := &row[i]; c.kind != KindEmpty {
+				if buf, commas = appendCommas(buf, i-commas), i; c.kind == KindText {
+					buf = appendCSVText(buf, c.text)
+				} else {
+					buf = c.appendNumber(buf)
+				}
 			}
 		}
+		buf = appendCommas(buf, len(t.Columns)-1-commas)
 		if buf = append(buf, '\n'); len(buf) >= 64<<10 {
 			if _, err := w.Write(buf); err != nil {
 				return err
@@ -36,6 +38,14 @@ func WriteCSV(w io.Writer, t Table) error {
 	}
 	_, err := w.Write(buf)
 	return err
+}
+
+func appendCommas(b []byte, n int) []byte {
+	const commas = ",,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,"
+	for ; n > 0; n -= len(commas) {
+		b = append(b, commas[:min(n, len(commas))]...)
+	}
+	return b
 }
 
 func appendCSVText(b []byte, s string) []byte {

@@ -1,12 +1,14 @@
 package table
 
 import (
+	"archive/zip"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"unicode/utf16"
 
+	"github.com/klauspost/compress/flate"
 	"github.com/xuri/excelize/v2"
 )
 
@@ -44,6 +46,12 @@ type workbook struct {
 func writeXLSX(w io.Writer, l limits, sheets []Sheet) (notes []string, err error) {
 	b := workbook{file: excelize.NewFile(), limits: l, styles: map[string]int{}, taken: map[string]bool{}}
 	defer func() { err = errors.Join(err, b.file.Close()) }()
+	b.file.SetZipWriter(func(w io.Writer) excelize.ZipWriter {
+		// The standard deflate would take as long as making the sheets.
+		z := zip.NewWriter(w)
+		z.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.DefaultCompression) })
+		return z
+	})
 	b.header, err = b.file.NewStyle(&excelize.Style{
 		Font:      &excelize.Font{Bold: true},
 		Fill:      excelize.Fill{Type: "pattern", Pattern: 1, Color: []string{"DDE6F0"}},
