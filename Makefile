@@ -64,6 +64,12 @@ $(CACHE)/nccl-%/lib/libnccl.so.2:
 test-gpu: all
 	python3 csrc/gputest/gpu_test.py --build $(BUILD)
 
+# Generates and verifies MSCCL programs for every count of GPUs from 2 to 128.
+test-msccl-shapes:
+	NCCLTUNE_EVERY_SHAPE=1 $(GO) test -count=1 -v -run TestEveryCountOfGPUs ./analyzer/internal/mscclgen
+
+.PHONY: test-msccl-shapes bench-msccl
+
 LINT_VERSION := 2.12.2
 LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
@@ -77,6 +83,9 @@ $(LINT):
 	$(CONDA_CREATE) $(CACHE)/golangci-lint-$(LINT_VERSION) golangci-lint=$(LINT_VERSION)
 
 # Benchmarks
+
+bench-msccl:
+	$(GO) test -run '^$$' -bench . -benchtime 10x ./analyzer/msccl
 
 # make bench OTHER=/path/to/another/tuner.so
 bench: $(BUILD)/libnccl-tuner.so $(BUILD)/test/bench

@@ -61,6 +61,7 @@ func newRoot() *cobra.Command {
 		newCheckCommand(),
 		newExplainCommand(),
 		newReportCommand(),
+		newMSCCLCommand(),
 		newVersionCommand(),
 	)
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {

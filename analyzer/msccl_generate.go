@@ -1,0 +1,115 @@
+package analyzer
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/mscclgen"
+	"github.com/nccltune/nccltune/analyzer/msccl"
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+type generateFlags struct {
+	mscclgen.Spec
+	placement      msccl.Placement
+	matrix, output string
+}
+
+func newMSCCLGenerateCommand() *cobra.Command {
+	var f generateFlags
+	var algorithms strings.Builder
+	for _, offer := range mscclgen.Catalogue() {
+		fmt.Fprintf(&algorithms, "\n  %-15s%s", offer.Collective, strings.Join(offer.Algorithms, ", "))
+	}
+	cmd := &cobra.Command{
+		Use:   "generate",
+		Short: "Write a verified file for a standard algorithm",
+		Long: `Generate writes an algorithm for a number of GPUs, spread over as many channels as
+the runtime's limits demand. The file is verified before it is written.
+
+Collectives and their algorithms, the default first:` + algorithms.String(),
+		Example: `  nccltune msccl generate --collective allreduce --algorithm ring --nodes 1 --gpus-per-node 8 -o ring.xml
+  nccltune msccl generate --collective allgather --algorithm inter-first --inter-node tree --nodes 16 --runtime rccl -o gather.xml
+  nccltune msccl generate --collective alltoallv --algorithm two-step --nodes 2 --matrix counts.csv -o exchange.xml`,
+		Args: needs("only flags", 0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.Collective, "collective", "", "one of those above (required)")
+	flags.StringVar(&f.Algorithm, "algorithm", "", "one of the collective's")
+	flags.IntVar(&f.Nodes, "nodes", 1, "number of nodes; ranks are numbered node by node")
+	flags.IntVar(&f.GPUsPerNode, "gpus-per-node", 8, "GPUs in each node; with --matrix, the default follows from its size")
+	flags.StringVar(&f.InterNode, "inter-node", "", "a hierarchical algorithm's `pattern` across nodes: ring, mesh or tree (default ring)")
+	flags.StringVar(&f.IntraNode, "intra-node", "", "its `pattern` inside a node (default mesh)")
+	flags.StringVar(&f.matrix, "matrix", "", "an alltoallv's CSV `file` of counts: a row per sender, a column per receiver")
+	flags.IntVar(&f.Root, "root", 0, "the `rank` that a broadcast starts from")
+	flags.IntVar(&f.Instances, "instances", 1, "copies that run side by side, each on its share of the data")
+	flags.IntVar(&f.Channels, "channels", 1, "channels among which the transfers of a link take turns, at least")
+	flags.Var(choiceFlag(&f.Protocol, msccl.Simple, msccl.Simple, msccl.LL, msccl.LL128), "protocol", "Simple, LL or LL128")
+	flags.Var(choiceFlag(&f.placement, "", msccl.InPlace, msccl.OutOfPlace, "both"), "placement", "inplace, outofplace or both (default: all that the algorithm serves)")
+	flags.Var(parsed(&f.MinBytes, "size", parseSignedSize, ""), "min-bytes", "the smallest call that uses the file")
+	flags.Var(parsed(&f.MaxBytes, "size", parseSignedSize, nccl.ExactSize(msccl.DefaultMaxBytes)), "max-bytes", "the largest; 0 for no limit")
+	flags.Var(choiceFlag(&f.Runtime, msccl.Azure, mscclRuntimes...), "runtime", "the runtime that must load it: msccl, azure or rccl")
+	flags.StringVarP(&f.output, "output", "o", "", "the XML `file` (default: standard output)")
+	return cmd
+}
+
+func (f *generateFlags) run(cmd *cobra.Command) error {
+	if err := f.complete(cmd); err != nil {
+		return err
+	}
+	p, err := mscclgen.Generate(f.Spec)
+	if err != nil {
+		return err
+	}
+	write := func(w io.Writer) error {
+		_, err := p.WriteTo(w)
+		return err
+	}
+	if f.output == "" || f.output == "-" {
+		err = write(cmd.OutOrStdout())
+	} else if err = files.Spare(f.output, f.matrix); err == nil {
+		err = files.Write(f.output, write)
+	}
+	if err != nil {
+		return err
+	}
+	blocks := 0
+	for _, g := range p.GPUs {
+		blocks = max(blocks, len(g.Blocks))
+	}
+	note(cmd, fmt.Sprintf("%s: verified; %s, up to %s per GPU; for calls that divide into %s, on %s",
+		p.Name, diag.Count(p.Channels, "channel"), diag.Count(blocks, "thread block"), diag.Count(p.Chunks, "chunk"), strings.Join(runtimesUsing(p), ", ")))
+	for _, o := range obstaclesOn(p, f.Runtime) {
+		note(cmd, fmt.Sprintf("on %s, %s", f.Runtime, o.Message))
+	}
+	return nil
+}
+
+func parseSignedSize(text string) (int64, error) {
+	size, err := nccl.ParseSize(text)
+	return int64(min(size, math.MaxInt64)), err
+}
+
+// complete fills in the parts of the Spec that no flag gives directly.
+func (f *generateFlags) complete(cmd *cobra.Command) (err error) {
+	if f.Collective == "" {
+		return usageError(cmd, errors.New("--collective is required"))
+	}
+	if f.placement != "" {
+		f.InPlace, f.OutOfPlace = f.placement != msccl.OutOfPlace, f.placement != msccl.InPlace
+	}
+	f.Counts, err = readMatrix(cmd, f.matrix)
+	if f.Counts != nil && f.Nodes > 0 && len(f.Counts)%f.Nodes == 0 && !cmd.Flags().Changed("gpus-per-node") {
+		f.GPUsPerNode = len(f.Counts) / f.Nodes
+	}
+	return err
+}

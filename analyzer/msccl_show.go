@@ -1,0 +1,67 @@
+package analyzer
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/mscclpage"
+	"github.com/nccltune/nccltune/analyzer/internal/table"
+)
+
+func newMSCCLShowCommand() *cobra.Command {
+	var (
+		flags  mscclFlags
+		output string
+		gpus   []int
+	)
+	cmd := &cobra.Command{
+		Use:   "show FILE",
+		Short: "Draw a file's schedule, critical path and links as an HTML page",
+		Long: `Show draws every thread block's steps, the critical path and the chunks that each
+link carries, and marks what verify finds. It prints the path of the page, and
+exits with 0 for a wrong file too.`,
+		Example: `  nccltune msccl show allreduce.xml
+  nccltune msccl show allreduce.xml --gpus 0,1,8 -o schedule.html`,
+		Args: needs("one XML file", 1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			j, err := flags.judge(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			for _, gpu := range gpus {
+				if gpu < 0 || gpu >= j.program.Ranks {
+					return fmt.Errorf("--gpus names gpu %d; give ranks from 0 to %d", gpu, j.program.Ranks-1)
+				}
+			}
+			name := filepath.Base(j.path)
+			if output == "" {
+				output = strings.TrimSuffix(strings.TrimSuffix(name, ".gz"), ".xml") + ".html"
+			}
+			if err := files.Spare(output, j.path, flags.matrix); err != nil {
+				return err
+			}
+			subject := mscclpage.Subject{File: name, Program: j.program, Report: j.report, Summary: j.summary(), Verdict: j.verdict(), GPUs: gpus}
+			for _, runtime := range mscclRuntimes {
+				if j.runtime == "" || j.runtime == runtime {
+					subject.Runtimes = append(subject.Runtimes, mscclpage.RuntimeCheck{Runtime: runtime, Obstacles: obstaclesOn(j.program, runtime)})
+				}
+			}
+			if err := files.Write(output, mscclpage.New(subject).Write); err != nil {
+				return err
+			}
+			if len(j.report.Faults) > 0 {
+				note(cmd, fmt.Sprintf("%s is wrong: the page marks %s", j.path, j.verdict()))
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), table.Printable(output))
+			return err
+		},
+	}
+	flags.add(cmd)
+	cmd.Flags().StringVarP(&output, "output", "o", "", "the page's `file` (default: FILE's name with .html, in the working directory)")
+	cmd.Flags().IntSliceVar(&gpus, "gpus", nil, "the `ranks` to draw (default: as many as can be read, those with faults first)")
+	return cmd
+}
