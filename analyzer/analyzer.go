@@ -58,6 +58,8 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		newImportCommand(),
+		newOptimizeCommand(),
 		newCheckCommand(),
 		newExplainCommand(),
 		newReportCommand(),

@@ -39,6 +39,14 @@ func parsed[T any](target *T, kind string, parse func(string) (T, error), byDefa
 	return f
 }
 
+// optional makes a parser for a flag whose absence is nil.
+func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
+	return func(text string) (*T, error) {
+		v, err := parse(text)
+		return &v, err
+	}
+}
+
 // commaList makes a parser for a list.
 func commaList[T any](parse func(string) (T, error)) func(string) ([]T, error) {
 	return func(text string) (all []T, err error) {
@@ -59,6 +67,14 @@ func parseCount(text string) (int, error) {
 		return 0, fmt.Errorf("%s is not a whole number from 1", diag.Quote(text))
 	}
 	return int(n), nil
+}
+
+// parseChannels gives 0 for NCCL's own count.
+func parseChannels(text string) (int, error) {
+	if text == "-1" || text == "0" || strings.EqualFold(text, "default") {
+		return 0, nil
+	}
+	return parseCount(text)
 }
 
 // parsePair reads "tree/ll", or an algorithm or a protocol alone.

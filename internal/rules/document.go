@@ -82,7 +82,10 @@ func (d *Document) Faults() []diag.Problem { return d.config.Faults }
 // back. One that also serves other shapes stays for them, and is masked here
 // by a rule that keeps NCCL's choice. One for fewer nodes or ranks than a
 // wildcard scope stays in front. Replace wildcard scopes before specific ones.
-func (d *Document) Replace(scope Conditions, fresh []Rule) (replaced int) {
+//
+// What is left of a cut rule goes too if it lies within margin: it was only
+// the old rule's reach past the sizes that have now been measured again.
+func (d *Document) Replace(scope Conditions, margin Range, fresh []Rule) (replaced int) {
 	var (
 		parts  []part
 		masked []Range
@@ -94,7 +97,7 @@ func (d *Document) Replace(scope Conditions, fresh []Rule) (replaced int) {
 		case old == nil || !old.meets(scope) || !old.Bytes.Overlaps(scope.Bytes):
 		case scope.covers(old.Conditions) && old.Nodes == scope.Nodes && old.Ranks == scope.Ranks:
 			replaced++
-			parts = append(parts, p.cut(scope.Bytes)...)
+			parts = append(parts, p.cut(scope.Bytes, margin)...)
 			continue
 		case !scope.covers(old.Conditions):
 			if before < 0 {
@@ -124,16 +127,17 @@ func (d *Document) Replace(scope Conditions, fresh []Rule) (replaced int) {
 
 // cut returns what is left of a rule's part without some sizes: its comments,
 // and rules for the sizes on either side.
-func (p part) cut(sizes Range) (parts []part) {
+func (p part) cut(sizes, margin Range) (parts []part) {
 	for _, line := range p.lines {
 		if comment := commentIn(line); comment != "" && !strings.HasPrefix(line, evidencePrefix) {
 			parts = append(parts, part{lines: []string{comment}})
 		}
 	}
 	for _, rest := range Without([]Range{p.rule.Bytes}, sizes) {
-		r := *p.rule
-		r.Bytes = rest
-		parts = append(parts, part{rule: &r})
+		if r := *p.rule; !margin.Covers(rest) {
+			r.Bytes = rest
+			parts = append(parts, part{rule: &r})
+		}
 	}
 	return parts
 }

@@ -13,7 +13,7 @@ import (
 func replace(t *testing.T, text, fresh string) string {
 	t.Helper()
 	d := edit(read(t, text))
-	d.Replace(read(t, "allreduce,100,200,ring,ll,-1,1,8").Rules[0].Conditions, read(t, fresh).Rules)
+	d.Replace(read(t, "allreduce,100,200,ring,ll,-1,1,8").Rules[0].Conditions, Range{67, 250}, read(t, fresh).Rules)
 	got, err := d.Text()
 	require.NoError(t, err)
 	return got
@@ -32,7 +32,7 @@ allreduce,120,150,ring,simple,-1,1,8,-1,-1
 `, replace(t, `# mine
 allreduce,0,300,tree,ll,2,1,8 # wide
 # evidence = {gain = 0.5}
-allreduce,110,120,ring,ll,2,1,8,1,-1
+allreduce,70,120,ring,ll,2,1,8,1,-1
 allreduce,0,300,tree,ll,2,2,16
 not a rule
 reduce,0,300,ring,ll,2,1,8`, `# evidence = {gain = 0.25, hardware = "a \"b\"\n"}

@@ -1,0 +1,84 @@
+package analyzer
+
+import (
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/table"
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+func newImportCommand() *cobra.Command {
+	var (
+		labels measure.Labels
+		output string
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "import INPUT...",
+		Short: "Turn nccl-tests output into a performance CSV",
+		Long: `Reads the output of nccl-tests or rccl-tests, as text or -J JSON, or a sweep
+folder with a manifest.csv, and prints the performance CSV that optimize reads.
+A log rarely says what was forced: name it with the flags or in the manifest,
+or the run counts as NCCL's default. INPUT may be - for standard input.`,
+		Example: `  nccltune import sweep/ > performance.csv
+  nccltune import tree.log --algorithm tree --collective allreduce`,
+		Args: needs("logs or sweep folders", 1, -1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			set, err := readMeasurements(cmd, args, labels)
+			warn(cmd, set.Warnings...)
+			if err != nil {
+				return err
+			}
+			write := table.WriteCSV
+			if asJSON {
+				write = table.WriteJSON
+			}
+			if output == "" {
+				return write(cmd.OutOrStdout(), measure.Table(set.Samples))
+			}
+			return files.Write(output, func(w io.Writer) error { return write(w, measure.Table(set.Samples)) })
+		},
+	}
+	addLabelFlags(cmd, &labels)
+	cmd.Flags().StringVarP(&output, "output", "o", "", "write to this `file` instead")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func addLabelFlags(cmd *cobra.Command, labels *measure.Labels) {
+	f := cmd.Flags()
+	f.Var(parsed(&labels.Collective, "name", optional(nccl.ParseCollective), ""), "collective", "the collective, for logs that do not tell")
+	f.Var(parsed(&labels.Algorithm, "name", optional(nccl.ParseAlgorithm), ""), "algorithm", "the algorithm that was forced in the logs")
+	f.Var(parsed(&labels.Protocol, "name", optional(nccl.ParseProtocol), ""), "protocol", "the protocol that was forced in the logs")
+	f.Var(parsed(&labels.Channels, "int", optional(parseChannels), ""), "channels", "the channel count that was forced in the logs")
+	f.Var(parsed(&labels.Nodes, "int", parseCount, ""), "nodes", "the number of nodes, for logs that do not tell")
+	f.Var(parsed(&labels.Ranks, "int", parseCount, ""), "ranks", "the number of ranks, for logs that do not tell")
+}
+
+// readMeasurements returns the set even with an error, for its warnings.
+func readMeasurements(cmd *cobra.Command, paths []string, labels measure.Labels) (*measure.Set, error) {
+	set := &measure.Set{}
+	for _, path := range paths {
+		var err error
+		if path == "-" {
+			var in io.Reader
+			if in, err = files.Decompress(cmd.InOrStdin()); err == nil {
+				err = set.ReadStream("standard input", in, labels)
+			}
+		} else {
+			err = set.Read(path, labels)
+		}
+		if err != nil {
+			return set, err
+		}
+	}
+	if len(set.Samples) == 0 {
+		return set, errors.New("there are no measurements in the input")
+	}
+	return set, nil
+}

@@ -1,0 +1,161 @@
+package optimize
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+// answer fills in the Group.
+func (s *sweep) answer() {
+	g := s.group
+	g.HasDefault = s.baseline != nil
+	s.laid = s.withFallbacks(s.candidates, rules.All)
+	g.Rules, g.Sizes = []rules.Rule{}, []Size{}
+	for _, p := range s.laid {
+		g.Rules = append(g.Rules, rules.Rule{Conditions: g.Over(p.bytes), Setting: p.Setting, Evidence: s.evidence(p)})
+	}
+	for i := range s.sizes {
+		if size := s.describe(i); size.Default != nil || size.Best != nil {
+			g.Sizes = append(g.Sizes, size)
+		}
+	}
+	for _, c := range s.curves() {
+		shown := Curve{Setting: c.Setting}
+		for i := range c.cells {
+			if c.cells[i].measured() {
+				shown.Bytes, shown.Costs = append(shown.Bytes, s.sizes[i]), append(shown.Costs, math.Exp(c.cells[i].cost))
+			}
+		}
+		g.Curves = append(g.Curves, shown)
+		if c != s.baseline && !slices.ContainsFunc(s.laid, func(p piece) bool { return p.curve == c }) {
+			g.Rejected = append(g.Rejected, Rejection{c.Setting, s.whyUnused(c)})
+		}
+	}
+	s.setScopes()
+}
+
+func (s *sweep) setScopes() {
+	if len(s.tried) == 0 {
+		return
+	}
+	g := s.group
+	tried := rules.Range{Min: slices.Min(s.tried), Max: slices.Max(s.tried)}
+	g.margin = s.reach(tried)
+	for _, r := range s.Ranges {
+		if last := len(g.scopes) - 1; r.Overlaps(tried) && last >= 0 && g.scopes[last].Max+1 == r.Min {
+			g.scopes[last].Max = r.Max
+		} else if r.Overlaps(tried) {
+			g.scopes = append(g.scopes, r)
+		}
+	}
+	if len(s.Ranges) == 0 {
+		for _, r := range g.Rules {
+			tried = rules.Range{Min: min(tried.Min, r.Bytes.Min), Max: max(tried.Max, r.Bytes.Max)}
+		}
+		g.scopes = []rules.Range{tried}
+	}
+}
+
+// evidence averages a piece's gain over its measured sizes. Its interval
+// narrows with their number only as far as they vary independently.
+func (s *sweep) evidence(p piece) rules.Evidence {
+	origin := s.group.Origin
+	e := rules.Evidence{Hardware: origin.Hardware, NCCLVersion: origin.NCCLVersion, Simulated: origin.Simulated}
+	from, to := s.indexes(p.bytes)
+	if !slices.ContainsFunc(p.cells[from:to], func(c cell) bool { return c.measured() }) { // a fallback between two sizes
+		from, to = max(from-1, 0), min(to+1, len(s.sizes))
+	}
+	var n, advantage, margin, correlation float64
+	for i := from; i < to; i++ {
+		cell := &p.cells[i]
+		e.Provisional = e.Provisional || cell.provisional
+		if cell.compared {
+			n, advantage, margin, correlation = n+1, advantage+cell.advantage, margin+cell.margin(risk), correlation+s.correlation[i]
+		}
+	}
+	if n > 0 {
+		if correlation /= n; e.Provisional {
+			correlation = 1
+		}
+		gain := gainOf(advantage/n, margin/n*math.Sqrt(correlation+(1-correlation)/n))
+		e.Gain, e.GainLow, e.GainHigh = gain.Value, gain.Low, gain.High
+	}
+	return e
+}
+
+func (s *sweep) outcome(c *curve, i int) *Outcome {
+	cost, ok := s.costAt(c, s.sizes[i])
+	if !ok {
+		return nil
+	}
+	cell := &c.cells[i]
+	o := &Outcome{Setting: c.Setting, Cost: math.Exp(cost), Runs: len(cell.runs)}
+	if cell.compared {
+		o.Gain = gainOf(cell.advantage, cell.margin(risk))
+	}
+	return o
+}
+
+// serving lists the pieces for a size: the rule, then its fallbacks.
+func (s *sweep) serving(bytes uint64) []piece {
+	return slices.DeleteFunc(slices.Clone(s.laid), func(p piece) bool { return !p.bytes.Contains(bytes) })
+}
+
+func (s *sweep) describe(i int) Size {
+	size := Size{Bytes: s.sizes[i], Default: s.outcome(s.baseline, i), Verdict: NotCompared}
+	if serving := s.serving(size.Bytes); len(serving) > 0 {
+		if size.Best, size.Verdict = s.outcome(serving[0].curve, i), Ruled; serving[0].cells[i].provisional {
+			size.Verdict = Provisional
+		}
+		if len(serving) > 1 {
+			size.Fallback = s.outcome(serving[1].curve, i)
+		}
+		return size
+	}
+	measured := slices.DeleteFunc(slices.Clone(s.candidates), func(c *curve) bool { return !c.cells[i].measured() })
+	if len(measured) == 0 {
+		return size
+	}
+	best := slices.MinFunc(measured, func(a, b *curve) int { return cmp.Compare(a.cells[i].cost, b.cells[i].cost) })
+	size.Best, size.Verdict = s.outcome(best, i), s.verdict(&best.cells[i])
+	return size
+}
+
+// verdict is for a cell that has no rule.
+func (s *sweep) verdict(c *cell) Verdict {
+	switch {
+	case c.wins:
+		return OutsideRange
+	case !c.compared:
+		return NotCompared
+	case c.advantage <= 0:
+		return DefaultWins
+	case c.advantage <= s.leastAdvantage():
+		return TooSmall
+	}
+	return WithinNoise
+}
+
+func (s *sweep) whyUnused(c *curve) string {
+	best := -1
+	for i := range c.cells {
+		if c.cells[i].wins {
+			return "another setting is as fast or faster wherever this one would do"
+		}
+		if c.cells[i].compared && (best < 0 || c.cells[i].advantage > c.cells[best].advantage) {
+			best = i
+		}
+	}
+	if best < 0 {
+		return "the default was not measured at its sizes"
+	}
+	if verdict := s.verdict(&c.cells[best]); verdict != DefaultWins {
+		return fmt.Sprintf("its largest gain, %.1f%% at %s, is %s", 100*s.outcome(c, best).Gain.Value, nccl.FormatSize(s.sizes[best]), verdict)
+	}
+	return "it is no faster than the default at any size"
+}

@@ -1,0 +1,65 @@
+package nccltests
+
+import (
+	"regexp"
+	"strings"
+)
+
+var (
+	// streamTag is mpirun's, which it also puts in the middle of a row.
+	streamTag = regexp.MustCompile(`\[\d+,\d+\]<std(?:out|err)>:`)
+	colour    = regexp.MustCompile("\x1b\\[[0-9;]*[A-Za-z]")
+	// usualPrefix is a rank ("0: ", "[0] ") or a timestamp.
+	usualPrefix = regexp.MustCompile(`^(?:\s*\d+: |\s*\[[^\]]*\]:? ?|\d{4}-\d\d-\d\d[T ][\d:.,+Z-]+:? )+`)
+	digits      = regexp.MustCompile(`\s*\d+`)
+)
+
+// prefixes strips what a launcher or a logger put before each line.
+type prefixes struct {
+	// learnt has the shape of what stood before the # of a header line.
+	learnt *regexp.Regexp
+}
+
+func (p *prefixes) learn(beforeHash string) {
+	if before := strings.TrimSpace(beforeHash); before != "" && len(before) < 200 && strings.Trim(before, "0123456789") != "" {
+		if shape, err := regexp.Compile(`^\s*` + digits.ReplaceAllLiteralString(regexp.QuoteMeta(before), `\s*\d+`)); err == nil {
+			p.learnt = shape
+		}
+	}
+}
+
+// split returns the parts of a line that were printed separately.
+func (p *prefixes) split(line string) []string {
+	if strings.Contains(line, "\x1b") {
+		line = colour.ReplaceAllString(line, "")
+	}
+	parts := []string{line}
+	if strings.Contains(line, "<std") {
+		parts = streamTag.Split(line, -1)
+	}
+	if p.learnt != nil {
+		parts[0] = parts[0][len(p.learnt.FindString(parts[0])):]
+	}
+	parts[0] = parts[0][len(usualPrefix.FindString(parts[0])):]
+	return parts
+}
+
+// hosts are the names that may be glued to the end of a piece: "-1" and
+// "38dcf" read as "-138dcf".
+type hosts map[string]bool
+
+var timestamp = regexp.MustCompile(`\[[^\]]*\] ?$`)
+
+// trim cuts the longest known name, and NCCL's timestamp, from the end of text.
+func (h hosts) trim(text string) string {
+	for i := strings.LastIndexAny(text, " \t") + 1; i < len(text); i++ {
+		if h[text[i:]] {
+			text = text[:i]
+			break
+		}
+	}
+	if strings.Contains(text, "]") {
+		return timestamp.ReplaceAllString(text, "")
+	}
+	return text
+}
