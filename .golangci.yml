@@ -36,6 +36,8 @@ linters:
         - G702
         - G703
         - G705 # standard output is not a browser
+    staticcheck:
+      checks: [all, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022, -QF1008] # naming an embedded field is often clearer
     testifylint:
       disable: [require-error]
     depguard:

@@ -51,7 +51,7 @@ func TestRowsHoweverPrinted(t *testing.T) {
 		"timed log":     heading + "  1024 256 float sum -1  10.50 0.10 0.10 0[2026-01-02 03:04:05] 42b:7:7 [0] a.cc:1 NCCL WARN y\n 1 2 3 4\n  11.25 0.09 0.09 0\n",
 		"mpirun's tags": heading + "[1,0]<stdout>: 1024 256 float sum -1[1,3]<stdout>:hello\n[1,0]<stdout>: 10.50 0.10 0.10 0[1,0]<stdout>: 11.25 0.09 0.09 0\n",
 		"per iteration": strings.ReplaceAll(heading, "#wrong", "#wrong i_min i_max i_p99 i_cv%") + "1024 256 float sum -1 10.50 0.10 0.10 0 10.4 0.1 0.1 3 11.25 0.09 0.09 0 1 2 3 4 2026-01-02 03:04:05\n",
-		"milliseconds":  heading[:strings.Index(heading, "#  size")] + "# bytes N type op time algbw busbw res time algbw busbw res\n 1024 256 float sum 0.0105 0.10 0.10 0e+00 0.01125 0.09 0.09 2e-07\n",
+		"milliseconds":  strings.Split(heading, "#  size")[0] + "# bytes N type op time algbw busbw res time algbw busbw res\n 1024 256 float sum 0.0105 0.10 0.10 0e+00 0.01125 0.09 0.09 2e-07\n",
 	} {
 		test := one(t, text)
 		assert.Equal(t, "2x2 [1024 10.5 false 0] [1024 11.25 true 0]", spell(test), name)
