@@ -65,7 +65,7 @@ func (j *Job) traceCaveats(c *caveats) {
 	default:
 		c.add(true, "The traces hold no NCCL kernel. Profile steps that communicate, or name another library's kernels with --kernel_pattern.")
 	}
-	c.add(j.nodes.guessed && !j.nodes.byHost && j.nodes.gpusPerNode == 1 && j.WorldSize > 1,
+	c.add(j.NodesInDoubt(),
 		"Each process sees one GPU and the traces name no host, so every rank is taken for a node. If that is wrong, pass --gpus_per_node.")
 }
 

@@ -40,6 +40,12 @@ func (j *Job) placeRanks(gpusPerNode int) {
 	j.nodes, j.HasNodes = p, p.byHost || p.gpusPerNode > 0
 }
 
+// NodesInDoubt reports whether every rank is taken for a node only because
+// each process sees one GPU.
+func (j *Job) NodesInDoubt() bool {
+	return j.nodes.guessed && !j.nodes.byHost && j.nodes.gpusPerNode == 1 && j.WorldSize > 1
+}
+
 func (p placement) nodeOf(rank int) int {
 	if p.gpusPerNode == 0 {
 		return Unknown

@@ -62,7 +62,8 @@ type RankTime struct {
 	Time
 	Steps        []Time // for each of its Steps, and then for kernels outside them
 	Shared, Last int    // collectives with other ranks; those it came last to
-	Caused       float64
+	// Caused is the waiting in those, summed over the other ranks; Delay is their mean.
+	Caused, Delay float64
 }
 
 // A Shape is what a tuner sees of a call.
@@ -119,6 +120,7 @@ func (s *Summary) blame(ops []*Operation, byRank map[*Rank]*RankTime) {
 			wait, _ := m.Wait()
 			byRank[m.Rank].Shared++
 			last.Caused += float64(wait)
+			last.Delay += float64(wait) / float64(len(op.Members)-1)
 			s.Caused += float64(wait)
 		}
 	}

@@ -15,6 +15,11 @@ import (
 // ErrNotTrace is the error for a file of some other kind.
 var ErrNotTrace = errors.New("not a PyTorch profiler trace (it has no traceEvents)")
 
+var traceStart = regexp.MustCompile(`(?s)^\s*(\{.*"(traceEvents|distributedInfo|deviceProperties|nccltune_extract)"|\[\s*\{.*"ph")\s*:`)
+
+// Recognize reports whether some KiB of text are the start of a trace or an extract.
+func Recognize(head []byte) bool { return traceStart.Match(head) }
+
 // A Reader reads traces and extracts, one at a time. It keeps its buffers, and
 // the traces that it returns share what they have in common.
 type Reader struct {

@@ -35,6 +35,8 @@ type File struct {
 	Size int64
 	Rank int  // that the search went by, or kineto.Unknown
 	Sure bool // the user named it, so it is an error if it is no trace
+
+	Kernels int // that Load found in it
 }
 
 // InPaths takes files as they are, and searches folders at any depth for
@@ -50,7 +52,7 @@ func InPaths(paths ...string) (*Set, error) {
 		case info.IsDir():
 			dirs, err = append(dirs, path), s.walk(path, seen)
 		case firstVisit(path, seen):
-			dirs, s.Files = append(dirs, filepath.Dir(path)), append(s.Files, File{path, info.Size(), kineto.Unknown, true})
+			dirs, s.Files = append(dirs, filepath.Dir(path)), append(s.Files, File{Path: path, Size: info.Size(), Rank: kineto.Unknown, Sure: true})
 		}
 		if err != nil {
 			return nil, err
@@ -112,7 +114,6 @@ func (s *Set) walk(dir string, seen map[string]bool) error {
 var (
 	jsonName    = regexp.MustCompile(`(?i)\.json(\.gz)?$`)
 	archiveName = regexp.MustCompile(`(?i)\.(zip|tar|tgz|tar\.gz|zst|xz|bz2)$`)
-	traceStart  = regexp.MustCompile(`(?s)^\s*\{.*"(traceEvents|distributedInfo|deviceProperties|nccltune_extract)"`)
 )
 
 func looksLikeTrace(path string) bool {
@@ -122,7 +123,7 @@ func looksLikeTrace(path string) bool {
 	}
 	defer f.Close()
 	head, _ := io.ReadAll(io.LimitReader(textfile.Decode(f), 16<<10)) // a short read decides as well
-	return traceStart.Match(head)
+	return kineto.Recognize(head)
 }
 
 var rankFile = regexp.MustCompile(`^rank(\d{1,7})_trace\.json(\.gz)?$`)
@@ -166,7 +167,7 @@ func ByPattern(pattern string, worldSize int) (*Set, error) {
 	for _, path := range paths {
 		rank, err := strconv.ParseUint(strings.TrimSuffix(strings.TrimPrefix(path, before), after), 10, 20)
 		if info, statErr := os.Stat(path); err == nil && statErr == nil && !info.IsDir() {
-			s.Files = append(s.Files, File{path, info.Size(), int(rank), false})
+			s.Files = append(s.Files, File{Path: path, Size: info.Size(), Rank: int(rank)})
 		}
 	}
 	if s.below(worldSize); len(s.Files) == 1 && worldSize <= 1 {
@@ -188,7 +189,7 @@ func ByGlob(glob string, rankInName *regexp.Regexp, worldSize int) (*Set, error)
 	var dirs []string
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil && !info.IsDir() && firstVisit(path, seen) {
-			s.Files, dirs = append(s.Files, File{path, info.Size(), rankOf(path, rankInName), false}), append(dirs, filepath.Dir(path))
+			s.Files, dirs = append(s.Files, File{Path: path, Size: info.Size(), Rank: rankOf(path, rankInName)}), append(dirs, filepath.Dir(path))
 		}
 	}
 	s.Dir = commonDir(dirs)

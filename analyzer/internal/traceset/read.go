@@ -96,6 +96,7 @@ func (s *Set) Load(o Options) ([]*kineto.Trace, error) {
 		if t == nil {
 			continue
 		}
+		s.Files[i].Kernels = len(t.Kernels)
 		c := candidate{t, s.Files[i].Path, s.Files[i].Rank}
 		if c.named == kineto.Unknown {
 			c.named = rankOf(t.Source, o.RankInName)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/inspector"
+	"github.com/nccltune/nccltune/analyzer/internal/kineto"
 	"github.com/nccltune/nccltune/analyzer/internal/progress"
 	"github.com/nccltune/nccltune/internal/calllog"
 	"github.com/nccltune/nccltune/internal/diag"
@@ -51,6 +52,7 @@ var formats = []format{
 	{kind: "calls", recognize: hasColumns("ncclalgorithm", "regbuff"), read: (*reading).readCalls},
 	{kind: "timings", recognize: hasColumns("gputimeus", "commrank"), stream: (*reading).timingsStream},
 	{kind: "communication", recognize: hasColumns("batchsize", "sequencelength", "communication"), read: (*reading).readCommunication},
+	{kind: "trace", recognize: kineto.Recognize, read: (*reading).noteTrace},
 	{kind: "inspector", recognize: inspector.Recognize, stream: (*reading).inspectorStream},
 	{kind: "log", recognize: func(head []byte) bool { return !bytes.Contains(head[:min(len(head), 512)], []byte{0}) }, read: (*reading).readLog},
 }
@@ -88,6 +90,7 @@ type reading struct {
 	streams       []*stream
 	logs          logs
 	runs          runs
+	traces        traces
 }
 
 // Read makes a workload of files and folders, in memory that does not grow with
@@ -135,7 +138,7 @@ func (r *reading) readAll(paths []string) error {
 	for _, f := range found {
 		err := r.readFile(f.path)
 		if errors.Is(err, errUnrecognized) {
-			err = diag.Problem{File: f.path, Cause: "this is not a recording, a communication CSV, an NCCL log or Inspector output", Cure: "see `nccltune workload --help`"}
+			err = diag.Problem{File: f.path, Cause: "this is not a recording, a communication CSV, an NCCL log, a PyTorch trace or Inspector output", Cure: "see `nccltune workload --help`"}
 			if !f.named {
 				passed.Add(diag.Problem{File: f.path, Cause: "skipped a file that is no workload"})
 				continue
@@ -152,7 +155,7 @@ func (r *reading) readAll(paths []string) error {
 		}
 	}
 	r.warn(passed.Problems()...)
-	return r.pump(0)
+	return errors.Join(r.pump(0), r.readTraces())
 }
 
 func (r *reading) readFile(path string) error {
@@ -214,7 +217,9 @@ func (r *reading) finish() {
 	w.Groups = r.groups()
 	w.Total, w.Untunable = totals(w.Groups)
 	w.Rules = r.ruleUses()
-	w.Arrivals = r.arrivals()
+	if w.Arrivals = r.arrivals(); len(w.Arrivals) == 0 {
+		w.Arrivals = append(w.Arrivals, r.traces.arrivals...)
+	}
 	for _, in := range r.inputs {
 		w.Inputs, w.Dropped = append(w.Inputs, *in), w.Dropped+in.Dropped
 	}
