@@ -1,6 +1,7 @@
 package sheet
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
@@ -111,13 +112,17 @@ func (r *records) continued(cells []string, first string) (_ []string, closed bo
 	return cells, closed
 }
 
+// formulaErrors are what a spreadsheet saves in place of a value. One in a first
+// cell must not make its row a comment.
+var formulaErrors = []string{"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"}
+
 // isComment also covers what editors and exporters put around a table.
 func isComment(cells []string) bool {
 	if len(cells) == 0 {
 		return false
 	}
 	first := cells[0]
-	return strings.HasPrefix(first, "#") && len(first) > 1 || strings.HasPrefix(first, "```") ||
+	return strings.HasPrefix(first, "#") && len(first) > 1 && !slices.Contains(formulaErrors, first) || strings.HasPrefix(first, "```") ||
 		len(cells) == 1 && (first == "#" || first == "\x1a" || strings.HasPrefix(first, "sep=") && len(first) <= len("sep=;"))
 }
 

@@ -63,6 +63,7 @@ func TestWhatCannotBeReadIsNamed(t *testing.T) {
 		"name,size,time_us\na,8,\"1,234\"":   `f.csv:2: time_us "1,234" can be read with a decimal mark or`,
 		"name,size,time_us\n\na,8,12,5":      "f.csv:3: the row has 4 cells",
 		"name,size,time_us\na,8,NaN":         `time_us "NaN" is not a number`,
+		"size,name,time_us\n#REF!,a,1":       `f.csv:2: size_bytes "#REF!" is not a size`,
 		"name,size,time_us\na,8,":            "time_us is empty",
 		"name,size,time_us\na,-8,1":          "is out of range",
 		"name,size,time_us\na,8.5,1":         "is not a whole number",
