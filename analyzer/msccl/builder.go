@@ -124,7 +124,7 @@ func (b *Builder) bind(block *BlockRef, send, recv int) bool {
 		return b.ok(fmt.Errorf("a block of gpu %d %s", block.gpu, fault))
 	}
 	if most := limitsOf(RCCL).channels; block.channel < 0 || block.channel >= most {
-		return b.ok(fmt.Errorf("a block of gpu %d is on channel %d; use a channel from 0 to %d", block.gpu, block.channel, most-1))
+		return b.ok(fmt.Errorf("a block of gpu %d is on channel %d, and the limit is %d channels on any runtime; number them from 0", block.gpu, block.channel, most))
 	}
 	out, in := connection{block.gpu, send, block.channel}, connection{recv, block.gpu, block.channel}
 	if holder := b.senders[out]; holder != nil && holder != block {

@@ -63,6 +63,13 @@ func (k *kernel) waitsOf(o *op) []wait { return k.waits[o.firstWait:o.endWait] }
 
 func (k *kernel) foldsOf(o *op) []fold { return k.folds[o.firstFold : o.firstFold+o.folded] }
 
+func (k *kernel) lastStep(o *op) int32 {
+	if o.folded == 0 {
+		return o.step
+	}
+	return k.foldsOf(o)[o.folded-1].step
+}
+
 // A use is one of the ranges that an op reads or writes.
 type use struct {
 	step, offset int32
@@ -164,7 +171,7 @@ func (k *kernel) compileBlock(b kernelBlock, found *findings) {
 	b.endOp = int32(len(k.ops))
 	for _, o := range k.ops[b.firstOp:] { // of a folded run, only the last cnt counts
 		if o.count == 0 {
-			found.at(Structure, b.at(o.step+o.folded), "has a cnt of 0; move at least one chunk")
+			found.at(Structure, b.at(k.lastStep(&o)), "has a cnt of 0; move at least one chunk")
 		}
 	}
 	k.blocks = append(k.blocks, b)
@@ -208,7 +215,7 @@ func (k *kernel) resolveWaits(g *kernelGPU, found *findings) {
 			}
 			k.waits[w].release = ops[first]
 			if release := &k.ops[ops[first]]; int(release.number) != s.DepStep {
-				found.warn(s.line, fmt.Sprintf("%s waits for tb %d step %d, but no step signals that number, so it waits until step %d", b.at(k.waits[w].step), s.DepBlock, s.DepStep, release.step+release.folded))
+				found.warn(s.line, fmt.Sprintf("%s waits for tb %d step %d, but no step signals that number, so it waits until step %d", b.at(k.waits[w].step), s.DepBlock, s.DepStep, k.lastStep(release)))
 			}
 		}
 	}

@@ -38,7 +38,7 @@ type thread struct {
 // An instruction is a step, with the reductions that the runtimes fold into it.
 type instruction struct {
 	msccl.Step
-	index   int
+	indexes []int
 	waits   [][2]int
 	sources []int
 }
@@ -65,11 +65,11 @@ func assemble(b *msccl.Block) (code []instruction, ok bool) {
 			continue
 		}
 		if n := len(code) - 1; open && s.Type == "re" && s.DepBlock == -1 && s.SrcBuffer == code[n].SrcBuffer && s.DstBuffer == code[n].DstBuffer && s.DstOffset == code[n].DstOffset {
-			code[n].Step, code[n].sources = s, append(code[n].sources, s.SrcOffset)
+			code[n].Step, code[n].indexes, code[n].sources = s, append(code[n].indexes, i), append(code[n].sources, s.SrcOffset)
 		} else if len(waits) > 0 && s.DepBlock < 0 {
 			return nil, false
 		} else {
-			code, waits = append(code, instruction{s, i, waits, []int{s.SrcOffset}}), nil
+			code, waits = append(code, instruction{s, []int{i}, waits, []int{s.SrcOffset}}), nil
 		}
 		if s.Type == "re" {
 			reductions++
@@ -186,8 +186,8 @@ func (m *machine) turn(t *thread) bool {
 			t.flag += max(1, len(past.waits)) + len(past.sources) - 1
 		}
 	}
-	for i := range c.sources {
-		m.trace = append(m.trace, msccl.Position{GPU: t.gpu, Block: t.block.ID, Step: c.index + i})
+	for _, index := range c.indexes {
+		m.trace = append(m.trace, msccl.Position{GPU: t.gpu, Block: t.block.ID, Step: index})
 	}
 	t.pc, t.part = t.pc+1, 0
 	return true
@@ -217,7 +217,7 @@ func (m *machine) run(rng *rand.Rand, late *msccl.Position) outcome {
 func (m *machine) round(rng *rand.Rand, late *msccl.Position) (progress bool, held *thread, ok bool) {
 	for _, t := range m.threads {
 		for turns := 1 << rng.IntN(4); turns > 0 && m.canRun(t); turns-- {
-			if c := &t.code[t.pc]; late != nil && t.gpu == late.GPU && t.block.ID == late.Block && late.Step >= c.index && late.Step < c.index+len(c.sources) {
+			if c := &t.code[t.pc]; late != nil && t.gpu == late.GPU && t.block.ID == late.Block && slices.Contains(c.indexes, late.Step) {
 				held = t
 				break
 			}

@@ -54,23 +54,31 @@ var mutations = []struct {
 	}},
 }
 
-func mutant(rng *rand.Rand, original *msccl.Program, apply mutation) *msccl.Program {
+// mutant also gives the steps that the changed ones used to wait for.
+func mutant(rng *rand.Rand, original *msccl.Program, apply mutation) (_ *msccl.Program, awaited []msccl.Position) {
 	for range 200 {
 		p := *original
 		p.GPUs = slices.Clone(p.GPUs)
 		g := &p.GPUs[rng.IntN(len(p.GPUs))]
 		g.Blocks = slices.Clone(g.Blocks)
 		b := &g.Blocks[rng.IntN(len(g.Blocks))]
-		if b.Steps = slices.Clone(b.Steps); len(b.Steps) > 0 && apply(rng, b.Steps, rng.IntN(len(b.Steps))) {
-			return &p
+		steps := b.Steps
+		if b.Steps = slices.Clone(steps); len(steps) == 0 || !apply(rng, b.Steps, rng.IntN(len(steps))) {
+			continue
 		}
+		for i, s := range steps {
+			if s != b.Steps[i] && s.DepBlock >= 0 {
+				awaited = append(awaited, msccl.Position{GPU: g.ID, Block: s.DepBlock, Step: s.DepStep})
+			}
+		}
+		return &p, awaited
 	}
-	return nil
+	return nil, nil
 }
 
 // confirm fails unless running the program on numbers bears the verdict out. The
 // program's range of sizes must have no end, so that a piece can be one chunk.
-func confirm(t *testing.T, rng *rand.Rand, p *msccl.Program, what string) msccl.Class {
+func confirm(t *testing.T, rng *rand.Rand, p *msccl.Program, what string, awaited ...msccl.Position) msccl.Class {
 	t.Helper()
 	report := verify(t, p)
 	depth := map[msccl.Protocol]int{msccl.Simple: 2, msccl.LL: 8, msccl.LL128: 8}[p.Protocol]
@@ -79,6 +87,10 @@ func confirm(t *testing.T, rng *rand.Rand, p *msccl.Program, what string) msccl.
 			for _, depth := range []int{0, 0, depth} {
 				m := machine{p: p, inPlace: placement == msccl.InPlace, depth: depth}
 				require.Equal(t, right, m.run(rng, nil), what)
+			}
+			for _, late := range awaited { // the schedules most likely to show a missed race
+				m := machine{p: p, inPlace: placement == msccl.InPlace}
+				require.Equal(t, right, m.run(rng, &late), what)
 			}
 		}
 		return "-"
@@ -118,8 +130,8 @@ func mutate(t *testing.T, rng *rand.Rand, p *msccl.Program, rounds int, seen map
 	seen[confirm(t, rng, p, p.Name)]++
 	for _, m := range mutations {
 		for round := range rounds {
-			if changed := mutant(rng, p, m.apply); changed != nil {
-				seen[confirm(t, rng, changed, fmt.Sprint(p.Name, ", ", m.name, " ", round))]++
+			if changed, awaited := mutant(rng, p, m.apply); changed != nil {
+				seen[confirm(t, rng, changed, fmt.Sprint(p.Name, ", ", m.name, " ", round), awaited...)]++
 			}
 		}
 	}

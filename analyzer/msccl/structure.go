@@ -102,7 +102,7 @@ func (s *Step) fault(b *Block) string {
 	case s.ID < 0:
 		return "has a negative s; number the steps from 0"
 	case s.DepBlock > maxDepBlock:
-		return fmt.Sprintf("waits for tb %d, but the runtimes keep depid in a signed byte; give the blocks that are waited for ids up to %d", s.DepBlock, maxDepBlock)
+		return fmt.Sprintf("waits for tb %d, but the limit is tb %d, as the runtimes keep depid in a signed byte; give the lowest ids to the blocks that are waited for", s.DepBlock, maxDepBlock)
 	case a != 0 && s.Count < 0:
 		return fmt.Sprintf("has a cnt of %d; move at least one chunk", s.Count)
 	case a.has(sends) && b.Send == None:
@@ -141,7 +141,7 @@ func (k *kernel) boundsFault(o *op, u use, size int) Fault {
 	why := fmt.Sprintf("that buffer has %s; correct the offset or cnt", diag.Count(size, "chunk"))
 	switch {
 	case u.offset > maxOffset:
-		why = fmt.Sprintf("the runtimes keep offsets in 16 bits; use offsets up to %d", maxOffset)
+		why = fmt.Sprintf("the limit is offset %d, as the runtimes keep it in 16 bits; use fewer, larger chunks", maxOffset)
 	case u.buffer == scratchIndex:
 		why += ", or raise s_chunks"
 	}

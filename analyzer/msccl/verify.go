@@ -123,14 +123,13 @@ func (p *Program) Verify(options VerifyOptions) (*Report, error) {
 		return found.report(), nil
 	}
 	order, finished := k.checkProgress(found)
-	if finished && !found.has() {
-		if err := k.checkData(c, order, options.Root, found); err != nil {
-			return nil, err
-		}
+	if !finished || found.has() {
+		return found.report(), nil
 	}
-	if finished {
-		k.checkQueues(options.Runtime, found)
+	if err := k.checkData(c, order, options.Root, found); err != nil {
+		return nil, err
 	}
+	k.checkQueues(options.Runtime, found)
 	return found.report(), nil
 }
 

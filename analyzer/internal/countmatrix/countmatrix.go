@@ -127,12 +127,16 @@ func (g *grid) load(r io.Reader) error {
 }
 
 func (g *grid) counts(columns []int) ([][]int, error) {
-	counts := make([][]int, len(columns))
+	counts, warned := make([][]int, len(columns)), false
 	for from, r := range g.rows {
 		counts[from] = make([]int, len(columns))
 		for to, i := range columns {
 			switch c := r.at(i); {
 			case from == to && (c.text == "" || c.text == "-"):
+				if !warned {
+					g.skipped = append(g.skipped, diag.Problem{File: g.name, Line: r.line, Cause: "blank cells of the diagonal are read as 0"})
+				}
+				warned = true
 			case c.text == "":
 				return nil, g.problem(r.line, fmt.Sprintf("cell %d, the count from rank %d to rank %d, is empty", i+1, from, to), "write 0 where nothing is sent")
 			case c.fault != nil || c.count < 0 || c.count > maxCount:

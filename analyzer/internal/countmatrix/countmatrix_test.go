@@ -25,8 +25,9 @@ var saved = map[string]struct {
 	"sorted":           {"from,GPU 2,GPU 0,GPU 1\nGPU 1,6,4,0\nGPU 2,0,7,8\nGPU 0,3,0,1200\n", 0},
 	"sorted numbers":   {",2,0,1\n1,6,4,0\n2,0,7,8\n0,3,0,1200\n", 0},
 	"names":            {",c,a,b\na,3,0,1200\nb,6,4,0\nc,0,7,8\n", 0},
-	"blank diagonal":   {",1200,3\n4,-,6\n7,8,\n", 0},
+	"blank diagonal":   {",1200,3\n4,-,6\n7,8,\n", 1},
 	"report":           {"Tokens per expert,,\nExported,2026\n\n,gpu0,gpu1,gpu2,Total,Note\ngpu0,0,1200,3,1203,hot\ngpu1,4,0,6,10\ngpu2,7,8,0,15\nTotal,11,1208,9,1228\nSource: job 7\n", 6},
+	"odd names":        {"from,a,b,c\n1st,0,1200,3\nb,4,0,6\nc,7,8,0\n", 0},
 	"indented":         {",,0,1200,3\n,,4,0,6\n,,7,8,0\n", 0},
 }
 
@@ -55,6 +56,7 @@ func TestWhatCannotBeReadIsNamed(t *testing.T) {
 		"5,5\n5,2.5\n":                    `m.csv:2: cell 2 "2.5" is not a whole number`,
 		"5,5\n5,n/a\n":                    `m.csv:2: cell 2 "n/a" is not a number`,
 		"5,5\n5,1.05E+06\n":               "has lost its last digits",
+		"5,5\n#REF!,5\n":                  `m.csv:2: cell 1 "#REF!" is not a number`,
 		"5 5\n5 5\n":                      "m.csv:1: the counts are separated by spaces",
 		strings.Repeat("5,5\n", 2000):     "larger than the limit of 1024 ranks",
 		strings.Repeat("5,", 2000) + "\n": "larger than the limit of 1024 ranks",

@@ -30,7 +30,15 @@ func column(rows []row, i int) (cells []cell) {
 
 // holdsCounts is false of a column of labels or notes, and of an empty one.
 func (g *grid) holdsCounts(i int) bool {
-	return slices.ContainsFunc(g.rows, func(r row) bool { return r.at(i).text != "" && !r.at(i).isWord() })
+	numbers, words := 0, 0
+	for _, c := range column(g.rows, i) {
+		if c.isNumber() {
+			numbers++
+		} else if c.isWord() {
+			words++
+		}
+	}
+	return numbers > 0 && numbers >= words
 }
 
 // trim takes away what words give away: titles, a header, totals, notes and a
@@ -56,7 +64,7 @@ func (g *grid) trim() {
 		g.skip(g.rows[n].line, "a row below the matrix")
 		g.rows = g.rows[:n]
 	}
-	for len(g.rows) > 0 && !g.holdsCounts(g.first) {
+	for width := g.width(); g.first < width && !g.holdsCounts(g.first); {
 		g.first++
 	}
 }

@@ -71,25 +71,34 @@ func (f *flow) exchange(next []int, moves [][]move, journeys []int) {
 		}
 		rounds = max(rounds, len(moves[gpu]))
 	}
-	receivers := make([]*msccl.BlockRef, f.gpus)
 	for round := range rounds {
-		for gpu, list := range moves {
-			if turn := w.turns + round; round < len(list) {
-				if journeys != nil {
-					turn = journeys[gpu]
-				}
-				var sender *msccl.BlockRef
-				sender, receivers[gpu] = f.link(w, gpu, turn)
-				f.step(sender, msccl.Send, list[round].src, msccl.Chunk{})
-			}
+		f.round(w, moves, round, journeys)
+		w.turns++
+	}
+}
+
+// round sends one move of each GPU, and then receives them.
+func (f *flow) round(w *wiring, moves [][]move, round int, journeys []int) {
+	receivers := make([]*msccl.BlockRef, f.gpus)
+	for gpu, list := range moves {
+		if round >= len(list) {
+			continue
 		}
-		for gpu, list := range moves {
-			if round < len(list) {
-				f.receive(receivers[gpu], list[round])
-			}
+		turn := w.turns
+		if journeys != nil {
+			turn = journeys[gpu]
+		}
+		var sender *msccl.BlockRef
+		sender, receivers[gpu] = f.link(w, gpu, turn)
+		if f.load == nil || !f.fused || journeys == nil { // an estimate takes a ring's sends to be fused
+			f.step(sender, msccl.Send, list[round].src, msccl.Chunk{})
 		}
 	}
-	w.turns += rounds
+	for gpu, list := range moves {
+		if round < len(list) {
+			f.receive(receivers[gpu], list[round])
+		}
+	}
 }
 
 func (f *flow) receive(block *msccl.BlockRef, m move) {

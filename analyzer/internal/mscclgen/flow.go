@@ -17,9 +17,12 @@ type flow struct {
 	fused   bool      // the runtime has rcs, rrs, rrc and rrcs
 	memory  []*memory // one for each placement
 	used    []int     // by GPU, chunks of scratch
-	steps   []int     // by GPU
 	turns   []int     // by GPU, local operations so far
 	full    string    // the limit that was passed, after which nothing is added
+
+	// While estimating: the steps of each block, and the XML elements of each GPU.
+	load     map[*msccl.BlockRef]int
+	elements []int
 
 	fenced        bool
 	behind, since [][]*msccl.StepRef // by GPU, the steps before and after the last fence
@@ -28,7 +31,7 @@ type flow struct {
 func newFlow(j *job, lanes map[wiringKey]int) *flow {
 	f := &flow{
 		job: j, builder: msccl.NewBuilder(j.gpus, j.header()), fused: j.Runtime != msccl.RCCL,
-		used: make([]int, j.gpus), steps: make([]int, j.gpus), turns: make([]int, j.gpus),
+		used: make([]int, j.gpus), turns: make([]int, j.gpus),
 	}
 	f.switchboard = newSwitchboard(f.builder, j.gpus, j.Channels, lanes)
 	if j.InPlace {
@@ -56,23 +59,44 @@ func (f *flow) fence() {
 // maxElements is what a rank's part of a file may hold.
 const maxElements = 4095
 
+// estimate goes through the algorithm without building it, for the least that
+// each block will hold. That refuses a hopeless program quickly, and spares a
+// large one the first try.
+func (f *flow) estimate() {
+	f.load, f.elements = map[*msccl.BlockRef]int{}, make([]int, f.gpus)
+	f.algorithm.write(f)
+	longest := map[wiringKey]int{}
+	for block, steps := range f.load {
+		longest[f.keys[block]] = max(longest[f.keys[block]], steps)
+	}
+	f.widen(longest, f.Runtime.StepsPerBlock())
+}
+
+func (f *flow) count(gpu int, block *msccl.BlockRef) {
+	if f.load[block]++; f.load[block] == 1 {
+		f.elements[gpu]++
+	}
+	if f.elements[gpu]++; 1+f.gpus+f.elements[gpu]*f.Instances > maxElements {
+		f.full = fmt.Sprintf("gpu %d needs more XML elements than the limit of %d elements per rank", gpu, maxElements)
+	}
+}
+
 // step adds a step after all that it conflicts with, and after the writers of also.
 func (f *flow) step(block *msccl.BlockRef, kind msccl.StepType, src, dst msccl.Chunk, also ...msccl.Chunk) {
-	gpu := max(src.GPU, dst.GPU) // the unused one is zero
-	// Fusion at most halves the steps, so this stops only what is hopeless.
-	if f.steps[gpu]++; f.steps[gpu]*f.Instances > 2*maxElements && f.full == "" {
-		f.full = fmt.Sprintf("gpu %d needs more steps than the limit of %d elements per rank", gpu, maxElements)
+	gpu, active := max(src.GPU, dst.GPU), f.memory // the unused chunk is zero
+	if kind == msccl.Copy {
+		active = f.changedByCopy(src, dst)
 	}
-	if f.full != "" {
+	if len(active) == 0 || f.full != "" {
+		return
+	}
+	if f.load != nil {
+		f.count(gpu, block)
 		return
 	}
 	var after []*msccl.StepRef
 	if f.behind != nil {
 		after = slices.Clone(f.behind[gpu])
-	}
-	active := slices.DeleteFunc(slices.Clone(f.memory), func(m *memory) bool { return kind == msccl.Copy && m.same(src, dst) })
-	if len(active) == 0 {
-		return
 	}
 	for _, m := range active {
 		after = m.conflicts(after, block, dst, true)
@@ -90,13 +114,18 @@ func (f *flow) step(block *msccl.BlockRef, kind msccl.StepType, src, dst msccl.C
 	}
 }
 
+// changedByCopy leaves out a placement in which the two chunks are one.
+func (f *flow) changedByCopy(src, dst msccl.Chunk) []*memory {
+	return slices.DeleteFunc(slices.Clone(f.memory), func(m *memory) bool { return m.same(src, dst) })
+}
+
 func (f *flow) localBlock(gpu int) *msccl.BlockRef {
 	f.turns[gpu]++
 	return f.local(gpu, f.turns[gpu]-1)
 }
 
 func (f *flow) copy(src, dst msccl.Chunk) {
-	if !slices.ContainsFunc(f.memory, func(m *memory) bool { return !m.same(src, dst) }) {
+	if len(f.changedByCopy(src, dst)) == 0 {
 		return
 	}
 	for _, m := range cut([]move{{src: src, dst: dst}}, f.lanesOf(localWiring)) {

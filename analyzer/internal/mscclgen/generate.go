@@ -73,16 +73,20 @@ func Generate(spec Spec) (*msccl.Program, error) {
 	return p, nil
 }
 
+// maxTries ends the search where more channels do not make a block shorter.
+const maxTries = 16
+
 // fit builds the program, spreading each wiring over more channels until its
 // blocks are short enough, or another limit is met.
 func (j *job) fit() (*msccl.Program, error) {
 	lanes := map[wiringKey]int{}
-	for {
+	sketch := newFlow(j, lanes)
+	if sketch.estimate(); sketch.full != "" {
+		return nil, j.tooLarge(sketch.full)
+	}
+	for try := 1; ; try++ {
 		f := newFlow(j, lanes)
 		j.algorithm.write(f)
-		if f.full != "" {
-			return nil, j.tooLarge(f.full)
-		}
 		p, err := f.builder.Build(msccl.BuildOptions{Instances: j.Instances, Fuse: f.fused})
 		if err != nil {
 			return nil, j.tooLarge(causeOf(err.Error()))
@@ -99,7 +103,7 @@ func (j *job) fit() (*msccl.Program, error) {
 			return p, nil
 		}
 		lasting := slices.IndexFunc(obstacles, func(o msccl.Obstacle) bool { return o.Code != "steps" })
-		if lasting < 0 && f.widen(p, j.Runtime.StepsPerBlock()) {
+		if lasting < 0 && try < maxTries && f.widen(f.longest(p), j.Runtime.StepsPerBlock()) {
 			continue
 		}
 		cause := obstacles[max(lasting, 0)].Message

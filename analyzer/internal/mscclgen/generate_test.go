@@ -174,6 +174,7 @@ func TestRefusalsNameTheLimitOrTheFlag(t *testing.T) {
 		"nchannels is 33, and the limit is 32 channels":      func(s *Spec) { s.Instances = 33 },
 		"cut to the limit of 64 steps, nchannels is 64, and": func(s *Spec) { s.Nodes, s.Instances = 5, 32 },
 		"limit is 32768 chunks":                              func(s *Spec) { s.Collective, s.GPUsPerNode, s.Counts = "alltoallv", 2, [][]int{{1, 1 << 20}, {1, 1}} },
+		"limit of 4095 elements per rank":                    func(s *Spec) { s.Nodes, s.Instances = 16, 20 },
 		"limit of 1024":                                      func(s *Spec) { s.Nodes = 129 },
 		"ask for 2 GPUs or more":                             func(s *Spec) { s.GPUsPerNode = 1 },
 		"is no algorithm for allreduce; use one of ring,":    func(s *Spec) { s.Algorithm = "phased" },

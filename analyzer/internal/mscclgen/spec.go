@@ -140,6 +140,8 @@ func (j *job) checkShape() error {
 	switch {
 	case min(j.Nodes, j.GPUsPerNode) < 1 || max(j.Nodes, j.GPUsPerNode, j.gpus) > maxGPUs || j.gpus < 2:
 		return diag.Problem{Cause: fmt.Sprintf("--nodes is %d and --gpus-per-node %d", j.Nodes, j.GPUsPerNode), Cure: fmt.Sprintf("ask for 2 GPUs or more, up to the runtimes' limit of %d", maxGPUs)}
+	case j.Runtime.StepsPerBlock() == 0:
+		return fmt.Errorf("unknown runtime %s", diag.Quote(string(j.Runtime)))
 	case min(j.Instances, j.Channels) < 1 || max(j.Instances, j.Channels) > maxChannels:
 		return diag.Problem{Cause: fmt.Sprintf("--instances is %d and --channels %d", j.Instances, j.Channels), Cure: fmt.Sprintf("give each from 1 to %d, the limit of channels on any runtime", maxChannels)}
 	case j.Root != 0 && j.collective != msccl.Broadcast:

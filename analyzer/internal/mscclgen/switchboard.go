@@ -38,7 +38,8 @@ type switchboard struct {
 	wirings map[wiringKey]*wiring
 	locals  []map[int]*msccl.BlockRef // by GPU and lane
 	owners  map[link]*wiring
-	crowds  [][]crowd // by channel and GPU
+	keys    map[*msccl.BlockRef]wiringKey // of the blocks with peers
+	crowds  [][]crowd                     // by channel and GPU
 }
 
 type link struct{ from, to, channel int }
@@ -48,7 +49,7 @@ type crowd struct{ senders, receivers int }
 const maxPeersPerChannel = 32
 
 func newSwitchboard(b *msccl.Builder, gpus, least int, lanes map[wiringKey]int) *switchboard {
-	s := &switchboard{builder: b, least: least, lanes: lanes, wirings: map[wiringKey]*wiring{}, owners: map[link]*wiring{}}
+	s := &switchboard{builder: b, least: least, lanes: lanes, wirings: map[wiringKey]*wiring{}, owners: map[link]*wiring{}, keys: map[*msccl.BlockRef]wiringKey{}}
 	for range gpus {
 		s.locals = append(s.locals, map[int]*msccl.BlockRef{})
 	}
@@ -93,6 +94,7 @@ func (s *switchboard) link(w *wiring, from, turn int) (sender, receiver *msccl.B
 	if l.senders[from] == nil {
 		l.senders[from] = s.builder.AddBlock(from, to, msccl.None, l.channel)
 		l.receivers[to] = s.builder.AddBlock(to, msccl.None, from, l.channel)
+		s.keys[l.senders[from]], s.keys[l.receivers[to]] = w.key, w.key
 	}
 	return l.senders[from], l.receivers[to]
 }
@@ -119,7 +121,7 @@ func (s *switchboard) open(w *wiring) *lane {
 	for gpu, to := range w.next {
 		if w.key.paired && (to != msccl.None || previous[gpu] != msccl.None) {
 			l.senders[gpu] = s.builder.AddBlock(gpu, to, previous[gpu], l.channel)
-			l.receivers[gpu] = l.senders[gpu]
+			l.receivers[gpu], s.keys[l.senders[gpu]] = l.senders[gpu], w.key
 		}
 	}
 	return l
@@ -135,9 +137,8 @@ func (s *switchboard) hasRoom(w *wiring, channel int) bool {
 	return true
 }
 
-// widen gives more lanes to the wirings whose blocks in p are too long, and
-// reports whether another try is worth while.
-func (s *switchboard) widen(p *msccl.Program, mostSteps int) bool {
+// longest gives the steps of each wiring's longest block in the built program.
+func (s *switchboard) longest(p *msccl.Program) map[wiringKey]int {
 	longest := map[wiringKey]int{}
 	for _, g := range p.GPUs {
 		for _, b := range g.Blocks {
@@ -150,6 +151,12 @@ func (s *switchboard) widen(p *msccl.Program, mostSteps int) bool {
 			longest[key] = max(longest[key], len(b.Steps))
 		}
 	}
+	return longest
+}
+
+// widen gives more lanes to the wirings whose blocks are too long, and reports
+// whether another try is worth while.
+func (s *switchboard) widen(longest map[wiringKey]int, mostSteps int) bool {
 	for key, steps := range longest {
 		if lanes := s.lanesOf(key); steps > mostSteps {
 			if s.lanes[key] = (lanes*steps + mostSteps - 1) / mostSteps; lanes > maxChannels {

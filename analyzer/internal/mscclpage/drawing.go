@@ -231,11 +231,14 @@ func (d *drawing) operation(i int) {
 		class, tip = class+" stuck", tip+"\nnever finishes"
 	}
 	// The box also stands for the nops before it and the steps folded into it.
-	first := e.At.Step
-	for steps := d.blocks[blockOf(e.At)].Steps; first > 0 && steps[first-1].Type == msccl.Nop; {
+	first, steps := e.At.Step, d.blocks[blockOf(e.At)].Steps
+	for first > 0 && steps[first-1].Type == msccl.Nop {
 		first--
 	}
-	for at := first; at < e.At.Step+e.Steps; at++ {
+	for at, left := first, e.Steps; left > 0; at++ {
+		if steps[at].Type != msccl.Nop {
+			left--
+		}
 		if faults := d.faults[msccl.Position{GPU: e.At.GPU, Block: e.At.Block, Step: at}]; faults != nil {
 			class, tip = class+" fault", tip+"\n"+strings.Join(faults, "\n")
 		}
