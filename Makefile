@@ -5,16 +5,19 @@ CACHE  ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nccltune
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2
 HEADERS  := $(wildcard include/*.h)
-HOST     := $(addprefix csrc/host/,tuner.c tuner.h profiler.c profiler.h)
+HOST     := $(addprefix csrc/host/,tuner.c tuner.h profiler.c profiler.h expect.h)
 HOST_CC   = mkdir -p $(@D) && $(CC) -std=gnu11 $(CFLAGS) $(WARNINGS) -Iinclude -o $@ $(filter %.c,$^) $(LDFLAGS) -pthread -ldl -lm
 
-.PHONY: all test-programs test test-sanitize test-nccl test-gpu lint bench bench-report clean FORCE
+.PHONY: all test-programs test test-sanitize test-threads test-nccl test-gpu lint bench bench-report clean FORCE
 
 all: $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune $(BUILD)/nccltune-host
 
+# The analyzer's memlimit package says why it has an entry point of its own.
+ENTRY = $(if $(filter linux/amd64 linux/arm64,$(shell $(GO) env GOOS)/$(shell $(GO) env GOARCH)),-ldflags=-E=_nccltune_entry)
+
 # Go decides what is stale, so its targets always run.
 $(BUILD)/nccltune: FORCE
-	CGO_ENABLED=0 $(GO) build -trimpath -o $@ ./cmd/nccltune
+	CGO_ENABLED=0 $(GO) build -trimpath $(ENTRY) -o $@ ./cmd/nccltune
 
 # Go's cache does not see include/, so the headers' checksum goes into the flags.
 # Go preempts with SIGURG, which would reach the host's handler, so that is off.
@@ -32,7 +35,7 @@ $(BUILD)/test/%: csrc/host/%.c $(HOST) $(HEADERS)
 
 # Tests
 
-LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune-host $(BUILD)/test/scenarios
+LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune-host $(BUILD)/test/scenarios $(BUILD)/test/recorded
 GO_TEST               = NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test -count=1
 
 test-programs: all $(LIBRARY_TEST_PROGRAMS)
@@ -40,14 +43,22 @@ test-programs: all $(LIBRARY_TEST_PROGRAMS)
 test: test-programs
 	$(GO_TEST) -race ./...
 
-# The library's own tests again, with all the C under ASan and UBSan.
+# The library's own tests again, with all the C under ASan and UBSan, and then test-threads.
 ifeq ($(TAGS),sanitize)
 test-sanitize: $(LIBRARY_TEST_PROGRAMS)
 	UBSAN_OPTIONS=halt_on_error=1 $(GO_TEST) ./csrc/librarytest
 else
 test-sanitize:
 	$(MAKE) test-sanitize BUILD=$(BUILD)/sanitize TAGS=sanitize CFLAGS="-O1 -g -fsanitize=address,undefined"
+	$(MAKE) test-threads BUILD=$(BUILD)/threads CFLAGS="-O1 -g -fsanitize=thread"
 endif
+
+# The recorder under ThreadSanitizer, with a ring small enough to wrap and fill.
+# Older releases of it cannot start under the address randomization of newer kernels.
+test-threads: $(BUILD)/test/recorded
+	$(CC) -std=gnu11 $(CFLAGS) -DRING_SLOTS=256 -Iinclude -shared -fPIC -o $(BUILD)/libnccl-tuner.so csrc/*.c csrc/host/without_go.c -pthread
+	TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0" NCCLTUNE_HOME="$(abspath $(BUILD))" $(shell setarch -R true 2>/dev/null && echo setarch -R) \
+	  $(GO) test -count=1 -run TestStrain ./csrc/librarytest
 
 # The first two are driven through their cost model and selection; the older
 # ones keep no such function apart, so only their loaders and headers are.
@@ -90,6 +101,12 @@ bench-msccl:
 # make bench OTHER=/path/to/another/tuner.so
 bench: $(BUILD)/libnccl-tuner.so $(BUILD)/test/bench
 	$(BUILD)/test/bench $(abspath $(BUILD))/libnccl-tuner.so $(abspath $(OTHER))
+
+bench-record: $(BUILD)/libnccl-tuner.so $(BUILD)/test/bench_record
+	$(BUILD)/test/bench_record $(abspath $(BUILD))/libnccl-tuner.so
+
+bench-workload: all
+	NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test ./analyzer -run '^$$' -bench WorkloadAgainstAwk -benchtime 3x -timeout 30m
 
 bench-report:
 	$(GO) test ./analyzer -run '^$$' -bench ReportAgainstGzip -benchtime 9x

@@ -61,10 +61,13 @@ func newRoot() *cobra.Command {
 		newImportCommand(),
 		newOptimizeCommand(),
 		newCheckCommand(),
+		newDoctorCommand(),
 		newExplainCommand(),
 		newReportCommand(),
 		newMSCCLCommand(),
+		newRunCommand(),
 		newVersionCommand(),
+		newWorkloadCommand(),
 	)
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))

@@ -55,7 +55,7 @@ static ncclResult_t init_v4(void **context, int *mask, const char *comm_name, ui
 
 static ncclResult_t finalize(void *context) {
   struct context *c = context;
-  if (c && recorder_owns(c->source)) {
+  if (c) {
     flights_land(c->source);
     recorder_close(c->source);
     free(c);

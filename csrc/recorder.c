@@ -244,8 +244,6 @@ struct source *recorder_open(enum half half, struct communicator comm, ncclDebug
   return NULL;
 }
 
-bool recorder_owns(const struct source *source) { return source->recorder->owner == getpid(); }
-
 static void log_drops(struct recorder *r) {
   uint64_t dropped = 0;
   for (const struct logfile *f = r->files; f; f = f->next) dropped += __atomic_load_n(&f->dropped, __ATOMIC_RELAXED);
@@ -255,9 +253,10 @@ static void log_drops(struct recorder *r) {
 }
 
 void recorder_close(struct source *source) {
-  if (!recorder_owns(source)) return;
   struct recorder *r = source->recorder;
-  if (flush(r)) free(source); /* or the writer may yet read it */
+  bool inherited = r->owner != getpid();
+  if (inherited || flush(r)) free(source); /* or the writer may yet read it */
+  if (inherited) return;
   pthread_mutex_lock(&lock);
   if (--r->sources == 0) {
     log_drops(r);

@@ -17,9 +17,6 @@ void recorder_close(struct source *source);
 /* Has the writer call sweep at every tick, and once more as the process exits. */
 void recorder_sweep_with(void (*sweep)(bool exiting));
 
-/* Whether the source was opened by this process, and not by one it was forked from. */
-bool recorder_owns(const struct source *source);
-
 /* Counts a record as dropped because too many were waiting. */
 void recorder_overflow(const struct record *record);
 

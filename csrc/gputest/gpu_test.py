@@ -10,6 +10,7 @@ selection and sums; its timings say nothing about a cluster.
 from __future__ import annotations
 
 import argparse
+import csv
 import os
 import re
 import subprocess
@@ -23,6 +24,7 @@ from typing import Callable
 RANKS = 2
 MIB = 1 << 20
 SIZES = (4096, MIB, 16 * MIB)
+REPEATS = 8
 TIMEOUT_SECONDS = 180
 
 
@@ -35,7 +37,7 @@ def work(rank: int, store: str) -> None:
     dist.init_process_group("nccl", init_method=f"file://{store}", rank=rank, world_size=RANKS)
     for size in SIZES:
         pattern = (torch.arange(size // 4, device="cuda") % 251).float()
-        for _ in range(8):
+        for _ in range(REPEATS):
             data = pattern * (rank + 1)
             dist.all_reduce(data)
             if not torch.equal(data, pattern * sum(range(1, RANKS + 1))):
@@ -133,9 +135,41 @@ def a_faulty_config_stops_only_a_strict_job(machine: Machine) -> None:
     expect(not strict.succeeded and any("unknown algorithm" in log for log in strict.logs), "a refusal with its reason")
 
 
+def read_rows(folder: Path, prefix: str) -> list[dict[str, str]]:
+    paths = sorted(folder.glob(f"{prefix}_*.csv"))
+    return [row for path in paths for row in csv.DictReader(path.read_text().splitlines())]
+
+
+def calls_and_timings_are_recorded(machine: Machine) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        job = machine.run(
+            f"allreduce,{MIB},{MIB},tree,simple,1,-1,-1\n",
+            NCCL_PROFILER_PLUGIN="libnccl-tuner.so",
+            NCCL_TUNER_LOG_DIR=name,
+            BATCH_SIZE="1",
+            SEQUENCE_LENGTH="2",
+            SU_ALGO="NCCL",
+        )
+        calls, timings, listed = (read_rows(Path(name), prefix) for prefix in ("calls", "timings", "comm"))
+    expect(job.succeeded, "right sums while recording")
+    expect(bool(timings), "timings; they need NCCL 2.27 or later")
+    expect(all(row["dropped"] == "0" for row in calls + timings), "no dropped row")
+    for size in SIZES:
+        asked = [row for row in calls if row["bytes"] == str(size)]
+        ran = [row for row in timings if row["bytes"] == str(size)]
+        counts = (len(asked), len(ran), sum(row["Communication"] == str(size) for row in listed))
+        expect(counts == (REPEATS * RANKS,) * 3, f"every call of {size} bytes in each file, not {counts}")
+        expect({row["rule"] for row in asked} == {"1" if size == MIB else "0"}, "the rule that fired")
+        settings = {(row["algorithm"].upper(), row["protocol"].upper(), int(row["channels"])) for row in ran}
+        expect(settings == {job.choice(size)}, f"what NCCL logged, {job.choice(size)}, not {settings}")
+        expect(len({(row["comm"], row["seq"]) for row in ran}) == REPEATS, "the same numbers on every rank")
+        expect(all(0 < float(row["gpu_time_us"] or 0) < TIMEOUT_SECONDS * 1e6 for row in ran), "GPU times")
+
+
 CHECKS: list[Callable[[Machine], None]] = [
     rules_fire_and_nothing_else_changes,
     a_faulty_config_stops_only_a_strict_job,
+    calls_and_timings_are_recorded,
 ]
 
 

@@ -18,10 +18,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "expect.h"
 #include "tuner.h"
-
-#define EXPECT(condition) \
-  ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: expected %s\n", __func__, __LINE__, #condition), _exit(1)))
 
 static const char *library;
 static struct tuner tuner;

@@ -3,6 +3,7 @@
  * "log LEVEL TEXT" lines and then "ok ..." or "error TEXT":
  *
  *   load NEWEST_VERSION PATH                       ok VERSION NAME
+ *   where -                                        ok PATH
  *   init COMM_ID NODES RANKS                       ok RESULT HANDLE
  *   call HANDLE COLL BYTES PIPE_OPS REG_BUFF COSTS ok RESULT CHANNELS COSTS
  *   finalize HANDLE                                ok RESULT
@@ -15,6 +16,7 @@
  * COSTS is the 21 cells of the table. The Go package internal/host speaks this;
  * it is no interface for other programs. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -63,6 +65,14 @@ static const char *load(char *arguments) {
   const char *failure = tuner_open(&tuner, path + 1, newest);
   if (!failure) printf("ok %d %s\n", tuner.version, tuner.name);
   return failure;
+}
+
+static const char *where(char *arguments) {
+  (void)arguments;
+  Dl_info info;
+  if (!tuner.library || !dladdr(tuner.symbol, &info)) return "where comes after load";
+  printf("ok %s\n", info.dli_fname);
+  return NULL;
 }
 
 static const char *init(char *arguments) {
@@ -166,6 +176,7 @@ static const char *run(char *line) {
     const char *name;
     const char *(*run)(char *arguments);
   } commands[] = {{"load", load},
+                  {"where", where},
                   {"init", init},
                   {"call", call},
                   {"finalize", finalize},

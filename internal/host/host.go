@@ -111,6 +111,9 @@ func (h *Host) Load(library string, newest int) (abi int, name string, err error
 	return abi, name, err
 }
 
+// LibraryPath is the file that the loader found for the tuner's name.
+func (h *Host) LibraryPath() (string, error) { return h.ask("where -") }
+
 // A Result is an ncclResult_t other than success.
 type Result int
 

@@ -51,7 +51,7 @@ type format struct {
 var formats = []format{
 	{kind: "calls", recognize: hasColumns("ncclalgorithm", "regbuff"), read: (*reading).readCalls},
 	{kind: "timings", recognize: hasColumns("gputimeus", "commrank"), stream: (*reading).timingsStream},
-	{kind: "communication", recognize: hasColumns("batchsize", "sequencelength", "communication"), read: (*reading).readCommunication},
+	{kind: "communication", recognize: isCommunication, read: (*reading).readCommunication},
 	{kind: "trace", recognize: kineto.Recognize, read: (*reading).noteTrace},
 	{kind: "inspector", recognize: inspector.Recognize, stream: (*reading).inspectorStream},
 	{kind: "log", recognize: func(head []byte) bool { return !bytes.Contains(head[:min(len(head), 512)], []byte{0}) }, read: (*reading).readLog},
@@ -69,6 +69,11 @@ func hasColumns(names ...string) func([]byte) bool {
 			})
 		})
 	}
+}
+
+// isCommunication lets one column be missing, so that the reader can name it.
+func isCommunication(head []byte) bool {
+	return hasColumns("algorithm", "batchsize", "sequencelength")(head) || hasColumns("communication", "batchsize")(head) || hasColumns("communication", "sequencelength")(head)
 }
 
 var errUnrecognized = errors.New("unrecognized")

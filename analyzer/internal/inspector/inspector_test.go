@@ -1,0 +1,42 @@
+package inspector
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	header     = `{"header":{"id":"0xa","rank":1,"n_ranks":4,"nnodes":2},"metadata":{"hostname":"h","pid":7},`
+	collective = header + `"coll_perf":{"coll":"AllGather","coll_sn":3,"coll_msg_size_bytes":100,"coll_exec_time_us":12,"coll_timing_source":"kernel_gpu"}}`
+	sent       = header + `"p2p_perf":{"p2p":"Send","p2p_sn":9,"p2p_msg_size_bytes":100,"p2p_exec_time_us":5,"p2p_timing_source":"collective_cpu"}}`
+)
+
+func TestRecords(t *testing.T) {
+	var indented bytes.Buffer
+	require.NoError(t, json.Indent(&indented, []byte(collective), "", "  "))
+	text := strings.Join([]string{collective, collective[:70], sent, "", indented.String(), header + `"other":{}}`}, "\r\n")
+	require.True(t, Recognize([]byte(text)))
+	r := NewReader("f", strings.NewReader(text))
+	var got []string
+	for r.Next() {
+		got = append(got, fmt.Sprint(*r.Record()))
+	}
+	require.NoError(t, r.Err())
+	assert.Equal(t, []string{"{h 7 0xa 1 2 4 0 allgather 3 400 12}", "{h 7 0xa 1 2 4 0 send 9 100 0}", "{h 7 0xa 1 2 4 0 allgather 3 400 12}"}, got)
+	assert.Regexp(t, `f:2: skipped a record: it is cut short.*f:24: skipped a record: it lacks`, fmt.Sprint(r.Skipped()))
+}
+
+func FuzzRecords(f *testing.F) {
+	f.Add(collective + "\n" + sent)
+	f.Fuzz(func(t *testing.T, text string) {
+		for r := NewReader("f", strings.NewReader(text)); r.Next(); {
+			assert.Less(t, r.Record().Rank, r.Record().Ranks)
+		}
+	})
+}

@@ -1,0 +1,121 @@
+package analyzer
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/table"
+	"github.com/nccltune/nccltune/analyzer/internal/workload"
+	"github.com/nccltune/nccltune/analyzer/internal/workloadview"
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+type workloadCommand struct {
+	options              workload.Options
+	config, xlsx, html   string
+	share                float64
+	json, failOnFindings bool
+}
+
+func newWorkloadCommand() *cobra.Command {
+	var c workloadCommand
+	cmd := &cobra.Command{
+		Use:   "workload INPUT...",
+		Short: "Say which sizes a job spends its communication time on, and which rules fired",
+		Long: `Reads files or folders of the plugin's recordings, communication CSVs (comm_*.csv),
+logs from NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL,TUNING, PyTorch traces and NCCL
+Inspector output. Content tells them apart, and - is standard input.
+
+A call counts once for its communicator. Sizes are as a tuner and nccl-tests count
+them: the whole buffer for all-gather and reduce-scatter. A measured time is the
+least over the ranks, since the others were waiting.`,
+		Example: `  nccltune workload recording/ --html workload.html
+  nccltune workload results/communication --nodes 1 --ranks 8 --xlsx workload.xlsx`,
+		Args: needs("files or folders", 1, -1),
+		RunE: c.run,
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringVar(&c.config, "config", "", "the rules to account for, if `FILE` is not among the recordings")
+	f.Var(parsed(&c.options.Nodes, "int", parseCount, ""), "nodes", "nodes of the communicator, for inputs that do not say")
+	f.Var(parsed(&c.options.Ranks, "int", parseCount, ""), "ranks", "ranks of the communicator, for inputs that do not say")
+	f.Var(parsed(&c.share, "percent", parseShare, "95%"), "share", "how much of the time the listed sizes make up")
+	f.BoolVar(&c.json, "json", false, "print JSON")
+	f.StringVar(&c.xlsx, "xlsx", "", "also write a workbook to `FILE`")
+	f.StringVar(&c.html, "html", "", "also write a page to `FILE`")
+	f.BoolVar(&c.failOnFindings, "fail-on-findings", false, "exit with 1 for ranks that disagree, dropped rows, an idle rule or a straggler")
+	return cmd
+}
+
+func parseShare(text string) (float64, error) {
+	percent, err := strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
+	if err != nil || !(percent > 1 && percent <= 100) {
+		return 0, fmt.Errorf("%s is not a percentage above 1 and up to 100", diag.Quote(text))
+	}
+	return percent / 100, nil
+}
+
+func (c *workloadCommand) run(cmd *cobra.Command, args []string) (err error) {
+	if c.options.Ranks > 0 && c.options.Nodes > c.options.Ranks {
+		return usageError(cmd, errors.New("--nodes is above --ranks"))
+	}
+	if c.config != "" {
+		if c.options.Config, err = loadRules(cmd, c.config); err != nil {
+			return err
+		}
+		warn(cmd, c.options.Config.Faults...)
+	}
+	c.options.Stdin, c.options.Progress = cmd.InOrStdin(), cmd.ErrOrStderr()
+	w, err := workload.Read(args, c.options)
+	if err != nil {
+		return err
+	}
+	for _, in := range append(slices.Clone(w.Inputs), workload.Input{Path: c.config}) {
+		if sameFile(in.Path, c.xlsx) || sameFile(in.Path, c.html) {
+			return diag.Problem{File: in.Path, Cause: "is both an input and an output", Cure: "write the output elsewhere"}
+		}
+	}
+	warn(cmd, w.Warnings...)
+	view := workloadview.View{Workload: w, Share: c.share}
+	if c.json {
+		err = printJSON(cmd, view.JSON())
+	} else {
+		err = view.WriteTerminal(cmd.OutOrStdout())
+	}
+	if c.html != "" {
+		err = errors.Join(err, writeOutput(cmd, c.html, view.Page().Write))
+	}
+	if c.xlsx != "" {
+		err = errors.Join(err, writeOutput(cmd, c.xlsx, workbook(cmd, c.xlsx, view.Sheets())))
+	}
+	if err == nil && c.failOnFindings && view.HasFindings() {
+		return errFinding
+	}
+	return err
+}
+
+func writeOutput(cmd *cobra.Command, path string, fill func(io.Writer) error) error {
+	err := files.Write(path, fill)
+	if err == nil {
+		note(cmd, "wrote "+path)
+	}
+	return err
+}
+
+// workbook fills a file with sheets, and warns of what Excel's limits did to them.
+func workbook(cmd *cobra.Command, path string, sheets []table.Sheet) func(io.Writer) error {
+	return func(w io.Writer) error {
+		notes, err := table.WriteXLSX(w, sheets...)
+		for _, n := range notes {
+			warn(cmd, diag.Problem{File: path, Cause: n})
+		}
+		return err
+	}
+}
