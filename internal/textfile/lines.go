@@ -39,13 +39,16 @@ func (l *Lines) Scan() bool {
 // Number is the current line's, from 1.
 func (l *Lines) Number() int { return l.number }
 
+// TooLong reports whether the reading ended at a line past the limit.
+func (l *Lines) TooLong() bool { return errors.Is(l.Scanner.Err(), bufio.ErrTooLong) }
+
 // Err is what ended the reading, as a diag.Problem; nil at the end of the file.
 func (l *Lines) Err() error {
 	err := l.Scanner.Err()
 	if err == nil {
 		return nil
 	}
-	if errors.Is(err, bufio.ErrTooLong) {
+	if l.TooLong() {
 		err = diag.Problem{Cause: fmt.Sprintf("the line is longer than the limit of %d KiB", l.maxLine>>10), Cure: "check that this is the right file"}
 	}
 	return diag.At(l.name, l.number+1, err)
@@ -61,7 +64,10 @@ func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 		}
 		return 0, nil, nil
 	}
-	for _, ending := range [...]string{"\n", "\r\n", "\r\r\n"} {
+	if data[end] == '\n' {
+		return end + 1, data[:end], nil
+	}
+	for _, ending := range [...]string{"\r\n", "\r\r\n"} {
 		rest := data[end:min(len(data), end+len(ending))]
 		if string(rest) == ending {
 			return end + len(ending), data[:end], nil
