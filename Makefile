@@ -8,7 +8,7 @@ HEADERS  := $(wildcard include/*.h)
 HOST     := $(addprefix csrc/host/,tuner.c tuner.h profiler.c profiler.h expect.h)
 HOST_CC   = mkdir -p $(@D) && $(CC) -std=gnu11 $(CFLAGS) $(WARNINGS) -Iinclude -o $@ $(filter %.c,$^) $(LDFLAGS) -pthread -ldl -lm
 
-.PHONY: all test-programs test test-sanitize test-threads test-nccl test-gpu lint bench bench-report clean FORCE
+.PHONY: all test-programs test test-sanitize test-threads test-nccl test-gpu lint bench bench-report bench-ranks clean FORCE
 
 all: $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune $(BUILD)/nccltune-host
 
@@ -111,6 +111,9 @@ bench-workload: all
 bench-report:
 	$(GO) test ./analyzer -run '^$$' -bench ReportAgainstGzip -benchtime 9x
 	$(GO) test ./analyzer -run '^$$' -bench 'ReportGrowth|Report1024Ranks' -benchtime 3x -timeout 30m
+
+bench-ranks:
+	$(GO) test ./analyzer -run '^$$' -bench '^BenchmarkRanks$$' -benchtime 7x
 
 clean:
 	rm -rf build dist

@@ -66,6 +66,7 @@ func newRoot() *cobra.Command {
 		newReportCommand(),
 		newMSCCLCommand(),
 		newRunCommand(),
+		newRanksCommand(),
 		newVersionCommand(),
 		newWorkloadCommand(),
 	)

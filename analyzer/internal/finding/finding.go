@@ -1,0 +1,133 @@
+// Package finding is what the analyses of ranks conclude, and the vote that
+// decides whom a difference is blamed on.
+package finding
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/rankset"
+)
+
+// Kind names a sort of finding. Scripts depend on the values.
+type Kind string
+
+// The kinds found in compile logs.
+const (
+	CompileID          Kind = "compile_id"
+	Cache              Kind = "cache"
+	CollectiveSchedule Kind = "collective_schedule"
+	TensorMetadata     Kind = "tensor_metadata"
+	ExecutionOrder     Kind = "execution_order"
+	CollectivesParity  Kind = "collectives_parity"
+)
+
+// The kinds found in Flight Recorder dumps.
+const (
+	MissingRank   Kind = "missing_rank"
+	MissingDump   Kind = "missing_dump"
+	Stalled       Kind = "stalled"
+	Deadlock      Kind = "deadlock"
+	OpMismatch    Kind = "op_mismatch"
+	SizeMismatch  Kind = "size_mismatch"
+	DtypeMismatch Kind = "dtype_mismatch"
+)
+
+// A Finding is one divergence, at the first place where it shows.
+type Finding struct {
+	Kind    Kind        `json:"kind"`
+	Ranks   rankset.Set `json:"ranks"` // the culprits; none if the evidence singles nobody out
+	Summary string      `json:"summary"`
+	Details []string    `json:"details,omitempty"`
+	Sides   []Side      `json:"sides,omitempty"`
+
+	// In compile logs.
+	Graph     string      `json:"graph,omitempty"`      // tlparse's name, such as -_0_1_0
+	CompileID string      `json:"compile_id,omitempty"` // such as [0/1]
+	Index     *int        `json:"index,omitempty"`      // of the first differing operation or call, from 0
+	Set       rankset.Set `json:"set,omitempty"`        // the ranks compared, if not all
+
+	// In dumps.
+	Group     string      `json:"group,omitempty"`
+	Sequence  int64       `json:"sequence,omitempty"`
+	Operation string      `json:"operation,omitempty"`
+	Victims   rankset.Set `json:"victims,omitempty"` // who waits because of this, directly or not
+
+	Frame string `json:"frame,omitempty"` // the compiled function, or the caller of the collective
+}
+
+// A Side is what some ranks did where others did something else.
+type Side struct {
+	Ranks    rankset.Set `json:"ranks"`
+	Majority bool        `json:"majority"`
+	Value    string      `json:"value"`
+	Context  []string    `json:"context,omitempty"` // the operations around it, or its stack
+}
+
+// A Vote groups ranks by a value. The zero Vote is ready for use.
+type Vote struct {
+	ranks map[string][]int
+}
+
+// Cast counts a rank, once, for a value.
+func (v *Vote) Cast(rank int, value string) {
+	if v.ranks == nil {
+		v.ranks = map[string][]int{}
+	}
+	v.ranks[value] = append(v.ranks[value], rank)
+}
+
+// Split reports whether the ranks disagree.
+func (v *Vote) Split() bool { return len(v.ranks) > 1 }
+
+// Sides lists the values, most common first. The first is the majority
+// unless another is as common.
+func (v *Vote) Sides() []Side {
+	sides := make([]Side, 0, len(v.ranks))
+	for value, ranks := range v.ranks {
+		sides = append(sides, Side{Ranks: rankset.Of(ranks...), Value: value})
+	}
+	slices.SortFunc(sides, func(a, b Side) int {
+		return cmp.Or(len(b.Ranks)-len(a.Ranks), a.Ranks[0]-b.Ranks[0])
+	})
+	if len(sides) == 1 || len(sides) > 1 && len(sides[0].Ranks) > len(sides[1].Ranks) {
+		sides[0].Majority = true
+	}
+	return sides
+}
+
+// Minority is the ranks that the result of a vote blames: none on a tie.
+func Minority(sides []Side) rankset.Set {
+	if len(sides) == 0 || !sides[0].Majority {
+		return nil
+	}
+	return Parties(sides[1:])
+}
+
+// Parties is the ranks of all the sides.
+func Parties(sides []Side) rankset.Set {
+	var ranks []int
+	for _, side := range sides {
+		ranks = append(ranks, side.Ranks...)
+	}
+	return rankset.Of(ranks...)
+}
+
+// Outcome is how a check ended. Scripts depend on the values.
+type Outcome string
+
+// The outcomes. NoData is not agreement, and Vary is no finding.
+const (
+	Agree  Outcome = "agree"
+	Differ Outcome = "differ"
+	Vary   Outcome = "vary"
+	NoData Outcome = "no data"
+)
+
+// A Check accounts for one analysis, whether or not it found anything.
+type Check struct {
+	Name    string      `json:"name"`
+	Outcome Outcome     `json:"outcome"`
+	Detail  string      `json:"detail"`
+	Set     rankset.Set `json:"set,omitempty"` // the ranks compared, if not all
+}
