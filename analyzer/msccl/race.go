@@ -6,38 +6,6 @@ import (
 	"slices"
 )
 
-// memory lays out every GPU's buffers for one placement.
-type memory struct {
-	*kernel
-	contract
-	inPlace bool
-	bases   [][3]int32 // by rank, the first cell of each buffer
-	starts  []int32    // by rank, its first cell; lastly the number of cells
-}
-
-func newMemory(k *kernel, c contract, inPlace bool) *memory {
-	m := &memory{kernel: k, contract: c, inPlace: inPlace, starts: []int32{0}}
-	for rank, g := range k.gpus {
-		at, start := c.layout(rank, g.sizes[inputIndex], g.sizes[outputIndex], inPlace), m.starts[rank]
-		m.bases = append(m.bases, [3]int32{start + int32(at[0]), start + int32(at[1]), start + int32(at[2])})
-		m.starts = append(m.starts, start+int32(at[scratchIndex]+g.sizes[scratchIndex]))
-	}
-	return m
-}
-
-// cells gives the first cells of o's source and destination. One that o does
-// not use is meaningless.
-func (m *memory) cells(o *op) (src, dst int32) {
-	bases := &m.bases[m.blocks[o.block].rank]
-	return bases[o.srcBuffer] + o.src, bases[o.dstBuffer] + o.dst
-}
-
-// idle reports a copy of memory to itself, as files for both placements have.
-func (m *memory) idle(o *op) bool {
-	src, dst := m.cells(o)
-	return o.action == readsSrc|writes && src == dst
-}
-
 // A graph holds the happens-before edges: order in a block, release to waiter,
 // and send to receive. Its nodes are places in an order that respects them.
 type graph struct {
@@ -114,6 +82,9 @@ func (g *graph) checkRaces(m *memory, found *findings) {
 		}
 		for _, place := range g.byRank[rank] {
 			t.visit(g.order[place], &m.bases[rank], found)
+		}
+		for _, c := range t.conflicts {
+			m.checkOvertaking(c, found)
 		}
 		if !g.settle(m, rank, t.conflicts, found) {
 			return
@@ -230,18 +201,6 @@ func (g *graph) spread(place int32) {
 	g.reach[place] = last
 }
 
-// useOf says how an op touches a cell, in the op's own name for it.
-func (m *memory) useOf(i, cell int32) (at Position, verb string, chunk Chunk) {
-	o := &m.ops[i]
-	b := &m.blocks[o.block]
-	for u := range m.uses(o) {
-		if offset := cell - m.bases[b.rank][u.buffer]; offset >= u.offset && offset < u.offset+o.count {
-			at, verb, chunk = b.at(u.step), u.verb(), Chunk{b.rank, buffers[u.buffer], int(offset), 1}
-		}
-	}
-	return at, verb, chunk
-}
-
 func (m *memory) raceFault(c conflict) Fault {
 	first, firstVerb, chunk := m.useOf(c.first, c.cell)
 	second, secondVerb, alias := m.useOf(c.second, c.cell)
@@ -251,6 +210,23 @@ func (m *memory) raceFault(c conflict) Fault {
 	}
 	return Fault{Class: Race, At: []Position{first, second}, Chunk: &chunk, Message: fmt.Sprintf(
 		"%s %s %s and %s %s %s, and nothing orders them; make one depend on the other", first, firstVerb, chunk, second, secondVerb, same)}
+}
+
+// checkOvertaking looks at the one place where "a send happens before its
+// receive" is too coarse. Large chunks travel one at a time, so data that comes
+// back to its GPU at a higher offset can land on chunks that are yet to be sent.
+func (m *memory) checkOvertaking(c conflict, found *findings) {
+	send, recv := &m.ops[c.first], &m.ops[c.second]
+	src, _ := m.cells(send)
+	_, dst := m.cells(recv)
+	if !send.action.has(readsSrc) || !recv.action.has(writes) || dst <= src || dst >= src+send.count {
+		return
+	}
+	for i := recv.sender; i != None; i = m.ops[i].sender {
+		if at := m.at(c.second); i == c.first {
+			found.warn(at.Line, fmt.Sprintf("%s gets back the data of %s while that may still be sending, and stores it on chunks that are yet to be sent; make it depend on that step", at, m.at(i)))
+		}
+	}
 }
 
 func (m *memory) overlapFault(i int32, src use) Fault {

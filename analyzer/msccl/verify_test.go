@@ -111,6 +111,17 @@ func TestEachPlacementIsJudgedAlone(t *testing.T) {
 	assert.Equal(t, &msccl.Chunk{GPU: 1, Buffer: msccl.Output, Offset: 1, Count: 1}, report.Faults[1].Chunk)
 }
 
+func TestDataThatOvertakesItsOwnSend(t *testing.T) {
+	const echo = "gpu; tb 1 -1; s s0 o0 8 flag; tb -1 1; r i0 %s; gpu; tb 0 0; rcs i0 s0 8"
+	for receive, warnings := range map[string]int{"s0 8": 0, "s7 8": 1, "s8 8": 0, "s7 8 after 0 0": 0} {
+		h := header(msccl.Custom, 1, false)
+		h.MaxBytes = 1 << 10
+		report := verify(t, sketch(h, fmt.Sprintf(echo, receive)))
+		assert.Empty(t, report.Faults, receive)
+		assert.Len(t, report.Warnings, warnings, receive)
+	}
+}
+
 func swap(count int) string {
 	return fmt.Sprintf("gpu; tb 1 1; s i0 o0 %d; r i0 o0 %[1]d; gpu; tb 0 0; s i0 o0 %[1]d; r i0 o0 %[1]d", count)
 }
