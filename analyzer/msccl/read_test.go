@@ -120,6 +120,16 @@ func TestMalformedFilesAreNamed(t *testing.T) {
 	}
 }
 
+func TestOversizedFile(t *testing.T) {
+	filler := "<?" + strings.Repeat("x", 512<<10) + "?>"
+	var parts []io.Reader
+	for range 1025 {
+		parts = append(parts, strings.NewReader(filler))
+	}
+	_, err := msccl.Read(io.MultiReader(parts...))
+	assert.ErrorContains(t, err, "larger than the limit of 512 MiB")
+}
+
 func TestReadErrorsPassThrough(t *testing.T) {
 	broken := errors.New("disk on fire")
 	_, err := msccl.Read(io.MultiReader(strings.NewReader(clean[:300]), iotest.ErrReader(broken)))

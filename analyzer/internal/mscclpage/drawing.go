@@ -71,6 +71,9 @@ func (s *schedule) draw(gpus []int, faults []msccl.Fault) []page.Block {
 		intro += fmt.Sprintf(" %d of the %d GPUs are drawn; choose others with --gpus.", len(chosen), all)
 	}
 	width, height, complete := d.layOut(chosen)
+	if width > pageWidth {
+		intro += " Scroll sideways for later ticks."
+	}
 	if !complete {
 		intro += fmt.Sprintf(" The drawing stops after %d operations.", mostEvents)
 	}
