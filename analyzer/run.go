@@ -55,7 +55,7 @@ func (c *runCommand) run(cmd *cobra.Command, argv []string) error {
 	if err != nil {
 		return err
 	}
-	config, err := c.checkRules(cmd, plugin, env)
+	config, err := checkRules(cmd, plugin, env)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (c *runCommand) run(cmd *cobra.Command, argv []string) error {
 }
 
 // checkRules refuses a line that cannot be read. A rule that merely never applies does no harm.
-func (c *runCommand) checkRules(cmd *cobra.Command, plugin launch.Plugin, env launch.Environment) (*rules.Config, error) {
+func checkRules(cmd *cobra.Command, plugin launch.Plugin, env launch.Environment) (*rules.Config, error) {
 	if plugin.Config == "" {
 		if plugin.Record == "" && env.Get("SU_ALGO") == "" {
 			warn(cmd, diag.Problem{Cause: "there are no rules and nothing is recorded, so the plugin will do nothing", Cure: "give --config or --record"})
@@ -109,8 +109,8 @@ func (c *runCommand) checkRules(cmd *cobra.Command, plugin launch.Plugin, env la
 	if len(findings) > most {
 		note(cmd, fmt.Sprintf("`nccltune check` lists all %d findings", len(findings)))
 	}
-	if want := strings.TrimSpace(env.Get(launch.DigestVariable)); c.config == "" && want != "" && !strings.EqualFold(want, config.Digest()) {
-		faults = append(faults, diag.Problem{File: plugin.Config, Cause: "its digest is " + config.Digest() + ", but " + launch.DigestVariable + " is " + diag.Quote(want), Cure: "unset that, or name the file with --config"})
+	if want := strings.TrimSpace(env.Get(launch.DigestVariable)); want != "" && !strings.EqualFold(want, config.Digest()) {
+		faults = append(faults, diag.Problem{File: plugin.Config, Cause: "its digest is " + config.Digest() + ", but " + launch.DigestVariable + " is " + diag.Quote(want), Cure: "give this node the same rules, or unset that"})
 	}
 	return config, errors.Join(faults...)
 }

@@ -94,8 +94,8 @@ static void add_row(struct recorder *r, struct logfile *f, char *(*spell)(char *
   }
 }
 
-static bool is_communication(const struct record *record) {
-  return record->source->communication && record->collective == ncclFuncAllReduce;
+static bool is_communication(const struct source *s, int collective) {
+  return s->communication && collective == ncclFuncAllReduce;
 }
 
 /* Writes all that was claimed before the call. Returns false if it had to stop
@@ -105,7 +105,7 @@ static bool drain(struct recorder *r) {
   for (const struct record *record; r->position < end && (record = ring_at(r->ring, r->position));) {
     const struct source *s = record->source;
     if (s->rows) add_row(r, s->rows, s->half == TUNER ? spell_call : spell_timing, record);
-    if (is_communication(record)) add_row(r, s->communication, spell_communication, record);
+    if (is_communication(s, record->collective)) add_row(r, s->communication, spell_communication, record);
     /* In batches, so that the tail stays in the producers' caches. */
     if (++r->position % 256 == 0) ring_release(r->ring, r->position);
   }
@@ -267,9 +267,8 @@ void recorder_close(struct source *source) {
 
 void recorder_sweep_with(void (*sweep)(bool exiting)) { __atomic_store_n(&sweeper, sweep, __ATOMIC_RELEASE); }
 
-void recorder_overflow(const struct record *record) {
-  const struct source *s = record->source;
+void recorder_overflow(const struct source *s, int collective) {
   if (s->rows) logfile_drop(s->rows, 1);
-  if (is_communication(record)) logfile_drop(s->communication, 1);
+  if (is_communication(s, collective)) logfile_drop(s->communication, 1);
   __atomic_store_n(&s->recorder->overflowed, true, __ATOMIC_RELAXED);
 }

@@ -18,11 +18,20 @@ void recorder_close(struct source *source);
 void recorder_sweep_with(void (*sweep)(bool exiting));
 
 /* Counts a record as dropped because too many were waiting. */
-void recorder_overflow(const struct record *record);
+void recorder_overflow(const struct source *source, int collective);
 
-/* No lock, allocation or system call. */
+/* Where to put a record, which ring_publish() must follow; or NULL if it is
+ * dropped. No lock, allocation or system call. */
+static inline struct record *recorder_claim(const struct source *source, int collective, uint64_t *position) {
+  if (ring_claim(source->ring, position)) return ring_record(source->ring, *position);
+  recorder_overflow(source, collective);
+  return NULL;
+}
+
 static inline void recorder_push(const struct record *record) {
-  if (!ring_push(record->source->ring, record)) recorder_overflow(record);
+  uint64_t position;
+  struct record *place = recorder_claim(record->source, record->collective, &position);
+  if (place) *place = *record, ring_publish(record->source->ring, position);
 }
 
 #endif

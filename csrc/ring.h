@@ -23,18 +23,25 @@ struct ring {
   _Alignas(128) uint64_t tail;
 };
 
-/* Returns false if the ring is full. */
-static inline bool ring_push(struct ring *r, const struct record *record) {
+/* Returns false if the ring is full. Otherwise the caller fills the position's
+ * record where it lies, and must then publish it. */
+static inline bool ring_claim(struct ring *r, uint64_t *claimed) {
   uint64_t position = __atomic_load_n(&r->head, __ATOMIC_RELAXED);
   do {
     /* Signed, because a position that is out of date can be behind the tail. */
     if ((int64_t)(position - __atomic_load_n(&r->tail, __ATOMIC_ACQUIRE)) >= RING_SLOTS) return false;
   } while (!__atomic_compare_exchange_n(&r->head, &position, position + 1, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
-  struct slot *slot = &r->slots[position % RING_SLOTS];
-  slot->record = *record;
-  __atomic_store_n(&slot->ready, position + 1, __ATOMIC_RELEASE);
-  __builtin_prefetch(&r->slots[(position + 4) % RING_SLOTS], 1);
+  __builtin_prefetch(&r->slots[(position + 8) % RING_SLOTS], 1);
+  *claimed = position;
   return true;
+}
+
+static inline struct record *ring_record(struct ring *r, uint64_t position) {
+  return &r->slots[position % RING_SLOTS].record;
+}
+
+static inline void ring_publish(struct ring *r, uint64_t position) {
+  __atomic_store_n(&r->slots[position % RING_SLOTS].ready, position + 1, __ATOMIC_RELEASE);
 }
 
 /* The rest is for the consumer. Every position below the head is claimed. */

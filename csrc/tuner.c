@@ -2,6 +2,7 @@
  * getCollInfo always succeeds, since an error would fail the collective. */
 #include <stdlib.h>
 
+#include "call_record.h"
 #include "log.h"
 #include "policy.h"
 #include "recorder.h"
@@ -49,27 +50,6 @@ static ncclResult_t finalize(void *context) {
   if (c && c->recording) recorder_close(c->recording);
   free(c);
   return ncclSuccess;
-}
-
-/* Reads the costs, so it comes before the decision is written into them. */
-static void record_call(const struct source *source, const struct call *call, struct decision d) {
-  if ((unsigned)call->collective >= NCCL_NUM_FUNCTIONS || (!source->rows && call->collective != ncclFuncAllReduce))
-    return;
-  struct call_record c = {0, 0, d.line, call->pipe_ops, (int8_t)call->reg_buff, UNKNOWN, UNKNOWN, (uint8_t)d.channels};
-  /* A later NCCL may have rows or columns that have no name here. */
-  int algorithms = call->unpriced ? 0 : call->algorithms < NCCL_NUM_ALGORITHMS ? call->algorithms : NCCL_NUM_ALGORITHMS;
-  for (int a = 0; a < algorithms; a++) {
-    for (int p = 0; p < NCCL_NUM_PROTOCOLS && p < call->protocols; p++) {
-      float cost = call->costs[a * call->protocols + p];
-      if (!(cost >= 0)) continue;
-      int cell = a * NCCL_NUM_PROTOCOLS + p;
-      if (!c.offered || cost < c.predicted) c.own_cell = (int8_t)cell, c.predicted = cost;
-      c.offered |= 1u << cell;
-    }
-  }
-  if (d.cell >= 0 && d.cell / call->protocols < NCCL_NUM_ALGORITHMS && d.cell % call->protocols < NCCL_NUM_PROTOCOLS)
-    c.forced_cell = (int8_t)(d.cell / call->protocols * NCCL_NUM_PROTOCOLS + d.cell % call->protocols);
-  recorder_push(&(struct record){source, clock_ns(CLOCK_REALTIME), call->bytes, call->collective, .call = c});
 }
 
 static __attribute__((noinline)) ncclResult_t answer(const struct context *c, ncclFunc_t collective, size_t bytes,

@@ -51,13 +51,13 @@ func (c *Choice) Outcome() nccl.Setting {
 type Calls struct {
 	*rows
 	call    Call
-	choices map[string]*Choice
+	choices memo[Choice]
 }
 
 // NewCalls reads r, which messages call name.
 func NewCalls(name string, r io.Reader) (*Calls, error) {
 	t, err := newRows(name, r, CallsHeader)
-	return &Calls{rows: t, choices: map[string]*Choice{}}, err
+	return &Calls{rows: t}, err
 }
 
 // Next advances to the next call.
@@ -68,23 +68,17 @@ func (r *Calls) Call() *Call { return &r.call }
 
 func (r *Calls) parse(c *cells) {
 	call := &r.call
-	call.UnixMicro = c.micro(c.next())
+	call.UnixMicro = r.time(c)
 	call.Origin = r.origin(c, 8, func(c *cells, o *Origin) {
 		o.Digest = strings.TrimPrefix(strings.ToLower(string(c.next())), "0x")
 		o.Comm, o.HasComm = c.comm()
 		o.Context = c.count()
 	})
 	call.Collective = c.collective()
-	call.Bytes = c.whole(c.next())
-	call.Dropped = c.whole(c.last(false))
+	call.Bytes = c.number()
+	call.Dropped = c.dropped()
 	call.Predicted = c.decimal(c.last(true))
-	if call.Choice = r.choices[string(c.rest)]; call.Choice == nil {
-		own := cells{rest: c.rest}
-		call.Choice = readChoice(&own)
-		if c.adopt(&own); !c.bad {
-			remember(r.choices, c.rest, call.Choice)
-		}
-	}
+	call.Choice = r.choices.of(c, c.rest, readChoice)
 }
 
 func readChoice(c *cells) *Choice {

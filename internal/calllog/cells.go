@@ -65,8 +65,33 @@ func (c *cells) last(withComma bool) []byte {
 	return cell
 }
 
+// safeDigits cannot overflow.
+const safeDigits = 19
+
+// number is whole of the next cell, in one pass.
+func (c *cells) number() (n uint64) {
+	for i, b := range c.rest {
+		if b-'0' > 9 {
+			if b != ',' || i == 0 || i > safeDigits {
+				break
+			}
+			c.rest = c.rest[i+1:]
+			return n
+		}
+		n = n*10 + uint64(b-'0')
+	}
+	return c.whole(c.next())
+}
+
+func (c *cells) dropped() uint64 {
+	if n := len(c.rest); n >= 2 && string(c.rest[n-2:]) == ",0" {
+		c.rest = c.rest[:n-1]
+		return 0
+	}
+	return c.whole(c.last(false))
+}
+
 func (c *cells) whole(cell []byte) (n uint64) {
-	const safeDigits = 19
 	if len(cell) == 0 || len(cell) > safeDigits {
 		n, err := strconv.ParseUint(string(cell), 10, 64)
 		if err != nil {
@@ -145,31 +170,28 @@ func (c *cells) comm() (id uint64, known bool) {
 	return id, true
 }
 
+// usual spells the collectives that most rows have, with their commas.
+var usual = [...]struct {
+	cell       string
+	collective nccl.Collective
+}{
+	{"allreduce,", nccl.AllReduce}, {"allgather,", nccl.AllGather}, {"reducescatter,", nccl.ReduceScatter}, {"broadcast,", nccl.Broadcast},
+	{"sendrecv,", nccl.SendRecv}, {"send,", nccl.Send}, {"recv,", nccl.Recv}, {"reduce,", nccl.Reduce},
+}
+
 func (c *cells) collective() nccl.Collective {
-	switch cell := c.next(); string(cell) {
-	case "allreduce":
-		return nccl.AllReduce
-	case "allgather":
-		return nccl.AllGather
-	case "reducescatter":
-		return nccl.ReduceScatter
-	case "broadcast":
-		return nccl.Broadcast
-	case "reduce":
-		return nccl.Reduce
-	case "sendrecv":
-		return nccl.SendRecv
-	case "send":
-		return nccl.Send
-	case "recv":
-		return nccl.Recv
-	default:
-		collective, err := nccl.ParseCollective(string(cell))
-		if err != nil {
-			c.fail(cell)
+	for i := range usual {
+		if u := &usual[i]; len(c.rest) >= len(u.cell) && c.rest[3] == u.cell[3] && string(c.rest[:len(u.cell)]) == u.cell {
+			c.rest = c.rest[len(u.cell):]
+			return u.collective
 		}
-		return collective
 	}
+	cell := c.next()
+	collective, err := nccl.ParseCollective(string(cell))
+	if err != nil {
+		c.fail(cell)
+	}
+	return collective
 }
 
 // name leaves its target alone if the cell is empty.

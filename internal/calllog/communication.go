@@ -108,12 +108,15 @@ func (r *Communication) Next() bool {
 
 func (r *Communication) takePlain(line []byte) bool {
 	c := cells{rest: line}
+	if rest, same := bytes.CutPrefix(line, r.lastCells); same && len(r.lastCells) > 0 {
+		if r.row.Bytes = c.whole(rest); !c.bad {
+			return true
+		}
+		c.bad = false
+	}
 	r.row.Bytes = c.whole(c.last(false))
 	if c.bad || len(c.rest) == 0 {
 		return false
-	}
-	if bytes.Equal(c.rest, r.lastCells) {
-		return true
 	}
 	label := r.labels[string(c.rest)]
 	if label == nil {

@@ -13,12 +13,8 @@ import (
 	"github.com/nccltune/nccltune/internal/textfile"
 )
 
-const (
-	// MaxLine is the longest line that is read. A file may have any number.
-	MaxLine = sheet.MaxLine
-	// maxMemo bounds how many spellings a reader remembers the meaning of.
-	maxMemo = 1 << 16
-)
+// MaxLine is the longest line that is read. A file may have any number.
+const MaxLine = sheet.MaxLine
 
 var errNewer = diag.Problem{Cause: "the recording has a newer format than this release reads", Cure: "upgrade nccltune"}
 
@@ -35,13 +31,13 @@ type rows struct {
 	skipped diag.Tally
 	fatal   error
 
-	origins    map[string]*Origin
-	lastCells  []byte
-	lastOrigin *Origin
+	origins     memo[Origin]
+	second      [11]byte
+	secondMicro int64
 }
 
 func newRows(name string, r io.Reader, header string) (*rows, error) {
-	t := &rows{name: name, columns: strings.Split(header, ","), header: header, origins: map[string]*Origin{}}
+	t := &rows{name: name, columns: strings.Split(header, ","), header: header}
 	in := textfile.Decode(r)
 	if head, _ := in.Peek(len(header) + 1); string(head) == header+"\n" {
 		t.lines = textfile.NewLines(name, in, MaxLine)
@@ -134,36 +130,36 @@ func (t *rows) respell() error {
 // origin reads the n cells from the format to the number of ranks, which few
 // rows differ in. between reads those after the rank and before the nodes.
 func (t *rows) origin(c *cells, n int, between func(*cells, *Origin)) *Origin {
-	if t.lastOrigin != nil && bytes.HasPrefix(c.rest, t.lastCells) {
-		c.rest = c.rest[len(t.lastCells):]
-		return t.lastOrigin
+	if o, length := t.origins.startOf(c.rest); o != nil {
+		c.rest = c.rest[length:]
+		return o
 	}
-	text := c.take(n)
-	o := t.origins[string(text)]
-	if o == nil {
-		own := cells{rest: text}
-		if format := own.count(); format > Version {
+	return t.origins.of(c, c.take(n), func(c *cells) *Origin {
+		if c.count() > Version && !c.bad {
 			t.fatal = diag.At(t.name, t.Line(), errNewer)
 			c.fail(nil)
-			return nil
 		}
-		o = &Origin{Host: string(own.next()), Rank: own.optional(), CommRank: Unknown}
-		between(&own, o)
-		o.Nodes, o.Ranks = own.count(), own.count()
-		if c.adopt(&own); c.bad {
-			return nil
-		}
-		remember(t.origins, text, o)
-	}
-	t.lastCells, t.lastOrigin = append(t.lastCells[:0], text...), o
-	return o
+		o := &Origin{Host: string(c.next()), Rank: c.optional(), CommRank: Unknown}
+		between(c, o)
+		o.Nodes, o.Ranks = c.count(), c.count()
+		return o
+	})
 }
 
-func remember[T Origin | Choice | Execution](memo map[string]*T, text []byte, meaning *T) {
-	if len(memo) >= maxMemo {
-		clear(memo)
+// time reads the first cell. Rows of one second differ in its last digits only.
+func (t *rows) time(c *cells) int64 {
+	const seconds, length = len("1766640000."), len("1766640000.000000")
+	if len(c.rest) <= length || c.rest[length] != ',' || c.rest[seconds-1] != '.' {
+		return c.micro(c.next())
 	}
-	memo[string(text)] = meaning
+	if second := [seconds]byte(c.rest); second != t.second {
+		if t.secondMicro, t.second = c.micro(c.rest[:seconds]), second; c.bad {
+			t.second[seconds-1] = 0
+		}
+	}
+	micro := t.secondMicro + int64(c.whole(c.rest[seconds:length]))
+	c.rest = c.rest[length+1:]
+	return micro
 }
 
 // Line is the number of the current row's line.

@@ -43,13 +43,13 @@ type Execution struct {
 type Timings struct {
 	*rows
 	timing     Timing
-	executions map[string]*Execution
+	executions memo[Execution]
 }
 
 // NewTimings reads r, which messages call name.
 func NewTimings(name string, r io.Reader) (*Timings, error) {
 	t, err := newRows(name, r, TimingsHeader)
-	return &Timings{rows: t, executions: map[string]*Execution{}}, err
+	return &Timings{rows: t}, err
 }
 
 // Next advances to the next timing.
@@ -60,24 +60,20 @@ func (r *Timings) Timing() *Timing { return &r.timing }
 
 func (r *Timings) parse(c *cells) {
 	t := &r.timing
-	t.UnixMicro = c.micro(c.next())
+	t.UnixMicro = r.time(c)
 	t.Origin = r.origin(c, 7, func(c *cells, o *Origin) {
 		o.Comm, o.HasComm = c.comm()
 		o.CommRank = c.optional()
 	})
 	t.Collective = c.collective()
-	t.Bytes = c.whole(c.next())
-	t.Dropped = c.whole(c.last(false))
+	t.Bytes = c.number()
+	t.Dropped = c.dropped()
 	t.Micros = c.decimal(c.last(true))
 	sequence := c.last(true)
 	if t.Sequence, t.HasSequence = 0, len(sequence) > 0; t.HasSequence {
 		t.Sequence = c.whole(sequence)
 	}
-	if t.Execution = r.executions[string(c.rest)]; t.Execution == nil {
-		own := cells{rest: c.rest}
-		t.Execution = &Execution{string(own.next()), nccl.Setting{Pair: own.pair(), Channels: own.count()}}
-		if c.adopt(&own); !c.bad {
-			remember(r.executions, c.rest, t.Execution)
-		}
-	}
+	t.Execution = r.executions.of(c, c.rest, func(c *cells) *Execution {
+		return &Execution{string(c.next()), nccl.Setting{Pair: c.pair(), Channels: c.count()}}
+	})
 }

@@ -36,6 +36,9 @@ type decision struct {
 	digest           string
 	rows             uint64
 	members          big.Int // a set of indexes into the account's
+	// Those of its latest row, which the next most likely repeats.
+	choice *calllog.Choice
+	member *member
 }
 
 func (r *reading) readCalls(in *Input, text io.Reader) error {
@@ -46,6 +49,7 @@ func (r *reading) readCalls(in *Input, text io.Reader) error {
 	var (
 		members = map[calllog.Origin]*member{}
 		m       *member
+		known   = map[*calllog.Origin]*member{} // quicker to look up
 		origin  *calllog.Origin
 	)
 	for calls.Next() {
@@ -53,9 +57,12 @@ func (r *reading) readCalls(in *Input, text io.Reader) error {
 		in.Rows++
 		in.Dropped += c.Dropped
 		if c.Origin != origin {
-			if origin, m = c.Origin, members[*c.Origin]; m == nil {
-				m = &member{Origin: *origin, file: in.Path}
-				members[*origin], r.members = m, append(r.members, m)
+			if origin, m = c.Origin, known[c.Origin]; m == nil {
+				if m = members[*origin]; m == nil {
+					m = &member{Origin: *origin, file: in.Path}
+					members[*origin], r.members = m, append(r.members, m)
+				}
+				known[origin] = m
 			}
 		}
 		if c.Collective.Tunable() {
@@ -75,13 +82,18 @@ func (r *reading) addCall(m *member, c *calllog.Call) {
 		a.index, a.members = len(a.members), append(a.members, m)
 	}
 	a.rows++
-	for _, p := range c.Offered {
-		a.offered |= bit(p)
-	}
 	e := r.entry(a.account, c.Bytes)
 	e.rows[asked]++
 	e.predicted.add(c.Predicted, 1)
 
+	if d := e.last; d != nil && d.choice == c.Choice && d.member == m {
+		d.rows++
+		return
+	}
+
+	for _, p := range c.Offered {
+		a.offered |= bit(p)
+	}
 	outcome, i := c.Outcome(), 0
 	for ; i < len(e.decisions); i++ {
 		if d := &e.decisions[i]; d.rule == c.Rule && d.outcome == outcome && d.applied == c.Applied && d.digest == m.Digest {
@@ -92,6 +104,7 @@ func (r *reading) addCall(m *member, c *calllog.Call) {
 		e.decisions = append(e.decisions, decision{outcome: outcome, applied: c.Applied, rule: c.Rule, digest: m.Digest})
 	}
 	d := &e.decisions[i]
+	e.last, d.choice, d.member = d, c.Choice, m
 	if d.rows++; d.members.Bit(a.index) == 0 {
 		d.members.SetBit(&d.members, a.index, 1)
 	}

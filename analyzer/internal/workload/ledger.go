@@ -34,6 +34,7 @@ const (
 type ledger struct {
 	byKey map[Key]*account
 	sizes int
+	hints [1 << 14]uint64
 }
 
 // An account is the evidence of one Key.
@@ -41,6 +42,7 @@ type account struct {
 	key     Key
 	entries map[uint64]*entry
 	rounded bool
+	steps   *[(64 - roundedBits + 2) << roundedBits]*entry // the entries of rounded sizes
 	// perRow is the calls that one row of a view stands for, if not one.
 	perRow  [numViews]float64
 	offered pairSet
@@ -55,6 +57,7 @@ type entry struct {
 	measured  mean
 	predicted mean
 	decisions []decision
+	last      *decision // the one that was last added to
 	ran       []execution
 }
 
@@ -99,31 +102,48 @@ func (a *account) sorted() []*entry {
 }
 
 func (l *ledger) entry(a *account, bytes uint64) *entry {
-	if e := a.entries[bytes]; e != nil {
-		return e
+	full := l.sizes >= maxExactSizes
+	if word, bit := l.hint(bytes); !full || *word&bit != 0 {
+		if e := a.entries[bytes]; e != nil {
+			return e
+		}
 	}
-	exact := bytes
-	if l.sizes >= maxExactSizes {
-		bytes = roundSize(bytes)
+	if !full {
+		return l.open(a, bytes)
 	}
-	e := a.entries[bytes]
-	if e == nil {
-		e = &entry{bytes: bytes}
-		a.entries[bytes] = e
-		l.sizes++
+	shift := max(bits.Len64(bytes)-roundedBits, 0)
+	top := bytes >> shift
+	if shift > 0 && bytes < 1<<63 {
+		top += bytes >> (shift - 1) & 1
 	}
-	if bytes != exact {
-		e.rounded, a.rounded = true, true
+	if a.steps == nil {
+		a.steps = new([(64 - roundedBits + 2) << roundedBits]*entry)
 	}
-	return e
+	step := &a.steps[uint64(shift)<<roundedBits+top]
+	if *step == nil {
+		if *step = a.entries[top<<shift]; *step == nil {
+			*step = l.open(a, top<<shift)
+		}
+	}
+	if !(*step).rounded && top<<shift != bytes {
+		(*step).rounded, a.rounded = true, true
+	}
+	return *step
 }
 
-func roundSize(bytes uint64) uint64 {
-	shift := bits.Len64(bytes) - roundedBits
-	if shift <= 0 || bytes >= 1<<63 {
-		return bytes >> max(shift, 0) << max(shift, 0)
-	}
-	return (bytes + 1<<(shift-1)) >> shift << shift
+// hint is a bit that is set if any account has the size. It spares a job whose
+// sizes never repeat a search of the exact ones for every row.
+func (l *ledger) hint(bytes uint64) (word *uint64, bit uint64) {
+	hash := bytes * 0x9e3779b97f4a7c15 >> 32
+	return &l.hints[hash>>18%uint64(len(l.hints))], 1 << (hash >> 12 % 64)
+}
+
+func (l *ledger) open(a *account, bytes uint64) *entry {
+	e := &entry{bytes: bytes}
+	word, bit := l.hint(bytes)
+	a.entries[bytes], *word = e, *word|bit
+	l.sizes++
+	return e
 }
 
 // run notes how n calls ran, and their time in all if it is known.

@@ -15,6 +15,9 @@ import (
 // maxLogLine is generous, since a job's own output shares the file.
 const maxLogLine = 16 << 20
 
+// recentCalls is how far a TUNING line may come after its COLL line.
+const recentCalls = 512
+
 // logs keeps a ledger apart, because how many nodes a communicator has may only
 // be known at the end.
 type logs struct {
@@ -27,7 +30,7 @@ type process struct {
 	host  string
 	comms map[string]nccllog.Communicator
 	// recent is the last calls, to find the one that a TUNING line is about.
-	recent [1024]loggedCall
+	recent []loggedCall
 	calls  int
 }
 
@@ -133,7 +136,10 @@ func (l *logs) addCall(p *process, device int, call nccllog.Call) {
 		}
 		l.gpus[a][gpu{p, device}] = true
 	}
-	p.recent[p.calls%len(p.recent)] = loggedCall{a, size, int32(device), comm.Rank == 0}
+	if len(p.recent) < recentCalls {
+		p.recent = append(p.recent, loggedCall{})
+	}
+	p.recent[p.calls%recentCalls] = loggedCall{a, size, int32(device), comm.Rank == 0}
 	p.calls++
 }
 
@@ -156,7 +162,7 @@ func selectedBytes(s nccllog.Selection, key Key) uint64 {
 // and if possible one of a rank 0 on the same GPU.
 func (p *process) callOf(s nccllog.Selection, device int) (found *account) {
 	for i := p.calls - 1; i >= max(p.calls-len(p.recent), 0); i-- {
-		c := &p.recent[i%len(p.recent)]
+		c := &p.recent[i%recentCalls]
 		key := c.account.key
 		if s.Named && key.Collective != s.Collective || !s.Named && !key.Collective.Tunable() || c.bytes != selectedBytes(s, key) {
 			continue

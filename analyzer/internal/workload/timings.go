@@ -110,6 +110,7 @@ func (r *reading) timingsStream(in *Input, text io.Reader) (*stream, error) {
 	var (
 		origin *calllog.Origin
 		p      *peer
+		known  = map[*calllog.Origin]*peer{}
 		t      timing
 	)
 	return &stream{
@@ -119,8 +120,10 @@ func (r *reading) timingsStream(in *Input, text io.Reader) (*stream, error) {
 			}
 			row := rows.Timing()
 			if row.Origin != origin {
-				origin = row.Origin
-				p = r.peer(peerKey{in.Path, row.Host, "0x" + strconv.FormatUint(row.Comm, 16), row.Rank, row.CommRank, row.Nodes, row.Ranks})
+				if origin, p = row.Origin, known[row.Origin]; p == nil {
+					p = r.peer(peerKey{in.Path, row.Host, "0x" + strconv.FormatUint(row.Comm, 16), row.Rank, row.CommRank, row.Nodes, row.Ranks})
+					known[origin] = p
+				}
 			}
 			in.Dropped += row.Dropped
 			t = timing{row.UnixMicro, row.Collective, row.Sequence, row.Bytes, row.Micros, row.Setting, row.Collective.Tunable() && !row.Exact()}

@@ -78,7 +78,7 @@ func (v View) groupBlocks(g workload.Group) []page.Block {
 	plots := page.SideBySide{
 		histogram("Time, "+g.Basis.String(), table.Micros, func(l line) float64 { return l.Micros }),
 		histogram("Calls", nil, func(l line) float64 { return float64(l.Calls) }),
-		histogram("Bytes", showBytes, func(l line) float64 { return l.TotalBytes }),
+		histogram("Share of its "+showBytes(g.TotalBytes), table.Percent, func(l line) float64 { return share(l.TotalBytes, g.TotalBytes) }),
 	}
 	if bandwidth := bandwidthSeries(g); len(bandwidth.Points) > 0 {
 		plots = append(plots, page.LinePlot{
@@ -95,8 +95,9 @@ func (v View) groupBlocks(g workload.Group) []page.Block {
 	}
 }
 
-func bandwidthSeries(g workload.Group) (s page.Series) {
+func bandwidthSeries(g workload.Group) page.Series {
 	const mostPoints = 300
+	s := page.Series{Name: "from the least time over the ranks"}
 	for i, size := range g.Sizes {
 		if size.BusGBps > 0 && i%(len(g.Sizes)/mostPoints+1) == 0 {
 			s.Points = append(s.Points, page.Point{X: float64(size.Bytes), Y: size.BusGBps})
