@@ -48,12 +48,7 @@ var (
 		size("total_bytes", "bytes", func(l line) float64 { return l.TotalBytes }),
 		micros("time_us", "time", func(l line) float64 { return l.Micros }),
 		fraction("time_share", "share", func(l line) float64 { return share(l.Micros, l.whole.Micros) }),
-		text("time_basis", "time is", func(l line) string {
-			if l.Calls == 0 {
-				return ""
-			}
-			return l.Basis.String()
-		}),
+		text("time_basis", "time is", func(l line) string { return l.Basis.String() }),
 	}
 	speedColumns = []column[line]{
 		micros("mean_time_us", "", func(l line) float64 { return share(l.Micros, float64(l.Calls)) }),
@@ -149,10 +144,14 @@ func bins(g workload.Group) (lines []line) {
 	return lines
 }
 
+func filledBins(g workload.Group) []line {
+	return slices.DeleteFunc(bins(g), func(l line) bool { return l.Calls == 0 })
+}
+
 func (v View) histogramTable() table.Table {
 	var lines []line
 	for _, g := range v.Groups {
-		lines = append(lines, bins(g)...)
+		lines = append(lines, filledBins(g)...)
 	}
 	return build("histogram", forSheets, lines, keyColumns, []column[line]{
 		count("from_bytes", "", func(l line) uint64 { return l.Bytes }),

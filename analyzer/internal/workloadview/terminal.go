@@ -52,8 +52,7 @@ func (v View) dominantSizes(g workload.Group) string {
 
 func barsTable(g workload.Group) table.Table {
 	const width = 20
-	lines := slices.DeleteFunc(bins(g), func(l line) bool { return l.Calls == 0 })
-	return build("", forPeople, lines, []column[line]{size("", "from", func(l line) float64 { return float64(l.Bytes) })}, trafficColumns, []column[line]{
+	return build("", forPeople, filledBins(g), []column[line]{size("", "from", func(l line) float64 { return float64(l.Bytes) })}, trafficColumns, []column[line]{
 		text("", " ", func(l line) string { return strings.Repeat("#", int(math.Round(width*share(l.Micros, g.Micros)))) }),
 	})
 }
