@@ -99,11 +99,13 @@ func TestReportFindsTracesOfAnyName(t *testing.T) {
 	}
 }
 
+func anonymousTrace(t *testing.T, rank int) string {
+	t.Helper()
+	return strings.Replace(traceText(t, smallJob, rank), "distributedInfo", "other", 1)
+}
+
 func TestRanksFromNames(t *testing.T) {
-	anonymous := func(rank int) string {
-		return strings.Replace(traceText(t, smallJob, rank), "distributedInfo", "other", 1)
-	}
-	dir := folderOf(t, map[string]string{"n0/worker2.json": anonymous(2), "n0/deep/worker1.json": anonymous(1), "n1/worker3.json": anonymous(3)})
+	dir := folderOf(t, map[string]string{"n0/worker2.json": anonymousTrace(t, 2), "n0/deep/worker1.json": anonymousTrace(t, 1), "n1/worker3.json": anonymousTrace(t, 3)})
 	o := nccltune("report", dir)
 	assert.Equal(t, 2, o.status)
 	assert.Contains(t, o.stderr, "--rank_regex")
@@ -111,6 +113,19 @@ func TestRanksFromNames(t *testing.T) {
 	got, o := allSheets(t, "--trace_glob", filepath.Join(dir, "**", "*.json"), "--rank_regex", `(n\d)?worker(?P<rank>\d+)`, "--world_size", "3")
 	assert.Equal(t, []string{"1", "2"}, got["traces"].cells("rank"))
 	assert.Contains(t, o.stderr, "worker3.json: skipped")
+}
+
+func TestATraceWithoutARankDoesNotCostTheOthers(t *testing.T) {
+	texts := map[string]string{"a.json": traceText(t, smallJob, 0), "b.json": anonymousTrace(t, 1), "c.json": traceText(t, smallJob, 2), "d.json.gz": "\x1f\x8b\x08"}
+	got, o := allSheets(t, folderOf(t, texts))
+	assert.Equal(t, []string{"0", "2"}, got["traces"].cells("rank"))
+	assert.Contains(t, o.stderr, "b.json: skipped: neither the trace nor its name gives a rank")
+	assert.Contains(t, o.stderr, "d.json.gz: skipped")
+
+	texts["d.json.gz"] = traceText(t, smallJob, 3)
+	got, o = allSheets(t, folderOf(t, texts))
+	assert.Equal(t, []string{"0", "1", "2", "3"}, got["traces"].cells("rank"))
+	assert.Contains(t, o.stderr, "the one that is missing, 1")
 }
 
 func TestTwoFilesForOneRank(t *testing.T) {

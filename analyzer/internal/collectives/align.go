@@ -113,10 +113,13 @@ func alignByTime(ref, lane []event, expected int64) alignment {
 		return best
 	}
 	bar := 1.4 * best.score
-	for _, g := range guessShifts(ref, lane) {
+	guesses := guessShifts(ref, lane)
+	// Of shifts that fit equally well, the one nearest to what is expected wins.
+	slices.SortStableFunc(guesses, func(a, b guess) int { return cmp.Compare(abs(a.shift-expected), abs(b.shift-expected)) })
+	for _, g := range guesses {
 		a := follow(ref, lane, g.at, g.shift)
 		a.score-- // the pair that gave the shift is no evidence for it
-		if a.score > bar+1e-6 || best.paired == 0 {
+		if a.score > bar+0.01 || best.paired == 0 {
 			best, bar = a, a.score
 		}
 	}

@@ -87,7 +87,7 @@ func (j *Job) kernelCaveats(c *caveats) {
 	}
 	c.add(unnamed > 0, "Nothing names the collective of %d of %s: such kernels were launched before profiling began, from a CUDA graph or outside torch.distributed. Their time counts as unknown.",
 		unnamed, diag.Count(all, "kernel"))
-	c.add(unsized > 0, "Nothing gives the size of %d of %s, so they have no bandwidth. Profile with record_shapes=True, or with PyTorch 2.3 or later.", unsized, diag.Count(all, "kernel"))
+	c.add(unsized > 0, "Nothing gives the size of %d of %s, so they have no bandwidth. Profile with record_shapes=True, or with PyTorch 2.3 or later; calls made outside torch.distributed never have one.", unsized, diag.Count(all, "kernel"))
 	names := slices.Sorted(maps.Keys(types))
 	c.add(len(types) > 0, "The element size of dtype %s is not known, so those kernels have no size or bandwidth.", strings.Join(names[:min(len(names), 5)], ", "))
 }

@@ -164,6 +164,13 @@ func (e *edge) fit(side int, other Clock) Clock {
 		return medianOf(readings, func(r reading) int64 { return abs(r.ahead - (r.at - c.correct(r.at))) })
 	}
 
+	// One or two operations show an offset only if nothing else explains them.
+	if len(readings) < 3 && !slices.ContainsFunc(e.pairs, func(p [2]*Member) bool {
+		own, start := p[side], other.correct(p[1-side].localStart())
+		return own.localStart() > start+p[1-side].Duration || own.localEnd() < start
+	}) {
+		return Clock{}
+	}
 	steady := Clock{Offset: medianOf(readings, reading.offset)}
 	if third := len(readings) / 3; len(readings) >= enough {
 		early, late := readings[:third], readings[len(readings)-third:]

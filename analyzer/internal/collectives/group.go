@@ -55,7 +55,7 @@ func (f *groupFinder) find(r *Rank, c *kineto.Call) *Group {
 	if g := f.byKey[key]; g != nil {
 		return g
 	}
-	g := &Group{Name: c.Group, Description: config.Description, RanksText: c.GroupRanks, Size: int(c.GroupSize)}
+	g := &Group{Name: cmp.Or(c.Group, unknownGroup), Description: config.Description, RanksText: c.GroupRanks, Size: int(c.GroupSize)}
 	g.Ranks = key.members(f.job.WorldSize)
 	identity := [2]string{g.Name, c.GroupRanks}
 	if g.Ranks != nil {

@@ -88,9 +88,8 @@ func (m *matcher) findCluster(clusters []*cluster, l *lane, events []event, size
 	for _, candidate := range candidates[:min(clustersAligned, len(candidates))] {
 		c := clusters[candidate.index]
 		tried := alignByTime(c.events, events, m.expectedShift(c.timeline, l))
-		most := float64(min(len(events), len(c.events)))
 		// Where no rank has a second stream, kernels that merely meet are enough.
-		fits := oneEach && float64(tried.paired) >= 0.8*most || float64(tried.paired) >= 0.5*most && endTogether(c.events, events, tried)
+		fits := 2*tried.paired >= min(len(events), len(c.events)) && (oneEach || endTogether(c.events, events, tried))
 		if fits && (best == Unknown || tried.score > a.score) {
 			if best, a = candidate.index, tried; a.score >= 0.7*float64(len(events)) {
 				break

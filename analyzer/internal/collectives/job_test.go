@@ -101,6 +101,22 @@ func TestGroupsThatShareAName(t *testing.T) {
 	assert.Equal(t, []string{"0_0 [0 1] 10us ", "0#2_0 [2 3] 10us "}, describe(j))
 }
 
+func TestRanksAloneMakeAGroup(t *testing.T) {
+	of := func(ranks string) kernels {
+		return kernels{kernel("allreduce", 0, 10, func(k *kineto.Kernel) { k.Group, k.GroupRanks, k.GroupSize = "", ranks, 2 })}
+	}
+	j := Analyze(tracesOf(of("[0, 2]"), of("[1, 3]"), of("[0, 2]"), of("[1, 3]")), Options{})
+	assert.Equal(t, []string{"Unknown_Group_0 [0 2] 10us ", "Unknown_Group#2_0 [1 3] 10us "}, describe(j))
+}
+
+func TestOneOperationMovesAClockOnlyIfItMust(t *testing.T) {
+	offset := func(start int64) int64 {
+		return Analyze(tracesOf(kernels{kernel("allreduce", 0, 100)}, kernels{kernel("allreduce", start, 100)}), Options{}).Ranks[1].Clock.Offset
+	}
+	assert.Zero(t, offset(40))
+	assert.EqualValues(t, 5e6, offset(5000))
+}
+
 func TestMembersOfAGroup(t *testing.T) {
 	for want, key := range map[string]groupKey{
 		"[4 2]":       {listed: "[4, 2]", size: 2},

@@ -80,7 +80,7 @@ func (m *matcher) sortIntoLanes(r *Rank, finder *groupFinder) {
 		member := &r.Members[i]
 		g := groups[member.Call]
 		if g == nil {
-			if g = m.nameless; member.Group != "" {
+			if g = m.nameless; member.Group != "" || len(member.GroupRanks) > len("[]") {
 				g = finder.find(r, member.Call)
 			}
 			groups[member.Call] = g

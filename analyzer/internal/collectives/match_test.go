@@ -143,3 +143,31 @@ func TestCutSplitListsAreRebuiltFromTheReceivers(t *testing.T) {
 	assert.False(t, j.Operations[0].Exchange.Complete)
 	assert.Equal(t, 5, j.Groups[0].Nodes)
 }
+
+func TestStragglerAmongManySmallGroups(t *testing.T) {
+	run := kinetotest.Job{Ranks: 128, Operations: 40, Step: calls{allReduce(1<<20, 8)}, Late: 77}.Simulate()
+	s := Analyze(run.Traces(t), Options{}).Summarize()
+	assert.Less(t, s.Latest.Caused/s.Caused, 0.3)
+	assert.True(t, s.Straggler)
+	assert.Equal(t, 77, s.Latest.Trace.Rank)
+
+	run.Late = -1
+	s = Analyze(run.Simulate().Traces(t), Options{}).Summarize()
+	assert.False(t, s.Straggler)
+	assert.Nil(t, s.LateNode)
+}
+
+func TestALateNode(t *testing.T) {
+	traces := kinetotest.Job{Ranks: 24, Operations: 80, Step: calls{allReduce(1<<20, 0)}, Late: -1}.Simulate().Traces(t)
+	for rank, trace := range traces {
+		for i := range trace.Kernels {
+			if k := &trace.Kernels[i]; rank/8 != 1 {
+				k.Start, k.Duration = k.Start-50_000, k.Duration+50_000
+			}
+		}
+	}
+	s := Analyze(traces, Options{}).Summarize()
+	assert.False(t, s.Straggler)
+	require.NotNil(t, s.LateNode)
+	assert.Equal(t, "node1 ranks 8-15", s.LateNode.Host+" "+NameRanks(s.LateNode.Ranks))
+}

@@ -45,7 +45,8 @@ type Summary struct {
 	// Straggler if it stands out, and the waiting matters.
 	Latest    *RankTime
 	Straggler bool
-	Caused    float64 // by all ranks
+	LateNode  *NodeTime // that stands out, where no rank does
+	Caused    float64   // by all ranks
 }
 
 // CollectiveTime is the time of one kind of operation.
@@ -82,7 +83,8 @@ type SizeTime struct {
 	Moving       float64
 	Latency      float64 // the median Transfer
 	BusBandwidth float64 // at that Latency
-	LowerBound   bool    // some member's trace is absent
+	LowerBound   bool    // most of them lack some member
+	partial      int
 }
 
 // Summarize accounts for every kernel of the job.
@@ -105,40 +107,6 @@ func (j *Job) Summarize() *Summary {
 	s.blame(j.Operations, byRank)
 	s.Collectives, s.Sizes = timeByCollective(j.Operations), timeBySize(j.Operations)
 	return s
-}
-
-func (s *Summary) blame(ops []*Operation, byRank map[*Rank]*RankTime) {
-	for _, op := range ops {
-		if !op.Counted() || len(op.Members) < 2 || op.Kind == Send {
-			continue
-		}
-		last := byRank[op.Last.Rank]
-		if op.LastStart > op.FirstStart {
-			last.Last++
-		}
-		for _, m := range op.Members {
-			wait, _ := m.Wait()
-			byRank[m.Rank].Shared++
-			last.Caused += float64(wait)
-			last.Delay += float64(wait) / float64(len(op.Members)-1)
-			s.Caused += float64(wait)
-		}
-	}
-	sharing := 0.0
-	for i := range s.Ranks {
-		r := &s.Ranks[i]
-		if r.Shared > 0 {
-			sharing++
-		}
-		if r.Caused > 0 && (s.Latest == nil || r.Caused > s.Latest.Caused) {
-			s.Latest = r
-		}
-	}
-	if s.Latest != nil {
-		// Some rank is always last. This one must have its fair share and a third of the rest.
-		fair := 1 / sharing
-		s.Straggler = s.Latest.Caused/s.Caused >= fair+(1-fair)/3 && s.Latest.Caused >= 0.05*s.Total()
-	}
 }
 
 // Name is the Kind's, or for another operation the name that it has, if any.
@@ -194,7 +162,9 @@ func timeBySize(ops []*Operation) (times []SizeTime) {
 		t := &times[i]
 		t.Operations++
 		t.Moving += float64(op.Transfer) * float64(len(op.Members))
-		t.LowerBound = t.LowerBound || len(op.Members) != shape.Ranks
+		if len(op.Members) != shape.Ranks {
+			t.partial++
+		}
 		transfers[i] = append(transfers[i], op.Transfer)
 		for _, m := range op.Members {
 			t.Add(m)
@@ -203,6 +173,7 @@ func timeBySize(ops []*Operation) (times []SizeTime) {
 	for i, all := range transfers {
 		slices.Sort(all)
 		t := &times[i]
+		t.LowerBound = 2*t.partial >= t.Operations
 		t.Latency = (float64(all[(len(all)-1)/2]) + float64(all[len(all)/2])) / 2
 		typical := Operation{Kind: t.Kind, Bytes: t.Bytes, Size: t.Ranks, Transfer: int64(math.Round(t.Latency))}
 		t.BusBandwidth = typical.BusBandwidth()

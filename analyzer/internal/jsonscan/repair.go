@@ -134,7 +134,7 @@ func (m *mender) text(i int, closer byte) int {
 		i = plain
 		n := 0 // of the bytes that can be kept
 		switch c := m.b[i]; {
-		case i >= m.end:
+		case i >= m.end || word(m.b, i) == 0: // a crash can leave a hole of zeros, which is no text
 			return ^i
 		case c == '"' && m.followsValue(i+1, closer):
 			m.out = append(m.out, '"')

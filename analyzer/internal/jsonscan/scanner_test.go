@@ -156,6 +156,13 @@ func TestDamageCostsOneEvent(t *testing.T) {
 	assert.Equal(t, "invalid JSON at offset 12: text that is not JSON; skipped in 1 place", problems[0].Cause)
 }
 
+func TestAHoleOfZerosIsSkippedHoweverLong(t *testing.T) {
+	got, problems, err := scan(io.MultiReader(strings.NewReader(`[{"ph": 1}, {"ph": "cut`), io.LimitReader(endless(0), MaxValue+1), strings.NewReader(`5}, {"ph": 2}]`)))
+	require.NoError(t, err)
+	assert.Equal(t, reference(t, []byte(`[{"ph": 1}, {"ph": 2}]`)), got)
+	assert.Len(t, problems, 1)
+}
+
 func TestEveryTruncationKeepsWholeEvents(t *testing.T) {
 	const event = `{"ph": "é\u00e9", "ts": -1.5e3, "args": {"ok": [true, false, null]}}`
 	const head = `{"first": 10, "events": [`

@@ -34,8 +34,9 @@ func TestExtractOfVersion1StillOpens(t *testing.T) {
 func TestBadExtracts(t *testing.T) {
 	text := extractText(t, read(t, sample))
 	for bad, want := range map[string]string{
-		`{"nccltune_extract": 2, "kernels": "of another form"}`: "version 2, and this release reads up to 1; use a newer nccltune",
-		text[:len(text)/2]: "damaged",
+		`{"nccltune_extract": 2, "kernels": "of another form"}`:      "version 2, and this release reads up to 1; use a newer nccltune",
+		`{"base_ns": 0, "nccltune_extract": 1}`:                      "its version must come first",
+		text[:len(text)/2]:                                           "damaged",
 		strings.Replace(text, `"call":[0,`, `"call":[9,`, 1):         "kernel 0 is out of range",
 		strings.Replace(text, `"busy_ns":[`, `"busy_ns":[1,`, 1):     "missing or out of range",
 		strings.Replace(text, `"calls":[`, `"calls":[null,`, 1):      "missing or out of range",

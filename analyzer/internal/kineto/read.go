@@ -13,7 +13,7 @@ import (
 )
 
 // ErrNotTrace is the error for a file of some other kind.
-var ErrNotTrace = errors.New("not a PyTorch profiler trace (it has no traceEvents)")
+var ErrNotTrace = errors.New("not a PyTorch profiler trace")
 
 var traceStart = regexp.MustCompile(`(?s)^\s*(\{.*"(traceEvents|distributedInfo|deviceProperties|nccltune_extract)"|\[\s*\{.*"ph")\s*:`)
 
@@ -52,9 +52,8 @@ func (r *Reader) Read(path string, in io.Reader) (*Trace, error) {
 	}
 	r.scanner.Reset(text)
 	r.events.reset()
-	isTrace := r.readDocument(t)
-	if !isTrace {
-		return nil, ErrNotTrace
+	if err := r.readDocument(t); err != nil {
+		return nil, err
 	}
 	problems := r.scanner.Finish()
 	if err := r.scanner.Err(); err != nil {
@@ -70,26 +69,36 @@ func (r *Reader) Read(path string, in io.Reader) (*Trace, error) {
 	return t, nil
 }
 
-func (r *Reader) readDocument(t *Trace) (isTrace bool) {
-	s := &r.scanner
-	if s.Enter('[') { // Chrome's other form: the events alone
+func (r *Reader) readDocument(t *Trace) error {
+	s, isTrace := &r.scanner, false
+	switch first := s.Peek(); {
+	case s.Enter('['): // Chrome's other form: the events alone
 		r.readEvents()
-		return r.events.count > 0
-	}
-	if !s.Enter('{') {
-		return false
-	}
-	for s.More() {
-		key, _ := s.Key()
-		if key == "traceEvents" && s.Enter('[') {
-			isTrace = true
-			r.readEvents()
-		} else if v := s.Value(); v != nil {
-			r.readHeader(&t.Header, key, v)
+		isTrace = r.events.count > 0
+	case first == 0:
+		return fmt.Errorf("%w: it holds no text", ErrNotTrace)
+	case !s.Enter('{'):
+		return fmt.Errorf("%w: it starts with %q, not with JSON's {", ErrNotTrace, []byte{first})
+	default:
+		for s.More() {
+			switch key, _ := s.Key(); {
+			case key == "nccltune_extract":
+				return damagedExtract("its version must come first")
+			case key == "traceEvents" && s.Enter('['):
+				isTrace = true
+				r.readEvents()
+			default:
+				if v := s.Value(); v != nil {
+					r.readHeader(&t.Header, key, v)
+				}
+			}
 		}
 	}
 	// A trace may be cut before its events begin.
-	return isTrace || !s.Whole() && (t.Rank != Unknown || t.Devices > 0)
+	if isTrace || !s.Whole() && (t.Rank != Unknown || t.Devices > 0) {
+		return nil
+	}
+	return fmt.Errorf("%w: it has no traceEvents", ErrNotTrace)
 }
 
 func (r *Reader) readEvents() {

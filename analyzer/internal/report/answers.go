@@ -75,6 +75,9 @@ func (r *Report) stragglerAnswer() string {
 		return "A straggler cannot be named without a collective that two traces share."
 	case s.Latest == nil:
 		return "There is no straggler: the ranks arrive together."
+	case s.LateNode != nil:
+		return fmt.Sprintf("No one rank is the straggler, but %s is: its %s cause %s of the waiting.",
+			nameNode(s.LateNode), collectives.NameRanks(s.LateNode.Ranks), table.Percent(s.LateNode.Caused/s.Caused))
 	}
 	who := fmt.Sprintf("rank %d", s.Latest.Trace.Rank)
 	if s.Latest.Host != "" {
@@ -87,6 +90,8 @@ func (r *Report) stragglerAnswer() string {
 	}
 	return fmt.Sprintf("No rank stands out as a straggler. The latest, %s, %s.", who, record)
 }
+
+func nameNode(n *collectives.NodeTime) string { return cmp.Or(n.Host, fmt.Sprintf("node %d", n.Node)) }
 
 // tunable lists the sizes that a tuner can act on, the most time first.
 func (r *Report) tunable() (sizes []*sizeTime) {

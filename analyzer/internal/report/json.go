@@ -15,6 +15,7 @@ type JSON struct {
 	Operations  int              `json:"operations"`
 	Flagged     int              `json:"flagged_operations"`
 	Straggler   *int             `json:"straggler"`
+	LateNode    []int            `json:"late_node_ranks"`
 	Answers     []string         `json:"answers"`
 	Caveats     []string         `json:"caveats"`
 	Warnings    []diag.Problem   `json:"warnings"`
@@ -82,6 +83,9 @@ func (r *Report) JSON() JSON {
 	}
 	if s.Straggler {
 		j.Straggler = &s.Latest.Trace.Rank
+	}
+	if j.LateNode = []int{}; s.LateNode != nil {
+		j.LateNode = s.LateNode.Ranks
 	}
 	for _, t := range s.Collectives {
 		j.Collectives = append(j.Collectives, jsonCollective{t.Name, t.Operations, timeInJSON(t.Time)})

@@ -72,6 +72,8 @@ func (r *Report) facts() page.Facts {
 	straggler := page.Fact{Label: "Straggler", Value: "unknown"}
 	if s.Straggler {
 		straggler.Value, straggler.Note = fmt.Sprintf("rank %d", s.Latest.Trace.Rank), "causes "+table.Percent(s.Latest.Caused/s.Caused)+" of the waiting"
+	} else if n := s.LateNode; n != nil {
+		straggler.Value, straggler.Note = nameNode(n), "causes "+table.Percent(n.Caused/s.Caused)+" of the waiting"
 	} else if r.sharesCollectives() {
 		straggler.Value = "none"
 	}
@@ -149,7 +151,16 @@ func (r *Report) waitPlot() page.BarPlot {
 }
 
 func (r *Report) causedPlot() page.BarPlot {
-	return r.rankPlot("Waiting caused in the other ranks", series("", r.summary.Ranks, func(t rankTime) float64 { return t.Caused }))
+	// In order of size, since one bar among a thousand could not be seen.
+	ranks := first(r.latestRanks(), briefRows)
+	plot := page.BarPlot{
+		Title: "Waiting caused in the other ranks", Value: timeAxis, Horizontal: true,
+		Series: []page.BarSeries{series("", ranks, func(t *rankTime) float64 { return t.Caused })},
+	}
+	for _, t := range ranks {
+		plot.Labels = append(plot.Labels, fmt.Sprintf("rank %d", t.Trace.Rank))
+	}
+	return plot
 }
 
 func (r *Report) addSizes(p *page.Page) {
@@ -159,7 +170,8 @@ func (r *Report) addSizes(p *page.Page) {
 	p.Add(page.Heading("Sizes worth tuning"), r.bandwidthPlot())
 	if sizes := r.tunable(); len(sizes) > 0 {
 		p.Add(page.Table{Table: r.tuningBrief(sizes), MaxRows: briefRows},
-			page.Paragraph("Share is the size's transfer as a part of all communication time: the most that tuning it could save. `nccltune workload` on the same traces lists the sizes for `nccltune tune`."))
+			page.Paragraph("Share is the size's transfer as a part of all communication time: the most that tuning it could save. The same traces give the workload to tune for:"),
+			page.Code("nccltune workload TRACES"))
 	}
 }
 

@@ -76,7 +76,7 @@ func (r *Report) sheets() []sheet {
 		{"straggler_summary", len(r.synchronising) > 0, 1, r.stragglers, nil},
 
 		{"time_by_collective", true, 1, r.timeByCollective, []table.Chart{{Title: "Where communication time goes", X: "collective", Y: split, YLabel: "ms, all ranks"}}},
-		{"time_by_size", true, 1, r.timeBySize, []table.Chart{{Kind: table.Scatter, Title: "Bus bandwidth by size", X: "bytes", Y: []string{busBandwidth}, YLabel: "GB/s", LogX: true, MaxRows: 1000}}},
+		{"time_by_size", true, 1, r.timeBySize, []table.Chart{{Title: "Bus bandwidth of the sizes that take most time", X: "call", Y: []string{busBandwidth}, YLabel: "GB/s", MaxRows: briefRows}}},
 		{"time_by_rank", true, 1, r.timeByRank, []table.Chart{{Title: "Transfer and waiting by rank", X: "rank", Y: split, YLabel: "ms"}}},
 		{"overlap_by_rank", true, 1, r.overlapByRank, nil},
 		{"overlap_by_step", true, 2, r.overlapBySteps, nil},
@@ -116,5 +116,5 @@ func (r *Report) HasFindings() bool {
 			return true
 		}
 	}
-	return r.summary.Straggler || len(flaggedOperations(r.job)) > 0
+	return r.summary.Straggler || r.summary.LateNode != nil || len(flaggedOperations(r.job)) > 0
 }

@@ -69,7 +69,8 @@ func (r *Report) timeBySize() table.Table {
 			millis(transferMS, func(t *sizeTime) float64 { return t.Moving }),
 			number("share (%)", 1, func(t *sizeTime) float64 { return 100 * t.Moving / r.summary.Total() }),
 			number("exposed (%)", 1, func(t *sizeTime) float64 { return 100 * t.Exposed() / t.Busy }),
-			text("tunable", func(t *sizeTime) string { return yesOrNo(t.Kind.Collective().Tunable()) })))
+			text("tunable", func(t *sizeTime) string { return yesOrNo(t.Kind.Collective().Tunable()) }),
+			text("call", func(t *sizeTime) string { return t.Kind.String() + " " + showSize(float64(t.Bytes)) })))
 }
 
 func (r *Report) timeByRank() table.Table {

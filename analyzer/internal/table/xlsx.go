@@ -37,14 +37,14 @@ func WriteXLSX(w io.Writer, sheets ...Sheet) (notes []string, err error) {
 type workbook struct {
 	file   *excelize.File
 	limits limits
-	styles map[string]int // by number format
-	header int
+	styles map[styleKey]int
+	opened bool            // the sheet that a new file comes with is in use
 	taken  map[string]bool // sheet names, in lower case
 	notes  []string
 }
 
 func writeXLSX(w io.Writer, l limits, sheets []Sheet) (notes []string, err error) {
-	b := workbook{file: excelize.NewFile(), limits: l, styles: map[string]int{}, taken: map[string]bool{}}
+	b := workbook{file: excelize.NewFile(), limits: l, styles: map[styleKey]int{}, taken: map[string]bool{}}
 	defer func() { err = errors.Join(err, b.file.Close()) }()
 	b.file.SetZipWriter(func(w io.Writer) excelize.ZipWriter {
 		// The standard deflate would take as long as making the sheets.
@@ -52,14 +52,6 @@ func writeXLSX(w io.Writer, l limits, sheets []Sheet) (notes []string, err error
 		z.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.DefaultCompression) })
 		return z
 	})
-	b.header, err = b.file.NewStyle(&excelize.Style{
-		Font:      &excelize.Font{Bold: true},
-		Fill:      excelize.Fill{Type: "pattern", Pattern: 1, Color: []string{"DDE6F0"}},
-		Alignment: &excelize.Alignment{WrapText: true, Vertical: "top"},
-	})
-	if err != nil {
-		return nil, err
-	}
 	for _, s := range sheets {
 		if err := b.add(s); err != nil {
 			return nil, fmt.Errorf("sheet %s: %w", s.Name, err)
@@ -167,10 +159,11 @@ func (b *workbook) writePart(s Sheet, l layout, p part) (cut int, err error) {
 	}
 	values, styles := make([]any, len(p.columns)), make([]int, len(p.columns))
 	for i, c := range p.columns {
-		values[i] = excelize.Cell{StyleID: b.header, Value: text(s.Columns[c].Name)}
-		if styles[i], err = b.style(l.columns[c].format); err != nil {
-			return 0, err
+		header, headerErr := b.style(styleKey{true, l.columns[c].format})
+		if styles[i], err = b.style(styleKey{false, l.columns[c].format}); err != nil || headerErr != nil {
+			return 0, errors.Join(err, headerErr)
 		}
+		values[i] = excelize.Cell{StyleID: header, Value: text(s.Columns[c].Name)}
 	}
 	if err := out.SetRow("A1", values, excelize.RowOpts{Height: l.headerHeight()}); err != nil {
 		return 0, err
@@ -202,8 +195,8 @@ func (b *workbook) writePart(s Sheet, l layout, p part) (cut int, err error) {
 // startPart makes the sheet, with everything but its cells.
 func (b *workbook) startPart(s Sheet, l layout, p part) (*excelize.StreamWriter, error) {
 	var err error
-	if len(b.styles) == 0 { // the sheet that a new file comes with is still unused
-		b.styles[""] = 0
+	if !b.opened {
+		b.opened = true
 		err = b.file.SetSheetName(b.file.GetSheetName(0), p.name)
 	} else {
 		_, err = b.file.NewSheet(p.name)
@@ -241,13 +234,29 @@ func (b *workbook) startPart(s Sheet, l layout, p part) (*excelize.StreamWriter,
 	return out, b.addCharts(s, l, p)
 }
 
-func (b *workbook) style(format string) (id int, err error) {
-	id, ok := b.styles[format]
-	if !ok {
-		id, err = b.file.NewStyle(&excelize.Style{CustomNumFmt: &format})
-		b.styles[format] = id
+// A styleKey has no format for a column of text.
+type styleKey struct {
+	header bool
+	format string
+}
+
+// style indents numbers, which would otherwise touch the text beside them.
+func (b *workbook) style(key styleKey) (id int, err error) {
+	if id, ok := b.styles[key]; ok {
+		return id, nil
 	}
-	return id, err
+	s := &excelize.Style{Alignment: &excelize.Alignment{}}
+	if key.format != "" {
+		s.CustomNumFmt, s.Alignment = &key.format, &excelize.Alignment{Horizontal: "right", Indent: 1}
+	}
+	if key.header {
+		s.Font = &excelize.Font{Bold: true, Family: "Calibri", Size: 11}
+		s.Fill = excelize.Fill{Type: "pattern", Pattern: 1, Color: []string{"DDE6F0"}}
+		s.Alignment.WrapText, s.Alignment.Vertical = true, "top"
+		s.Alignment.Indent *= 2 // past the filter's button
+	}
+	b.styles[key], err = b.file.NewStyle(s)
+	return b.styles[key], err
 }
 
 // cellName counts from 0, the header being row 0.

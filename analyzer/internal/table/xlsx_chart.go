@@ -23,8 +23,7 @@ type Chart struct {
 	X       string   // the column of labels, or of X values
 	Y       []string // a column for each series
 	YLabel  string
-	LogX    bool // Scatter only
-	MaxRows int  // if set, only the first rows are drawn
+	MaxRows int // if set, only the first rows are drawn
 }
 
 var chartColours = []string{"0072B2", "D55E00", "009E73", "CC79A7", "E69F00", "8A94A0"}
@@ -97,9 +96,6 @@ func (c Chart) build(s Sheet, p part) (*excelize.Chart, error) {
 	}
 	if c.Kind == Scatter {
 		chart.Type = excelize.Scatter
-		if c.LogX {
-			chart.XAxis.LogBase = 10
-		}
 	}
 	return chart, missing
 }

@@ -15,11 +15,12 @@ type layout struct {
 
 type columnLayout struct {
 	width  int    // in characters
-	format string // of its numbers
+	format string // of its numbers, if it has any
 }
 
 const (
-	maxWidth = 60
+	maxWidth     = 60
+	maxLastWidth = 200 // a wide last column hides no other
 	// Columns past these share one width. Such tables have a column per rank.
 	fittedColumns = 256
 	// filterButton is the room that a header loses to its filter.
@@ -28,9 +29,9 @@ const (
 
 func measure(t Table) layout {
 	type content struct {
-		text     int
-		largest  float64
-		fraction bool
+		text              int
+		largest           float64
+		numbers, fraction bool
 	}
 	l := layout{headerLines: 1}
 	seen := make([]content, len(t.Columns))
@@ -39,7 +40,7 @@ func measure(t Table) layout {
 		for i, c := range row {
 			if c.IsNumber() {
 				seen[i].largest = max(seen[i].largest, math.Abs(c.Number()))
-				seen[i].fraction = seen[i].fraction || c.kind == KindFloat
+				seen[i].numbers, seen[i].fraction = true, seen[i].fraction || c.kind == KindFloat
 			} else if len(c.text) > seen[i].text {
 				seen[i].text = max(seen[i].text, utf8.RuneCountInString(c.text))
 			}
@@ -49,7 +50,12 @@ func measure(t Table) layout {
 	for i, col := range t.Columns {
 		format, width := numberFormat(col, seen[i].largest, seen[i].fraction)
 		width = max(width, seen[i].text, longestWord(col.Name)+filterButton, (len(col.Name)+1)/2+filterButton)
-		width = min(width+2, maxWidth)
+		if width = min(width+2, maxLastWidth); i < len(t.Columns)-1 {
+			width = min(width, maxWidth)
+		}
+		if !seen[i].numbers {
+			format = ""
+		}
 		if len(col.Name)+filterButton+2 > width {
 			l.headerLines = max(l.headerLines, 2)
 		}

@@ -47,11 +47,9 @@ func (s *Set) assignRanks(all []candidate) ([]*kineto.Trace, error) {
 		}
 	}
 	all = s.dropCopies(all, func(c candidate) [2]int { return [2]int{c.Rank, c.named} })
-	if i := slices.IndexFunc(all, func(c candidate) bool { return c.Rank == kineto.Unknown }); i >= 0 {
-		if len(all) > 1 {
-			return nil, diag.Problem{File: all[i].path, Cause: "neither the trace nor its name gives a rank", Cure: `say where the name has it, as in --rank_regex 'worker(\d+)'`}
-		}
-		all[i].Rank = 0
+	all, err := s.placeRankless(all)
+	if err != nil {
+		return nil, err
 	}
 	a, b, clash := collision(all, func(c candidate) int { return c.Rank })
 	_, _, namesClash := collision(all, func(c candidate) int { return c.named })
@@ -81,6 +79,39 @@ func (s *Set) assignRanks(all []candidate) ([]*kineto.Trace, error) {
 		})
 	}
 	return traces, nil
+}
+
+// placeRankless deals with traces that give no rank. A truncated one may have
+// lost it, which must not cost the report of the others.
+func (s *Set) placeRankless(all []candidate) (kept []candidate, err error) {
+	var rankless []candidate
+	taken, worldSize := map[int]bool{}, 0
+	for _, c := range all {
+		if c.Rank == kineto.Unknown {
+			rankless = append(rankless, c)
+		} else {
+			kept, taken[c.Rank], worldSize = append(kept, c), true, max(worldSize, c.WorldSize, c.Rank+1)
+		}
+	}
+	for _, c := range rankless {
+		p := diag.Problem{File: c.Source, Cause: "neither the trace nor its name gives a rank", Cure: `say where the name has it, as in --rank_regex 'worker(\d+)'`}
+		switch {
+		case len(all) == 1:
+			c.Rank = 0
+			return all, nil
+		case len(rankless) == 1 && len(taken) == worldSize-1 && len(c.Kernels) > 0:
+			for c.Rank = 0; taken[c.Rank]; {
+				c.Rank++
+			}
+			kept, p.Cause, p.Cure = append(kept, c), fmt.Sprintf("%s, so it is taken for the one that is missing, %d", p.Cause, c.Rank), ""
+		case len(taken) > 0:
+			p.Cause = "skipped: " + p.Cause
+		default:
+			return nil, p
+		}
+		s.Problems = append(s.Problems, p)
+	}
+	return kept, nil
 }
 
 func collision(all []candidate, rank func(candidate) int) (first, second candidate, found bool) {

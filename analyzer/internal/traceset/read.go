@@ -2,6 +2,8 @@ package traceset
 
 import (
 	"errors"
+	"io"
+	"os"
 	"regexp"
 	"runtime"
 	"slices"
@@ -76,12 +78,18 @@ func (f File) fatal(err error) bool {
 }
 
 func read(r *kineto.Reader, path string) (*kineto.Trace, error) {
-	f, err := files.Open(path)
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	return r.Read(path, f)
+	text, err := files.Decompress(f)
+	if errors.Is(err, io.ErrUnexpectedEOF) { // a crash left not even gzip's header
+		return nil, kineto.ErrNotTrace
+	} else if err != nil {
+		return nil, err
+	}
+	return r.Read(path, text)
 }
 
 // Load returns one trace for each rank that has one. What was skipped,
