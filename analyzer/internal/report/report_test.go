@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -58,25 +59,69 @@ func FuzzReport(f *testing.F) {
 	reader := kineto.NewReader()
 	f.Fuzz(func(t *testing.T, a, b string) {
 		var traces []*kineto.Trace
-		kernels := 0
 		for rank, text := range []string{a, b} {
 			trace, err := reader.Read("t", strings.NewReader(text))
 			if err != nil {
 				return
 			}
-			trace.Rank, traces, kernels = rank, append(traces, trace), kernels+len(trace.Kernels)
+			trace.Rank, traces = rank, append(traces, trace)
 		}
-		r := New(collectives.Analyze(traces, collectives.Options{}), nil, Options{Detailed: true, Heatmap: true, Metrics: DefaultMetrics})
-		sheets, _ := r.Sheets()
-		for _, s := range sheets {
-			require.NoError(t, table.WriteCSV(io.Discard, s.Table))
-		}
-		require.NoError(t, r.WriteSummary(io.Discard))
-		require.NoError(t, r.Page().Write(io.Discard))
-		require.NoError(t, json.NewEncoder(io.Discard).Encode(r.JSON()))
-		for _, c := range r.summary.Collectives {
-			kernels -= c.Kernels
-		}
-		require.Zero(t, kernels)
+		requireReportable(t, traces)
 	})
+}
+
+func requireReportable(t *testing.T, traces []*kineto.Trace) {
+	t.Helper()
+	r := New(collectives.Analyze(traces, collectives.Options{}), nil, Options{Detailed: true, Heatmap: true, Metrics: DefaultMetrics})
+	sheets, _ := r.Sheets()
+	for _, s := range sheets {
+		require.NoError(t, table.WriteCSV(io.Discard, s.Table))
+	}
+	require.NoError(t, r.WriteSummary(io.Discard))
+	require.NoError(t, r.Page().Write(io.Discard))
+	require.NoError(t, json.NewEncoder(io.Discard).Encode(r.JSON()))
+	kernels, ids := 0, map[string]bool{}
+	for _, trace := range traces {
+		kernels += len(trace.Kernels)
+	}
+	for _, op := range r.job.Operations {
+		kernels, ids[op.ID()] = kernels-len(op.Members), true
+		if op.Kind != collectives.Send {
+			require.IsIncreasing(t, op.Ranks())
+		}
+	}
+	require.Zero(t, kernels)
+	require.Len(t, ids, len(r.job.Operations))
+}
+
+func TestKernelsThatMakeNoSenseAreStillReported(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	text := func(options ...string) string { return options[random.IntN(len(options))] }
+	n := func(options ...int64) int64 { return options[random.IntN(len(options))] }
+	for range 60 {
+		var calls []*kineto.Call
+		for range 1 + random.IntN(5) {
+			splits := text("", "[]", "[1, 2]", "[0, 0, 0]", "[1, ..., 2]", "[9, 9, ...]", "x")
+			calls = append(calls, &kineto.Call{
+				KernelName: text("ncclKernel_SendRecv", "nccl"), Stream: n(-1, 7, 8), DType: text("", "Float", "?"), In: n(-1, 0, 6, 1<<50), Out: n(-1, 0, 6, 18),
+				Collective: text("", "allreduce", "all_gather", "reduce_scatter", "all_to_allv", "all_to_allv", "send", "recv", "broadcast", "coalesced", "barrier"),
+				Group:      text("", "0", "0", "all"), GroupRanks: text("", "[]", "[0, 1]", "[2, 0, 1]", "[0, 0]", "[0, 2, ..., 8]"), InSplits: splits, OutSplits: splits,
+				GroupSize: int32(n(-1, 0, 1, 2, 3, 5)), RankStart: int32(n(-1, 0)), RankStride: int32(n(-1, 0, 1)), Peer: int32(n(-1, 0, 1, 9)), PeerIndex: int32(n(-1, 0, 7)),
+			})
+		}
+		var traces []*kineto.Trace
+		numbered, scale := random.IntN(2) == 0, n(1, 1000, 1e15)
+		for rank := range 1 + random.IntN(4) {
+			trace := &kineto.Trace{Header: kineto.Header{Rank: rank, WorldSize: int(n(-1, 4)), Devices: int(n(0, 1, 2)), Host: text("", "a", "b"), Base: n(0, 4e18)}}
+			for i := range random.IntN(40) {
+				k := kineto.Kernel{Call: calls[random.IntN(len(calls))], Start: scale * random.Int64N(3000), Duration: n(0, 1, 50_000, 1e14), Seq: -1, Step: -1}
+				if numbered {
+					k.Seq = int64(i)
+				}
+				trace.Kernels = append(trace.Kernels, k)
+			}
+			traces = append(traces, trace)
+		}
+		requireReportable(t, traces)
+	}
 }
