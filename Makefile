@@ -108,9 +108,9 @@ bench-record: $(BUILD)/libnccl-tuner.so $(BUILD)/test/bench_record
 bench-workload: all
 	NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test ./analyzer -run '^$$' -bench WorkloadAgainstAwk -benchtime 3x -timeout 30m
 
-bench-report:
-	$(GO) test ./analyzer -run '^$$' -bench ReportAgainstGzip -benchtime 9x
-	$(GO) test ./analyzer -run '^$$' -bench 'ReportGrowth|Report1024Ranks' -benchtime 3x -timeout 30m
+bench-report: $(BUILD)/nccltune
+	$(GO_TEST) ./analyzer -run '^$$' -bench ReportAgainstGzip -benchtime 9x
+	$(GO_TEST) ./analyzer -run '^$$' -bench 'ReportGrowth|Report1024Ranks' -benchtime 3x -timeout 30m
 
 bench-ranks:
 	$(GO) test ./analyzer -run '^$$' -bench '^BenchmarkRanks$$' -benchtime 7x

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/torchtrace/tracetest"
 	"github.com/nccltune/nccltune/internal/corpus"
+	"github.com/nccltune/nccltune/internal/host/hosttest"
 )
 
 // writeManyLogs grows a real log to 2 MB by repeating its trace events, and
@@ -51,7 +52,7 @@ func writeManyLogs(b *testing.B, dir, sample string, ranks int) (paths []string)
 // BenchmarkRanks holds the whole command, pages and traces included, against
 // md5sum over the same 512 logs. The targets are 2x its time and 300 MiB.
 func BenchmarkRanks(b *testing.B) {
-	program := buildNccltune(b)
+	program := hosttest.Path(b, "nccltune")
 	for name, sample := range map[string]string{
 		"gpu-log": "multi_rank_runtime/dedicated_log_torch_trace_rank_0.log.gz",
 		"cpu-log": "cpu_recompile/dedicated_log_torch_trace_rank_1_tq79gnf3.log.gz",

@@ -79,8 +79,8 @@ func (c *reportCommand) run(cmd *cobra.Command, args []string) (err error) {
 		c.xlsx = filepath.Join(set.Dir, defaultWorkbook)
 	}
 	for _, f := range set.Files {
-		if sameFile(f.Path, c.xlsx) || sameFile(f.Path, c.html) {
-			return diag.Problem{File: f.Path, Cause: "is both an input and an output", Cure: "write the report elsewhere"}
+		if err := errors.Join(files.Spare(c.xlsx, f.Path), files.Spare(c.html, f.Path)); err != nil {
+			return err
 		}
 	}
 	traces, err := c.inputs.load(cmd, set)
@@ -98,12 +98,6 @@ func (c *reportCommand) run(cmd *cobra.Command, args []string) (err error) {
 		return errFinding
 	}
 	return err
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 // write tries every output, so that one that fails does not cost the others.

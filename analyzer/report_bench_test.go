@@ -16,6 +16,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/kineto/kinetotest"
 	"github.com/nccltune/nccltune/internal/corpus"
+	"github.com/nccltune/nccltune/internal/host/hosttest"
 )
 
 // These benchmarks run the program itself, so that its start and its peak
@@ -46,7 +47,7 @@ func everySheet(b *testing.B, dir string) []string {
 func BenchmarkReportAgainstGzip(b *testing.B) {
 	trace, err := os.ReadFile(corpus.Path(b, "traces", "v100-ddp-rank1of2", "rank1_trace.json.gz"))
 	require.NoError(b, err)
-	program, dir, inflate := buildNccltune(b), b.TempDir(), []string{"-dc"}
+	program, dir, inflate := hosttest.Path(b, "nccltune"), b.TempDir(), []string{"-dc"}
 	for rank := range 8 {
 		inflate = append(inflate, filepath.Join(dir, fmt.Sprintf("rank%d_trace.json.gz", rank)))
 		require.NoError(b, os.WriteFile(inflate[rank+1], trace, 0o600))
@@ -84,7 +85,7 @@ func benchmarkJob(b *testing.B, ranks, operations int, detail kinetotest.Detail)
 
 func BenchmarkReportGrowth(b *testing.B) {
 	const ranks, operations = 32, 1000
-	program := buildNccltune(b)
+	program := hosttest.Path(b, "nccltune")
 	for _, d := range benchmarkDetails {
 		b.Run(d.name, func(b *testing.B) {
 			dirs := []string{benchmarkJob(b, ranks, operations, d.detail), benchmarkJob(b, 10*ranks, operations, d.detail), benchmarkJob(b, ranks, 10*operations, d.detail)}
@@ -104,7 +105,7 @@ func BenchmarkReportGrowth(b *testing.B) {
 }
 
 func BenchmarkReport1024Ranks(b *testing.B) {
-	program := buildNccltune(b)
+	program := hosttest.Path(b, "nccltune")
 	for _, d := range benchmarkDetails {
 		b.Run(d.name, func(b *testing.B) {
 			dir, html := benchmarkJob(b, 1024, 1000, d.detail), filepath.Join(b.TempDir(), "report.html")

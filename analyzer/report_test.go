@@ -16,6 +16,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/kineto/kinetotest"
 	"github.com/nccltune/nccltune/analyzer/internal/page/pagetest"
 	"github.com/nccltune/nccltune/internal/corpus"
+	"github.com/nccltune/nccltune/internal/host/hosttest"
 )
 
 var trainingStep = []kinetotest.Call{
@@ -36,8 +37,7 @@ func folderOf(t *testing.T, contents map[string]string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for name, content := range contents {
-		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
-		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+		putFile(t, dir, name, content)
 	}
 	return dir
 }
@@ -63,7 +63,7 @@ func TestReportOutputRules(t *testing.T) {
 	nested := folderOf(t, map[string]string{"job [1]/rank0/trace.json": traceText(t, smallJob, 0), "job [1]/rank001/trace.json": traceText(t, smallJob, 1), "job [1]/ranks/trace.json": "{}"})
 	o := succeed(t, "report", "--trace_pattern", filepath.Join(nested, "job [1]/rank*/trace.json"), "--world_size", "4")
 	assert.FileExists(t, filepath.Join(nested, "job [1]", defaultWorkbook))
-	assert.Contains(t, o.stdout, "Traces cover 2 of 4 ranks (ranks 0-1)")
+	assert.Contains(t, o.stdout, "Traces cover 2 of 4 ranks (ranks 0, 1)")
 }
 
 func TestWorkbookAndCSVsAgree(t *testing.T) {
@@ -187,7 +187,7 @@ func TestReportRefusals(t *testing.T) {
 		`unknown aggregation "medain"`:          {trace, "--agg_metrics", "mean", "medain"},
 		"not a whole number from 1":             {trace, "--gpus_per_node", "0"},
 		"needs a group":                         {trace, "--rank_regex", `\d+`},
-		"both an input and an output":           {trace, "--html", trace},
+		"would replace an input":                {trace, "--html", trace},
 		"d.json:2: the value at offset 18 is n": {tempFile(t, "d.json", "{\"traceEvents\": [\n"+strings.Repeat(`{"a":`, 1001))},
 		"-o DIR":                                {"extract", trace},
 		"below --tasks":                         {"extract", trace, "-o", t.TempDir(), "--task", "2", "--tasks", "2"},
@@ -236,23 +236,14 @@ func TestReportPageAndHostileText(t *testing.T) {
 	}
 }
 
-func buildNccltune(tb testing.TB) string {
-	tb.Helper()
-	path := filepath.Join(tb.TempDir(), "nccltune")
-	cmd := exec.Command("go", "build", "-trimpath", "-o", path, "./cmd/nccltune")
-	cmd.Dir, cmd.Env = corpus.Checkout(tb), append(os.Environ(), "CGO_ENABLED=0")
-	out, err := cmd.CombinedOutput()
-	require.NoError(tb, err, string(out))
-	return path
-}
-
 func TestExtractUnderOpenMPI(t *testing.T) {
 	if _, err := exec.LookPath("mpirun"); err != nil {
 		corpus.Missing(t, "no mpirun on PATH: install Open MPI")
 	}
 	job := kinetotest.Job{Ranks: 8, Operations: 20, Step: trainingStep, Late: 5, Detail: kinetotest.WithoutSeq, Lost: func(rank, op int) bool { return rank == op }}
 	dir, extracts := job.Simulate().Dir(t), t.TempDir()
-	cmd := exec.Command("mpirun", "--oversubscribe", "--tag-output", "-n", "3", buildNccltune(t), "report", "extract", dir, "-o", extracts)
+	mpirun := strings.Fields("--oversubscribe --bind-to none --tag-output -n 3 --mca oob_tcp_if_include lo --mca btl self")
+	cmd := exec.Command("mpirun", append(mpirun, hosttest.Path(t, "nccltune"), "report", "extract", dir, "-o", extracts)...)
 	cmd.Env = append(os.Environ(), "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1")
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, string(out))

@@ -78,8 +78,8 @@ func (c *workloadCommand) run(cmd *cobra.Command, args []string) (err error) {
 		return err
 	}
 	for _, in := range append(slices.Clone(w.Inputs), workload.Input{Path: c.config}) {
-		if sameFile(in.Path, c.xlsx) || sameFile(in.Path, c.html) {
-			return diag.Problem{File: in.Path, Cause: "is both an input and an output", Cure: "write the output elsewhere"}
+		if err := errors.Join(files.Spare(c.xlsx, in.Path), files.Spare(c.html, in.Path)); err != nil {
+			return err
 		}
 	}
 	warn(cmd, w.Warnings...)

@@ -68,7 +68,7 @@ func TestWorkloadRefusesBadInput(t *testing.T) {
 		"hold no call":                {t.TempDir()},
 		"is not a recording":          {tempFile(t, "f", "\x00\x01")},
 		"no column named Communicati": {tempFile(t, "comm.csv", "Algorithm,Batch_size,Sequence_length,Size\nA,1,1,1\n")},
-		"both an input and an output": {good, "--html", good},
+		"would replace an input":      {good, "--html", good},
 		"not a percentage":            {good, "--share", "0.95"},
 	} {
 		o := nccltune(append([]string{"workload"}, args...)...)

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nccltune/nccltune/analyzer/internal/kineto"
+	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
@@ -32,7 +32,7 @@ func (j *Job) caveats() []string {
 	return c
 }
 
-func (j *Job) ranksWhere(test func(*Rank) bool) (numbers []int) {
+func (j *Job) ranksWhere(test func(*Rank) bool) (numbers rankset.Set) {
 	for _, r := range j.Ranks {
 		if test(r) {
 			numbers = append(numbers, r.Rank)
@@ -46,7 +46,7 @@ func (j *Job) traceCaveats(c *caveats) {
 
 	traced := j.ranksWhere(func(*Rank) bool { return true })
 	c.add(len(traced) < j.WorldSize, "Traces cover %d of %d ranks (%s). Waiting for an absent rank looks like transfer, so bandwidths are lower bounds and the straggler may be absent.",
-		len(traced), j.WorldSize, NameRanks(traced))
+		len(traced), j.WorldSize, traced)
 	sizes := map[int]bool{}
 	for _, r := range j.Ranks {
 		sizes[r.WorldSize] = true
@@ -57,7 +57,7 @@ func (j *Job) traceCaveats(c *caveats) {
 	silent := j.ranksWhere(func(r *Rank) bool { return len(r.Kernels) == 0 })
 	switch {
 	case len(silent) < len(j.Ranks):
-		c.add(len(silent) > 0, "There is no NCCL kernel in the trace of %s.", NameRanks(silent))
+		c.add(len(silent) > 0, "There is no NCCL kernel in the trace of %s.", silent)
 	case !slices.ContainsFunc(j.Ranks, func(r *Rank) bool { return r.AllKernels > 0 }):
 		c.add(true, "The traces hold no GPU kernel at all. Profile with ProfilerActivity.CUDA among the activities.")
 	case j.WorldSize == 1:
@@ -122,34 +122,6 @@ func (j *Job) matchCaveats(c *caveats) {
 		largest = max(largest, abs(r.Clock.Offset))
 		return r.Clock != Clock{}
 	})
-	c.add(len(shifted) > 0, "Clocks differ: times of %s are corrected by up to %s, going by when operations end.", NameRanks(shifted), time.Duration(largest).Round(time.Microsecond))
+	c.add(len(shifted) > 0, "Clocks differ: times of %s are corrected by up to %s, going by when operations end.", shifted, time.Duration(largest).Round(time.Microsecond))
 	c.add(largest > int64(time.Second), "That is more than clocks usually differ by: check that the traces are of the same run and the same steps.")
-}
-
-// NameRanks reads "rank 3" or "ranks 0-3, 8". The numbers are in order.
-func NameRanks(numbers []int) string {
-	const most = 8
-	var runs []string
-	for from, to := 0, 0; from < len(numbers); from = to + 1 {
-		if len(runs) == most {
-			runs = append(runs, fmt.Sprintf("and %d more", len(numbers)-from))
-			break
-		}
-		to = from
-		for to+1 < len(numbers) && numbers[to+1] == numbers[to]+1 {
-			to++
-		}
-		run := strconv.Itoa(numbers[from])
-		if to > from {
-			run += "-" + strconv.Itoa(numbers[to])
-		}
-		runs = append(runs, run)
-	}
-	switch len(numbers) {
-	case 0:
-		return ""
-	case 1:
-		return "rank " + runs[0]
-	}
-	return "ranks " + strings.Join(runs, ", ")
 }

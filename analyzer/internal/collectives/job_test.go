@@ -38,7 +38,7 @@ func tracesOf(ranks ...kernels) (traces []*kineto.Trace) {
 
 func describe(j *Job) (lines []string) {
 	for _, op := range j.Operations {
-		lines = append(lines, fmt.Sprintf("%s %v %dus %s", op.ID(), op.Ranks(), op.Transfer/1000, op.Flag))
+		lines = append(lines, fmt.Sprintf("%s %v %dus %s", op.ID(), []int(op.Ranks()), op.Transfer/1000, op.Flag))
 	}
 	return lines
 }
@@ -60,7 +60,7 @@ func TestContradictionsAreFlaggedAndLeftOut(t *testing.T) {
 	assert.InDelta(t, 120e3, s.Waiting, 0)
 	assert.InDelta(t, 500e3, s.Unsplit, 0)
 	assert.Equal(t, 4, s.Sizes[0].Operations)
-	assert.Equal(t, []int{1}, j.Absent(j.Operations[5]))
+	assert.Equal(t, "rank 1", j.Absent(j.Operations[5]).String())
 }
 
 func TestSendsPairInOrderDespiteALostOne(t *testing.T) {
@@ -162,10 +162,4 @@ func TestUnknownTypeHasNoBandwidth(t *testing.T) {
 	j := Analyze(tracesOf(kernels{kernel("allreduce", 0, 100, func(k *kineto.Kernel) { k.DType = "Float6" })}), Options{})
 	require.True(t, math.IsNaN(j.Operations[0].BusBandwidth()))
 	assert.Contains(t, fmt.Sprint(j.Caveats), `dtype "Float6" is not known`)
-}
-
-func TestNameRanks(t *testing.T) {
-	assert.Equal(t, "rank 3", NameRanks([]int{3}))
-	assert.Equal(t, "ranks 0-2, 5", NameRanks([]int{0, 1, 2, 5}))
-	assert.Equal(t, "ranks 0, 2, 4, 6, 8, 10, 12, 14, and 2 more", NameRanks([]int{0, 2, 4, 6, 8, 10, 12, 14, 16, 17}))
 }

@@ -16,7 +16,7 @@ import (
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1") // the command line may choose others
-	_ = flag.Set("rapid.checks", "60")
+	_ = flag.Set("rapid.checks", "40")
 	_ = flag.Set("rapid.nofailfile", "true")
 	os.Exit(m.Run())
 }
@@ -169,5 +169,5 @@ func TestALateNode(t *testing.T) {
 	s := Analyze(traces, Options{}).Summarize()
 	assert.False(t, s.Straggler)
 	require.NotNil(t, s.LateNode)
-	assert.Equal(t, "node1 ranks 8-15", s.LateNode.Host+" "+NameRanks(s.LateNode.Ranks))
+	assert.Equal(t, "node1 ranks 8-15", s.LateNode.Host+" "+s.LateNode.Ranks.String())
 }

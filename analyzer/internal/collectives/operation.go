@@ -3,10 +3,10 @@ package collectives
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 
 	"github.com/nccltune/nccltune/analyzer/internal/kineto"
+	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 )
 
 // An Operation is one collective, or one send with its receive.
@@ -95,27 +95,26 @@ func (op *Operation) series() string {
 }
 
 // Ranks are those of the members, in order.
-func (op *Operation) Ranks() []int {
-	ranks := make([]int, len(op.Members))
+func (op *Operation) Ranks() rankset.Set {
+	ranks := make(rankset.Set, len(op.Members))
 	for i, m := range op.Members {
 		ranks[i] = m.Rank.Rank
 	}
 	return ranks
 }
 
-// Absent lists, in order, the ranks whose traces should have op and do not.
-func (j *Job) Absent(op *Operation) (absent []int) {
+// Absent is the ranks whose traces should have op and do not.
+func (j *Job) Absent(op *Operation) (absent rankset.Set) {
 	expected, present := op.Group.Ranks, op.Ranks()
 	if op.Kind == Send {
 		expected = []int{op.Source, op.Destination}
 	}
 	for _, rank := range expected {
-		if _, found := slices.BinarySearch(present, rank); !found && j.byNumber[rank] != nil {
+		if !present.Has(rank) && j.byNumber[rank] != nil {
 			absent = append(absent, rank)
 		}
 	}
-	slices.Sort(absent)
-	return absent
+	return rankset.Of(absent...)
 }
 
 // AlgorithmBandwidth is Bytes over Transfer.

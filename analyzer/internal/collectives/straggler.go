@@ -1,10 +1,12 @@
 package collectives
 
+import "github.com/nccltune/nccltune/analyzer/internal/rankset"
+
 // NodeTime is what the ranks of one node cost the others.
 type NodeTime struct {
 	Node          int
 	Host          string
-	Ranks         []int
+	Ranks         rankset.Set
 	Caused, Delay float64
 }
 

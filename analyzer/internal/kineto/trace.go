@@ -7,7 +7,10 @@
 // the epoch with their fraction.
 package kineto
 
-import "github.com/nccltune/nccltune/internal/diag"
+import (
+	"github.com/nccltune/nccltune/analyzer/internal/rankset"
+	"github.com/nccltune/nccltune/internal/diag"
+)
 
 // Unknown stands for a count, rank or index that the trace does not give.
 const Unknown = -1
@@ -109,7 +112,7 @@ var unknownCall = Call{
 
 // The largest values that are believed. Sums and differences of them cannot overflow.
 const (
-	MaxRanks    = 1 << 20
+	MaxRanks    = rankset.MaxRank + 1
 	maxTime     = 4e18
 	maxDuration = 1e15
 	maxElements = 1 << 50

@@ -77,7 +77,7 @@ func (r *Report) stragglerAnswer() string {
 		return "There is no straggler: the ranks arrive together."
 	case s.LateNode != nil:
 		return fmt.Sprintf("No one rank is the straggler, but %s is: its %s cause %s of the waiting.",
-			nameNode(s.LateNode), collectives.NameRanks(s.LateNode.Ranks), table.Percent(s.LateNode.Caused/s.Caused))
+			nameNode(s.LateNode), s.LateNode.Ranks, table.Percent(s.LateNode.Caused/s.Caused))
 	}
 	who := fmt.Sprintf("rank %d", s.Latest.Trace.Rank)
 	if s.Latest.Host != "" {

@@ -186,8 +186,8 @@ func (r *Report) flagged() table.Table {
 		text("in averages", func(op *operation) string { return yesOrNo(op.Counted()) }),
 		text("reason", func(op *operation) string { return op.Flag.Reason() }),
 		groupName, operationName, fullMB,
-		text("found on", func(op *operation) string { return collectives.NameRanks(op.Ranks()) }),
-		text("absent from", func(op *operation) string { return collectives.NameRanks(r.job.Absent(op)) }),
+		text("found on", func(op *operation) string { return op.Ranks().String() }),
+		text("absent from", func(op *operation) string { return r.job.Absent(op).String() }),
 		instant("ts", func(op *operation) int64 { return op.Members[0].Start }),
 		startSkew, endSkew,
 		number("dur_sum", 3, func(op *operation) float64 { return sum(op.Members, duration) })))

@@ -209,18 +209,17 @@ func (b *workbook) startPart(s Sheet, l layout, p part) (*excelize.StreamWriter,
 			return nil, err
 		}
 	}
+	if len(p.columns) > fittedColumns {
+		if err := b.file.SetSheetProps(p.name, &excelize.SheetPropsOptions{DefaultColWidth: new(float64(l.sharedWidth)), DefaultRowHeight: new(15.0)}); err != nil {
+			return nil, err
+		}
+	}
 	out, err := b.file.NewStreamWriter(p.name)
 	if err != nil {
 		return nil, err
 	}
-	// Setting a width takes time in proportion to the widths already set, so
-	// equal neighbours are set together.
-	for from, to := 0, 0; from < len(p.columns); from = to {
-		width := l.columns[p.columns[from]].width
-		for to < len(p.columns) && l.columns[p.columns[to]].width == width {
-			to++
-		}
-		if err := out.SetColWidth(from+1, to, float64(width)); err != nil {
+	for i, c := range p.columns[:min(len(p.columns), fittedColumns)] {
+		if err := out.SetColWidth(i+1, i+1, float64(l.columns[c].width)); err != nil {
 			return nil, err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 type layout struct {
 	rows        int
 	columns     []columnLayout
+	sharedWidth int // of the columns past fittedColumns
 	headerLines int
 }
 
@@ -21,8 +22,9 @@ type columnLayout struct {
 const (
 	maxWidth     = 60
 	maxLastWidth = 200 // a wide last column hides no other
-	// Columns past these share one width. Such tables have a column per rank.
-	fittedColumns = 256
+	// Columns past these share one width, since excelize looks through all the
+	// widths for each cell. Such tables have columns for each rank.
+	fittedColumns = 96
 	// filterButton is the room that a header loses to its filter.
 	filterButton = 3
 )
@@ -46,7 +48,6 @@ func measure(t Table) layout {
 			}
 		}
 	}
-	shared := 0
 	for i, col := range t.Columns {
 		format, width := numberFormat(col, seen[i].largest, seen[i].fraction)
 		width = max(width, seen[i].text, longestWord(col.Name)+filterButton, (len(col.Name)+1)/2+filterButton)
@@ -60,12 +61,9 @@ func measure(t Table) layout {
 			l.headerLines = max(l.headerLines, 2)
 		}
 		if i >= fittedColumns {
-			shared = max(shared, width)
+			l.sharedWidth = max(l.sharedWidth, min(width, maxWidth/2))
 		}
 		l.columns = append(l.columns, columnLayout{width, format})
-	}
-	for i := fittedColumns; i < len(l.columns); i++ {
-		l.columns[i].width = shared
 	}
 	return l
 }
