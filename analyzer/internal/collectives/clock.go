@@ -41,9 +41,8 @@ func (j *Job) fitClocks() {
 // An edge is the operations that two ranks have in common.
 type edge struct {
 	a, b *Rank
-	// loose edges are of operations that need not end together, but mostly do.
-	loose bool
-	pairs [][2]*Member
+	// Tight operations end together; loose ones need not, but mostly do.
+	tight, loose [][2]*Member
 }
 
 // estimateClocks walks out from the lowest rank along the best edges. Ranks
@@ -71,37 +70,31 @@ func estimateClocks(ranks []*Rank, ops []*Operation) map[*Rank]Clock {
 }
 
 func findEdges(ops []*Operation) (edges []*edge) {
-	type key struct {
-		a, b  *Rank
-		loose bool
-	}
-	byKey := map[key]*edge{}
+	byEnds := map[[2]*Rank]*edge{}
 	for _, op := range ops {
 		hub := op.Members[0]
 		for _, m := range op.Members[1:] {
 			if op.clash || m.Rank == hub.Rank {
 				continue
 			}
-			k := key{hub.Rank, m.Rank, op.signature.kind != Other && !op.signature.kind.synchronises()}
-			e := byKey[k]
+			ends := [2]*Rank{hub.Rank, m.Rank}
+			e := byEnds[ends]
 			if e == nil {
-				e = &edge{a: k.a, b: k.b, loose: k.loose}
-				byKey[k], edges = e, append(edges, e)
+				e = &edge{a: hub.Rank, b: m.Rank}
+				byEnds[ends], edges = e, append(edges, e)
 			}
-			e.pairs = append(e.pairs, [2]*Member{hub, m})
+			pairs := &e.loose
+			if op.signature.kind == Other || op.signature.kind.synchronises() {
+				pairs = &e.tight
+			}
+			*pairs = append(*pairs, [2]*Member{hub, m})
 		}
 	}
 	return edges
 }
 
 func spanningForest(edges []*edge) map[*Rank][]*edge {
-	weight := func(e *edge) int {
-		if e.loose {
-			return len(e.pairs) - math.MaxInt32
-		}
-		return len(e.pairs)
-	}
-	slices.SortStableFunc(edges, func(a, b *edge) int { return cmp.Compare(weight(b), weight(a)) })
+	slices.SortStableFunc(edges, func(a, b *edge) int { return cmp.Or(len(b.tight)-len(a.tight), len(b.loose)-len(a.loose)) })
 	parent, forest := map[*Rank]*Rank{}, map[*Rank][]*edge{}
 	root := func(r *Rank) *Rank {
 		for parent[r] != nil {
@@ -122,6 +115,13 @@ func spanningForest(edges []*edge) map[*Rank][]*edge {
 // A reading is one operation's view of a clock.
 type reading struct{ at, ahead, transfer int64 }
 
+func (r reading) when() int64   { return r.at }
+func (r reading) offset() int64 { return r.ahead }
+func (r reading) length() int64 { return r.transfer }
+
+// unexplained is what c leaves of the reading.
+func (c Clock) unexplained(r reading) int64 { return r.ahead - (r.at - c.correct(r.at)) }
+
 func medianOf(readings []reading, of func(reading) int64) int64 {
 	values := make([]int64, len(readings))
 	for i, r := range readings {
@@ -137,48 +137,69 @@ func median(values []int64) int64 {
 	return low + (high-low)/2
 }
 
-func (r reading) when() int64   { return r.at }
-func (r reading) offset() int64 { return r.ahead }
-func (r reading) length() int64 { return r.transfer }
-
-// fit estimates the clock of one side of e from that of the other.
-func (e *edge) fit(side int, other Clock) Clock {
-	const enough = 12 // readings to choose among, or to see a trend in
-	readings := make([]reading, len(e.pairs))
-	for i, pair := range e.pairs {
+// shortReadings are in order of time, and of the shorter operations only: the
+// shorter one is, the less its ends can differ.
+func shortReadings(pairs [][2]*Member, side int, other Clock) []reading {
+	readings, lengths := make([]reading, len(pairs)), make([]int64, len(pairs))
+	for i, pair := range pairs {
 		own, known := pair[side], pair[1-side]
-		readings[i] = reading{own.localEnd(), own.localEnd() - other.correct(known.localEnd()), min(own.Duration, known.Duration)}
+		lengths[i] = min(own.Duration, known.Duration)
+		readings[i] = reading{own.localEnd(), own.localEnd() - other.correct(known.localEnd()), lengths[i]}
 	}
-	// The shorter an operation, the less its ends can differ.
-	if len(readings) >= 2*enough {
-		longest := medianOf(readings, reading.length)
+	if len(readings) > 2 {
+		const plenty = 64
+		slices.Sort(lengths)
+		longest := max(3*lengths[min(max(1, len(lengths)/5), plenty)], 100_000)
 		readings = slices.DeleteFunc(readings, func(r reading) bool { return r.transfer > longest })
 	}
 	slices.SortFunc(readings, func(a, b reading) int { return cmp.Compare(a.at, b.at) })
-	// Published reports of real jobs have ends up to a tenth of a transfer apart.
-	natural := max(20_000, medianOf(readings, reading.length)*15/100)
-	if e.loose {
-		natural = max(slack, medianOf(readings, reading.length))
-	}
-	scatter := func(c Clock) int64 {
-		return medianOf(readings, func(r reading) int64 { return abs(r.ahead - (r.at - c.correct(r.at))) })
-	}
+	return readings
+}
 
+// fit estimates the clock of one side of e from that of the other.
+func (e *edge) fit(side int, other Clock) Clock {
+	var readings []reading
+	natural := int64(math.MaxInt64) // how far ends differ on one clock
+	if len(e.tight) > 0 {
+		readings = shortReadings(e.tight, side, other)
+		// Published reports of real jobs have ends up to a tenth of a transfer apart.
+		natural = max(20_000, medianOf(readings, reading.length)*15/100)
+	}
+	if len(e.loose) > 0 {
+		loose := shortReadings(e.loose, side, other)
+		if readings == nil {
+			readings = loose
+		}
+		// Short broadcasts that show the same offset confirm what long collectives cannot.
+		if tolerance := max(slack, medianOf(loose, reading.length)); abs(medianOf(loose, reading.offset)-medianOf(readings, reading.offset)) <= tolerance {
+			natural = min(natural, tolerance)
+		}
+	}
 	// One or two operations show an offset only if nothing else explains them.
-	if len(readings) < 3 && !slices.ContainsFunc(e.pairs, func(p [2]*Member) bool {
+	if len(e.tight)+len(e.loose) < 3 && !slices.ContainsFunc(slices.Concat(e.tight, e.loose), func(p [2]*Member) bool {
 		own, start := p[side], other.correct(p[1-side].localStart())
 		return own.localStart() > start+p[1-side].Duration || own.localEnd() < start
 	}) {
 		return Clock{}
 	}
+	return fitReadings(readings, natural)
+}
+
+func fitReadings(readings []reading, natural int64) Clock {
+	const (
+		enough  = 12   // readings to see a trend in
+		fastest = 1e-3 // twice what NTP slews by
+	)
+	scatter := func(c Clock) int64 {
+		return medianOf(readings, func(r reading) int64 { return abs(c.unexplained(r)) })
+	}
 	steady := Clock{Offset: medianOf(readings, reading.offset)}
 	if third := len(readings) / 3; len(readings) >= enough {
 		early, late := readings[:third], readings[len(readings)-third:]
 		rise, run := medianOf(late, reading.offset)-medianOf(early, reading.offset), medianOf(late, reading.when)-medianOf(early, reading.when)
-		const fastest = 1e-3 // twice what NTP slews by
 		if drift := float64(rise) / float64(run); abs(rise) > natural/2 && math.Abs(drift) < fastest {
 			drifting := Clock{Drift: drift, at: medianOf(readings, reading.when)}
-			drifting.Offset = medianOf(readings, func(r reading) int64 { return r.ahead - (r.at - drifting.correct(r.at)) })
+			drifting.Offset = medianOf(readings, drifting.unexplained)
 			if 2*scatter(drifting) < scatter(steady) {
 				return drifting
 			}

@@ -114,7 +114,23 @@ func TestOneOperationMovesAClockOnlyIfItMust(t *testing.T) {
 		return Analyze(tracesOf(kernels{kernel("allreduce", 0, 100)}, kernels{kernel("allreduce", start, 100)}), Options{}).Ranks[1].Clock.Offset
 	}
 	assert.Zero(t, offset(40))
-	assert.EqualValues(t, 5e6, offset(5000))
+	assert.EqualValues(t, 5_000_000, offset(5000))
+}
+
+func TestShortOperationsTellAnOffsetFromALongOnesTail(t *testing.T) {
+	offset := func(short string, shortLate int64) int64 {
+		var ranks [2]kernels
+		for i := range int64(6) {
+			ranks[0] = append(ranks[0], kernel("allreduce", 10_000*i, 8000, seq(2*i)))
+			ranks[1] = append(ranks[1], kernel("allreduce", 10_000*i+700, 8000, seq(2*i)))
+			if short != "" && i < 2 {
+				ranks[0] = append(ranks[0], kernel(short, 10_000*i+9000, 10, seq(2*i+1)))
+				ranks[1] = append(ranks[1], kernel(short, 10_000*i+9000+shortLate, 10, seq(2*i+1)))
+			}
+		}
+		return Analyze(tracesOf(ranks[:]...), Options{}).Ranks[1].Clock.Offset / 1000
+	}
+	assert.Equal(t, []int64{0, 700, 700, 0, 0}, []int64{offset("", 0), offset("allreduce", 700), offset("broadcast", 700), offset("allreduce", 0), offset("broadcast", 0)})
 }
 
 func TestMembersOfAGroup(t *testing.T) {

@@ -55,7 +55,8 @@ func (s *Summary) findStraggler() {
 	}
 	// A delay matters from a twentieth of a rank's time in NCCL.
 	matters := s.Total() / float64(len(s.Ranks)) / 20
-	if s.Straggler = s.Latest.Delay >= matters && s.standsOut(s.Latest.Caused, 1/float64(len(caused)), caused); s.Straggler || len(nodes) < 2 {
+	s.LatenessMatters = s.Latest.Delay >= matters
+	if s.Straggler = s.LatenessMatters && s.standsOut(s.Latest.Caused, 1/float64(len(caused)), caused); s.Straggler || len(nodes) < 2 {
 		return
 	}
 	ranks, worst := len(caused), nodes[0]

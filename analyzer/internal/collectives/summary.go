@@ -43,10 +43,10 @@ type Summary struct {
 	Sizes       []SizeTime       // the longest transfer first
 	// Latest is the rank that others waited for most, if any waited. It is a
 	// Straggler if it stands out, and the waiting matters.
-	Latest    *RankTime
-	Straggler bool
-	LateNode  *NodeTime // that stands out, where no rank does
-	Caused    float64   // by all ranks
+	Latest                     *RankTime
+	Straggler, LatenessMatters bool
+	LateNode                   *NodeTime // that stands out, where no rank does
+	Caused                     float64   // by all ranks
 }
 
 // CollectiveTime is the time of one kind of operation.

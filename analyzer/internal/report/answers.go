@@ -88,6 +88,9 @@ func (r *Report) stragglerAnswer() string {
 	if s.Straggler {
 		return fmt.Sprintf("The straggler is %s: it %s.", who, record)
 	}
+	if !s.LatenessMatters {
+		return fmt.Sprintf("There is no straggler: no rank delays the others much. The latest is %s, by %s in all.", who, showTime(s.Latest.Delay))
+	}
 	return fmt.Sprintf("No rank stands out as a straggler. The latest, %s, %s.", who, record)
 }
 
