@@ -149,7 +149,9 @@ func (s site) addSchedule(d *digest, sides []finding.Side, listings, whole map[i
 			counts = append(counts, fmt.Sprintf("%d on %s", len(listings[side.Ranks[0]].keys), side.Ranks))
 		}
 		f.Summary = fmt.Sprintf("%s, at index %d: %s.", verdict(f, "the collectives of "+where.String()), *f.Index, contrast(f))
-		f.Details = []string{"Collectives and waits: " + strings.Join(counts[:min(len(counts), 4)], "; ") + "."}
+		if len(listings[f.Sides[0].Ranks[0]].keys) != len(listings[f.Sides[1].Ranks[0]].keys) {
+			f.Details = []string{"Collectives and waits: " + strings.Join(counts[:min(len(counts), 4)], "; ") + "."}
+		}
 		if twin := s.twin(f.Sides); twin != "" {
 			f.Details = append(f.Details, "They are the same as in "+twin+", an earlier compile of this function, so the ranks may still meet.")
 		} else if a, b := f.Sides[0].Ranks[0], f.Sides[1].Ranks[0]; s.compiles[a] == nil || s.compiles[b] == nil {
