@@ -165,6 +165,9 @@ static void stragglers(void) {
 }
 
 static void forks(void) {
+#ifdef __SANITIZE_ADDRESS__ /* whose own locks a starting thread holds, and a child then waits for */
+  tuner_finalize(&tuner, open_tuner(1));
+#endif
   void *context = kept[0] = open_tuner(1), *timed = kept[1] = open_profiler(1);
   struct operation o = all_reduce(0, 1);
   profiler_enqueue(&profiler, timed, &o);

@@ -11,7 +11,7 @@ import (
 // are read side by side, so few do, unless some rank's file is absent.
 const (
 	blockLength = 16
-	maxBlocks   = 1 << 15
+	maxBlocks   = 1 << 14
 )
 
 type joiner struct {

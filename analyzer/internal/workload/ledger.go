@@ -13,7 +13,7 @@ import (
 const (
 	// maxExactSizes bounds the memory of a job whose sizes never repeat. Sizes
 	// first seen after so many are rounded to roundedBits, by 1.6% at most.
-	maxExactSizes = 1 << 15
+	maxExactSizes = 1 << 14
 	roundedBits   = 6
 )
 
