@@ -10,7 +10,7 @@ HOST_CC   = mkdir -p $(@D) && $(CC) -std=gnu11 $(CFLAGS) $(WARNINGS) -Iinclude -
 
 .PHONY: all test-programs test test-sanitize test-threads test-nccl test-gpu lint bench bench-report bench-ranks clean FORCE
 
-all: $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune $(BUILD)/nccltune-host
+all: $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune $(BUILD)/nccl-sim $(BUILD)/nccltune-host
 
 # The analyzer's memlimit package says why it has an entry point of its own.
 ENTRY = $(if $(filter linux/amd64 linux/arm64,$(shell $(GO) env GOOS)/$(shell $(GO) env GOARCH)),-ldflags=-E=_nccltune_entry)

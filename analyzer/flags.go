@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // parsedFlag is a flag whose text a function reads.
@@ -75,19 +74,4 @@ func parseChannels(text string) (int, error) {
 		return 0, nil
 	}
 	return parseCount(text)
-}
-
-// parsePair reads "tree/ll", or an algorithm or a protocol alone.
-func parsePair(text string) (p nccl.Pair, err error) {
-	algorithm, protocol, both := strings.Cut(text, "/")
-	if !both {
-		if p.Protocol, err = nccl.ParseProtocol(text); err == nil {
-			return nccl.Pair{Algorithm: nccl.DefaultAlgorithm, Protocol: p.Protocol}, nil
-		}
-		protocol = "default"
-	}
-	if p.Algorithm, err = nccl.ParseAlgorithm(algorithm); err == nil {
-		p.Protocol, err = nccl.ParseProtocol(protocol)
-	}
-	return p, err
 }

@@ -115,6 +115,11 @@ func (p *Protocol) UnmarshalText(text []byte) (err error) {
 // Tunable reports whether NCCL asks a tuner about c.
 func (c Collective) Tunable() bool { return c >= 0 && c < NumTunable }
 
+// Benchmark is the name of the collective's program in nccl-tests.
+func (c Collective) Benchmark() string {
+	return strings.NewReplacer("allre", "all_re", "allga", "all_ga", "reducesc", "reduce_sc").Replace(c.String()) + "_perf"
+}
+
 // ParseCollective reads a name in any letter case, with or without separators:
 // allreduce, AllReduce, all_reduce, and the benchmark's all_reduce_perf.
 func ParseCollective(s string) (Collective, error) {

@@ -3,6 +3,7 @@ package nccl
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
 )
@@ -21,6 +22,21 @@ func (p Pair) String() string {
 		return "default"
 	}
 	return p.Algorithm.String() + "/" + p.Protocol.String()
+}
+
+// ParsePair reads "tree/ll", or an algorithm or a protocol alone.
+func ParsePair(text string) (p Pair, err error) {
+	algorithm, protocol, both := strings.Cut(text, "/")
+	if !both {
+		if p.Protocol, err = ParseProtocol(text); err == nil {
+			return Pair{Algorithm: DefaultAlgorithm, Protocol: p.Protocol}, nil
+		}
+		protocol = "default"
+	}
+	if p.Algorithm, err = ParseAlgorithm(algorithm); err == nil {
+		p.Protocol, err = ParseProtocol(protocol)
+	}
+	return p, err
 }
 
 // Exact reports whether p is a single cell.

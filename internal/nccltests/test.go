@@ -114,7 +114,7 @@ func (t *Test) Possible() []nccl.Collective {
 // the root and what was validated.
 func (t *Test) fitting() []nccl.Collective {
 	row := t.fastest()
-	shared := row.Bytes > row.Count*typeSize(row.Type)
+	shared := row.Bytes > row.Count*TypeSize(row.Type)
 	// All-to-all and send/receive cannot be validated in place.
 	checked := slices.ContainsFunc(t.Rows, func(r Row) bool { return !r.InPlace && r.Wrong != Unchecked })
 	hasInPlace := slices.ContainsFunc(t.Rows, func(r Row) bool { return r.InPlace })
@@ -157,7 +157,7 @@ func (t *Test) fastest() Row {
 // ImpliedRanks works the rank count out of a table with no rank lines, or is 0.
 func (t *Test) ImpliedRanks(c nccl.Collective) int {
 	row := t.fastest()
-	if shares := row.Bytes / max(row.Count*typeSize(row.Type), 1); shares > 1 {
+	if shares := row.Bytes / max(row.Count*TypeSize(row.Type), 1); shares > 1 {
 		return int(shares)
 	}
 	const rounding = 0.005
@@ -173,7 +173,8 @@ func (t *Test) ImpliedRanks(c nccl.Collective) int {
 	return found
 }
 
-func typeSize(name string) uint64 {
+// TypeSize is the bytes in one element of a type, by its name in nccl-tests.
+func TypeSize(name string) uint64 {
 	switch name {
 	case "double", "int64", "uint64":
 		return 8

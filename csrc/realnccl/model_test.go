@@ -1,0 +1,35 @@
+//go:build realnccl
+
+package realnccl
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/nccltune/nccltune/internal/costmodel"
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+func TestSimulatorsModelChoosesAsNCCLDoes(t *testing.T) {
+	eachModel(t, func(t *testing.T, r release) {
+		p := r.start(t)
+		for _, m := range machines {
+			if m.capability != 90 {
+				continue
+			}
+			c, model := p.communicator(m), costmodel.Machine{Nodes: m.nodes, PerNode: m.perNode}
+			for collective := range nccl.Collective(nccl.NumTunable) {
+				for bytes := uint64(1024); bytes <= 4<<30; bytes *= 2 {
+					costs := model.Costs(collective, bytes)
+					best, _ := costs.Cheapest(nccl.DefaultPair)
+					chosen := c.choose(collective, bytes, int8Type)
+					if chosen.Algorithm == nccl.PAT && r.symbols["ncclTuningInit"] != 0 { // 2.32 gives PAT fewer channels
+						chosen.Channels = model.Channels(chosen.Pair, bytes)
+					}
+					assert.Equal(t, chosen, nccl.Setting{Pair: best, Channels: model.Channels(best, bytes)}, "%v %s %d", m, collective, bytes)
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,215 @@
+// Package sim is nccl-sim: nccl-tests, or a training job, on a cluster that does
+// not exist. It plays NCCL's part towards the real tuner plugin, which it loads
+// in the C host, and takes its times from a simulated cluster or from a replay
+// of real measurements. Whatever it prints says that it is simulated.
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nccltune/nccltune/internal/costmodel"
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+// A run is one process of a launch.
+type run struct {
+	options
+	getenv func(string) string
+	out    io.Writer
+
+	machine   costmodel.Machine // of one communicator
+	world     int               // ranks in all communicators
+	split     int               // how many communicators there are
+	firstRank int
+	ownRanks  int
+	id        uint64 // of the launch, the same in all its processes
+	random    *rand.Rand
+	truth     truth
+	plugin    *plugin
+	seconds   float64 // simulated
+
+	busBandwidth float64 // summed over the results
+	results      int
+}
+
+// Main returns the exit status. argv starts with the program's name.
+func Main(argv []string, getenv func(string) string, stdout, stderr io.Writer) int {
+	o, err := parseOptions(argv, stdout)
+	if err == nil {
+		r := &run{options: o, getenv: getenv, out: stdout}
+		err = r.run()
+	}
+	switch {
+	case err == nil || errors.Is(err, errHelp):
+		return 0
+	case errors.Is(err, errWrong):
+		return 1
+	}
+	fmt.Fprintln(stderr, "nccl-sim:", err)
+	return 2
+}
+
+func (r *run) run() (err error) {
+	if err := errors.Join(r.place(), r.seed()); err != nil {
+		return err
+	}
+	if r.firstRank != 0 {
+		r.out = io.Discard
+	}
+	r.truth = noisy{Cluster{r.machine, r.cluster}, r.random, r.runNoise * r.random.NormFloat64(), r.sampleNoise}
+	if r.replay != "" {
+		if r.truth, err = readReplay(r.replay, r.collective, r.machine.Ranks(), r.random); err != nil {
+			return err
+		}
+	}
+	if r.plugin, err = r.loadPlugin(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.plugin.close(), r.account()) }()
+	if r.job {
+		return r.train()
+	}
+	return r.benchmark()
+}
+
+func (r *run) firstOf(names ...string) (value string) {
+	for _, name := range names {
+		value = cmp.Or(value, r.getenv(name))
+	}
+	return value
+}
+
+// place works out the shape from the launcher's variables and the flags.
+func (r *run) place() error {
+	processes, _ := strconv.Atoi(r.firstOf("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"))
+	process, _ := strconv.Atoi(r.firstOf("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "RANK"))
+	r.ownRanks = r.gpus * r.threads
+	r.world, r.firstRank, r.split = max(processes, 1)*r.ownRanks, process*r.ownRanks, 1
+	r.perNode = min(r.perNode, r.world)
+	if split := r.getenv("NCCL_TESTS_SPLIT"); split != "" {
+		modulus, isModulus := strings.CutPrefix(strings.ToUpper(split), "MOD")
+		if r.split, _ = strconv.Atoi(strings.TrimSpace(modulus)); !isModulus || r.split < 1 || r.perNode%r.split != 0 {
+			return errors.New(`of NCCL_TESTS_SPLIT, only "MOD N" with N dividing the GPUs of a node is simulated`)
+		}
+	}
+	r.machine = costmodel.Machine{Nodes: r.world / r.perNode, PerNode: r.perNode / r.split}
+	if r.world%r.perNode != 0 || r.machine.Ranks() < 2 {
+		return fmt.Errorf("%d ranks do not make a communicator on whole nodes of %d; set -g or --gpus-per-node", r.world, r.perNode)
+	}
+	return nil
+}
+
+func (r *run) seed() error {
+	h := fnv.New64a()
+	switch launch := r.firstOf("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "TORCHELASTIC_RUN_ID") + r.getenv("SLURM_JOB_ID") + r.getenv("SLURM_STEP_ID"); {
+	case r.world > r.ownRanks:
+		fmt.Fprint(h, launch, r.getenv("OMPI_MCA_orte_precondition_transports"))
+	case r.ledger != "":
+		launches, err := os.ReadFile(r.ledger)
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
+		h.Write(launches)
+	default:
+		fmt.Fprint(h, rand.Uint64())
+	}
+	r.id = h.Sum64()
+	r.random = rand.New(rand.NewPCG(r.id, r.cluster))
+	return nil
+}
+
+func (r *run) account() error {
+	if r.ledger == "" || r.firstRank != 0 {
+		return nil
+	}
+	f, err := os.OpenFile(r.ledger, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(f, "%.9f\n", r.seconds)
+	return errors.Join(err, f.Close())
+}
+
+// A choice is how a call runs.
+type choice struct {
+	nccl.Setting
+	untouched bool
+	wrong     bool
+}
+
+var errCrash = errors.New("Test CUDA failure common.cu:1 'an illegal memory access was encountered (simulated)'") //nolint:staticcheck // nccl-tests' spelling
+
+// choose does what NCCL does for one call: price the pairs, ask the tuner, and take the cheapest.
+func (r *run) choose(c nccl.Collective, size uint64) (choice, error) {
+	costs := r.truth.costs(c, size)
+	for _, p := range c.Pairs() {
+		if slices.ContainsFunc(r.withheld, func(w nccl.Pair) bool { return w.Covers(p) }) || !r.userAllows(p) {
+			costs[p.Algorithm][p.Protocol] = nccl.NotOffered
+		}
+	}
+	own, offered := costs.Cheapest(nccl.DefaultPair)
+	if !offered {
+		return choice{}, errors.New("Test NCCL failure common.cu:1 'invalid usage'") //nolint:staticcheck // nccl-tests' spelling
+	}
+	answer, err := r.plugin.ask(c, size, costs, r.graphs > 0)
+	if err != nil {
+		return choice{}, err
+	}
+	pair, _ := answer.Costs.Cheapest(nccl.DefaultPair)
+	var chosen choice
+	for _, f := range r.faults {
+		switch {
+		case answer.Costs == costs || !f.pair.Covers(pair):
+		case f.kind == "crash":
+			return chosen, errCrash
+		case f.kind == "hang":
+			time.Sleep(24 * time.Hour)
+		case f.kind == "wrong":
+			chosen.wrong = true
+		default:
+			pair = own
+		}
+	}
+	chosen.Setting = nccl.Setting{Pair: pair, Channels: r.truth.channels(pair, size, answer.Channels)}
+	chosen.untouched = chosen.Setting == nccl.Setting{Pair: own, Channels: r.truth.channels(own, size, 0)}
+	r.debug("TUNING", fmt.Sprintf("%s: %d Bytes -> Algo %s proto %s channel{Lo..Hi}={0..%d}", functionNames[c], size/c.TunerBytes(1, r.machine.Ranks()),
+		strings.ToUpper(pair.Algorithm.String()), strings.ToUpper(pair.Protocol.String()), chosen.Channels-1))
+	return chosen, nil
+}
+
+var functionNames = [nccl.NumTunable]string{"Broadcast", "Reduce", "AllGather", "ReduceScatter", "AllReduce"}
+
+// userAllows reads the plain forms of NCCL_ALGO and NCCL_PROTO: a list, or ^ and a list.
+func (r *run) userAllows(p nccl.Pair) bool {
+	for _, name := range []string{"NCCL_ALGO", "NCCL_PROTO"} {
+		list, excludes := strings.CutPrefix(r.getenv(name), "^")
+		listed := slices.ContainsFunc(strings.Split(list, ","), func(item string) bool {
+			named, err := nccl.ParsePair(item)
+			return err == nil && named.Covers(p)
+		})
+		if list != "" && listed == excludes {
+			return false
+		}
+	}
+	return true
+}
+
+// debug prints a line of NCCL's log, if the variables ask for it.
+func (r *run) debug(subsystem, message string) {
+	subsystems := cmp.Or(strings.ToUpper(r.getenv("NCCL_DEBUG_SUBSYS")), "INIT")
+	if strings.EqualFold(r.getenv("NCCL_DEBUG"), "INFO") && (subsystems == "ALL" || strings.Contains(subsystems, subsystem)) {
+		fmt.Fprintf(r.out, "%s:1:1 [0] NCCL INFO %s\n", hostName(0), message)
+	}
+}
+
+func hostName(node int) string { return fmt.Sprintf("simulated-%d", node) }
