@@ -8,7 +8,7 @@ HEADERS  := $(wildcard include/*.h)
 HOST     := $(addprefix csrc/host/,tuner.c tuner.h profiler.c profiler.h expect.h)
 HOST_CC   = mkdir -p $(@D) && $(CC) -std=gnu11 $(CFLAGS) $(WARNINGS) -Iinclude -o $@ $(filter %.c,$^) $(LDFLAGS) -pthread -ldl -lm
 
-.PHONY: all test-programs test test-sanitize test-threads test-nccl test-gpu lint bench bench-report bench-ranks clean FORCE
+.PHONY: all demo bench-optimize bench-tune test-programs test test-sanitize test-threads test-nccl test-gpu lint bench bench-report bench-ranks clean FORCE
 
 all: $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune $(BUILD)/nccl-sim $(BUILD)/nccltune-host
 
@@ -18,6 +18,9 @@ ENTRY = $(if $(filter linux/amd64 linux/arm64,$(shell $(GO) env GOOS)/$(shell $(
 # Go decides what is stale, so its targets always run.
 $(BUILD)/nccltune: FORCE
 	CGO_ENABLED=0 $(GO) build -trimpath $(ENTRY) -o $@ ./cmd/nccltune
+
+$(BUILD)/nccl-sim: FORCE
+	CGO_ENABLED=0 $(GO) build -trimpath -o $@ ./cmd/nccl-sim
 
 # Go's cache does not see include/, so the headers' checksum goes into the flags.
 # Go preempts with SIGURG, which would reach the host's handler, so that is off.
@@ -32,6 +35,9 @@ $(BUILD)/nccltune-host: csrc/host/serve.c $(HOST) $(HEADERS)
 
 $(BUILD)/test/%: csrc/host/%.c $(HOST) $(HEADERS)
 	$(HOST_CC)
+
+demo: all
+	@examples/demo.sh $(BUILD)
 
 # Tests
 
@@ -94,6 +100,12 @@ $(LINT):
 	$(CONDA_CREATE) $(CACHE)/golangci-lint-$(LINT_VERSION) golangci-lint=$(LINT_VERSION)
 
 # Benchmarks
+
+bench-optimize:
+	$(GO) test ./analyzer/internal/optimize -run '^$$' -bench SimulatedSweeps -benchtime 1x
+
+bench-tune: all
+	$(GO_TEST) ./analyzer/internal/tune -run '^$$' -bench SimulatedClusters -benchtime 1x -timeout 60m
 
 bench-msccl:
 	$(GO) test -run '^$$' -bench . -benchtime 10x ./analyzer/msccl

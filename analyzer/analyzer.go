@@ -58,6 +58,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		newTuneCommand(),
 		newImportCommand(),
 		newOptimizeCommand(),
 		newCheckCommand(),

@@ -10,6 +10,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/files"
 	"github.com/nccltune/nccltune/analyzer/internal/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/optimize"
+	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -18,6 +19,7 @@ type optimizeCommand struct {
 	options                                optimize.Options
 	labels                                 measure.Labels
 	metric                                 *measure.Metric
+	workload                               []string
 	output, html                           string
 	dryRun, noHeader, noAutoRanges, asJSON bool
 }
@@ -27,7 +29,8 @@ func newOptimizeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "optimize INPUT...",
 		Short: "Turn measurements into rules",
-		Long: `Reads performance CSVs, nccl-tests logs or sweep folders, and writes a rule
+		Long: `Reads performance CSVs, nccl-tests logs, sweep folders or recordings with timings
+(a folder for each run of the job), and writes a rule
 wherever a setting beats NCCL's default by more than --min-gain and the noise.
 An existing output keeps its comments and other rules, and loses those for the
 shapes and sizes that were measured again.`,
@@ -45,6 +48,7 @@ shapes and sizes that were measured again.`,
 	f.Var(parsed(&c.options.Extend, "factor", optimize.ParseExtend, "1.5"), "extend", "how far past the measured sizes a rule may reach; inf for no limit")
 	f.Var(parsed(&c.options.Ranges, "ranges", optimize.ParseRanges, ""), "size-ranges", "one setting for each of these ranges, such as 0-64K,65537-1G")
 	f.BoolVar(&c.noAutoRanges, "no-auto-ranges", false, "use five fixed ranges, cut at 1KiB, 64KiB, 1MiB and 16MiB")
+	f.StringArrayVar(&c.workload, "workload", nil, "weight the sizes by this recording, log or trace `path`, and predict the saving; may be repeated")
 	f.StringVar(&c.html, "html", "", "also write a page with the curves and the chosen ranges to this `file`")
 	f.BoolVar(&c.asJSON, "json", false, "print JSON in place of the table, or of the rules with --dry-run")
 	addLabelFlags(cmd, &c.labels)
@@ -58,6 +62,14 @@ func (c *optimizeCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	if warn(cmd, set.Warnings...); err != nil {
 		return err
+	}
+	if len(c.workload) > 0 {
+		w, err := workload.Read(c.workload, workload.Options{Stdin: cmd.InOrStdin(), Progress: cmd.ErrOrStderr()})
+		if err != nil {
+			return err
+		}
+		warn(cmd, w.Warnings...)
+		c.options.Workload = optimize.Uses(w)
 	}
 	if c.noAutoRanges && c.options.Ranges == nil {
 		c.options.Ranges = optimize.FiveRanges
@@ -112,10 +124,7 @@ func (c *optimizeCommand) print(cmd *cobra.Command, result optimize.Result, conf
 }
 
 func writeRules(cmd *cobra.Command, path, text, what string) error {
-	err := files.Write(path, func(w io.Writer) error {
-		_, err := io.WriteString(w, text)
-		return err
-	})
+	err := files.WriteText(path, text)
 	if err == nil {
 		note(cmd, "wrote "+path+": "+what)
 	}

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import csv
+import json
 import os
 import re
 import subprocess
@@ -166,10 +167,22 @@ def calls_and_timings_are_recorded(machine: Machine) -> None:
         expect(all(0 < float(row["gpu_time_us"] or 0) < TIMEOUT_SECONDS * 1e6 for row in ran), "GPU times")
 
 
+def the_job_tunes_itself(machine: Machine) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        job = [sys.executable, __file__, "--job"]
+        command = [str(machine.build / "nccltune"), "tune", "--job-sweep", "--json", "--dir", folder, "--", *job]
+        tuning = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        expect(tuning.returncode == 0, "the loop to finish, with right sums in every run")
+        sizes = [size for group in json.loads(tuning.stdout)["groups"] for size in group["sizes"]]
+        compared = {size["bytes"] for size in sizes if size["default"] and size["best"]}
+        expect(compared >= set(SIZES), f"a candidate and the default at every size, but got {sorted(compared)}")
+
+
 CHECKS: list[Callable[[Machine], None]] = [
     rules_fire_and_nothing_else_changes,
     a_faulty_config_stops_only_a_strict_job,
     calls_and_timings_are_recorded,
+    the_job_tunes_itself,
 ]
 
 
@@ -185,6 +198,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"), help="the folder that holds libnccl-tuner.so")
     parser.add_argument("--rank", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--job", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--store", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.rank is not None:
@@ -194,6 +208,10 @@ def main() -> int:
     if machine.gpus == 0:
         print("this test needs PyTorch with CUDA and a GPU, and found none", file=sys.stderr)
         return 2
+    if args.job:  # under the variables of whoever started it
+        with tempfile.TemporaryDirectory() as folder:
+            inherited = {k: v for k, v in os.environ.items() if k.startswith("NCCL_TUNER")}
+            return 0 if machine.launch(Path(folder), inherited) else 1
     failed = 0
     for check in CHECKS:
         try:

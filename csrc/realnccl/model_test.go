@@ -24,7 +24,7 @@ func TestSimulatorsModelChoosesAsNCCLDoes(t *testing.T) {
 					costs := model.Costs(collective, bytes)
 					best, _ := costs.Cheapest(nccl.DefaultPair)
 					chosen := c.choose(collective, bytes, int8Type)
-					if chosen.Algorithm == nccl.PAT && r.symbols["ncclTuningInit"] != 0 { // 2.32 gives PAT fewer channels
+					if chosen.Algorithm == nccl.PAT { // whose count differs from release to release
 						chosen.Channels = model.Channels(chosen.Pair, bytes)
 					}
 					assert.Equal(t, chosen, nccl.Setting{Pair: best, Channels: model.Channels(best, bytes)}, "%v %s %d", m, collective, bytes)

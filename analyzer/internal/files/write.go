@@ -21,6 +21,14 @@ func Write(path string, fill func(io.Writer) error) error {
 	return nil
 }
 
+// WriteText is Write for text that is ready.
+func WriteText(path, text string) error {
+	return Write(path, func(w io.Writer) error {
+		_, err := io.WriteString(w, text)
+		return err
+	})
+}
+
 func write(path string, fill func(io.Writer) error) error {
 	old, statErr := os.Stat(path)
 	if statErr == nil && !old.Mode().IsRegular() {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/internal/calllog"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/textfile"
 )
@@ -68,6 +69,8 @@ func (set *Set) ReadStream(name string, r io.Reader, labels Labels) error {
 	switch {
 	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
 		return diag.Problem{File: name, Cause: "this is a workbook or an archive", Cure: "save the table as CSV"}
+	case bytes.HasPrefix(head, []byte("time,format,host,")):
+		return diag.Problem{File: name, Cause: "this is one file of a recording", Cure: "name its folder"}
 	case isTable && manifestHead.Match(head) && !metricHead.Match(head):
 		return set.readManifest(name, labels)
 	case isTable:
@@ -80,6 +83,9 @@ func (set *Set) readFolder(dir string, labels Labels) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return diag.At(dir, 0, err)
+	}
+	if found, err := calllog.Find(dir); err == nil && len(found.Timings)+len(found.Calls) > 0 {
+		return set.readRecording(dir)
 	}
 	var tables []string
 	for _, e := range entries {

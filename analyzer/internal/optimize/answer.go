@@ -14,10 +14,11 @@ import (
 func (s *sweep) answer() {
 	g := s.group
 	g.HasDefault = s.baseline != nil
-	s.laid = s.withFallbacks(s.candidates, rules.All)
 	g.Rules, g.Sizes = []rules.Rule{}, []Size{}
-	for _, p := range s.laid {
-		g.Rules = append(g.Rules, rules.Rule{Conditions: g.Over(p.bytes), Setting: p.Setting, Evidence: s.evidence(p)})
+	for _, p := range s.withFallbacks(s.candidates, rules.All) {
+		if r := (rules.Rule{Conditions: g.Over(p.bytes), Setting: p.Setting, Evidence: s.evidence(p)}); s.Revise == nil || s.Revise(&r) {
+			s.laid, g.Rules = append(s.laid, p), append(g.Rules, r)
+		}
 	}
 	for i := range s.sizes {
 		if size := s.describe(i); size.Default != nil || size.Best != nil {
@@ -27,8 +28,8 @@ func (s *sweep) answer() {
 	for _, c := range s.curves() {
 		shown := Curve{Setting: c.Setting}
 		for i := range c.cells {
-			if c.cells[i].measured() {
-				shown.Bytes, shown.Costs = append(shown.Bytes, s.sizes[i]), append(shown.Costs, math.Exp(c.cells[i].cost))
+			if cell := &c.cells[i]; cell.measured() {
+				shown.Points = append(shown.Points, Point{s.sizes[i], math.Exp(cell.cost), cell.launches(), s.likelyDeviation[i] / math.Sqrt(float64(len(cell.runs)))})
 			}
 		}
 		g.Curves = append(g.Curves, shown)
@@ -82,7 +83,7 @@ func (s *sweep) evidence(p piece) rules.Evidence {
 		if correlation /= n; e.Provisional {
 			correlation = 1
 		}
-		gain := gainOf(advantage/n, margin/n*math.Sqrt(correlation+(1-correlation)/n))
+		gain := GainOf(advantage/n, margin/n*math.Sqrt(correlation+(1-correlation)/n))
 		e.Gain, e.GainLow, e.GainHigh = gain.Value, gain.Low, gain.High
 	}
 	return e
@@ -96,7 +97,7 @@ func (s *sweep) outcome(c *curve, i int) *Outcome {
 	cell := &c.cells[i]
 	o := &Outcome{Setting: c.Setting, Cost: math.Exp(cost), Runs: len(cell.runs)}
 	if cell.compared {
-		o.Gain = gainOf(cell.advantage, cell.margin(risk))
+		o.Gain = GainOf(cell.advantage, cell.margin(risk))
 	}
 	return o
 }
@@ -109,7 +110,7 @@ func (s *sweep) serving(bytes uint64) []piece {
 func (s *sweep) describe(i int) Size {
 	size := Size{Bytes: s.sizes[i], Default: s.outcome(s.baseline, i), Verdict: NotCompared}
 	if serving := s.serving(size.Bytes); len(serving) > 0 {
-		if size.Best, size.Verdict = s.outcome(serving[0].curve, i), Ruled; serving[0].cells[i].provisional {
+		if size.Best, size.Verdict = s.outcome(serving[0].curve, i), Ruled; serving[0].cells[i].provisional && s.Revise == nil {
 			size.Verdict = Provisional
 		}
 		if len(serving) > 1 {
@@ -130,7 +131,7 @@ func (s *sweep) describe(i int) Size {
 func (s *sweep) verdict(c *cell) Verdict {
 	switch {
 	case c.wins:
-		return OutsideRange
+		return NotKept
 	case !c.compared:
 		return NotCompared
 	case c.advantage <= 0:
@@ -145,7 +146,7 @@ func (s *sweep) whyUnused(c *curve) string {
 	best := -1
 	for i := range c.cells {
 		if c.cells[i].wins {
-			return "another setting is as fast or faster wherever this one would do"
+			return "where it beats the default, another setting is as fast, or its rule was not kept"
 		}
 		if c.cells[i].compared && (best < 0 || c.cells[i].advantage > c.cells[best].advantage) {
 			best = i

@@ -26,9 +26,9 @@ func (s *sweep) eligibleCost(c *curve, i int) (cost float64, ok bool) {
 	return s.costAt(c, s.sizes[i])
 }
 
-// handicap breaks ties: in favour of fewer channels, and of pairs that NCCL
+// Handicap is added to the logarithm of a cost. It breaks ties: in favour of fewer channels, and of pairs that NCCL
 // always offers.
-func handicap(s nccl.Setting) float64 {
+func Handicap(s nccl.Setting) float64 {
 	h := channelPrice * math.Log2(float64(cmp.Or(s.Channels, nccl.MaxChannels)))
 	if s.MayBeWithheld() {
 		h += channelPrice
@@ -70,7 +70,7 @@ func (s *sweep) choose(candidates []*curve) []*curve {
 			if j := slices.IndexFunc(steps, func(st *step) bool { return st.curve == c }); j >= 0 && steps[j].total <= from.total {
 				from.total, from.previous = steps[j].total, steps[j]
 			}
-			from.total += s.weights[i] * (cost + handicap(c.Setting))
+			from.total += s.weights[i] * (cost + Handicap(c.Setting))
 			next = append(next, from)
 		}
 		if steps = next; len(next) == 0 {
@@ -108,7 +108,7 @@ func (s *sweep) chooseFor(candidates []*curve, from, to int) (best *curve) {
 			if cell := &c.cells[i]; cell.compared || cell.wins {
 				sizes++
 				weight += s.weights[i]
-				regret += s.weights[i] * (cell.cost - lowest[i] + handicap(c.Setting))
+				regret += s.weights[i] * (cell.cost - lowest[i] + Handicap(c.Setting))
 				advantage += s.weights[i] * cell.advantage
 				wins = wins || cell.wins
 				loses = loses || cell.compared && -cell.advantage > max(s.leastAdvantage(), cell.margin(risk))

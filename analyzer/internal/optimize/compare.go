@@ -23,7 +23,8 @@ const (
 	widestGap = 4
 )
 
-func critical(tail, dof float64) float64 {
+// Critical is the multiple of a standard error that noise exceeds with a chance of tail.
+func Critical(tail, dof float64) float64 {
 	if math.IsInf(dof, 1) {
 		return distuv.UnitNormal.Quantile(1 - tail)
 	}
@@ -39,10 +40,13 @@ func (s *sweep) leastAdvantage() float64 { return -math.Log1p(-s.MinGain) }
 // picked from many.
 func (s *sweep) compare() {
 	n := s.estimateNoise()
-	s.correlation = make([]float64, len(s.sizes))
-	s.deviation = make([]float64, len(s.sizes))
-	for i := range s.sizes {
-		s.correlation[i], s.deviation[i] = n.nearby[i].correlation(), math.Sqrt(n.nearby[i].variance())
+	for i, nearby := range n.nearby {
+		deviation := math.Sqrt(nearby.variance())
+		s.correlation, s.deviation = append(s.correlation, nearby.correlation()), append(s.deviation, deviation)
+		if nearby.dof < leastDOF {
+			deviation = max(deviation, singleRunNoise, 1.5*n.withinRun[i])
+		}
+		s.likelyDeviation = append(s.likelyDeviation, deviation)
 	}
 	if s.baseline == nil {
 		for _, c := range s.candidates {
@@ -125,7 +129,7 @@ func (s *sweep) costAt(c *curve, bytes uint64) (cost float64, ok bool) {
 	if low == high {
 		return c.cells[low].cost, true
 	}
-	share := math.Log(float64(bytes)/float64(s.sizes[low])) / math.Log(float64(s.sizes[high])/float64(s.sizes[low]))
+	share := s.share(low, high, bytes)
 	return (1-share)*c.cells[low].cost + share*c.cells[high].cost, true
 }
 
@@ -155,7 +159,7 @@ func (s *sweep) setError(c *curve, i int, base reference, n noise) {
 
 // margin is the most that noise would give, but for a chance of tail.
 func (c *cell) margin(tail float64) float64 {
-	return max(critical(tail, c.dof)*c.stdErr, critical(tail, math.Inf(1))*c.leastErr)
+	return max(Critical(tail, c.dof)*c.stdErr, Critical(tail, math.Inf(1))*c.leastErr)
 }
 
 func (s *sweep) markWins(c *curve, strictTail float64) {
@@ -202,7 +206,8 @@ func (s *sweep) corroborated(c *curve, i int) float64 {
 	return min(c.cells[i].advantage, shared)
 }
 
-func gainOf(advantage, margin float64) *Gain {
+// GainOf turns a difference of log times, and its margin, into a Gain.
+func GainOf(advantage, margin float64) *Gain {
 	fraction := func(a float64) float64 { return -math.Expm1(-a) }
 	return &Gain{fraction(advantage), fraction(advantage - margin), fraction(advantage + margin)}
 }

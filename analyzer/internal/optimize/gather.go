@@ -29,6 +29,11 @@ type sweep struct {
 	// and how much of that a run shares with the next size.
 	weights, deviation, correlation []float64
 
+	// likelyDeviation fills in for deviation where there are too few repeats.
+	likelyDeviation []float64
+	// defaultRan is the pair that NCCL chose at each size, where that is known.
+	defaultRan map[uint64]nccl.Pair
+
 	laid []piece // the answer
 }
 
@@ -85,7 +90,7 @@ func (s *sweep) warn(cause, cure string) {
 }
 
 func gather(shape measure.Shape, samples []*measure.Sample, o Options) *sweep {
-	s := &sweep{Options: o, group: &Group{Shape: shape}}
+	s := &sweep{Options: o, group: &Group{Shape: shape}, defaultRan: map[uint64]nccl.Pair{}}
 	for _, sample := range samples {
 		s.sizes = append(s.sizes, sample.Bytes)
 		if sample.Setting != nccl.DefaultSetting {
@@ -108,6 +113,9 @@ func gather(shape measure.Shape, samples []*measure.Sample, o Options) *sweep {
 		setting, cost := label(sample), sample.Cost(o.Metric)
 		if rejected[setting] || rejected[sample.Setting] || !(cost > 0) || math.IsInf(cost, 0) {
 			continue
+		}
+		if setting == nccl.DefaultSetting && sample.Ran.Exact() {
+			s.defaultRan[sample.Bytes] = sample.Ran.Pair
 		}
 		key := launch{sample.Run, sample.Setting}
 		runs[key] = cmp.Or(runs[key], len(runs)+1)

@@ -35,6 +35,8 @@ type Options struct {
 	Ranges []rules.Range
 	// Workload, if any, says which sizes matter.
 	Workload []Use
+	// Revise, if set, may change each rule's evidence, or drop the rule.
+	Revise func(*rules.Rule) (keep bool)
 }
 
 // Defaults are the command's.
@@ -97,13 +99,13 @@ type Verdict string
 
 // The verdicts.
 const (
-	Ruled        Verdict = "rule"
-	Provisional  Verdict = "provisional rule"
-	DefaultWins  Verdict = "default is best"
-	TooSmall     Verdict = "below min-gain"
-	WithinNoise  Verdict = "within noise"
-	NotCompared  Verdict = "not compared"
-	OutsideRange Verdict = "no range fits"
+	Ruled       Verdict = "rule"
+	Provisional Verdict = "provisional rule"
+	DefaultWins Verdict = "default is best"
+	TooSmall    Verdict = "below min-gain"
+	WithinNoise Verdict = "within noise"
+	NotCompared Verdict = "not compared"
+	NotKept     Verdict = "not kept" // it wins here, but not over a whole range or in validation
 )
 
 // A Rejection says why a candidate has no rule.
@@ -115,8 +117,16 @@ type Rejection struct {
 // A Curve is a setting's cost by size.
 type Curve struct {
 	nccl.Setting
-	Bytes []uint64
-	Costs []float64
+	Points []Point
+}
+
+// A Point is a setting at one size.
+type Point struct {
+	Bytes uint64
+	Cost  float64
+	Runs  int
+	// Error is the standard error of the cost, relative to it.
+	Error float64
 }
 
 // Optimize finds the rules for each shape among the samples.

@@ -129,7 +129,7 @@ func TestWorkloadWeighsAndPredicts(t *testing.T) {
 	o.Ranges = []rules.Range{{Min: 0, Max: 9999}}
 	assert.Equal(t, []string{"0-9999 tree/ll"}, spell(Optimize(samples, o)))
 
-	o.Workload = []Use{{nccl.AllReduce, 1, 8, 4000, 10, 0}, {nccl.AllGather, 1, 8, 4000, 5, 3000}}
+	o.Workload = []Use{{nccl.AllReduce, 1, 8, 4000, 10, 1, true}, {nccl.AllGather, 1, 8, 4000, 5, 3000, false}}
 	result := Optimize(samples, o)
 	assert.Equal(t, []string{"0-9999 ring/simple"}, spell(result))
 	assert.Equal(t, "Predicted saving on the workload: 200.0 us of 4.00 ms in communication (5.0%). The measurements do not reach 33.3% of its 15 calls.", result.Saving.String())
@@ -152,7 +152,7 @@ func TestRulesAreAlwaysSound(t *testing.T) {
 		if rapid.Bool().Draw(t, "fixed") {
 			o.Ranges = []rules.Range{{Min: 0, Max: 100}, {Min: 101, Max: 1000}, {Min: 1 << 20, Max: rules.NoLimit}}
 		}
-		o.Workload = []Use{{nccl.AllReduce, 1, 8, 90, 1, 0}, {nccl.AllReduce, 2, 8, 500, 1, 7}}
+		o.Workload = []Use{{nccl.AllReduce, 1, 8, 90, 1, 1, true}, {nccl.AllReduce, 2, 8, 500, 1, 7, false}}
 		result := Optimize(samples, o)
 		require.NoError(t, result.WriteSummary(&strings.Builder{}))
 		d := rules.NewDocument("f")

@@ -77,7 +77,7 @@ func (g *Group) shownCurves() []Curve {
 		if slices.ContainsFunc(g.Rules, func(r rules.Rule) bool { return r.Setting == c.Setting }) {
 			return -measure.MaxSamples
 		}
-		return -len(c.Bytes)
+		return -len(c.Points)
 	}
 	curves := slices.Clone(g.Curves)
 	slices.SortStableFunc(curves, func(a, b Curve) int { return cmp.Compare(rank(a), rank(b)) })
@@ -94,10 +94,10 @@ func (r Result) plots(g *Group) page.Block {
 	curves := g.shownCurves()
 	for _, c := range curves {
 		own, ratio := page.Series{Name: c.Setting.String()}, page.Series{Name: c.Setting.String()}
-		for i, bytes := range c.Bytes {
-			y := c.Costs[i]
-			if j := slices.Index(curves[0].Bytes, bytes); j >= 0 {
-				ratio.Points = append(ratio.Points, page.Point{X: float64(bytes), Y: curves[0].Costs[j] / y})
+		for _, p := range c.Points {
+			bytes, y := p.Bytes, p.Cost
+			if j := slices.IndexFunc(curves[0].Points, func(q Point) bool { return q.Bytes == bytes }); j >= 0 {
+				ratio.Points = append(ratio.Points, page.Point{X: float64(bytes), Y: curves[0].Points[j].Cost / y})
 			}
 			if r.Metric != measure.Cost {
 				y = g.BusBandwidth(bytes, y)

@@ -64,15 +64,62 @@ func (s *sweep) limit(chosen []*curve, i, direction int) uint64 {
 		bound = s.sizes[next]
 	case measured:
 		bound = s.crossing(c, s.baseline, s.leastAdvantage(), i, next)
-	case direction > 0:
-		bound = reach.Max
+		if sooner, ok := s.overtaken(c, i, next); ok && (sooner < bound) == (direction > 0) {
+			bound = sooner
+		}
+	case s.defaultChanges(i, next): // the default may jump, and nothing says how this one fares
+		bound = s.sizes[i]
 	default:
-		bound = reach.Min
+		bound = min(max(s.between(i, next, 0.5), reach.Min), reach.Max)
 	}
 	if direction > 0 {
 		return min(max(bound, s.sizes[i]), s.sizes[next]-1)
 	}
 	return max(min(bound, s.sizes[i]), s.sizes[next]+1)
+}
+
+func (s *sweep) defaultChanges(i, j int) bool {
+	here, knownHere := s.defaultRan[s.sizes[i]]
+	there, knownThere := s.defaultRan[s.sizes[j]]
+	return knownHere && knownThere && here != there
+}
+
+// overtaken is for where NCCL changes its own pair between sizes i and j. The
+// default's curve then jumps, anywhere in between, to that of the new pair, so
+// a candidate is safe only while it is ahead of that one too.
+func (s *sweep) overtaken(c *curve, i, j int) (size uint64, ok bool) {
+	k := slices.IndexFunc(s.candidates, func(r *curve) bool { return r.Setting == nccl.Setting{Pair: s.defaultRan[s.sizes[j]]} })
+	if k < 0 || !s.defaultChanges(i, j) {
+		return 0, false
+	}
+	// The new pair is the default at j, and a candidate at i or beyond.
+	rival := s.candidates[k]
+	beyond, above, _ := rival.bracket(i)
+	if j < i {
+		beyond = above
+	}
+	if beyond < 0 || beyond == len(s.sizes) {
+		return 0, false
+	}
+	own, _ := s.costAt(c, s.sizes[i])
+	ownThere, _ := s.costAt(c, s.sizes[j])
+	rivalThere, _ := s.costAt(s.baseline, s.sizes[j])
+	rivalHere := rivalThere + s.share(j, beyond, s.sizes[i])*(rival.cells[beyond].cost-rivalThere)
+	ahead, aheadThere := max(rivalHere-own, 0), rivalThere-ownThere
+	if aheadThere >= 0 {
+		return 0, false
+	}
+	return s.between(i, j, ahead/(ahead-aheadThere)), true
+}
+
+// share is how far a size lies from size i to size j, in logarithms.
+func (s *sweep) share(i, j int, bytes uint64) float64 {
+	return math.Log(float64(bytes)/float64(s.sizes[i])) / math.Log(float64(s.sizes[j])/float64(s.sizes[i]))
+}
+
+// between is a share of the way from size i to size j, in logarithms.
+func (s *sweep) between(i, j int, share float64) uint64 {
+	return toSize(float64(s.sizes[i]) * math.Pow(float64(s.sizes[j])/float64(s.sizes[i]), share))
 }
 
 // reach extends a range of measured sizes.
@@ -102,7 +149,7 @@ func (s *sweep) crossing(a, b *curve, lead float64, i, j int) uint64 {
 	if here, there := ahead(i), ahead(j); here >= 0 && there < 0 {
 		share = here / (here - there)
 	}
-	return toSize(float64(s.sizes[i]) * math.Pow(float64(s.sizes[j])/float64(s.sizes[i]), share))
+	return s.between(i, j, share)
 }
 
 func (s *sweep) indexes(r rules.Range) (from, to int) {

@@ -11,13 +11,14 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/table"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/nccltests"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // Title names the shape and where it was measured.
 func (g *Group) Title() string {
 	var origin []string
-	if g.Origin.Simulated {
+	if g.Origin.Simulated && !strings.HasPrefix(g.Origin.Hardware, nccltests.SimulatedGPU) {
 		origin = append(origin, "SIMULATED")
 	}
 	if g.Origin.Hardware != "" {
@@ -34,7 +35,8 @@ func (g *Group) Title() string {
 
 func showSize(bytes float64) string { return nccl.FormatSize(toSize(bytes)) }
 
-func interval(low, high float64) table.Cell {
+// Interval shows the two ends of a gain.
+func Interval(low, high float64) table.Cell {
 	return table.Text(fmt.Sprintf("[%s, %s]", table.Percent(low), table.Percent(high)))
 }
 
@@ -75,7 +77,7 @@ func (r Result) SizeTable(g *Group) table.Table {
 		if best := size.Best; best != nil {
 			row[2], row[3] = table.Float(r.inMetric(g, size.Bytes, best.Cost)), table.Text(best.Setting.String())
 			if best.Gain != nil {
-				row[4], row[5] = table.Float(best.Gain.Value), interval(best.Gain.Low, best.Gain.High)
+				row[4], row[5] = table.Float(best.Gain.Value), Interval(best.Gain.Low, best.Gain.High)
 			}
 		}
 		switch fallback := size.Fallback; {
@@ -112,7 +114,7 @@ func RuleTable(all []rules.Rule) table.Table {
 		}
 		row := []table.Cell{table.Text(r.Bytes.Sizes()), table.Text(r.Setting.String()), {}, {}, table.Text(strings.Join(notes, ", "))}
 		if e := r.Evidence; e.Gain != 0 {
-			row[2], row[3] = table.Float(e.Gain), interval(e.GainLow, e.GainHigh)
+			row[2], row[3] = table.Float(e.Gain), Interval(e.GainLow, e.GainHigh)
 		}
 		rows = append(rows, row)
 	}

@@ -1,10 +1,12 @@
 package optimize
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -15,8 +17,25 @@ type Use struct {
 	Nodes, Ranks int // rules.Any if not known
 	Bytes        uint64
 	Calls        float64
-	// Micros is the time of all those calls in the job, or 0 if it is not known.
-	Micros float64
+	// Micros is the time of all those calls in the job.
+	Micros    float64
+	Estimated bool
+}
+
+// Uses lists the sizes of a workload. A time that was not measured gives way
+// to the default's curve, where there is one.
+func Uses(w *workload.Workload) (uses []Use) {
+	known := func(n int) int { return cmp.Or(n, rules.Any) }
+	for _, g := range w.Groups {
+		for _, size := range g.Sizes {
+			u := Use{g.Collective, known(g.Nodes), known(g.Ranks), size.Bytes, float64(size.Calls), size.Micros, size.Basis != workload.Measured}
+			if g.Bypass != "" {
+				u.Bytes = 0 // which no rule reaches
+			}
+			uses = append(uses, u)
+		}
+	}
+	return uses
 }
 
 // A Saving is what the rules should do for a job. It is a prediction from
@@ -52,7 +71,7 @@ func (s *sweep) within(c *curve, bytes uint64) (cost float64, ok bool) {
 }
 
 func (s *sweep) micros(u Use) float64 {
-	if cost, ok := s.within(s.baseline, u.Bytes); ok && u.Micros == 0 && s.Metric != measure.Cost {
+	if cost, ok := s.within(s.baseline, u.Bytes); ok && u.Estimated && s.Metric != measure.Cost {
 		return u.Calls * math.Exp(cost)
 	}
 	return u.Micros
@@ -88,7 +107,7 @@ func predictSaving(sweeps []*sweep, o Options) *Saving {
 		saving.Calls += u.Calls
 		i := slices.IndexFunc(sweeps, func(s *sweep) bool {
 			_, reached := s.within(s.baseline, u.Bytes)
-			return s.fits(u) && reached
+			return s.fits(u) && reached && u.Bytes > 0
 		})
 		if i < 0 {
 			saving.TotalMicros += u.Micros

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package tune
+
+import "syscall"
+
+func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }

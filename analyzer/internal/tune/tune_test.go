@@ -1,0 +1,256 @@
+package tune
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nccltune/nccltune/analyzer/internal/launch"
+	"github.com/nccltune/nccltune/analyzer/internal/measure"
+	"github.com/nccltune/nccltune/internal/costmodel"
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/host"
+	"github.com/nccltune/nccltune/internal/host/hosttest"
+	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
+	"github.com/nccltune/nccltune/internal/sim"
+)
+
+// quiet is a short tuning of cluster 3, where NVLS and Tree/LL beat the default at these sizes.
+func quiet(t *testing.T, flags ...string) *Session {
+	t.Helper()
+	s := simulated(t, Placement{1, 8}, append([]string{"--cluster", "3", "--run-noise", "0.003", "--sample-noise", "0.003"}, flags...)...)
+	s.Plan.Sizes, s.Plan.Refine = rules.Range{Min: 1 << 10, Max: 4 << 10}, false
+	return s
+}
+
+// again is a new process's session in the same folder.
+func again(s *Session) *Session {
+	return &Session{Plan: s.Plan, Library: s.Library, Env: s.Env, Dir: s.Dir, Progress: func(Progress) {}, Warn: s.Warn}
+}
+
+func tune(t *testing.T, s *Session) *Result {
+	t.Helper()
+	result, err := s.Tune(t.Context())
+	require.NoError(t, err)
+	return result
+}
+
+func launchesMade(t *testing.T, s *Session) int {
+	t.Helper()
+	text, err := os.ReadFile(s.ledger())
+	require.NoError(t, err)
+	return strings.Count(string(text), "\n")
+}
+
+func TestFaultyCandidatesAreRecordedAndSkipped(t *testing.T) {
+	s := quiet(t, "--fault", "wrong:nvls", "--fault", "crash:tree/simple", "--fault", "ignore:ring/ll128", "--withhold", "tree/ll128")
+	result := tune(t, s)
+	why := map[string]string{}
+	for _, r := range slices.Backward(result.Groups[0].Rejected) {
+		why[r.Setting.String()] = r.Why
+	}
+	assert.Contains(t, why["nvls/simple"], "its launch computed wrong results")
+	assert.Contains(t, why["tree/simple"], "its launch ended with exit status 2")
+	assert.Contains(t, why["ring/ll128"], "NCCL did not run it")
+	assert.NotContains(t, why, "tree/ll128", "only offered pairs are tried")
+	require.NotEmpty(t, result.Rules())
+	for _, r := range result.Rules() {
+		assert.Equal(t, "tree/ll", r.Pair.String())
+	}
+}
+
+func TestAHangEndsItsWholeProcessGroup(t *testing.T) {
+	dir := t.TempDir()
+	script := `trap '' TERM; sleep 600 & echo $! > "$0"; trap - TERM; wait`
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	failure, err := execute(ctx, launch.Command{Argv: []string{"sh", "-c", script, filepath.Join(dir, "pid")}, Env: os.Environ()}, filepath.Join(dir, "log"), 2*time.Second)
+	require.NoError(t, err)
+	assert.Equal(t, "was still running after 2s", failure)
+	pid, err := os.ReadFile(filepath.Join(dir, "pid"))
+	require.NoError(t, err)
+	assert.Eventually(t, func() bool {
+		status, err := os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/status")
+		return err != nil || strings.Contains(string(status), "zombie")
+	}, 30*time.Second, 10*time.Millisecond)
+}
+
+func TestAHangingCandidateIsSkipped(t *testing.T) {
+	s := quiet(t, "--fault", "hang:nvls", "--withhold", "ll128,tree/simple,ring/simple")
+	s.Plan.Timeout = 5 * time.Second
+	result := tune(t, s)
+	assert.Contains(t, result.Groups[0].Rejected[0].Why, "was still running after 5s")
+	assert.NotEmpty(t, result.Rules())
+}
+
+func TestResumingRepeatsNothing(t *testing.T) {
+	whole := quiet(t)
+	want := tune(t, whole)
+
+	s := quiet(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	s.Progress = func(p Progress) {
+		if p.Launches == 12 {
+			interrupt()
+		}
+	}
+	_, err := s.Tune(ctx)
+	require.ErrorIs(t, err, context.Canceled)
+	journal, err := os.OpenFile(filepath.Join(s.Dir, journalName), os.O_APPEND|os.O_WRONLY, 0)
+	require.NoError(t, err)
+	_, err = journal.WriteString(`{"key":"cut short by a kill`)
+	require.NoError(t, err)
+	require.NoError(t, journal.Close())
+
+	got := tune(t, again(s))
+	assert.Equal(t, 12, got.Resumed)
+	assert.Equal(t, want.Rules(), got.Rules())
+	assert.Equal(t, launchesMade(t, whole), launchesMade(t, s))
+	assert.Equal(t, got.Launches, tune(t, again(s)).Resumed)
+
+	s.Plan.Datatype = "half"
+	_, err = again(s).Tune(t.Context())
+	require.ErrorContains(t, err, "the plan has changed")
+	fresh := again(s)
+	fresh.Restart = true
+	assert.Zero(t, tune(t, fresh).Resumed)
+}
+
+// A journal that a release wrote must open in every later one.
+func TestJournalOfVersion1(t *testing.T) {
+	text, err := os.ReadFile("testdata/journal-v1.jsonl")
+	require.NoError(t, err)
+	s := &Session{Plan: NewPlan(), Dir: t.TempDir(), Warn: func(diag.Problem) {}}
+	require.NoError(t, s.Plan.Load("testdata/plan-v1.toml"))
+	require.NoError(t, os.WriteFile(filepath.Join(s.Dir, journalName), text, 0o600))
+	require.NoError(t, s.open(t.Context()))
+	defer s.journal.file.Close()
+	s.allow(10)
+	targets, _ := s.Plan.targets(nil)
+	b, err := s.newSearch(nil).probe(targets[0])
+	require.NoError(t, err)
+	assert.Equal(t, 1, s.resumed)
+	assert.Len(t, b.slots[0].offered, 7)
+}
+
+func TestABrokenClusterBlamesNoCandidate(t *testing.T) {
+	s := quiet(t)
+	broken := filepath.Join(s.Dir, "broken")
+	s.Plan.Benchmark = append([]string{"sh", "-c", `if [ -e "$0" ]; then echo no allocation; exit 1; fi; exec "$@"`, broken}, s.Plan.Benchmark...)
+	s.Progress = func(p Progress) {
+		if p.Launches == 3 {
+			require.NoError(t, os.WriteFile(broken, nil, 0o600))
+		}
+	}
+	_, err := s.Tune(t.Context())
+	require.ErrorContains(t, err, "with no rules, allreduce on 1x8 ended with exit status 1 (its output ends: no allocation)")
+
+	require.NoError(t, os.Remove(broken))
+	s.Warn = func(p diag.Problem) { t.Error(p) }
+	assert.Equal(t, 3, tune(t, again(s)).Resumed)
+}
+
+func TestAPluginThatDoesNotLoadIsAnError(t *testing.T) {
+	s := quiet(t)
+	s.Library = "/nowhere/libnccl-tuner.so"
+	s.Env = s.Env.With(launch.Variable{Name: launch.PathVariable})
+	_, err := s.Tune(t.Context())
+	assert.ErrorContains(t, err, "NCCL did not load it")
+}
+
+func TestBudgets(t *testing.T) {
+	for _, launches := range []int{3, 32} {
+		s := quiet(t)
+		s.Plan.Budget.Launches = launches
+		result := tune(t, s)
+		assert.LessOrEqual(t, launchesMade(t, s), launches)
+		assert.Equal(t, launches == 3, len(result.Unfinished) > 0)
+		assert.Equal(t, launches == 3, len(result.Rules()) == 0)
+	}
+	s := &Session{Plan: Plan{Budget: Budget{Time: time.Minute}}, most: 100, launches: 4, seconds: 40, longest: 12}
+	assert.Equal(t, 1, s.room(1))
+	s.launches, s.seconds = 5, 50
+	assert.Zero(t, s.room(1))
+}
+
+func TestVerify(t *testing.T) {
+	config, err := rules.Read("f", strings.NewReader(`allreduce,0,1024,tree,ll,-1,1,8
+allreduce,2048,2048,ring,simple,-1,1,8
+allreduce,4096,4096,tree,ll128,-1,1,8
+allreduce,4096,4096,nvls,simple,-1,1,8
+allreduce,5000,6000,tree,ll,-1,1,8
+allreduce,0,-1,tree,ll,-1,2,16`))
+	require.NoError(t, err)
+	s := quiet(t, "--withhold", "ll128")
+	for range 2 {
+		result, err := again(s).Verify(t.Context(), config)
+		require.NoError(t, err)
+		var got []string
+		for _, c := range result.Checks {
+			got = append(got, string(c.Status))
+		}
+		assert.Equal(t, []string{"holds", "stale", "stale", "holds", "holds", "not tested"}, got)
+		assert.Contains(t, result.Checks[1].Why, "more time at 2 KiB")
+		assert.Equal(t, "NCCL does not offer tree/ll128 here", result.Checks[2].Why)
+		assert.Zero(t, result.Resumed, "every verification is fresh")
+	}
+}
+
+func jobOn(t *testing.T, s *Session, cluster int) []string {
+	t.Helper()
+	return []string{hosttest.Path(t, host.Simulator), "--job", "--steps", "6", "-g", "8", "--cluster", strconv.Itoa(cluster), "--ledger", s.ledger(), "--run-noise", "0.01"}
+}
+
+func TestTuningOnTheJobItself(t *testing.T) {
+	s := simulated(t, Placement{1, 8})
+	s.Plan.Benchmark, s.Plan.Job = nil, Job{Command: jobOn(t, s, 3), Sweep: true, Metric: `step time: ([\d.]+)`, Runs: 4}
+	sweepRuns := 0
+	s.Progress = func(p Progress) {
+		if !strings.Contains(p.What, "rules") && !strings.Contains(p.What, "validating") && !strings.Contains(p.What, "comparing") {
+			sweepRuns++
+		}
+	}
+	result := tune(t, s)
+	assert.LessOrEqual(t, sweepRuns, 10)
+	assert.True(t, result.Simulated())
+	cluster, faster := sim.Cluster{Machine: costmodel.Machine{Nodes: 1, PerNode: 8}, Seed: 3}, 0
+	for _, call := range sim.Step {
+		ratio := trueMicros(cluster, result.Rules(), call.Collective, call.Bytes) / trueMicros(cluster, nil, call.Collective, call.Bytes)
+		if assert.LessOrEqual(t, ratio, 1.0); ratio < 0.9 {
+			faster++
+		}
+		assert.True(t, slices.ContainsFunc(result.Samples, func(s measure.Sample) bool { return s.Bytes == call.Bytes && s.Setting != nccl.DefaultSetting }))
+	}
+	assert.GreaterOrEqual(t, faster, 2)
+	require.NotNil(t, result.Job)
+	assert.Len(t, result.Job.With, 4)
+	assert.Positive(t, result.Job.Gain.Value)
+}
+
+func TestRulesThatSlowTheJobAreDropped(t *testing.T) {
+	s := quiet(t)
+	s.Plan.Collectives = []nccl.Collective{nccl.AllReduce}
+	s.Plan.Sizes = rules.Range{}
+	slower := `"$@"; if [ "$NCCL_TUNER_PLUGIN" = none ]; then echo rate 1,000.5; else echo rate 800; fi`
+	s.Plan.Job = Job{Command: append([]string{"sh", "-c", slower, "sh"}, jobOn(t, s, 3)...), Metric: `rate (\S+)`, HigherIsBetter: true, Runs: 2}
+	result := tune(t, s)
+	assert.True(t, slices.ContainsFunc(result.Samples, func(s measure.Sample) bool { return s.Bytes == 25<<20 }), "the job's own size is measured")
+	assert.Contains(t, result.Job.String(), "slower with the rules")
+	assert.NotEmpty(t, result.Checks)
+	assert.Empty(t, result.Rules())
+}
+
+func TestSplitTunesTheGroupsShape(t *testing.T) {
+	s := quiet(t)
+	s.Plan.Shapes, s.Plan.Split, s.Plan.Graphs, s.Plan.Budget.Launches = []Placement{{2, 8}}, "MOD 8", true, 20
+	assert.Equal(t, "allreduce, 2 nodes, 2 ranks", tune(t, s).Groups[0].Shape.String())
+}

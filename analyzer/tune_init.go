@@ -1,0 +1,31 @@
+package analyzer
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/tune"
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+func newTuneInitCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "init [PLAN.toml]",
+		Short:   "Write a commented plan, by default plan.toml",
+		Example: "  nccltune tune init plan.toml",
+		Args:    needs("at most one file", 0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path := append(args, "plan.toml")[0]
+			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+				return diag.Problem{File: path, Cause: "the file exists", Cure: "name another, or remove it"}
+			}
+			if err := files.WriteText(path, tune.Template); err != nil {
+				return err
+			}
+			note(cmd, "wrote "+path+"; edit it, then try `nccltune tune "+path+" --dry-run`")
+			return nil
+		},
+	}
+}

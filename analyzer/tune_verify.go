@@ -1,0 +1,63 @@
+package analyzer
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nccltune/nccltune/analyzer/internal/tune"
+)
+
+func newTuneVerifyCommand() *cobra.Command {
+	var flags tuneFlags
+	cmd := &cobra.Command{
+		Use:   "verify CONFIG [PLAN.toml] [-- JOB...]",
+		Short: "Check on fresh runs that rules still hold, as after an upgrade",
+		Long: `Repeats the validation of tune alone: the rules against no plugin at all, on
+fresh runs in turn. The exit status is 1 if a rule has gone stale, or the job
+does worse. Without --shapes, the rules' own are launched.`,
+		Example: `  nccltune tune verify nccltune-tuning/rules.toml plan.toml
+  nccltune tune verify nccl_tuner.conf --launcher srun --benchmark /opt/nccl-tests/build`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			args, job := splitAtDash(cmd, args)
+			if err := needs("a rules file, and perhaps a plan", 1, 2)(cmd, args); err != nil {
+				return err
+			}
+			config, err := loadRules(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			warn(cmd, config.Faults...)
+			s, err := flags.session(cmd, args[1:], job)
+			if err != nil {
+				return err
+			}
+			if err := s.Plan.Check(true); err != nil {
+				return err
+			}
+			s.Dir = filepath.Join(s.Dir, "verify")
+			result, err := supervise(cmd, s, func(ctx context.Context) (*tune.Result, error) { return s.Verify(ctx, config) })
+			if err != nil {
+				return err
+			}
+			if flags.asJSON {
+				err = printJSON(cmd, result)
+			} else {
+				err = result.WriteChecks(cmd.OutOrStdout())
+			}
+			switch {
+			case err != nil:
+				return err
+			case result.Count(tune.Stale) > 0 || result.Job.Harmed():
+				return errFinding
+			case len(config.Rules) > 0 && result.Count(tune.Holds) == 0:
+				return errors.New("no rule was tested; check the shapes, the sizes and the budget")
+			}
+			return nil
+		},
+	}
+	flags.add(cmd)
+	return cmd
+}
