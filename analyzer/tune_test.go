@@ -66,7 +66,9 @@ func TestTuneResumesAfterAKill(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, cmd.Start())
 		lines := bufio.NewScanner(progress)
-		require.True(t, lines.Scan() && lines.Scan())
+		for range 2 { // the second phase has begun
+			require.True(t, lines.Scan())
+		}
 		require.NoError(t, cmd.Process.Signal(signal))
 		for lines.Scan() {
 			t.Log(lines.Text())

@@ -27,7 +27,8 @@ func TestSimulatorsModelChoosesAsNCCLDoes(t *testing.T) {
 					if chosen.Algorithm == nccl.PAT { // whose count differs from release to release
 						chosen.Channels = model.Channels(chosen.Pair, bytes)
 					}
-					assert.Equal(t, chosen, nccl.Setting{Pair: best, Channels: model.Channels(best, bytes)}, "%v %s %d", m, collective, bytes)
+					modelled := nccl.Setting{Pair: best, Channels: model.Channels(best, bytes)}
+					assert.Equal(t, chosen, modelled, "%v %s %d", m, collective, bytes)
 				}
 			}
 		}

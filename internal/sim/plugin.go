@@ -48,15 +48,18 @@ func (r *run) loadPlugin() (*plugin, error) {
 	if wanted(tuner) {
 		if _, _, err := p.host.Load(tuner, host.NewestABI); err != nil {
 			r.debug("INIT", "TUNER/Plugin: Could not find: "+err.Error())
-			return p, nil
-		}
-		c, err := p.host.Init(p.commID(), r.machine.Nodes, r.machine.Ranks())
-		if p.printLog(); err != nil {
+		} else if err := p.initTuner(); err != nil {
 			return nil, errors.Join(err, p.host.Close())
 		}
-		p.tuner = &c
 	}
 	return p, nil
+}
+
+func (p *plugin) initTuner() error {
+	c, err := p.host.Init(p.commID(), p.run.machine.Nodes, p.run.machine.Ranks())
+	p.printLog()
+	p.tuner = &c
+	return err
 }
 
 func (p *plugin) commID() uint64 { return p.run.id + uint64(p.run.firstRank%p.run.split) }

@@ -119,7 +119,7 @@ func (r *run) seed() error {
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
-		h.Write(launches)
+		fmt.Fprintf(h, "%s", launches)
 	default:
 		fmt.Fprint(h, rand.Uint64())
 	}

@@ -30,6 +30,8 @@ func (s *sweep) answer() {
 		for i := range c.cells {
 			if cell := &c.cells[i]; cell.measured() {
 				shown.Points = append(shown.Points, Point{s.sizes[i], math.Exp(cell.cost), cell.launches(), s.likelyDeviation[i] / math.Sqrt(float64(len(cell.runs)))})
+			} else if cell.isDefault {
+				shown.Points = append(shown.Points, Point{Bytes: s.sizes[i], Cost: math.Exp(cell.cost)})
 			}
 		}
 		g.Curves = append(g.Curves, shown)
@@ -68,9 +70,6 @@ func (s *sweep) evidence(p piece) rules.Evidence {
 	origin := s.group.Origin
 	e := rules.Evidence{Hardware: origin.Hardware, NCCLVersion: origin.NCCLVersion, Simulated: origin.Simulated}
 	from, to := s.indexes(p.bytes)
-	if !slices.ContainsFunc(p.cells[from:to], func(c cell) bool { return c.measured() }) { // a fallback between two sizes
-		from, to = max(from-1, 0), min(to+1, len(s.sizes))
-	}
 	var n, advantage, margin, correlation float64
 	for i := from; i < to; i++ {
 		cell := &p.cells[i]

@@ -104,10 +104,10 @@ func (s *sweep) defaultAt(i int, n noise) reference {
 
 // bracket finds the nearest measured sizes at or around i.
 func (c *curve) bracket(i int) (low, high int, ok bool) {
-	for low = i; low >= 0 && !c.cells[low].measured(); {
+	for low = i; low >= 0 && !c.cells[low].known(); {
 		low--
 	}
-	for high = i; high < len(c.cells) && !c.cells[high].measured(); {
+	for high = i; high < len(c.cells) && !c.cells[high].known(); {
 		high++
 	}
 	return low, high, low >= 0 && high < len(c.cells)

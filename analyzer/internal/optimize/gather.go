@@ -47,6 +47,9 @@ type cell struct {
 	points []point
 	runs   []runCost // empty where the setting was not measured
 	cost   float64   // their mean
+	// isDefault marks a size at which the setting is what NCCL runs anyway. It
+	// has the default's cost there, and no runs of its own.
+	isDefault bool
 	// The rest is the comparison with the default, where compared is set.
 	compared    bool
 	advantage   float64 // the default's cost less this one's
@@ -57,6 +60,8 @@ type cell struct {
 }
 
 func (c *cell) measured() bool { return len(c.runs) > 0 }
+
+func (c *cell) known() bool { return c.measured() || c.isDefault }
 
 // launches counts the runs, those that only gave a spike included.
 func (c *cell) launches() int {
@@ -136,7 +141,18 @@ func gather(shape measure.Shape, samples []*measure.Sample, o Options) *sweep {
 		s.candidates = append(s.candidates, curves[setting])
 	}
 	s.reduce()
+	s.markDefaults()
 	return s
+}
+
+func (s *sweep) markDefaults() {
+	for _, c := range s.candidates {
+		for i, size := range s.sizes {
+			if ran, ok := s.defaultRan[size]; ok && c.Setting == (nccl.Setting{Pair: ran}) && !c.cells[i].measured() {
+				c.cells[i].isDefault, c.cells[i].cost = true, s.baseline.cells[i].cost
+			}
+		}
+	}
 }
 
 func (s *sweep) origin(samples []*measure.Sample) (o measure.Origin) {

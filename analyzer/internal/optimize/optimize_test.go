@@ -123,6 +123,25 @@ func TestWhatRanCounts(t *testing.T) {
 	assert.Equal(t, NotCompared, result.Groups[0].Sizes[1].Verdict)
 }
 
+func TestRulesAroundNCCLsOwnChanges(t *testing.T) {
+	// The default runs Ring/Simple at the first size, and Tree/LL at the second.
+	optimize := func(times map[nccl.Setting][]float64) []string {
+		samples := exact(times)
+		for i := range samples {
+			if s := &samples[i]; s.Setting == nccl.DefaultSetting {
+				if s.Ran = ringSimple; s.Bytes == 4000 {
+					s.Ran = treeLL
+				}
+			}
+		}
+		return spell(Optimize(samples, Defaults()))
+	}
+	assert.Equal(t, []string{"667-3841 tree/ll", "4164-24000 tree/ll"}, optimize(map[nccl.Setting][]float64{nccl.DefaultSetting: {100, 100, 100}, treeLL: {50, 0, 50}}),
+		"no rule where the pair is the default anyway")
+	assert.Equal(t, []string{"667-1000 nvls/simple"}, optimize(map[nccl.Setting][]float64{nccl.DefaultSetting: {100, 20}, nvls: {50}}),
+		"the default may jump just past the last size")
+}
+
 func TestWorkloadWeighsAndPredicts(t *testing.T) {
 	samples := exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {100, 100}, treeLL: {50, 90}, ringSimple: {90, 80}})
 	o := Defaults()

@@ -92,19 +92,13 @@ func (s *sweep) overtaken(c *curve, i, j int) (size uint64, ok bool) {
 	if k < 0 || !s.defaultChanges(i, j) {
 		return 0, false
 	}
-	// The new pair is the default at j, and a candidate at i or beyond.
-	rival := s.candidates[k]
-	beyond, above, _ := rival.bracket(i)
-	if j < i {
-		beyond = above
-	}
-	if beyond < 0 || beyond == len(s.sizes) {
+	rivalHere, ok := s.costAt(s.candidates[k], s.sizes[i])
+	if !ok {
 		return 0, false
 	}
 	own, _ := s.costAt(c, s.sizes[i])
 	ownThere, _ := s.costAt(c, s.sizes[j])
 	rivalThere, _ := s.costAt(s.baseline, s.sizes[j])
-	rivalHere := rivalThere + s.share(j, beyond, s.sizes[i])*(rival.cells[beyond].cost-rivalThere)
 	ahead, aheadThere := max(rivalHere-own, 0), rivalThere-ownThere
 	if aheadThere >= 0 {
 		return 0, false
@@ -184,6 +178,9 @@ func (s *sweep) withFallbacks(candidates []*curve, within rules.Range) (all []pi
 			continue
 		}
 		p.bytes = p.bytes.Intersect(within)
+		if from, to := s.indexes(p.bytes); from == to { // a sliver of a fallback, with no size to vouch for it
+			continue
+		}
 		all = append(all, p)
 		if p.MayBeWithheld() {
 			rest := slices.DeleteFunc(slices.Clone(candidates), func(c *curve) bool { return withheldTogether(p.Pair, c.Pair) })

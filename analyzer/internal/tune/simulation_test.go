@@ -45,7 +45,7 @@ func trueMicros(cluster sim.Cluster, all []rules.Rule, c nccl.Collective, bytes 
 // 21 sizes, of the share of the default's true time that is saved.
 type score struct {
 	clusters, withRules, rules int
-	gain, bestGain, worstShare float64
+	gain, bestGain             float64
 	slowest, slowestBetween    float64
 	seconds, gridSeconds       float64
 	launches, gridLaunches     int

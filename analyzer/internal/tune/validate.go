@@ -34,8 +34,8 @@ type Check struct {
 	Gain   *optimize.Gain `json:"gain,omitempty"`
 	Runs   int            `json:"runs"`
 
-	// advantages has, for each pair of runs, how much less log time the rule took.
-	advantages []float64
+	// advantages has, for each target and pair of runs, how much less log time the rule took.
+	advantages [][]float64
 	bySize     map[place][]float64
 }
 
@@ -58,6 +58,24 @@ func (d differences) margin(tail float64) float64 {
 }
 
 func (d differences) gain() *optimize.Gain { return optimize.GainOf(d.mean(), d.margin(0.025)) }
+
+// pooled joins the targets' runs. Targets have other sizes, so their gains
+// differ, and that difference is taken out: it is not noise. It is empty until
+// some target has been run twice.
+func (c *Check) pooled() (d differences) {
+	all := differences(slices.Concat(c.advantages...))
+	targets := slices.DeleteFunc(slices.Clone(c.advantages), func(own []float64) bool { return len(own) == 0 })
+	if len(all) == len(targets) {
+		return nil
+	}
+	scale := math.Sqrt(float64(len(all)-1) / float64(len(all)-len(targets))) // for the means that were taken out
+	for _, own := range targets {
+		for _, v := range own {
+			d = append(d, all.mean()+scale*(v-differences(own).mean()))
+		}
+	}
+	return d
+}
 
 // A layer is rules that run together. The first is the config as it ships;
 // each next one is what is left once NCCL withholds those that fired before.
@@ -167,11 +185,11 @@ func (v *validation) fail(l *layer, o outcome, checks []*Check) {
 }
 
 func (v *validation) isOpen(c *Check, depth int) bool {
-	d, most := differences(c.advantages), mostPairs
+	d, most := c.pooled(), mostPairs
 	if depth > 0 {
 		most = mostFallbackPairs
 	}
-	return c.Status != Stale && len(d) < most && (len(d) < leastPairs || math.Abs(d.mean()-v.least) < d.margin(0.01))
+	return c.Status != Stale && c.Runs < most && (len(d) < leastPairs+len(v.targets)-1 || math.Abs(d.mean()-v.least) < d.margin(0.01))
 }
 
 // compare runs one target without the plugin and with each layer that has open rules there.
@@ -216,18 +234,18 @@ func (v *validation) compare(round int) error {
 		if o, ran := outcomes[l]; ran && o.Failure != "" {
 			v.fail(l, o, v.checks)
 		} else if ran {
-			v.record(l.fired[at], outcomes[nil].logTimes(), o)
+			v.record(l, at, outcomes[nil].logTimes(), o)
 		}
 	}
 	return nil
 }
 
-func (v *validation) record(fired map[place]*Check, without map[place]float64, o outcome) {
+func (v *validation) record(l *layer, at int, without map[place]float64, o outcome) {
 	with, done := o.logTimes(), map[place]bool{}
 	byCheck := map[*Check]differences{}
 	for _, t := range o.Timings {
 		p := t.place()
-		c := fired[p]
+		c := l.fired[at][p]
 		if _, paired := without[p]; c == nil || !paired {
 			continue
 		}
@@ -236,15 +254,18 @@ func (v *validation) record(fired map[place]*Check, without map[place]float64, o
 		}
 	}
 	for c, d := range byCheck {
-		c.advantages = append(c.advantages, d.mean())
+		if c.Runs++; c.advantages == nil {
+			c.advantages = make([][]float64, len(v.targets))
+		}
+		c.advantages[at] = append(c.advantages[at], d.mean())
 	}
 }
 
 // conclude keeps a rule whose gain is above both the least worth having and
 // its own standard error, and that clearly slows no size.
 func (v *validation) conclude(c *Check) {
-	d := differences(c.advantages)
-	if c.Runs = len(d); len(d) < 2 || c.Status == Stale {
+	d := c.pooled()
+	if len(d) < 2 || c.Status == Stale {
 		return
 	}
 	c.Status, c.Why, c.Gain = Holds, "", d.gain()
