@@ -46,8 +46,9 @@ type workbook struct {
 func writeXLSX(w io.Writer, l limits, sheets []Sheet) (notes []string, err error) {
 	b := workbook{file: excelize.NewFile(), limits: l, styles: map[styleKey]int{}, taken: map[string]bool{}}
 	defer func() { err = errors.Join(err, b.file.Close()) }()
-	b.file.SetZipWriter(func(w io.Writer) excelize.ZipWriter {
-		// The standard deflate would take as long as making the sheets.
+	b.file.SetZipWriter(func(io.Writer) excelize.ZipWriter {
+		// Straight to w, past the buffer in which excelize would hold the whole
+		// file. The standard deflate would take as long as making the sheets.
 		z := zip.NewWriter(w)
 		z.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.DefaultCompression) })
 		return z
