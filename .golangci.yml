@@ -53,11 +53,37 @@ linters:
             - github.com/nccltune/nccltune/include
             - github.com/nccltune/nccltune/internal
             - github.com/nccltune/nccltune/plugin
-        writers:
-          files: ["**/analyzer/internal/table/**", "**/analyzer/internal/page/**", "!$test"]
+        # Data flows one way: reader, model, analysis, table, writer.
+        readers:
+          files: ["**/analyzer/internal/countmatrix/**", "**/analyzer/internal/flightrec/**", "**/analyzer/internal/inspector/**", "**/analyzer/internal/jsonscan/**", "**/analyzer/internal/kineto/**", "**/analyzer/internal/measure/**", "**/analyzer/internal/rankdir/**", "**/analyzer/internal/torchtrace/**", "**/analyzer/internal/traceset/**", "!$test"]
           deny:
-            - pkg: github.com/nccltune/nccltune/internal/nccl
-              desc: writers know no NCCL
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/collectives", desc: readers know no analysis}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/divergence", desc: readers know no analysis}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/hang", desc: readers know no analysis}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/optimize", desc: readers know no analysis}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/tune", desc: readers know no analysis}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/workload", desc: readers know no analysis}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/mscclpage", desc: readers draw nothing}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/page", desc: readers draw nothing}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/rankreport", desc: readers draw nothing}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/report", desc: readers draw nothing}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/workloadview", desc: readers draw nothing}
+        analyses:
+          files: ["**/analyzer/internal/collectives/**", "**/analyzer/internal/divergence/**", "**/analyzer/internal/hang/**", "**/analyzer/internal/optimize/**", "**/analyzer/internal/mscclgen/**", "!$test"]
+          deny:
+            - {pkg: "os", desc: analyses do no I/O}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/files", desc: analyses do no I/O}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/progress", desc: analyses do no I/O}
+        writers:
+          files: ["**/analyzer/internal/table/*.go", "**/analyzer/internal/page/*.go", "!$test"]
+          list-mode: lax
+          allow: ["github.com/nccltune/nccltune/analyzer/internal/table$", "github.com/nccltune/nccltune/internal/version"]
+          deny:
+            - {pkg: "github.com/nccltune/nccltune/", desc: writers know no NCCL}
+        public:
+          files: ["**/analyzer/msccl/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/nccltune/nccltune/internal]
   exclusions:
     presets: [std-error-handling]
     rules:

@@ -44,6 +44,16 @@ type Files struct {
 	Calls, Timings, Communication []string
 }
 
+// SimulatedMark is the file that nccl-sim leaves in a folder that it is recorded
+// into. The plugin cannot know that its times come from no GPU.
+const SimulatedMark = ".simulated"
+
+// IsSimulated reports whether a folder has the mark.
+func IsSimulated(folder string) bool {
+	_, err := os.Stat(filepath.Join(folder, SimulatedMark))
+	return err == nil
+}
+
 // Find lists the recordings that lie directly in a folder, compressed or not.
 func Find(folder string) (found Files, err error) {
 	entries, err := os.ReadDir(folder)

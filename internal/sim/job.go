@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/nccltune/nccltune/internal/nccl"
-	"github.com/nccltune/nccltune/internal/nccltests"
 )
 
 // A Call is one kind of collective in a step of the simulated job.
@@ -31,7 +30,7 @@ const (
 
 // train plays a job's calls, and prints the mean time of its steps after the first.
 func (r *run) train() error {
-	fmt.Fprintf(r.out, "nccl-sim job on %s GPUs: these figures are SIMULATED\n", nccltests.SimulatedGPU)
+	fmt.Fprintln(r.out, "nccl-sim: these figures are SIMULATED; no GPU was involved")
 	total := 0.0
 	for step := range r.steps + 1 {
 		start := r.seconds

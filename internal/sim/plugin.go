@@ -3,10 +3,13 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/nccltune/nccltune/internal/calllog"
 	"github.com/nccltune/nccltune/internal/host"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
@@ -29,6 +32,10 @@ func (r *run) loadPlugin() (*plugin, error) {
 	wanted := func(name string) bool { return name != "" && !strings.EqualFold(name, "none") }
 	if !wanted(tuner) && !wanted(profiler) {
 		return p, nil
+	}
+	if folder := r.getenv("NCCL_TUNER_LOG_DIR"); folder != "" && os.MkdirAll(folder, 0o777) == nil {
+		// A folder that cannot be written gets no recording either.
+		_ = os.WriteFile(filepath.Join(folder, calllog.SimulatedMark), []byte("Recorded from nccl-sim: no GPU was involved.\n"), 0o666)
 	}
 	program, err := host.Locate(host.Program)
 	if err != nil {

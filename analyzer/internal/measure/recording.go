@@ -230,6 +230,7 @@ func (set *Set) readRecording(dir string) error {
 		default:
 			s := Sample{Shape: o.Shape, Bytes: o.Bytes, Setting: o.Applied, Ran: o.Ran, Run: dir + "#" + o.Digest, Wrong: Unchecked}
 			s.SetTime(o.Micros)
+			s.Simulated = calllog.IsSimulated(dir)
 			samples = append(samples, s)
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/measure"
+	"github.com/nccltune/nccltune/internal/calllog"
 	"github.com/nccltune/nccltune/internal/nccl"
-	"github.com/nccltune/nccltune/internal/nccltests"
 	"github.com/nccltune/nccltune/internal/textfile"
 )
 
@@ -77,6 +77,7 @@ func (o outcome) isWrong() bool {
 // read fills in what a launch left in its folder.
 func (o *outcome) read(r request, job Job, folder string) error {
 	if r.observed {
+		o.Origin.Simulated = calllog.IsSimulated(filepath.Join(folder, recordName))
 		var err error
 		if o.Seen, _, err = measure.Observe(filepath.Join(folder, recordName)); err != nil {
 			o.Seen = nil // no recording is a finding of its own, for the caller
@@ -130,7 +131,6 @@ func (o *outcome) readJob(output io.Reader, job Job) {
 	pattern := regexp.MustCompile(job.Metric) // checked with the plan
 	var found []float64
 	for lines := textfile.NewLines(outputName, output, maxEntry); lines.Scan(); {
-		o.Origin.Simulated = o.Origin.Simulated || lines.Number() < 100 && strings.Contains(lines.Text(), " on "+nccltests.SimulatedGPU+" GPUs")
 		if m := pattern.FindStringSubmatch(lines.Text()); len(m) > 1 {
 			if v, err := strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(m[1]), ",", ""), 64); err == nil && v > 0 && !math.IsInf(v, 0) {
 				found = append(found, v)

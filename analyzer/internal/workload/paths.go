@@ -10,6 +10,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
 	"github.com/nccltune/nccltune/analyzer/internal/progress"
+	"github.com/nccltune/nccltune/internal/calllog"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/rules"
 	"github.com/nccltune/nccltune/internal/textfile"
@@ -42,6 +43,7 @@ func (r *reading) list(paths []string) (found []file, err error) {
 		}
 		if !seen[identity] && !r.takeRules(path) {
 			found = append(found, file{path, info.Size(), named})
+			r.result.Simulated = r.result.Simulated || calllog.IsSimulated(filepath.Dir(path))
 		}
 		seen[identity] = true
 	}

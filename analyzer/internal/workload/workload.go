@@ -29,6 +29,8 @@ type Workload struct {
 	// Arrivals has the rank that delayed the others most first.
 	Arrivals []Arrival `json:"arrivals"`
 	Runs     []Run     `json:"runs"`
+	// Simulated says that some recording is of nccl-sim.
+	Simulated bool `json:"simulated"`
 	// Dropped counts the rows that recordings say they lost.
 	Dropped uint64  `json:"dropped_rows"`
 	Inputs  []Input `json:"inputs"`

@@ -21,6 +21,9 @@ func (v View) headline() string {
 
 // basis says how much of the time was measured.
 func (v View) basis() string {
+	if v.Simulated {
+		return "simulated"
+	}
 	measured := 0.0
 	for _, g := range v.Groups {
 		for _, s := range g.Sizes {
@@ -54,6 +57,9 @@ func (v View) untunable() string {
 func (v View) findings() (all []page.Callout) {
 	add := func(tone page.Tone, title, text string) {
 		all = append(all, page.Callout{Tone: tone, Title: title, Text: text})
+	}
+	if v.Simulated {
+		add(page.Info, "Simulated", "This is a recording of nccl-sim. No time in it was measured on a GPU.")
 	}
 	if len(v.Disagreements) > 0 {
 		d := v.Disagreements[0]

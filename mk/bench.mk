@@ -1,0 +1,28 @@
+# docs/benchmarks.md has what each of these measures, and the figures.
+.PHONY: bench bench-record bench-optimize bench-tune bench-workload bench-report bench-ranks bench-msccl
+
+bench-optimize:
+	$(GO) test ./analyzer/internal/optimize -run '^$$' -bench SimulatedSweeps -benchtime 1x
+
+bench-tune: all
+	$(GO_TEST) ./analyzer/internal/tune -run '^$$' -bench SimulatedClusters -benchtime 1x -timeout 60m
+
+bench-msccl:
+	$(GO) test -run '^$$' -bench . -benchtime 10x ./analyzer/msccl
+
+# make bench OTHER=/path/to/another/tuner.so
+bench: $(BUILD)/libnccl-tuner.so $(BUILD)/test/bench
+	$(BUILD)/test/bench $(abspath $(BUILD))/libnccl-tuner.so $(abspath $(OTHER))
+
+bench-record: $(BUILD)/libnccl-tuner.so $(BUILD)/test/bench_record
+	$(BUILD)/test/bench_record $(abspath $(BUILD))/libnccl-tuner.so
+
+bench-workload: all
+	NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test ./analyzer -run '^$$' -bench WorkloadAgainstAwk -benchtime 3x -timeout 30m
+
+bench-report: $(BUILD)/nccltune
+	$(GO_TEST) ./analyzer -run '^$$' -bench ReportAgainstGzip -benchtime 9x
+	$(GO_TEST) ./analyzer -run '^$$' -bench 'ReportGrowth|Report1024Ranks' -benchtime 3x -timeout 30m
+
+bench-ranks:
+	$(GO) test ./analyzer -run '^$$' -bench '^BenchmarkRanks$$' -benchtime 7x

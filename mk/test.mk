@@ -1,0 +1,63 @@
+.PHONY: test-programs test test-sanitize test-threads test-nccl test-gpu test-msccl-shapes fuzz lint
+
+LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune-host $(BUILD)/test/scenarios $(BUILD)/test/recorded
+GO_TEST               = NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test -count=1
+
+test-programs: all $(LIBRARY_TEST_PROGRAMS)
+
+test: test-programs
+	$(GO_TEST) -race -timeout 30m ./...
+
+# The library's own tests again, with all the C under ASan and UBSan, and then test-threads.
+ifeq ($(TAGS),sanitize)
+test-sanitize: $(LIBRARY_TEST_PROGRAMS)
+	UBSAN_OPTIONS=halt_on_error=1 $(GO_TEST) ./csrc/librarytest
+else
+test-sanitize:
+	$(MAKE) test-sanitize BUILD=$(BUILD)/sanitize TAGS=sanitize CFLAGS="-O1 -g -fsanitize=address,undefined"
+	$(MAKE) test-threads BUILD=$(BUILD)/threads CFLAGS="-O1 -g -fsanitize=thread"
+endif
+
+# The recorder under ThreadSanitizer, with a ring small enough to wrap and fill.
+# Older releases of it cannot start under the address randomization of newer kernels.
+test-threads: $(BUILD)/test/recorded
+	$(CC) -std=gnu11 $(CFLAGS) -DRING_SLOTS=256 -Iinclude -shared -fPIC -o $(BUILD)/libnccl-tuner.so csrc/*.c csrc/host/without_go.c -pthread
+	TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0" NCCLTUNE_HOME="$(abspath $(BUILD))" $(shell setarch -R true 2>/dev/null && echo setarch -R) \
+	  $(GO) test -count=1 -run TestStrain ./csrc/librarytest
+
+# The first two are driven through their cost model and selection; the older
+# ones keep no such function apart, so only their loaders and headers are.
+NCCL_VERSIONS ?= 2.32.3 2.30.7 2.27.3 2.22.3
+NCCL_PREFIXES  = $(NCCL_VERSIONS:%=$(CACHE)/nccl-%)
+
+test-nccl: all $(BUILD)/test/puppet $(NCCL_PREFIXES:%=%/lib/libnccl.so.2)
+	NCCLTUNE_NCCL="$(NCCL_PREFIXES)" $(GO_TEST) -tags realnccl ./csrc/realnccl
+
+$(CACHE)/nccl-%/lib/libnccl.so.2:
+	$(CONDA_CREATE) $(CACHE)/nccl-$* nccl=$*
+
+test-gpu: all
+	python3 csrc/gputest/gpu_test.py --build $(BUILD)
+
+# Generates and verifies MSCCL programs for every count of GPUs from 2 to 128.
+test-msccl-shapes:
+	NCCLTUNE_EVERY_SHAPE=1 $(GO) test -count=1 -v -run TestEveryCountOfGPUs ./analyzer/internal/mscclgen
+
+# make fuzz FUZZTIME=5m; `make test` runs each target on its seeds.
+FUZZTIME ?= 1m
+fuzz:
+	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | sed 's|/[^/]*:func | |' | while read -r package target; do \
+	  echo "$$package $$target" && $(GO) test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5s || exit 1; \
+	done
+
+LINT_VERSION := 2.12.2
+LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
+
+lint: $(LINT)
+	$(GO) vet -tags realnccl ./...
+	$(LINT) run --build-tags realnccl ./...
+	$(CC) -std=gnu11 -O2 $(WARNINGS) -Werror -Iinclude -fsyntax-only csrc/*.c csrc/host/*.c
+	shellcheck .ci/run .ci/*.sh examples/*.sh mk/*.sh
+
+$(LINT):
+	$(CONDA_CREATE) $(CACHE)/golangci-lint-$(LINT_VERSION) golangci-lint=$(LINT_VERSION)
