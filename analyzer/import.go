@@ -29,6 +29,9 @@ or the run counts as NCCL's default. INPUT may be - for standard input.`,
   nccltune import tree.log --algorithm tree --collective allreduce`,
 		Args: needs("logs or sweep folders", 1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := files.Spare(output, args...); err != nil {
+				return err
+			}
 			set, err := readMeasurements(cmd, args, labels)
 			warn(cmd, set.Warnings...)
 			if err != nil {

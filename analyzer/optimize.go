@@ -56,6 +56,9 @@ shapes and sizes that were measured again.`,
 }
 
 func (c *optimizeCommand) run(cmd *cobra.Command, args []string) error {
+	if err := files.Spare(c.html, append([]string{c.output}, args...)...); err != nil {
+		return err
+	}
 	set, err := readMeasurements(cmd, args, c.labels)
 	if err == nil {
 		c.options.Metric, err = set.Metric(c.metric)

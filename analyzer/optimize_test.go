@@ -84,6 +84,14 @@ func TestOptimizeFlags(t *testing.T) {
 	}
 }
 
+func TestOutputsSpareTheMeasurements(t *testing.T) {
+	input := tempFile(t, "p.csv", threeMetrics)
+	for _, args := range [][]string{{"optimize", "--dry-run", "--html"}, {"optimize", "-o"}, {"import", "-o"}} {
+		assert.Equal(t, 2, nccltune(append(args, input, input)...).status, args)
+	}
+	assert.Equal(t, threeMetrics, textOf(t, input))
+}
+
 func TestOptimizeRewritesWhatWasMeasuredAgain(t *testing.T) {
 	gains, nothing := corpus.Path(t, "tuning", "sweeps", "t4x2-pcie"), corpus.Path(t, "tuning", "sweeps", "h100x2-nvswitch")
 	for _, name := range []string{"rules.conf", "rules.toml"} {

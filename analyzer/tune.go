@@ -222,10 +222,10 @@ func deliver(cmd *cobra.Command, s *tune.Session, result *tune.Result, output st
 	if err := result.WriteSummary(cmd.OutOrStdout()); err != nil {
 		return err
 	}
-	if usage == "" {
-		_, err = fmt.Fprintln(cmd.OutOrStdout(), "\nThere are no rules, so the job needs no plugin.")
-	} else {
+	if usage != "" {
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "\nPut this in the job script:\n\n%s", usage)
+	} else if len(result.Unfinished) == 0 {
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), "\nThere are no rules, so the job needs no plugin.")
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -84,6 +85,23 @@ func TestTuneResumesAfterAKill(t *testing.T) {
 		assert.False(t, keys[key], key)
 		keys[key] = true
 	}
+}
+
+func TestAKilledTuningTakesItsLaunchWithIt(t *testing.T) {
+	dir := t.TempDir()
+	cmd := built(t, dir, nil, "tune", "--shapes=1x8", "--benchmark=sh -c 'sleep 600 & echo $! > pid.new; mv pid.new pid; wait'")
+	require.NoError(t, cmd.Start())
+	require.Eventually(t, func() bool {
+		_, err := os.Stat(filepath.Join(dir, "pid"))
+		return err == nil
+	}, time.Minute, 10*time.Millisecond)
+	time.Sleep(time.Second) // for the watcher, which starts just after the launch
+	require.NoError(t, cmd.Process.Kill())
+	_ = cmd.Wait()
+	assert.Eventually(t, func() bool {
+		status, err := os.ReadFile("/proc/" + strings.TrimSpace(textOf(t, dir, "pid")) + "/status")
+		return err != nil || strings.Contains(string(status), "zombie")
+	}, time.Minute, 10*time.Millisecond)
 }
 
 func TestTuneThroughOpenMPI(t *testing.T) {

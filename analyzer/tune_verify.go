@@ -3,7 +3,6 @@ package analyzer
 import (
 	"context"
 	"errors"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -37,7 +36,6 @@ does worse. Without --shapes, the rules' own are launched.`,
 			if err := s.Plan.Check(true); err != nil {
 				return err
 			}
-			s.Dir = filepath.Join(s.Dir, "verify")
 			result, err := supervise(cmd, s, func(ctx context.Context) (*tune.Result, error) { return s.Verify(ctx, config) })
 			if err != nil {
 				return err

@@ -84,17 +84,22 @@ func (d *Document) Faults() []diag.Problem { return d.config.Faults }
 // wildcard scope stays in front. Replace wildcard scopes before specific ones.
 //
 // What is left of a cut rule goes too if it lies within margin: it was only
-// the old rule's reach past the sizes that have now been measured again.
+// the old rule's reach past the sizes that have now been measured again. A
+// mask extends over the margin for the same reason.
 func (d *Document) Replace(scope Conditions, margin Range, fresh []Rule) (replaced int) {
 	var (
 		parts  []part
 		masked []Range
 		before = -1
 	)
+	reach := scope.Bytes
+	if margin.Covers(reach) {
+		reach = margin
+	}
 	for _, p := range d.parts {
 		old := p.rule
 		switch {
-		case old == nil || !old.meets(scope) || !old.Bytes.Overlaps(scope.Bytes):
+		case old == nil || !old.meets(scope) || !old.Bytes.Overlaps(scope.Bytes) && !(old.Setting == nccl.DefaultSetting && margin.Covers(old.Bytes)):
 		case scope.covers(old.Conditions) && old.Nodes == scope.Nodes && old.Ranks == scope.Ranks:
 			replaced++
 			parts = append(parts, p.cut(scope.Bytes, margin)...)
@@ -103,7 +108,7 @@ func (d *Document) Replace(scope Conditions, margin Range, fresh []Rule) (replac
 			if before < 0 {
 				before = startOfComments(parts)
 			}
-			masked = append(Without(masked, old.Bytes), old.Bytes.Intersect(scope.Bytes))
+			masked = append(Without(masked, old.Bytes), old.Bytes.Intersect(reach))
 		}
 		parts = append(parts, p)
 	}

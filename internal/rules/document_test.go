@@ -43,7 +43,8 @@ func TestReplaceMasksAWildcard(t *testing.T) {
 	got := replace(t, "allreduce;0;-1;tree;ll;2;-1;-1\n", "allreduce,100,150,ring,ll,-1,1,8")
 	assert.Equal(t, DefaultsNote+`
 allreduce;100;150;ring;ll;-1;1;8;-1;-1
-allreduce;151;200;default;default;-1;1;8;-1;-1
+allreduce;67;99;default;default;-1;1;8;-1;-1
+allreduce;151;250;default;default;-1;1;8;-1;-1
 allreduce;0;-1;tree;ll;2;-1;-1
 `, got)
 	assert.Equal(t, got, replace(t, got, "allreduce,100,150,ring,ll,-1,1,8"))

@@ -91,7 +91,7 @@ func (t *Reader) number(column int, whole bool) (string, error) {
 			m.point = !point
 		case t.marks.point != t.marks.comma:
 			m = t.marks
-		case !t.marks.comma && t.Separator() != ';' && point && !whole:
+		case !t.marks.comma && t.Separator() == ',' && point && !whole:
 		case !t.marks.comma && t.Separator() == ',' && !point && whole:
 		default:
 			return "", t.badCell(column, "can be read with a decimal mark or with a thousands separator", "save the numbers without thousands separators and with a decimal point")

@@ -24,6 +24,7 @@ type records struct {
 	ahead     []string // lines read to sniff, not yet handed out
 	line      int      // number of the last line handed out
 	separator byte
+	commas    int  // commas in the last record's first line
 	oneLine   bool // a record never spans lines, and # starts a comment anywhere
 }
 
@@ -79,7 +80,7 @@ func (r *records) next(cells []string) (_ []string, line int, fault error) {
 		if !ok {
 			return nil, 0, nil
 		}
-		line = r.line
+		line, r.commas = r.line, strings.Count(text, ",")
 		var closed bool
 		cells, closed = split(cells[:0], text, r.separator, r.oneLine)
 		if !closed && !r.oneLine && !isComment(cells) {

@@ -45,6 +45,7 @@ type Reader struct {
 	header  int   // line of the header in force, or 0
 	skipped []diag.Problem
 	rows    int
+	commas  int // in the first row
 
 	cells []string
 	line  int
@@ -87,9 +88,21 @@ func (t *Reader) Next() bool {
 				Cure:  "remove the extra cells, or put quotes around a value that holds the separator",
 			}
 		}
-		t.rows++
+		if t.rows++; t.rows == 1 {
+			t.commas = t.records.commas
+		} else if t.fault == nil && t.hasSplitNumber() {
+			t.fault = diag.Problem{Cause: "the row has a cell more than the first, as if a number had a comma in it", Cure: "put quotes around the number, or give every row the same cells"}
+		}
 		return true
 	}
+}
+
+// hasSplitNumber catches 1,451.2 spilling into a spare column at the end, where
+// the count of cells alone would not.
+func (t *Reader) hasSplitNumber() bool {
+	last := len(t.cells) - 1
+	return t.header > 0 && t.Separator() == ',' && t.records.commas > t.commas && last > 0 && !slices.Contains(t.at, last) &&
+		looksNumeric(t.cells[last-1]+","+t.cells[last])
 }
 
 // passOver deals with the rows among the data that are not data.

@@ -55,20 +55,22 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 
 func TestWhatCannotBeReadIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                   "f.csv: the file is empty",
-		"name,time_us\na,1":                  "f.csv:1: the header has no column named size_bytes",
-		"name,size,size\na,1,1":              "f.csv:1: two columns are named size_bytes",
-		"name,size,time_us\na,1.05E+06,1":    `f.csv:2: size_bytes "1.05E+06" has lost its last digits`,
-		"name;size;time_us\na;8;1.234":       `f.csv:2: time_us "1.234" can be read with a decimal mark or`,
-		"name,size,time_us\na,8,\"1,234\"":   `f.csv:2: time_us "1,234" can be read with a decimal mark or`,
-		"name,size,time_us\n\na,8,12,5":      "f.csv:3: the row has 4 cells",
-		"name,size,time_us\na,8,NaN":         `time_us "NaN" is not a number`,
-		"size,name,time_us\n#REF!,a,1":       `f.csv:2: size_bytes "#REF!" is not a size`,
-		"name,size,time_us\na,8,":            "time_us is empty",
-		"name,size,time_us\na,-8,1":          "is out of range",
-		"name,size,time_us\na,8.5,1":         "is not a whole number",
-		"name,size,time_us\n\"a,8,1\nb,8,1":  "f.csv:2: a quoted cell is never closed",
-		"PK\x03\x04\x14\x00\x00\x00\x08\x00": "this is not a text file",
+		"":                                             "f.csv: the file is empty",
+		"name,time_us\na,1":                            "f.csv:1: the header has no column named size_bytes",
+		"name,size,size\na,1,1":                        "f.csv:1: two columns are named size_bytes",
+		"name,size,time_us\na,1.05E+06,1":              `f.csv:2: size_bytes "1.05E+06" has lost its last digits`,
+		"name;size;time_us\na;8;1.234":                 `f.csv:2: time_us "1.234" can be read with a decimal mark or`,
+		"name,size,time_us\na,8,\"1,234\"":             `f.csv:2: time_us "1,234" can be read with a decimal mark or`,
+		"name,size,time_us\n\na,8,12,5":                "f.csv:3: the row has 4 cells",
+		"name\tsize\ttime_us\na\t8\t925\nb\t8\t1.451":  `f.csv:3: time_us "1.451" can be read with a decimal mark or`,
+		"name,size,time_us,note\na,8,1,\nb,8,1,451.2,": "f.csv:3: the row has a cell more than the first",
+		"name,size,time_us\na,8,NaN":                   `time_us "NaN" is not a number`,
+		"size,name,time_us\n#REF!,a,1":                 `f.csv:2: size_bytes "#REF!" is not a size`,
+		"name,size,time_us\na,8,":                      "time_us is empty",
+		"name,size,time_us\na,-8,1":                    "is out of range",
+		"name,size,time_us\na,8.5,1":                   "is not a whole number",
+		"name,size,time_us\n\"a,8,1\nb,8,1":            "f.csv:2: a quoted cell is never closed",
+		"PK\x03\x04\x14\x00\x00\x00\x08\x00":           "this is not a text file",
 	} {
 		_, _, err := read(text, layout)
 		assert.ErrorContains(t, err, want, text)

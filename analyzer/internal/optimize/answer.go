@@ -48,7 +48,6 @@ func (s *sweep) setScopes() {
 	}
 	g := s.group
 	tried := rules.Range{Min: slices.Min(s.tried), Max: slices.Max(s.tried)}
-	g.margin = s.reach(tried)
 	for _, r := range s.Ranges {
 		if last := len(g.scopes) - 1; r.Overlaps(tried) && last >= 0 && g.scopes[last].Max+1 == r.Min {
 			g.scopes[last].Max = r.Max
@@ -57,6 +56,7 @@ func (s *sweep) setScopes() {
 		}
 	}
 	if len(s.Ranges) == 0 {
+		g.margin = s.reach(tried)
 		for _, r := range g.Rules {
 			tried = rules.Range{Min: min(tried.Min, r.Bytes.Min), Max: max(tried.Max, r.Bytes.Max)}
 		}

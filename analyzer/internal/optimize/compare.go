@@ -113,6 +113,15 @@ func (c *curve) bracket(i int) (low, high int, ok bool) {
 	return low, high, low >= 0 && high < len(c.cells)
 }
 
+// bridges reports whether two sizes say anything of those between: not if they
+// are far apart, and far further than the sweep's sizes usually are. With no
+// default to fall back on, a guess is as good as a gap.
+func (s *sweep) bridges(low, high int) bool {
+	const far, farFurther = 16, 4
+	gap := math.Log(float64(s.sizes[high]) / float64(s.sizes[low]))
+	return s.baseline == nil || gap <= math.Log(far) || gap <= farFurther*s.usualStep
+}
+
 // costAt interpolates a curve, with both axes logarithmic, within its sizes.
 func (s *sweep) costAt(c *curve, bytes uint64) (cost float64, ok bool) {
 	i, exact := slices.BinarySearch(s.sizes, bytes)
@@ -128,6 +137,9 @@ func (s *sweep) costAt(c *curve, bytes uint64) (cost float64, ok bool) {
 	}
 	if low == high {
 		return c.cells[low].cost, true
+	}
+	if !s.bridges(low, high) {
+		return 0, false
 	}
 	share := s.share(low, high, bytes)
 	return (1-share)*c.cells[low].cost + share*c.cells[high].cost, true

@@ -21,7 +21,8 @@ type sweep struct {
 	warnings []diag.Problem
 
 	sizes      []uint64
-	baseline   *curve // nil if the default was not measured
+	usualStep  float64 // from one size to the next, in logarithms
+	baseline   *curve  // nil if the default was not measured
 	candidates []*curve
 	// tried spans the sizes at which anything but the default was asked for.
 	tried []uint64
@@ -104,6 +105,11 @@ func gather(shape measure.Shape, samples []*measure.Sample, o Options) *sweep {
 	}
 	slices.Sort(s.sizes)
 	s.sizes = slices.Compact(s.sizes)
+	var steps []float64
+	for i := 1; i < len(s.sizes); i++ {
+		steps = append(steps, math.Log(float64(s.sizes[i])/float64(s.sizes[i-1])))
+	}
+	s.usualStep = median(steps)
 	s.group.Origin = s.origin(samples)
 	samples = s.commonDatatypes(samples)
 

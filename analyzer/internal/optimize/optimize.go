@@ -63,8 +63,20 @@ type Group struct {
 
 	// scopes are the sizes for which this answer replaces any older one, and
 	// margin those to which an older answer from the same sizes could reach.
-	scopes []rules.Range
-	margin rules.Range
+	scopes    []rules.Range
+	margin    rules.Range
+	unsettled bool
+}
+
+// Unsettle says that the measurements were cut short. Where the group has no
+// rule it then has no answer, and older rules stand.
+func (g *Group) Unsettle() {
+	g.unsettled, g.scopes, g.margin = true, nil, rules.Range{}
+	for _, r := range g.Rules {
+		if !slices.ContainsFunc(g.scopes, r.Bytes.Overlaps) {
+			g.scopes = append(g.scopes, r.Bytes)
+		}
+	}
 }
 
 // A Gain is the fraction of the default's time that a setting saves, with its

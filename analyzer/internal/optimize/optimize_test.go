@@ -64,6 +64,11 @@ func TestBoundaries(t *testing.T) {
 		"ties merge":                 {map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99, 99}, treeLL: {50, 50.1, 50}, ringSimple: {60, 50, 60}}, []string{"667-24000 tree/ll"}},
 		"fewer channels on a tie":    {map[nccl.Setting][]float64{nccl.DefaultSetting: {99}, few: {50}, many: {50}, ringSimple: {50}}, []string{"667-1500 ring/simple, 4 channels"}},
 		"no further than measured":   {map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99, 99}, treeLL: {0, 50, 0}}, []string{"2667-6000 tree/ll"}},
+		"not across its own gap":     {map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99, 99, 99, 99, 99}, treeLL: {50, 0, 0, 0, 0, 50}}, []string{"667-1500 tree/ll", "682667-1536000 tree/ll"}},
+		"nor across the sweep's": {
+			map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99, 0, 0, 0, 0, 99, 99}, treeLL: {50, 50, 0, 0, 0, 0, 50, 50}},
+			[]string{"667-6000 tree/ll", "2730667-24576000 tree/ll"},
+		},
 		"a chain of fallbacks": {
 			map[nccl.Setting][]float64{nccl.DefaultSetting: {99}, nvls: {40}, ringLL128: {50}, treeLL: {70}, ringSimple: {60}},
 			[]string{"667-1500 nvls/simple", "667-1500 ring/ll128", "667-1500 ring/simple"},

@@ -25,7 +25,7 @@ func (s *sweep) pieces(candidates []*curve) []piece {
 		if c == nil {
 			continue
 		}
-		if i == 0 || chosen[i-1] != c {
+		if i == 0 || chosen[i-1] != c || !s.bridges(i-1, i) {
 			all = append(all, piece{c, rules.Range{Min: s.limit(chosen, i, -1)}})
 		}
 		own := &all[len(all)-1].bytes
@@ -36,7 +36,7 @@ func (s *sweep) pieces(candidates []*curve) []piece {
 				own.Min = before.Max + 1
 			}
 		}
-		if i+1 == len(chosen) || chosen[i+1] != c {
+		if i+1 == len(chosen) || chosen[i+1] != c || !s.bridges(i, i+1) {
 			own.Max = s.limit(chosen, i, +1)
 		}
 	}
@@ -60,6 +60,8 @@ func (s *sweep) limit(chosen []*curve, i, direction int) uint64 {
 		measured = false
 	}
 	switch {
+	case !s.bridges(min(i, next), max(i, next)):
+		bound = min(max(s.sizes[next], reach.Min), reach.Max)
 	case stillWins || s.baseline == nil && chosen[next] != nil: // with no default, a gap is no safer than a guess
 		bound = s.sizes[next]
 	case measured:

@@ -125,9 +125,11 @@ func RuleTable(all []rules.Rule) table.Table {
 func (g *Group) Conclusions() (sentences []string) {
 	has := func(v Verdict) bool { return slices.ContainsFunc(g.Sizes, func(s Size) bool { return s.Verdict == v }) }
 	switch {
-	case len(g.Rules) > 0 && !g.HasDefault:
+	case len(g.Rules) > 0 && !g.HasDefault && !g.unsettled: // a tuning cut short has still validated its rules
 		sentences = append(sentences, "NCCL's default was not measured, so no gain can be stated: these are the fastest of the settings tried, and may be slower than no rule.")
 	case len(g.Rules) > 0:
+	case g.unsettled:
+		return []string{"No answer yet."}
 	case len(g.scopes) == 0:
 		return []string{"Nothing to compare: only NCCL's default was measured."}
 	case has(WithinNoise):

@@ -135,7 +135,10 @@ func (s *sweep) gainAt(serving []piece, bytes uint64) float64 {
 		last--
 	}
 	bytes = min(max(bytes, s.sizes[first]), s.sizes[last])
-	cost, _ := s.costAt(c, bytes)
-	base, _ := s.costAt(s.baseline, bytes)
+	cost, known := s.costAt(c, bytes)
+	base, baseKnown := s.costAt(s.baseline, bytes)
+	if !known || !baseKnown {
+		return 0
+	}
 	return -math.Expm1(cost - base)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/launch"
+	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -21,7 +22,16 @@ type request struct {
 	// observed turns on the recorder and the profiler. A benchmark is then not
 	// timed; a job is timed by them.
 	observed bool
+	// shared says that its rules try several settings. If it fails they are tried
+	// apart, where any other launch is repeated.
+	shared bool
 }
+
+// harmless is a rule that no call meets. A launch with it changes nothing, but
+// fails unless every rank reads the rules that it is given.
+var harmless = []rules.Rule{{Conditions: rules.Conditions{Nodes: rules.All, Ranks: rules.All, PipeOps: rules.Any, RegBuff: rules.Any}, Setting: nccl.DefaultSetting}}
+
+func (r request) changesNothing() bool { return len(r.rules) == 0 || slices.Equal(r.rules, harmless) }
 
 // The files of a launch, in its own folder.
 const (

@@ -40,7 +40,7 @@ type entry struct {
 	Outcome *outcome `json:"outcome,omitempty"`
 }
 
-func openJournal(path string, p *Plan, restart bool) (_ *journal, err error) {
+func openJournal(path string, heading entry, restart bool) (_ *journal, err error) {
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return nil, diag.At(path, 0, err)
@@ -56,7 +56,6 @@ func openJournal(path string, p *Plan, restart bool) (_ *journal, err error) {
 		return nil, diag.Problem{Cause: "another tuning is using this folder", Cure: "wait for it, or name another with --dir"}
 	}
 	j := &journal{file: f, entries: map[string]outcome{}}
-	heading := entry{Version: journalVersion, Plan: p.digest(), Scope: p.scope()}
 	var (
 		whole int64
 		scope string
@@ -103,7 +102,7 @@ func (j *journal) load(r io.Reader, want entry) (whole int64, scope string, err 
 		}
 	}
 	if heading.Plan != want.Plan && len(j.entries) > 0 {
-		return 0, "", diag.Problem{Cause: "the plan has changed since these launches were measured: its commands, datatype, graphs or split differ", Cure: cure}
+		return 0, "", diag.Problem{Cause: "the plan has changed since these launches were measured: its commands, datatype, graphs, split or NCCL_ variables differ", Cure: cure}
 	} else if heading.Plan != want.Plan {
 		return 0, "", nil
 	}

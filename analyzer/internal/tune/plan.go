@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -199,11 +200,15 @@ func (p *Plan) Check(shapesKnown bool) error {
 	return nil
 }
 
+// overridden are NCCL's variables that every launch sets for itself, or that do not bear on speed.
+var overridden = regexp.MustCompile(`^NCCL_(DEBUG|TUNER|PROFILER)`)
+
 // digest covers what would make earlier measurements mean something else. The
 // rest of a plan only decides which to take.
-func (p *Plan) digest() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %t %q %q %q",
-		p.Launcher, p.Benchmark, p.Arguments, p.Datatype, p.Graphs, p.Split, p.Job.Command, p.Job.Metric))
+func (p *Plan) digest(env []string) string {
+	settings := slices.DeleteFunc(slices.Sorted(slices.Values(env)), func(v string) bool { return !strings.HasPrefix(v, "NCCL_") || overridden.MatchString(v) })
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %t %q %q %q %q",
+		p.Launcher, p.Benchmark, p.Arguments, p.Datatype, p.Graphs, p.Split, p.Job.Command, p.Job.Metric, settings))
 	return hex.EncodeToString(sum[:8])
 }
 

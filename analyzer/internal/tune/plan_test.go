@@ -53,6 +53,15 @@ func TestValuesStaySingleArguments(t *testing.T) {
 	assert.Empty(t, c.Env.Get("NCCL_ALGO"))
 }
 
+func TestSizesBracketAWorkloads(t *testing.T) {
+	for _, c := range [][4]uint64{{25 << 20, 1 << 20, 25 << 15, 25 << 20}, {25 << 20, 16, 8, 32 << 20}, {15 << 20, 16, 8, 16 << 20}, {4096, 5000, 4096, 8192}} {
+		target := target{first: c[0], last: c[0], factor: 2}
+		target.include(c[1])
+		sizes := target.sizes()
+		assert.Equal(t, c[2:], []uint64{sizes[0], sizes[len(sizes)-1]})
+	}
+}
+
 func FuzzPlan(f *testing.F) {
 	f.Add(Template)
 	f.Fuzz(func(t *testing.T, text string) {

@@ -29,7 +29,7 @@ func (s *Session) Preview() (commands []string, most int, err error) {
 	s.allow(len(commands) + s.Plan.mostLaunches(len(targets)))
 	some := []rules.Rule{{}}
 	for _, t := range targets {
-		show(request{target: t, observed: true}, "probe what NCCL offers and picks")
+		show(request{target: t, rules: harmless, observed: true}, "probe what NCCL offers and picks")
 		if !t.job {
 			show(request{target: t, rules: some, observed: true}, "confirm that candidates run, untimed; each launch has its own rules and digest")
 		}

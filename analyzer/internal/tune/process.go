@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -29,17 +29,17 @@ func execute(ctx context.Context, c launch.Command, output string, timeout time.
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	cmd := exec.CommandContext(limited, c.Argv[0], c.Argv[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = c.Env, out, out, ownGroup()
+	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = c.Env, out, out, &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.WaitDelay = grace
 
-	runtime.LockOSThread() // the parent whose death a child is told of is this thread
-	defer runtime.UnlockOSThread()
 	if err := cmd.Start(); err != nil && limited.Err() == nil {
 		return "", diag.At(c.Argv[0], 0, err)
 	} else if err == nil {
+		dismiss := watch(cmd.Process.Pid)
 		err = cmd.Wait()
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // fails if all are gone
+		dismiss()
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 			failure = "ended with " + exit.String()
 		}
@@ -48,6 +48,22 @@ func execute(ctx context.Context, c launch.Command, output string, timeout time.
 		failure = fmt.Sprintf("%s %s", timedOut, timeout.Round(time.Millisecond))
 	}
 	return failure, ctx.Err()
+}
+
+// watch ends a process group if this process is killed outright, so that a
+// resumed tuning does not share the GPUs with its last launch. The watcher
+// learns of that from the closing of a pipe.
+func watch(group int) (dismiss func()) {
+	const script = `read -r _; kill -s TERM -- "-$0" && sleep "$1" && kill -s KILL -- "-$0"`
+	watcher := exec.Command("/bin/sh", "-c", script, strconv.Itoa(group), fmt.Sprint(grace.Seconds()))
+	watcher.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if _, err := watcher.StdinPipe(); err != nil || watcher.Start() != nil {
+		return func() {} // the launch is no worse off than one started by hand
+	}
+	return func() {
+		_ = watcher.Process.Kill()
+		_ = watcher.Wait()
+	}
 }
 
 const timedOut = "was still running after"

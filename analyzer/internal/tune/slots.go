@@ -50,7 +50,7 @@ type board struct {
 
 // probe learns a target's sizes, and what NCCL offers and picks for each.
 func (h *search) probe(t target) (*board, error) {
-	o, err := h.launch(request{target: t, phase: "probing", observed: true})
+	o, err := h.launch(request{target: t, phase: "probing", rules: harmless, observed: true})
 	if err != nil {
 		return nil, err
 	}
@@ -112,6 +112,7 @@ func (b *board) request(a assignment, phase string, observed bool) request {
 		span = rules.Range{Min: min(span.Min, sl.bytes), Max: max(span.Max, sl.bytes)}
 		if a[sl].Setting != nccl.DefaultSetting {
 			r.rules = append(r.rules, rules.Rule{Conditions: sl.Over(sl.sizes), Setting: a[sl].Setting})
+			r.shared = r.shared || a[sl].Setting != r.rules[0].Setting
 		}
 	}
 	r.target = r.over(span.Min, span.Max)

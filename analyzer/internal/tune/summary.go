@@ -66,8 +66,11 @@ func (r *Result) remarks() (all []string) {
 	if r.Job != nil {
 		all = append(all, r.Job.String())
 	}
+	if r.Resumed == r.Launches {
+		all = append(all, "Nothing was measured this time. If the cluster or NCCL has changed since, use --restart.")
+	}
 	if len(r.Unfinished) > 0 {
-		all = append(all, "The budget left no room for "+strings.Join(r.Unfinished, " or ")+". Run again with more: what is done is kept.")
+		all = append(all, "The budget was too small to finish "+strings.Join(r.Unfinished, " and ")+". Run again with more: what is done is kept.")
 	}
 	return all
 }
@@ -108,6 +111,9 @@ func (r *Result) WriteChecks(w io.Writer) error {
 	var out strings.Builder
 	_ = table.WriteTerminal(&out, checkTable(r.Checks))
 	fmt.Fprintf(&out, "\nOf %s: %d hold, %d stale, %d not tested.\n", diag.Count(len(r.Checks), "rule"), r.Count(Holds), r.Count(Stale), r.Count(NotTested))
+	if r.Count(Stale) > 0 {
+		out.WriteString("Tune again with `nccltune tune --restart`.\n")
+	}
 	r.writeRemarks(&out)
 	_, err := io.WriteString(w, out.String())
 	return err

@@ -86,7 +86,8 @@ func (p *Plan) targets(w *workload.Workload) (all []target, warnings []diag.Prob
 		}
 		return all, nil
 	}
-	// The longest comes first, so each target's sizes run through its most important one.
+	// The longest comes first, so each target's sizes run through its most important one
+	// where the smallest lets them.
 	for _, hot := range w.Dominant(workload.DominantShare) {
 		if len(p.Collectives) > 0 && !slices.Contains(p.Collectives, hot.Collective) || hot.Bytes == 0 {
 			continue
@@ -128,14 +129,13 @@ func (p *Plan) placements(k workload.Key) []Placement {
 
 // include widens the sizes until there is one at or on each side of size.
 func (t *target) include(size uint64) {
-	for t.last < size {
+	top := max(t.last, size)
+	for t.first > size && t.first >= t.factor {
+		if t.first /= t.factor; t.first > 8 {
+			t.first &^= 7 // whole elements of any type, which may move all the sizes
+		}
+	}
+	for t.last = t.first; t.last < top; {
 		t.last *= t.factor
-	}
-	steps := 0
-	for ; t.first > size && t.first >= t.factor; steps++ {
-		t.first /= t.factor
-	}
-	if steps > 0 && t.first > 8 { // whole elements of any type
-		t.first &^= 7
 	}
 }

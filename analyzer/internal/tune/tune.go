@@ -8,7 +8,6 @@ package tune
 
 import (
 	"context"
-	"errors"
 	"path/filepath"
 	"slices"
 
@@ -41,7 +40,7 @@ type Result struct {
 	Launches int     `json:"launches"`
 	Resumed  int     `json:"resumed"`
 	Seconds  float64 `json:"seconds"`
-	// Unfinished lists what the budget left no room for.
+	// Unfinished lists the targets that the budget left no room to settle.
 	Unfinished []string `json:"unfinished,omitempty"`
 
 	Samples []measure.Sample `json:"-"`
@@ -61,22 +60,21 @@ func (s *Session) Tune(ctx context.Context) (*Result, error) {
 	result := &Result{Checks: []*Check{}}
 	h := s.newSearch(uses)
 	var sweep []measure.Sample
+	unsettled := map[measure.Shape]bool{}
 	for i, t := range targets {
 		w, p := s.share(len(targets)-i), benchmarkPace
 		if h.samples = nil; t.job {
 			p = jobPace
 		}
-		if err := h.run(t, w, p); err != nil && !errors.Is(err, errBudget) {
+		checks, settled, err := h.settle(t, w, p)
+		if err != nil {
 			return nil, err
 		}
-		found := h.optimize()
-		if !slices.ContainsFunc(found.Groups, func(g *optimize.Group) bool { return g.HasDefault && len(g.Curves) > 1 }) && s.room(w.at(p.finals)) == 0 {
-			result.Unfinished = append(result.Unfinished, "measuring "+t.String())
-			continue
-		}
-		checks := checksOf(found.Rules(), "the budget ran out first")
-		if err := s.validate(checks, s.targetsFor(t, checks), w.to); err != nil {
-			return nil, err
+		if !settled {
+			result.Unfinished = append(result.Unfinished, t.String())
+			for _, sample := range h.samples {
+				unsettled[sample.Shape] = true
+			}
 		}
 		result.Checks, sweep = append(result.Checks, checks...), append(sweep, h.samples...)
 	}
@@ -91,10 +89,29 @@ func (s *Session) Tune(ctx context.Context) (*Result, error) {
 	h.options.Revise = result.revise
 	result.Result = optimize.Optimize(sweep, h.options)
 	for _, g := range result.Groups {
-		g.Rejected = append(h.rejected[g.Shape], g.Rejected...)
+		if g.Rejected = append(h.rejected[g.Shape], g.Rejected...); unsettled[g.Shape] {
+			g.Unsettle()
+		}
 	}
 	s.samples = append(sweep, s.samples...)
 	return s.finish(result), nil
+}
+
+// settle sweeps a target and validates its rules. It is settled unless the
+// budget cut the sweep short, or left a rule other than a fallback untested.
+func (h *search) settle(t target, w window, p pace) (checks []*Check, settled bool, err error) {
+	if settled, err = h.run(t, w, p); err != nil {
+		return nil, false, err
+	}
+	checks = checksOf(h.optimize().Rules(), "the budget ran out first")
+	err = h.validate(checks, h.targetsFor(t, checks), w.to)
+	for i, c := range checks {
+		isFallback := slices.ContainsFunc(checks[:i], func(e *Check) bool {
+			return e.Rule.Collective == c.Rule.Collective && e.Rule.Bytes.Overlaps(c.Rule.Bytes)
+		})
+		settled = settled && (isFallback || c.Status != NotTested)
+	}
+	return checks, settled, err
 }
 
 func (p *Plan) mostLaunches(targets int) int {
@@ -102,16 +119,6 @@ func (p *Plan) mostLaunches(targets int) int {
 		return jobSweepLaunches + p.jobLaunches()
 	}
 	return targets*benchmarkLaunches + p.jobLaunches()
-}
-
-// share is the next of some equal parts of what is left of the budget, after
-// room is kept for comparing the job.
-func (s *Session) share(parts int) window {
-	end := 1 - min(float64(s.Plan.jobLaunches())/float64(s.most), 0.25)
-	if s.Plan.Budget.Time > 0 && s.Plan.jobLaunches() > 0 {
-		end = 0.75
-	}
-	return window{s.spent(), s.spent() + (end-s.spent())/float64(parts)}
 }
 
 func (s *Session) finish(r *Result) *Result {

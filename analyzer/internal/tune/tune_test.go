@@ -86,9 +86,9 @@ func TestAHangEndsItsWholeProcessGroup(t *testing.T) {
 
 func TestAHangingCandidateIsSkipped(t *testing.T) {
 	s := quiet(t, "--fault", "hang:nvls", "--withhold", "ll128,tree/simple,ring/simple")
-	s.Plan.Timeout = 5 * time.Second
+	s.Plan.Timeout = 4 * time.Second
 	result := tune(t, s)
-	assert.Contains(t, result.Groups[0].Rejected[0].Why, "was still running after 5s")
+	assert.Contains(t, result.Groups[0].Rejected[0].Why, "was still running after 4s")
 	assert.NotEmpty(t, result.Rules())
 }
 
@@ -116,6 +116,18 @@ func TestResumingRepeatsNothing(t *testing.T) {
 	assert.Equal(t, want.Rules(), got.Rules())
 	assert.Equal(t, launchesMade(t, whole), launchesMade(t, s))
 	assert.Equal(t, got.Launches, tune(t, again(s)).Resumed)
+
+	other := again(s)
+	other.Env = other.Env.With(launch.Variable{Name: "NCCL_ALGO", Value: "ring"})
+	_, err = other.Tune(t.Context())
+	require.ErrorContains(t, err, "NCCL_ variables differ")
+
+	stale, err := rules.Read("f", strings.NewReader("allreduce,0,-1,ring,simple,-1,1,8"))
+	require.NoError(t, err)
+	_, err = again(s).Verify(t.Context(), stale)
+	require.NoError(t, err)
+	_, err = again(s).Tune(t.Context())
+	require.ErrorContains(t, err, "has found stale rules since")
 
 	s.Plan.Datatype = "half"
 	_, err = again(s).Tune(t.Context())
@@ -159,6 +171,29 @@ func TestABrokenClusterBlamesNoCandidate(t *testing.T) {
 	assert.Equal(t, 3, tune(t, again(s)).Resumed)
 }
 
+func TestOneFailureCondemnsNothing(t *testing.T) {
+	s := quiet(t)
+	s.Plan.Benchmark = append([]string{"sh", "-c", `if grep -qs nvls "$NCCL_TUNER_CONFIG_FILE" && mkdir "$0"; then exit 1; fi; exec "$@"`, filepath.Join(s.Dir, "once")}, s.Plan.Benchmark...)
+	s.Warn = func(p diag.Problem) { t.Error(p) }
+	assert.Equal(t, "nvls/simple", tune(t, s).Rules()[0].Pair.String())
+	assert.DirExists(t, filepath.Join(s.Dir, "once"))
+}
+
+func TestRulesThatRanksCannotReadAreAnError(t *testing.T) {
+	s := quiet(t)
+	s.Plan.Benchmark = append([]string{"env", "NCCL_TUNER_CONFIG_FILE=/not/shared"}, s.Plan.Benchmark...)
+	_, err := s.Tune(t.Context())
+	assert.ErrorContains(t, err, "check that every node sees")
+}
+
+func TestAnotherShapeIsMentioned(t *testing.T) {
+	s := quiet(t, "--gpus-per-node", "8")
+	var warnings []string
+	s.Plan.Shapes, s.Plan.Budget.Launches, s.Warn = []Placement{{2, 4}}, 1, func(p diag.Problem) { warnings = append(warnings, p.Cause) }
+	tune(t, s)
+	assert.Equal(t, []string{"the launch for 2x4 ran on 1 node, 8 ranks, and the rules will be for that"}, warnings)
+}
+
 func TestAPluginThatDoesNotLoadIsAnError(t *testing.T) {
 	s := quiet(t)
 	s.Library = "/nowhere/libnccl-tuner.so"
@@ -168,13 +203,17 @@ func TestAPluginThatDoesNotLoadIsAnError(t *testing.T) {
 }
 
 func TestBudgets(t *testing.T) {
-	for _, launches := range []int{3, 32} {
+	for _, launches := range []int{3, 12, 40} {
 		s := quiet(t)
 		s.Plan.Budget.Launches = launches
 		result := tune(t, s)
 		assert.LessOrEqual(t, launchesMade(t, s), launches)
-		assert.Equal(t, launches == 3, len(result.Unfinished) > 0)
-		assert.Equal(t, launches == 3, len(result.Rules()) == 0)
+		assert.Equal(t, launches < 40, len(result.Unfinished) > 0, launches)
+		assert.Equal(t, launches < 40, len(result.Rules()) == 0, launches)
+
+		old := rules.NewDocument("f")
+		old.Replace(rules.Conditions{}, rules.Range{}, []rules.Rule{{Conditions: measure.NewShape(nccl.AllReduce, 1, 8).Over(s.Plan.Sizes), Setting: nccl.DefaultSetting}})
+		assert.Equal(t, launches < 40, result.Update(old) == 0, "an unfinished tuning leaves old rules alone")
 	}
 	s := &Session{Plan: Plan{Budget: Budget{Time: time.Minute}}, most: 100, launches: 4, seconds: 40, longest: 12}
 	assert.Equal(t, 1, s.room(1))

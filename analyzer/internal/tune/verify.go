@@ -2,8 +2,10 @@ package tune
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 
+	"github.com/nccltune/nccltune/analyzer/internal/files"
 	"github.com/nccltune/nccltune/analyzer/internal/measure"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -12,6 +14,8 @@ import (
 
 // Verify repeats the validation alone, for the rules of a config.
 func (s *Session) Verify(ctx context.Context, config *rules.Config) (*Result, error) {
+	tuning := s.Dir
+	s.Dir = filepath.Join(tuning, "verify")
 	if err := s.open(ctx); err != nil {
 		return nil, err
 	}
@@ -45,6 +49,11 @@ func (s *Session) Verify(ctx context.Context, config *rules.Config) (*Result, er
 	var err error
 	if result.Job, err = s.compareJob(config.Rules); err != nil {
 		return nil, err
+	}
+	if result.Count(Stale) > 0 {
+		if err := files.WriteText(filepath.Join(tuning, staleName), "Rules of "+config.Path+" have gone stale.\n"); err != nil {
+			return nil, err
+		}
 	}
 	// The next verification must be fresh; only an interrupted one resumes.
 	return s.finish(result), s.journal.file.Truncate(0)
