@@ -83,7 +83,7 @@ linters:
         public:
           files: ["**/analyzer/msccl/**", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/nccltune/nccltune/internal]
+          allow: [$gostd, github.com/nccltune/nccltune/internal, github.com/nccltune/nccltune/analyzer/internal/rankset]
   exclusions:
     presets: [std-error-handling]
     rules:

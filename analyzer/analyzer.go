@@ -51,29 +51,45 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "nccltune",
-		Short:         "Find where NCCL is slow, prove the gain, and apply it",
+		Use:   "nccltune",
+		Short: "Find where NCCL is slow, prove the gain, and apply it",
+		Long: `Find where NCCL is slow, prove the gain, and apply it.
+
+Flags may be spelt with - or _. The exit status is 0 for success, 1 for a
+finding, and 2 for unusable input or usage.`,
+		Example: `  nccltune tune --benchmark nccl-tests/build --shapes 1x8   # make all-reduce faster
+  nccltune report traces/                                   # why is my step slow?
+  nccltune ranks dumps/                                     # why did my job hang?`,
 		Version:       version.Number,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(
-		newTuneCommand(),
-		newImportCommand(),
-		newOptimizeCommand(),
-		newCheckCommand(),
-		newDoctorCommand(),
-		newExplainCommand(),
-		newReportCommand(),
-		newMSCCLCommand(),
-		newRunCommand(),
-		newRanksCommand(),
-		newVersionCommand(),
-		newWorkloadCommand(),
-	)
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Make rules:", newTuneCommand(), newImportCommand(), newOptimizeCommand())
+	group("Use them:", newRunCommand(), newDoctorCommand(), newCheckCommand(), newExplainCommand())
+	group("Understand a job:", newWorkloadCommand(), newReportCommand(), newRanksCommand())
+	group("Write a collective:", newMSCCLCommand())
+	root.AddCommand(newVersionCommand())
+	keepFlagOrder(root)
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
 	})
 	root.SetFlagErrorFunc(usageError)
 	return root
+}
+
+// Help lists commands and flags as they are declared, the most used first.
+func init() { cobra.EnableCommandSorting = false }
+
+func keepFlagOrder(cmd *cobra.Command) {
+	cmd.Flags().SortFlags = false
+	for _, child := range cmd.Commands() {
+		keepFlagOrder(child)
+	}
 }

@@ -41,6 +41,7 @@ func tempFile(t *testing.T, name, content string) string {
 
 func TestVersion(t *testing.T) {
 	assert.Equal(t, "nccltune "+version.Number+"\n", succeed(t, "version").stdout)
+	assert.JSONEq(t, `{"version": "`+version.Number+`"}`, succeed(t, "version", "--json").stdout)
 }
 
 func TestBadUsageExitsTwo(t *testing.T) {

@@ -43,7 +43,7 @@ the plugin runs untuned beside those that did, which can hang the job.`,
 	}
 	c.add(cmd)
 	f := cmd.Flags()
-	f.StringVar(&c.nccl, "nccl", "", "the job's libnccl.so.2, or its `VERSION` (default: search for it)")
+	f.StringVar(&c.nccl, "nccl", "", "the job's libnccl.so.2, or its `version` (default: search for it)")
 	f.BoolVar(&c.json, "json", false, "print JSON")
 	f.BoolVar(&c.asNode, "as-node", false, "print one line for the doctor that launched this one")
 	cobra.CheckErr(f.MarkHidden("as-node"))

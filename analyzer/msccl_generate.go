@@ -20,6 +20,17 @@ type generateFlags struct {
 	mscclgen.Spec
 	placement      msccl.Placement
 	matrix, output string
+	asJSON         bool
+}
+
+// generatedFile is what --json says of the file.
+type generatedFile struct {
+	File         string   `json:"file"`
+	Name         string   `json:"name"`
+	Channels     int      `json:"channels"`
+	ThreadBlocks int      `json:"thread_blocks"`
+	Chunks       int      `json:"chunks"`
+	Runtimes     []string `json:"runtimes"`
 }
 
 func newMSCCLGenerateCommand() *cobra.Command {
@@ -31,7 +42,7 @@ func newMSCCLGenerateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "generate",
 		Short: "Write a verified file for a standard algorithm",
-		Long: `Generate writes an algorithm for a number of GPUs, spread over as many channels as
+		Long: `Writes an algorithm for a number of GPUs, spread over as many channels as
 the runtime's limits demand. The file is verified before it is written.
 
 Collectives and their algorithms, the default first:` + algorithms.String(),
@@ -42,9 +53,8 @@ Collectives and their algorithms, the default first:` + algorithms.String(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.StringVar(&f.Collective, "collective", "", "one of those above (required)")
-	flags.StringVar(&f.Algorithm, "algorithm", "", "one of the collective's")
+	flags.StringVar(&f.Collective, "collective", "", "the `name` of one above (required)")
+	flags.StringVar(&f.Algorithm, "algorithm", "", "the `name` of one of the collective's")
 	flags.IntVar(&f.Nodes, "nodes", 1, "number of nodes; ranks are numbered node by node")
 	flags.IntVar(&f.GPUsPerNode, "gpus-per-node", 8, "GPUs in each node; with --matrix, the default follows from its size")
 	flags.StringVar(&f.InterNode, "inter-node", "", "a hierarchical algorithm's `pattern` across nodes: ring, mesh or tree (default ring)")
@@ -59,6 +69,7 @@ Collectives and their algorithms, the default first:` + algorithms.String(),
 	flags.Var(parsed(&f.MaxBytes, "size", parseSignedSize, nccl.ExactSize(msccl.DefaultMaxBytes)), "max-bytes", "the largest; 0 for no limit")
 	flags.Var(choiceFlag(&f.Runtime, msccl.Azure, mscclRuntimes...), "runtime", "the runtime that must load it: msccl, azure or rccl")
 	flags.StringVarP(&f.output, "output", "o", "", "the XML `file` (default: standard output)")
+	flags.BoolVar(&f.asJSON, "json", false, "with -o, describe the file as JSON")
 	return cmd
 }
 
@@ -74,7 +85,7 @@ func (f *generateFlags) run(cmd *cobra.Command) error {
 		_, err := p.WriteTo(w)
 		return err
 	}
-	if f.output == "" || f.output == "-" {
+	if f.prints() {
 		err = write(cmd.OutOrStdout())
 	} else if err = files.Spare(f.output, f.matrix); err == nil {
 		err = files.Write(f.output, write)
@@ -91,8 +102,13 @@ func (f *generateFlags) run(cmd *cobra.Command) error {
 	for _, o := range obstaclesOn(p, f.Runtime) {
 		note(cmd, fmt.Sprintf("on %s, %s", f.Runtime, o.Message))
 	}
+	if f.asJSON {
+		return printJSON(cmd, generatedFile{f.output, p.Name, p.Channels, blocks, p.Chunks, runtimesUsing(p)})
+	}
 	return nil
 }
+
+func (f *generateFlags) prints() bool { return f.output == "" || f.output == "-" }
 
 func parseSignedSize(text string) (int64, error) {
 	size, err := nccl.ParseSize(text)
@@ -103,6 +119,9 @@ func parseSignedSize(text string) (int64, error) {
 func (f *generateFlags) complete(cmd *cobra.Command) (err error) {
 	if f.Collective == "" {
 		return usageError(cmd, errors.New("--collective is required"))
+	}
+	if f.asJSON && f.prints() {
+		return usageError(cmd, errors.New("--json needs -o, since the XML would go to standard output too"))
 	}
 	if f.placement != "" {
 		f.InPlace, f.OutOfPlace = f.placement != msccl.OutOfPlace, f.placement != msccl.InPlace

@@ -9,19 +9,27 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
 	"github.com/nccltune/nccltune/analyzer/internal/mscclpage"
+	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/analyzer/internal/table"
 )
+
+// drawnPage is what --json says of the page.
+type drawnPage struct {
+	Page string `json:"page"`
+	mscclVerdict
+}
 
 func newMSCCLShowCommand() *cobra.Command {
 	var (
 		flags  mscclFlags
 		output string
-		gpus   []int
+		gpus   rankset.Set
+		asJSON bool
 	)
 	cmd := &cobra.Command{
 		Use:   "show FILE",
 		Short: "Draw a file's schedule, critical path and links as an HTML page",
-		Long: `Show draws every thread block's steps, the critical path and the chunks that each
+		Long: `Draws every thread block's steps, the critical path and the chunks that each
 link carries, and marks what verify finds. It prints the path of the page, and
 exits with 0 for a wrong file too.`,
 		Example: `  nccltune msccl show allreduce.xml
@@ -33,7 +41,7 @@ exits with 0 for a wrong file too.`,
 				return err
 			}
 			for _, gpu := range gpus {
-				if gpu < 0 || gpu >= j.program.Ranks {
+				if gpu >= j.program.Ranks {
 					return fmt.Errorf("--gpus names gpu %d; give ranks from 0 to %d", gpu, j.program.Ranks-1)
 				}
 			}
@@ -56,12 +64,16 @@ exits with 0 for a wrong file too.`,
 			if len(j.report.Faults) > 0 {
 				note(cmd, fmt.Sprintf("%s is wrong: the page marks %s", j.path, j.verdict()))
 			}
+			if asJSON {
+				return printJSON(cmd, drawnPage{output, newMSCCLVerdict(j)})
+			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), table.Printable(output))
 			return err
 		},
 	}
 	flags.add(cmd)
 	cmd.Flags().StringVarP(&output, "output", "o", "", "the page's `file` (default: FILE's name with .html, in the working directory)")
-	cmd.Flags().IntSliceVar(&gpus, "gpus", nil, "the `ranks` to draw (default: as many as can be read, those with faults first)")
+	cmd.Flags().Var(parsed(&gpus, "ranks", rankset.Parse, ""), "gpus", "those to draw, as in 0-3,8 (default: as many as can be read, those with faults first)")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the page's path and the verdict as JSON")
 	return cmd
 }

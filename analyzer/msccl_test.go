@@ -28,6 +28,10 @@ func TestMSCCLGenerateThenVerify(t *testing.T) {
 		succeed(t, "msccl", "verify", path).stdout)
 	assert.Contains(t, succeed(t, "msccl", "verify", path, "--runtime", "azure").stdout, "azure would use the file")
 
+	var described generatedFile
+	require.NoError(t, json.Unmarshal([]byte(succeed(t, "msccl", "generate", "--collective", "allreduce", "-o", path, "--json").stdout), &described))
+	assert.Equal(t, []int{1, 8}, []int{described.Channels, described.Chunks})
+
 	o = nccltune("msccl", "verify", path, "--runtime", "RCCL")
 	assert.Equal(t, 1, o.status)
 	assert.Regexp(t, `(?s): correct: .*rccl would not use the file\n.*ring.xml:5: fails \(fused-ops\)`, o.stdout)
@@ -76,6 +80,7 @@ func TestMSCCLUnusableInput(t *testing.T) {
 		"allgather has no root":     {"verify", good, "--root", "0"},
 		"would replace an input":    {"show", good, "-o", good},
 		"give ranks from 0 to 7":    {"show", good, "--gpus", "8"},
+		"--json needs -o":           {"generate", "--collective", "allgather", "--json"},
 		"--collective is required":  {"generate"},
 		"limit is 32 channels":      {"generate", "--collective", "allgather", "--instances", "40", "-o", output},
 		"m.csv:2: cell 2":           {"generate", "--collective", "alltoallv", "--matrix", tempFile(t, "m.csv", "5,5\n5,x\n")},
@@ -98,6 +103,7 @@ func TestMSCCLShow(t *testing.T) {
 	o := succeed(t, "msccl", "show", path)
 	assert.Equal(t, "<b>hang.html\n", o.stdout)
 	assert.Contains(t, o.stderr, "is wrong")
+	assert.Regexp(t, `(?s)"page": "part.html",.*"verdict": "wrong"`, succeed(t, "msccl", "show", path, "--gpus", "0-1", "-o", "part.html", "--json").stdout)
 
 	page, err := filepath.Abs("<b>hang.html")
 	require.NoError(t, err)

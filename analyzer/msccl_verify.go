@@ -18,7 +18,7 @@ func newMSCCLVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify FILE",
 		Short: "Prove that a file computes its collective, with no race or deadlock",
-		Long: `Verify runs an MSCCL XML file on symbols, in each placement that it declares. It
+		Long: `Runs an MSCCL XML file on symbols, in each placement that it declares. It
 finds wrong results, races, accesses out of bounds, unmatched transfers and
 deadlocks, those that need large messages included.
 

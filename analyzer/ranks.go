@@ -25,9 +25,7 @@ func newRanksCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ranks DIR",
 		Short: "Say which rank diverged or hung a job, where and how",
-		Long: `Say which rank diverged or hung a job, where and how.
-
-DIR holds PyTorch's compile logs (TORCH_TRACE=DIR), Flight Recorder dumps as
+		Long: `DIR holds PyTorch's compile logs (TORCH_TRACE=DIR), Flight Recorder dumps as
 pickle or JSON, or both. Logs are compared by compile ids, cache results,
 collective schedules, tensor metadata, execution order, collectives parity and
 runtime estimates. In dumps, waits are followed across process groups to the
@@ -44,7 +42,7 @@ first cause. The majority is taken to be right; a tie names no culprit.`,
 	flags.BoolVar(&o.overwrite, "overwrite", false, "replace the output folder, if this command wrote it")
 	flags.StringArrayVar(&o.sets, "set", nil, "compare the logs of these `ranks` only with each other, as in 0-3,8 or 0-15:4; repeat for each set")
 	flags.BoolVar(&o.json, "json", false, "print the findings as JSON")
-	flags.BoolVar(&o.failOnFindings, "fail-on-findings", false, "exit with status 1 if there is a finding")
+	flags.BoolVar(&o.failOnFindings, "fail-on-findings", false, "exit with 1 for a divergence or a hang")
 	return cmd
 }
 

@@ -36,7 +36,7 @@ func newReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report [DIR|FILE...]",
 		Short: "Show where a job's communication time goes, from its PyTorch profiler traces",
-		Long: `Report matches the NCCL kernels in the traces of a job's ranks, and says where the
+		Long: `Matches the NCCL kernels in the traces of a job's ranks, and says where the
 time goes, how much of it is waiting, who is late and which sizes are worth tuning.
 
 It takes TraceLens' flags and writes TraceLens' sheets, with more after them. With
@@ -48,12 +48,11 @@ beside the traces.`,
 		RunE: c.run,
 	}
 	f := cmd.Flags()
-	f.SortFlags = false
 	c.inputs.addSearchFlags(cmd)
 	f.Var(rankCount(&c.gpusPerNode), "gpus_per_node", "ranks on each node (default: by host name, else the GPUs that a trace lists)")
-	f.StringVar(&c.xlsx, "output_xlsx_path", "", "write the workbook to `FILE`")
-	f.StringVar(&c.csvs, "output_csvs_dir", "", "write each sheet as a CSV file into `DIR`")
-	f.StringVar(&c.html, "html", "", "also write a page to `FILE`")
+	f.StringVar(&c.xlsx, "output_xlsx_path", "", "write the workbook to this `file`")
+	f.StringVar(&c.csvs, "output_csvs_dir", "", "write each sheet as a CSV file into this `folder`")
+	f.StringVar(&c.html, "html", "", "also write a page to this `file`")
 	f.BoolVar(&c.json, "json", false, "print the summary as JSON")
 	f.BoolVar(&c.options.Detailed, "detailed_analysis", false, "add the sheets with a row for each kernel and operation")
 	f.BoolVar(&c.options.Heatmap, "all2allv_heatmap", false, "add the sheet of bytes sent from rank to rank")

@@ -15,10 +15,11 @@ func newExtractCommand() *cobra.Command {
 	var inputs traceInputs
 	var output string
 	var task traceset.Task
+	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "extract DIR|FILE... -o DIR",
 		Short: "Reduce traces to small extracts, on many machines at once",
-		Long: `Extract reduces each trace to a small file that report reads like the trace
+		Long: `Reduces each trace to a small file that report reads like the trace
 itself, with the same result. Under mpirun or srun, each task takes its share of
 the files, which all of them must see. For traces on each node's own disk, run
 one task on each node with --tasks 1.`,
@@ -50,15 +51,19 @@ one task on each node with --tasks 1.`,
 			if err == nil && len(written) == 0 && task.Count == 1 {
 				return errors.New("found no trace to extract; give the folder that the profiler wrote to")
 			}
+			if asJSON {
+				return errors.Join(err, printJSON(cmd, map[string][]string{"extracts": append([]string{}, written...)}))
+			}
 			for _, path := range written {
 				fmt.Fprintln(cmd.OutOrStdout(), table.Printable(path))
 			}
 			return err
 		},
 	}
-	cmd.Flags().StringVarP(&output, "output", "o", "", "write the extracts into `DIR`")
+	cmd.Flags().StringVarP(&output, "output", "o", "", "write the extracts into this `folder`")
 	cmd.Flags().IntVar(&task.Index, "task", 0, "this task's number, from 0 (default: as mpirun or srun says)")
 	cmd.Flags().IntVar(&task.Count, "tasks", 0, "tasks that share the files (default: as mpirun or srun says)")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "list the extracts as JSON")
 	inputs.addReadFlags(cmd)
 	return cmd
 }

@@ -27,10 +27,10 @@ type traceInputs struct {
 
 func (in *traceInputs) addSearchFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.StringVar(&in.dir, "trace_dir", "", "read `DIR`/rank<N>_trace.json[.gz]")
-	f.StringVar(&in.pattern, "trace_pattern", "", "read the `PATH` whose one * is a rank")
-	f.StringVar(&in.glob, "trace_glob", "", "read the files that match `GLOB`, where ** is any number of folders")
-	f.Func("rank_regex", "the `REGEXP` whose group is the rank in a path, for traces that record none (default: "+traceset.DefaultRankInName.String()+")", func(s string) (err error) {
+	f.StringVar(&in.dir, "trace_dir", "", "read rank<N>_trace.json[.gz] in this `folder`")
+	f.StringVar(&in.pattern, "trace_pattern", "", "read the `path` whose one * is a rank")
+	f.StringVar(&in.glob, "trace_glob", "", "read the files that match this `glob`, where ** is any number of folders")
+	f.Func("rank_regex", "the `regexp` whose group is the rank in a path, for traces that record none (default: "+traceset.DefaultRankInName.String()+")", func(s string) (err error) {
 		if in.options.RankInName, err = regexp.Compile(s); err == nil && in.options.RankInName.NumSubexp() == 0 {
 			err = errors.New("it needs a group around the rank's digits")
 		}
@@ -40,16 +40,16 @@ func (in *traceInputs) addSearchFlags(cmd *cobra.Command) {
 }
 
 func (in *traceInputs) addReadFlags(cmd *cobra.Command) {
-	cmd.Flags().Func("kernel_pattern", "also count kernels whose name matches `REGEXP` as communication; may be repeated", func(s string) error {
+	cmd.Flags().Func("kernel_pattern", "also count kernels whose name matches this `regexp` as communication; may be repeated", func(s string) error {
 		re, err := regexp.Compile(s)
 		in.options.Kernels = append(in.options.Kernels, re)
 		return err
 	})
-	cmd.Flags().Var(parsed(&in.options.Workers, "N", parseCount, ""), "max_workers", "files to read at once (default: one for each core)")
+	cmd.Flags().Var(parsed(&in.options.Workers, "int", parseCount, ""), "max_workers", "files to read at once (default: one for each core)")
 }
 
 func rankCount(target *int) pflag.Value {
-	return parsed(target, "N", func(text string) (int, error) {
+	return parsed(target, "int", func(text string) (int, error) {
 		n, err := parseCount(text)
 		if n > kineto.MaxRanks {
 			err = fmt.Errorf("the most is %d", kineto.MaxRanks)
@@ -107,7 +107,7 @@ type metricsFlag struct {
 }
 
 func (m *metricsFlag) String() string { return "" }
-func (m *metricsFlag) Type() string   { return "NAME..." }
+func (m *metricsFlag) Type() string   { return "names" }
 
 func (m *metricsFlag) Set(s string) error {
 	m.words, m.after = append(m.words, strings.Fields(strings.ReplaceAll(s, ",", " "))...), m.flags.NArg()

@@ -257,7 +257,7 @@ func TestExtractsOfRealTraces(t *testing.T) {
 	for _, name := range []string{"v100-dlrm-8rank", "synthetic-invalid-json"} {
 		dir, extracts := corpus.Path(t, "traces", name), t.TempDir()
 		for range 2 { // the second time replaces them
-			succeed(t, "report", "extract", dir, "-o", extracts, "--tasks", "1")
+			assert.Regexp(t, `"extracts": \[\s+"`, succeed(t, "report", "extract", dir, "-o", extracts, "--tasks", "1", "--json").stdout)
 		}
 		assertSameReport(t, dir, extracts)
 	}

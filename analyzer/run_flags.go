@@ -23,12 +23,11 @@ type pluginFlags struct {
 
 func (p *pluginFlags) add(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.SortFlags = false
 	f.SetInterspersed(false) // the rest are the job's
-	f.StringVar(&p.config, "config", "", "the rules `FILE` (default: NCCL_TUNER_CONFIG_FILE, else "+rules.DefaultPath+" if there is one)")
-	f.StringVar(&p.record, "record", "", "record calls and GPU timings into `DIR` (default: NCCL_TUNER_LOG_DIR)")
+	f.StringVar(&p.config, "config", "", "the rules `file` (default: NCCL_TUNER_CONFIG_FILE, else "+rules.DefaultPath+" if there is one)")
+	f.StringVar(&p.record, "record", "", "record calls and GPU timings into this `folder` (default: NCCL_TUNER_LOG_DIR)")
 	f.BoolVar(&p.noTimings, "no-timings", false, "record calls only, without NCCL's profiler")
-	f.StringVar(&p.library, "library", "", "the plugin `FILE` (default: the one that came with nccltune)")
+	f.StringVar(&p.library, "library", "", "the plugin's `file` (default: the one that came with nccltune)")
 	f.BoolVar(&p.byPath, "by-path", false, "name the library by its path, and leave LD_LIBRARY_PATH alone")
 }
 

@@ -42,14 +42,13 @@ least over the ranks, since the others were waiting.`,
 		RunE: c.run,
 	}
 	f := cmd.Flags()
-	f.SortFlags = false
-	f.StringVar(&c.config, "config", "", "the rules to account for, if `FILE` is not among the recordings")
+	f.StringVar(&c.config, "config", "", "the rules `file` to account for, if it is not among the recordings")
 	f.Var(parsed(&c.options.Nodes, "int", parseCount, ""), "nodes", "nodes of the communicator, for inputs that do not say")
 	f.Var(parsed(&c.options.Ranks, "int", parseCount, ""), "ranks", "ranks of the communicator, for inputs that do not say")
 	f.Var(parsed(&c.share, "percent", parseShare, "95%"), "share", "how much of the time the listed sizes make up")
 	f.BoolVar(&c.json, "json", false, "print JSON")
-	f.StringVar(&c.xlsx, "xlsx", "", "also write a workbook to `FILE`")
-	f.StringVar(&c.html, "html", "", "also write a page to `FILE`")
+	f.StringVar(&c.xlsx, "xlsx", "", "also write a workbook to this `file`")
+	f.StringVar(&c.html, "html", "", "also write a page to this `file`")
 	f.BoolVar(&c.failOnFindings, "fail-on-findings", false, "exit with 1 for ranks that disagree, dropped rows, an idle rule or a straggler")
 	return cmd
 }

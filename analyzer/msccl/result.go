@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 )
 
 // checkResult holds the final memory against the collective's definition.
@@ -148,10 +150,10 @@ func (e *execution) difference(v value, want term) string {
 	}
 	var faults []string
 	if missing != nil {
-		faults = append(faults, "lacks "+rankList(missing))
+		faults = append(faults, "lacks "+rankset.Set(missing).String())
 	}
 	if repeated != nil {
-		faults = append(faults, "counts "+rankList(repeated)+" more than once")
+		faults = append(faults, "counts "+rankset.Set(repeated).String()+" more than once")
 	}
 	if len(terms) > 0 {
 		stray := slices.MinFunc(slices.Collect(maps.Keys(terms)), func(a, b term) int { return cmp.Or(a.rank-b.rank, a.chunk-b.chunk) })
@@ -177,27 +179,4 @@ func (e *execution) terms(v value) map[term]int32 {
 		}
 	}
 	return terms
-}
-
-// rankList reads "rank 3" or "ranks 0-2, 5", of ranks in rising order.
-func rankList(ranks []int) string {
-	if len(ranks) == 1 {
-		return fmt.Sprintf("rank %d", ranks[0])
-	}
-	var runs []string
-	for len(ranks) > 0 && len(runs) < maxListed {
-		n := 1
-		for n < len(ranks) && ranks[n] == ranks[0]+n {
-			n++
-		}
-		run := fmt.Sprint(ranks[0])
-		if n > 1 {
-			run += fmt.Sprintf("-%d", ranks[n-1])
-		}
-		runs, ranks = append(runs, run), ranks[n:]
-	}
-	if len(ranks) > 0 {
-		runs = append(runs, "...")
-	}
-	return "ranks " + strings.Join(runs, ", ")
 }

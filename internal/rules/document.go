@@ -98,8 +98,9 @@ func (d *Document) Replace(scope Conditions, margin Range, fresh []Rule) (replac
 	}
 	for _, p := range d.parts {
 		old := p.rule
+		isOldMask := old != nil && old.Setting == nccl.DefaultSetting && margin.Covers(old.Bytes)
 		switch {
-		case old == nil || !old.meets(scope) || !old.Bytes.Overlaps(scope.Bytes) && !(old.Setting == nccl.DefaultSetting && margin.Covers(old.Bytes)):
+		case old == nil || !old.meets(scope) || !old.Bytes.Overlaps(scope.Bytes) && !isOldMask:
 		case scope.covers(old.Conditions) && old.Nodes == scope.Nodes && old.Ranks == scope.Ranks:
 			replaced++
 			parts = append(parts, p.cut(scope.Bytes, margin)...)

@@ -58,7 +58,8 @@ func TestSizesBracketAWorkloads(t *testing.T) {
 		target := target{first: c[0], last: c[0], factor: 2}
 		target.include(c[1])
 		sizes := target.sizes()
-		assert.Equal(t, c[2:], []uint64{sizes[0], sizes[len(sizes)-1]})
+		assert.Equal(t, c[2], sizes[0])
+		assert.Equal(t, c[3], sizes[len(sizes)-1])
 	}
 }
 
