@@ -1,14 +1,15 @@
 package analyzer
 
 import (
-	"errors"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
 	"github.com/nccltune/nccltune/analyzer/internal/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/table"
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -81,7 +82,7 @@ func readMeasurements(cmd *cobra.Command, paths []string, labels measure.Labels)
 		}
 	}
 	if len(set.Samples) == 0 {
-		return set, errors.New("there are no measurements in the input")
+		return set, diag.Problem{File: strings.Join(paths, ", "), Cause: "there are no measurements", Cure: "give the output of a finished run, or a manifest that lists some"}
 	}
 	return set, nil
 }

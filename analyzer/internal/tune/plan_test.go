@@ -25,6 +25,12 @@ func TestEveryLineOfTheTemplateIsValid(t *testing.T) {
 	}
 }
 
+func TestAPastedCommandIsCutAtItsNoBreakSpaces(t *testing.T) {
+	p := NewPlan()
+	require.NoError(t, p.read("f", strings.NewReader("launcher = 'srun\u00a0-N\u00a0{nodes}'")))
+	assert.Equal(t, []string{"srun", "-N", "{nodes}"}, p.Launcher)
+}
+
 func TestBadPlans(t *testing.T) {
 	for text, want := range map[string]string{
 		"\nshape = '1x8'":            `f:2: unknown key "shape"`,

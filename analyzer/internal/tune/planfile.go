@@ -144,7 +144,7 @@ func words(target *[]string) func([]string) error {
 		if _, err := os.Stat(values[0]); err == nil { // a path, spaces and all
 			return nil
 		}
-		*target, err = shellquote.Split(values[0])
+		*target, err = shellquote.Split(strings.ReplaceAll(values[0], "\u00a0", " ")) // as pasted from a web page
 		return err
 	}
 }
