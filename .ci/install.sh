@@ -34,4 +34,4 @@ rm -rf "$scratch/a clone"
 main_job "$scratch/a prefix"
 
 echo "== the analyzer alone, for a laptop"
-CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -trimpath -o "$scratch/laptop" ./cmd/nccltune
+CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -trimpath -gcflags="all=-N -l -dwarf=false" -o "$scratch/laptop" ./cmd/nccltune

@@ -1,17 +1,20 @@
-.PHONY: test-programs test test-sanitize test-threads test-nccl test-gpu test-msccl-shapes fuzz lint
+.PHONY: test-programs test test-sanitize test-threads test-nccl test-gpu test-msccl-shapes fuzz lint downloads
 
 LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune-host $(BUILD)/test/scenarios $(BUILD)/test/recorded
 GO_TEST               = NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test -count=1
 
+# Tests, vet and the linter all take -race, so that each package is compiled once for them.
+CHECKED = -race -vet=off
+
 test-programs: all $(LIBRARY_TEST_PROGRAMS)
 
 test: test-programs
-	$(GO_TEST) -race -timeout 30m ./...
+	$(GO_TEST) $(CHECKED) -timeout 30m ./...
 
 # The library's own tests again, with all the C under ASan and UBSan, and then test-threads.
 ifeq ($(TAGS),sanitize)
 test-sanitize: $(LIBRARY_TEST_PROGRAMS)
-	UBSAN_OPTIONS=halt_on_error=1 $(GO_TEST) ./csrc/librarytest
+	UBSAN_OPTIONS=halt_on_error=1 $(GO_TEST) $(CHECKED) ./csrc/librarytest
 else
 test-sanitize:
 	$(MAKE) test-sanitize BUILD=$(BUILD)/sanitize TAGS=sanitize CFLAGS="-O1 -g -fsanitize=address,undefined"
@@ -23,7 +26,7 @@ endif
 test-threads: $(BUILD)/test/recorded
 	$(CC) -std=gnu11 $(CFLAGS) -DRING_SLOTS=256 -Iinclude -shared -fPIC -o $(BUILD)/libnccl-tuner.so csrc/*.c csrc/host/without_go.c -pthread
 	TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0" NCCLTUNE_HOME="$(abspath $(BUILD))" $(shell setarch -R true 2>/dev/null && echo setarch -R) \
-	  $(GO) test -count=1 -run TestStrain ./csrc/librarytest
+	  $(GO) test -count=1 $(CHECKED) -run TestStrain ./csrc/librarytest
 
 # The first two are driven through their cost model and selection; the older
 # ones keep no such function apart, so only their loaders and headers are.
@@ -31,7 +34,7 @@ NCCL_VERSIONS ?= 2.32.3 2.30.7 2.27.3 2.22.3
 NCCL_PREFIXES  = $(NCCL_VERSIONS:%=$(CACHE)/nccl-%)
 
 test-nccl: all $(BUILD)/test/puppet $(NCCL_PREFIXES:%=%/lib/libnccl.so.2)
-	NCCLTUNE_NCCL="$(NCCL_PREFIXES)" $(GO_TEST) -tags realnccl ./csrc/realnccl
+	NCCLTUNE_NCCL="$(NCCL_PREFIXES)" $(GO_TEST) $(CHECKED) -tags realnccl ./csrc/realnccl
 
 $(CACHE)/nccl-%/lib/libnccl.so.2:
 	$(CONDA_CREATE) $(CACHE)/nccl-$* nccl=$*
@@ -54,10 +57,13 @@ LINT_VERSION := 2.12.2
 LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
 lint: $(LINT)
-	$(GO) vet -tags realnccl ./...
-	$(LINT) run --build-tags realnccl ./...
+	$(GO) vet -race -tags realnccl ./...
+	GOFLAGS=-race $(LINT) run --build-tags realnccl ./...
 	$(CC) -std=gnu11 -O2 $(WARNINGS) -Werror -Iinclude -fsyntax-only csrc/*.c csrc/host/*.c
 	shellcheck .ci/run .ci/*.sh examples/*.sh mk/*.sh
+
+# All that the checks fetch, so that it can be fetched while the rest compiles.
+downloads: $(LINT) $(NCCL_PREFIXES:%=%/lib/libnccl.so.2)
 
 $(LINT):
 	$(CONDA_CREATE) $(CACHE)/golangci-lint-$(LINT_VERSION) golangci-lint=$(LINT_VERSION)
