@@ -49,16 +49,21 @@ func jobWithOddRank(t *testing.T, ranks, odd int) string {
 // dumpText is the JSON dump of a rank of a job of so many that finished one
 // all_reduce and, unless it is idle, waits in a second.
 func dumpText(world int, idle bool, when time.Time) string {
-	entry := func(seq int, state string) string {
-		return fmt.Sprintf(`{"record_id": %d, "process_group": ["0", "default_pg"], "collective_seq_id": %d, "profiling_name": "nccl:all_reduce", "state": %q, "time_created_ns": %d}`,
-			seq-1, seq, state, when.UnixNano())
+	if idle {
+		return dumpFrom(world, 1, when)
 	}
-	entries := entry(1, "completed")
-	if !idle {
-		entries += ", " + entry(2, "scheduled")
+	return dumpFrom(world, 1, when, when)
+}
+
+// dumpFrom has an all_reduce for each time, of which only the first finished.
+func dumpFrom(world, first int, times ...time.Time) string {
+	var entries []string
+	for i, when := range times {
+		entries = append(entries, fmt.Sprintf(`{"record_id": %d, "process_group": ["0", "default_pg"], "collective_seq_id": %d, "profiling_name": "nccl:all_reduce", "state": %q, "time_created_ns": %d}`,
+			first+i-1, first+i, []string{"completed", "scheduled"}[min(i, 1)], when.UnixNano()))
 	}
 	ranks, _ := rankset.Through(world - 1).MarshalJSON()
-	return fmt.Sprintf(`{"pg_config": {"0": {"desc": "default_pg", "ranks": "%s"}}, "entries": [%s]}`, ranks, entries)
+	return fmt.Sprintf(`{"pg_config": {"0": {"desc": "default_pg", "ranks": "%s"}}, "entries": [%s]}`, ranks, strings.Join(entries, ", "))
 }
 
 var someTime = time.Unix(1_790_000_000, 0)
@@ -165,6 +170,33 @@ func TestRanksUsesTheNewestRun(t *testing.T) {
 	r = ranksReport(t, dir)
 	assert.Equal(t, []string{"missing_dump [2]"}, verdicts(r))
 	assert.Contains(t, r.Warnings[0].Cause, "6 older dumps")
+}
+
+func TestRanksTellsALeftoverDumpFromASilentRank(t *testing.T) {
+	at := func(first int, minutes ...time.Duration) string {
+		var times []time.Time
+		for _, m := range minutes {
+			times = append(times, someTime.Add(m*time.Minute))
+		}
+		return dumpFrom(4, first, times...)
+	}
+	for name, tc := range map[string]struct{ two, others, verdict, warning string }{
+		"the earlier run got further":  {at(900, 0, 0), at(500, 15, 15), "missing_dump [2]", "1 older dump"},
+		"the earlier run stopped soon": {at(100, 0, 0), at(500, 15, 15), "missing_dump [2]", "1 older dump"},
+		"only one rank dumped anew":    {at(500, 15, 15), at(900, 0, 0), "missing_dump []", "3 older dumps"},
+		"silent for two hours":         {at(500, 0), at(500, 0, 120), "missing_rank [2]", ""},
+		"a clock is behind":            {at(500, 0), at(500, 15, 15), "missing_rank [2]", ""},
+		"a clock is far ahead":         {at(500, 480), at(500, 0, 0), "missing_rank [2]", "rank 2 ended long after most"},
+	} {
+		dir := t.TempDir()
+		for rank, text := range []string{tc.others, tc.others, tc.two, tc.others} {
+			putFile(t, dir, fmt.Sprint("rank_", rank), text)
+		}
+		r := ranksReport(t, dir)
+		assert.Equal(t, []string{tc.verdict}, verdicts(r), name)
+		assert.Contains(t, fmt.Sprint(r.Warnings), tc.warning, name)
+		assert.Equal(t, tc.warning == "", len(r.Warnings) == 0, name)
+	}
 }
 
 func TestRanksFindsTheRankInAnyDumpName(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/nccltune/nccltune/analyzer/internal/finding"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
@@ -61,7 +62,25 @@ func (ws *waits) causes() []cause {
 			causes = append(causes, ws.deadlock(cycle))
 		}
 	}
-	return slices.Concat(ws.stalls(), ws.cover(idle, ws.neverJoined), causes, ws.cover(absent, ws.leftNoDump))
+	return slices.Concat(ws.stalls(), ws.cover(idle, ws.neverJoined), causes, ws.lostDumps(absent))
+}
+
+// lostDumps makes one cause of all the ranks with no dump at which waits end.
+// They have mostly gone together, with their host.
+func (ws *waits) lostDumps(absent rankset.Set) []cause {
+	each := ws.cover(absent, ws.leftNoDump)
+	if len(each) < 2 {
+		return each
+	}
+	all := each[0]
+	all.Summary = fmt.Sprintf("%s left no dump, and the waits of the others end at them.", absent.Title())
+	all.Sides = []finding.Side{{Ranks: absent, Value: "no dump"}}
+	for _, c := range each {
+		all.Ranks, all.Victims, all.at = all.Ranks.Union(c.Ranks), all.Victims.Union(c.Victims), all.at.Union(c.at)
+		c.Sides[0].Majority = false
+		all.Sides = append(all.Sides, c.Sides[0])
+	}
+	return []cause{all}
 }
 
 // cover explains the ranks with as few waits as it can, the earliest first.
@@ -106,6 +125,9 @@ func (ws *waits) newCause(kind finding.Kind, c certainty, w *wait, culprits rank
 func (ws *waits) neverJoined(w *wait, culprits rankset.Set) cause {
 	c := ws.newCause(finding.MissingRank, proven, w, culprits)
 	c.Summary = fmt.Sprintf("%s never joined %s.", culprits.Title(), w.ops[0].place())
+	if o := w.ops[0]; o.transfer {
+		c.Summary = fmt.Sprintf("%s never answered rank %d's %s.", culprits.Title(), o.rank, o.place())
+	}
 	c.Details = []string{culprits.Agree("It is", "They are") + " in no other collective: look at what the process was doing, such as loading data, compiling, holding the GIL, or exiting early."}
 	if w.ops[0].entries[0].Backend == "gloo" && len(culprits) > 1 {
 		c.Details = append(c.Details, "Gloo records no send or recv, so some of them may be waiting in one for another.")
@@ -158,6 +180,9 @@ func (ws *waits) stuck(w *wait) cause {
 			return ws.leftNoDump(w, absent)
 		}
 	}
+	if late := ws.latecomers(w.ops); len(late) > 0 {
+		return ws.cameLate(w, late)
+	}
 	queued := ranksOf(slices.DeleteFunc(slices.Clone(w.ops), func(o *op) bool { return o.started }))
 	if len(queued) > 0 && len(queued) < len(w.at) {
 		c := ws.newCause(finding.Stalled, proven, w, queued)
@@ -177,9 +202,26 @@ func (ws *waits) stuck(w *wait) cause {
 	}
 	if first.transfer {
 		c.certainty = stuckTransfer
-	} else if done := ws.meeting(first).finished; len(done) > 0 {
+		return c
+	}
+	if done := ws.meeting(first).finished; len(done) > 0 {
 		c.Sides = append(c.Sides, finding.Side{Ranks: done, Value: "finished it"})
 	}
+	if m := ws.compare(w.ops); m != nil { // one that follows an earlier mismatch
+		c.Summary = m.Summary
+	}
+	return c
+}
+
+func (ws *waits) cameLate(w *wait, late []*op) cause {
+	culprits, first := ranksOf(late), w.ops[0]
+	c := ws.newCause(finding.MissingRank, proven, w, culprits)
+	delay := time.Duration(earliest(late) - earliest(w.ops)).Round(time.Second)
+	c.Summary = fmt.Sprintf("%s joined %s only after %s, when the timeout of %s had passed.", culprits.Title(), first.place(), delay, first.entries[0].Timeout)
+	c.Details = []string{"Look at what the process did before this call, such as saving a checkpoint, evaluating or compiling."}
+	c.Sides[0].Ranks, c.Sides[0].Majority = w.at.Without(culprits), len(w.at) > 2*len(culprits)
+	c.Sides = append(c.Sides, finding.Side{Ranks: culprits, Value: fmt.Sprintf("issued it %s later", delay), Context: late[0].stack()})
+	c.Frame = Caller(late[0].entries[0].Stack)
 	return c
 }
 

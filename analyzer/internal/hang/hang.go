@@ -41,7 +41,12 @@ func Analyze(dumps []*flightrec.Dump, others rankset.Set) Result {
 	ws := newWaits(j, pairs)
 	mismatches := j.firstMismatches(pairs)
 	causes := slices.DeleteFunc(ws.causes(), func(c cause) bool {
-		return slices.ContainsFunc(mismatches, func(m *mismatch) bool { return m.absorb(c) })
+		for _, m := range slices.Backward(mismatches) { // the latest is the nearest
+			if m.absorb(c) {
+				return true
+			}
+		}
+		return false
 	})
 
 	result := Result{Absent: j.world.Without(j.ranks), Stops: map[int]int64{}}
@@ -82,6 +87,9 @@ func Analyze(dumps []*flightrec.Dump, others rankset.Set) Result {
 // collective ends one short, and one that added a collective ends alone.
 func (m *mismatch) absorb(c cause) bool {
 	involved, suspects := c.Ranks, m.suspects()
+	if m.harmless() && len(involved.Intersect(suspects)) == 0 {
+		return false
+	}
 	if len(involved) == 0 {
 		involved = c.at
 	}

@@ -5,9 +5,12 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/nccltune/nccltune/analyzer/internal/finding"
 	"github.com/nccltune/nccltune/analyzer/internal/flightrec"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 )
@@ -99,6 +102,13 @@ func TestProtocol(t *testing.T) {
 		"a harmless mismatch does not hide a hang": {
 			"nccl", [4]string{"all_reduce@0 5>5 done, " + waitSum, sum + ", " + waitSum, sum, sum + ", " + waitSum}, "size_mismatch [0]; missing_rank [2]",
 		},
+		"a mismatch that is over does not hide one that hangs": {
+			"nccl", [4]string{"all_reduce@0 5>5 done, " + waitSum, sum + ", " + waitSum, sum + ", broadcast@0 4>4", sum + ", " + waitSum}, "size_mismatch [0]; op_mismatch [2]",
+		},
+		"a rank out of step is reported once": {
+			"nccl", [4]string{"all_reduce@0 5>5 done, broadcast@0 4>4", sum + ", " + waitSum, sum + ", " + waitSum, sum + ", " + waitSum}, "size_mismatch [0]",
+		},
+		"a host with no dumps":              {"nccl", [4]string{absent, "all_reduce@1 4>4", absent, "all_reduce@2 4>4"}, "missing_dump [0 2]"},
 		"a peer is a position in its group": {"nccl", [4]string{waitSum, "recv:0@3 4>4", waitSum, ""}, "missing_rank [3]"},
 		"a recv posted early":               {"nccl", [4]string{"recv:1@1 4>4, " + waitSum, waitSum, "", waitSum}, "missing_rank [2]"},
 		"both send first":                   {"nccl", [4]string{"send:1@1 4>4", "send:0@1 4>4", waitSum, waitSum}, "deadlock []"},
@@ -122,12 +132,52 @@ func TestProtocol(t *testing.T) {
 				dumps = append(dumps, script(rank, tc.backend, calls))
 			}
 		}
-		var got []string
-		for _, f := range Analyze(dumps, nil).Findings {
-			got = append(got, fmt.Sprint(f.Kind, " ", f.Ranks.Key()))
-		}
-		assert.Equal(t, tc.want, strings.Join(got, "; "), name)
+		assert.Equal(t, tc.want, verdicts(dumps), name)
 	}
+}
+
+func TestAnotherShapeOfTheSameBytesCausesNoHang(t *testing.T) {
+	var dumps []*flightrec.Dump
+	for rank := range 4 {
+		dumps = append(dumps, script(rank, "nccl", "all_reduce@0 4>4 done, all_reduce@0 4>4"))
+	}
+	dumps[0].Entries[0].Inputs[0].Shape = []int64{2, 2}
+	findings := Analyze(dumps, nil).Findings
+	require.Len(t, findings, 2)
+	assert.Empty(t, findings[0].Victims)
+	assert.Equal(t, finding.Stalled, findings[1].Kind)
+}
+
+func TestARankThatComesAfterTheTimeoutIsBlamed(t *testing.T) {
+	for _, tc := range []struct {
+		backend, state string
+		issued         [2]time.Duration // by rank 1, after the others
+		want           string
+	}{
+		{"nccl", "-", [2]time.Duration{0, 11 * time.Minute}, "missing_rank [1]"},
+		{"gloo", "retired", [2]time.Duration{0, 11 * time.Minute}, "missing_rank [1]"},
+		{"nccl", "-", [2]time.Duration{0, 9 * time.Minute}, "stalled []"},
+		{"nccl", "-", [2]time.Duration{time.Hour, time.Hour}, "stalled []"}, // its clock is wrong
+		{"gloo", "retired", [2]time.Duration{time.Hour, time.Hour}, ""},
+	} {
+		var dumps []*flightrec.Dump
+		for rank := range 4 {
+			d := script(rank, tc.backend, "all_reduce@0 4>4 done, all_reduce@0 4>4 "+tc.state)
+			for i := range d.Entries {
+				d.Entries[i].Timeout, d.Entries[i].Created = 10*time.Minute, 1e18+int64(btoi(rank == 1))*int64(tc.issued[i])
+			}
+			dumps = append(dumps, d)
+		}
+		assert.Equal(t, tc.want, verdicts(dumps), tc)
+	}
+}
+
+func verdicts(dumps []*flightrec.Dump) string {
+	var got []string
+	for _, f := range Analyze(dumps, nil).Findings {
+		got = append(got, fmt.Sprint(f.Kind, " ", f.Ranks.Key()))
+	}
+	return strings.Join(got, "; ")
 }
 
 func TestSplitGroupsShareAName(t *testing.T) {

@@ -229,7 +229,7 @@ func (p *process) settle() {
 
 // reopenAbandoned finds the collective that Gloo gave up on. A timeout retires
 // an entry just as success does, but nobody can have finished the last
-// collective of a group if a member stopped short of it.
+// collective of a group if a member stopped short of it, or came too late.
 func (j *job) reopenAbandoned(g *group) {
 	var top int64
 	var before int64 // the collective that precedes top, since Gloo skips numbers
@@ -251,8 +251,14 @@ func (j *job) reopenAbandoned(g *group) {
 		}
 		return before == 0 && p.Whole()
 	})
+	var last []*op
 	for _, l := range j.lanesOf(g) {
-		if o := l.find(top); short && o != nil && !reportsState(o.entries[0].Call) {
+		if o := l.find(top); o != nil && !reportsState(o.entries[0].Call) {
+			last = append(last, o)
+		}
+	}
+	if short || len(last) > 0 && len(j.latecomers(last)) > 0 {
+		for _, o := range last {
 			o.finished = false
 		}
 	}

@@ -1,6 +1,10 @@
 package hang
 
 import (
+	"cmp"
+	"slices"
+	"time"
+
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 )
 
@@ -69,6 +73,33 @@ func (p *process) passed(g *group, seq, limit int64) bool {
 		passed = passed || seq <= status.Completed && status.Completed <= limit
 	}
 	return passed
+}
+
+// latecomers returns those ops of one collective that were issued after the
+// first had timed out. Hosts' clocks may differ, so each is also measured from
+// the rank's own previous collective in the group.
+func (j *job) latecomers(ops []*op) []*op {
+	first := slices.MinFunc(ops, func(a, b *op) int { return cmp.Compare(a.entries[0].Created, b.entries[0].Created) })
+	timeout := first.entries[0].Timeout
+	if first.transfer || timeout <= 0 || first.entries[0].Created <= 0 {
+		return nil
+	}
+	after := func(a, b *op) time.Duration { return time.Duration(a.entries[0].Created - b.entries[0].Created) }
+	return slices.DeleteFunc(slices.Clone(ops), func(o *op) bool {
+		if after(o, first) <= timeout {
+			return true
+		}
+		own, theirs := j.previous(o), j.previous(first)
+		return own != nil && theirs != nil && after(own, theirs) > timeout/2
+	})
+}
+
+func (j *job) previous(o *op) *op {
+	all := j.processes[o.rank].lanes[o.group].collectives
+	if i := slices.Index(all, o); i > 0 {
+		return all[i-1]
+	}
+	return nil
 }
 
 func ranksOf(ops []*op) rankset.Set {

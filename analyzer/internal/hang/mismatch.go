@@ -26,14 +26,30 @@ func (m *mismatch) suspects() rankset.Set {
 	return ranksOf(m.ops)
 }
 
+// over reports whether every party has finished the collective.
+func (m *mismatch) over() bool { return allFinished(m.ops) }
+
+func allFinished(ops []*op) bool {
+	return !slices.ContainsFunc(ops, func(o *op) bool { return !o.finished })
+}
+
+// harmless reports whether the parties finished, and differed only in the
+// shape that they gave the same number of elements.
+func (m *mismatch) harmless() bool {
+	alike := func(a, b flightrec.Entry) bool {
+		return elements(agreed(a.Call)) == elements(agreed(b.Call)) && dtypes(a.Call) == dtypes(b.Call) && agreed(a.Call) != nil
+	}
+	return m.Kind == finding.SizeMismatch && m.over() &&
+		!slices.ContainsFunc(m.ops, func(o *op) bool { return !slices.EqualFunc(o.entries, m.ops[0].entries, alike) })
+}
+
 // firstMismatches returns the mismatches that follow no other on any of their
-// ranks. Once a rank is out of step, all its later collectives differ too.
+// ranks. Once a rank is out of step, all its later collectives differ too. A
+// mismatch that the job got past does not hide a hang that other ranks caused.
 func (j *job) firstMismatches(pairs []pair) []*mismatch {
 	var found []*mismatch
 	for _, g := range j.groups {
-		if m := j.firstMismatchIn(g); m != nil {
-			found = append(found, m)
-		}
+		found = append(found, j.firstMismatchesIn(g)...)
 	}
 	for _, p := range pairs {
 		if m := p.mismatch(); m != nil {
@@ -41,16 +57,30 @@ func (j *job) firstMismatches(pairs []pair) []*mismatch {
 		}
 	}
 	slices.SortStableFunc(found, func(a, b *mismatch) int { return cmp.Compare(earliest(a.ops), earliest(b.ops)) })
-	first := map[int]int64{}
+	first, firstHung := map[int]int64{}, map[int]int64{} // records, by rank
+	lower := func(records map[int]int64, o *op) {
+		if record, ok := records[o.rank]; !ok || o.entries[0].Record < record {
+			records[o.rank] = o.entries[0].Record
+		}
+	}
+	var outOfStep rankset.Set
 	for _, m := range found {
+		over := m.over()
+		if over {
+			outOfStep = outOfStep.Union(m.suspects())
+		}
 		for _, o := range m.ops {
-			if record, ok := first[o.rank]; !ok || o.entries[0].Record < record {
-				first[o.rank] = o.entries[0].Record
+			if lower(first, o); !over {
+				lower(firstHung, o)
 			}
 		}
 	}
 	roots := slices.DeleteFunc(slices.Clone(found), func(m *mismatch) bool {
-		return slices.ContainsFunc(m.ops, func(o *op) bool { return first[o.rank] < o.entries[0].Record })
+		records := first
+		if !m.over() && len(m.suspects().Intersect(outOfStep)) == 0 {
+			records = firstHung
+		}
+		return slices.ContainsFunc(m.ops, func(o *op) bool { return records[o.rank] < o.entries[0].Record })
 	})
 	if len(roots) == 0 { // the ranks met them in different orders
 		return found[:min(len(found), 1)]
@@ -62,22 +92,25 @@ func earliest(ops []*op) int64 {
 	return slices.MinFunc(ops, func(a, b *op) int { return cmp.Compare(a.entries[0].Created, b.entries[0].Created) }).entries[0].Created
 }
 
-func (j *job) firstMismatchIn(g *group) *mismatch {
+// firstMismatchesIn returns the first and, if that is over, the first that is not.
+func (j *job) firstMismatchesIn(g *group) (found []*mismatch) {
 	bySeq := map[int64][]*op{}
 	for _, l := range j.lanesOf(g) {
 		for _, o := range l.collectives {
-			if !o.partial {
-				bySeq[o.seq] = append(bySeq[o.seq], o)
-			}
+			bySeq[o.seq] = append(bySeq[o.seq], o)
 		}
 	}
 	for _, seq := range slices.Sorted(maps.Keys(bySeq)) {
-		ops := bySeq[seq]
-		if m := j.compare(ops); m != nil {
-			return m
+		if found != nil && allFinished(bySeq[seq]) {
+			continue
+		}
+		if m := j.compare(bySeq[seq]); m != nil {
+			if found = append(found, m); !m.over() {
+				break
+			}
 		}
 	}
-	return nil
+	return found
 }
 
 var aspects = []struct {
@@ -91,6 +124,9 @@ var aspects = []struct {
 }
 
 func (j *job) compare(ops []*op) *mismatch {
+	if ops = slices.DeleteFunc(slices.Clone(ops), func(o *op) bool { return o.partial }); len(ops) == 0 {
+		return nil
+	}
 	if !slices.ContainsFunc(ops[1:], func(o *op) bool { return !slices.EqualFunc(o.entries, ops[0].entries, sameCall) }) {
 		return j.compareAllToAll(ops)
 	}
@@ -227,7 +263,7 @@ func (j *job) newMismatch(kind finding.Kind, noun string, ops []*op, sides []fin
 		m.Frame = Caller(examples[1].entries[0].Stack)
 		m.Details = j.explainShift(examples[0], examples[1])
 	}
-	if !slices.ContainsFunc(ops, func(o *op) bool { return !o.finished }) {
+	if m.over() {
 		m.Details = append(m.Details, "No rank is still in this collective, so the job may have gone on with wrong data.")
 	}
 	return m

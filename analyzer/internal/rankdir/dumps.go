@@ -115,13 +115,16 @@ func (f *Folder) chooseDumps(dumps []*dumpFile) {
 			older = append(older, d.path)
 		}
 	}
-	isStale := staleness(chosen)
+	current, ahead := newestRun(chosen)
 	for _, d := range chosen {
-		if d.Rank, d.File = d.rank, d.path; isStale(d) {
-			older = append(older, d.path)
-		} else {
+		if d.Rank, d.File = d.rank, d.path; current[d] {
 			f.Dumps = append(f.Dumps, d.Dump)
+		} else {
+			older = append(older, d.path)
 		}
+	}
+	if len(ahead) > 0 {
+		f.note(f.Path, fmt.Sprintf("%s ended long after most other ranks: a clock is wrong, or the other dumps are of an earlier run", ahead), "give each run a folder of its own")
 	}
 	if len(copies) > 0 {
 		f.note(f.Path, fmt.Sprintf("skipped %s that another file repeats: %s", diag.Count(len(copies), "dump"), f.names(copies)), "")
@@ -138,32 +141,4 @@ func detail(d *dumpFile) int {
 		return 1
 	}
 	return 0
-}
-
-// staleness tells what an earlier run left behind for a rank that wrote no dump
-// this time: the newest run has no such rank, or its last entry is older than
-// that run, or than any timeout would let the others run on.
-func staleness(dumps []*dumpFile) func(*dumpFile) bool {
-	byAge := slices.SortedStableFunc(slices.Values(dumps), func(a, b *dumpFile) int { return b.when.Compare(a.when) })
-	var world rankset.Set
-	for _, g := range byAge[0].Groups {
-		if g.Description == "default_pg" && slices.Contains(g.Ranks, byAge[0].rank) {
-			world = rankset.Of(g.Ranks...)
-		}
-	}
-	outside := func(d *dumpFile) bool { return world != nil && !world.Has(d.rank) }
-	byAge = slices.DeleteFunc(byAge, outside)
-	median := byAge[(len(byAge)-1)/2]
-	grace := time.Hour
-	for _, e := range median.Entries {
-		grace = max(grace, 2*e.Timeout)
-	}
-	boundary := median.when.Add(-grace)
-	if len(median.Entries) > 0 && median.Entries[0].Record == 0 {
-		const clockSkew = 10 * time.Minute
-		if start := time.Unix(0, median.Entries[0].Created).Add(-clockSkew); start.After(boundary) {
-			boundary = start
-		}
-	}
-	return func(d *dumpFile) bool { return outside(d) || !d.when.IsZero() && d.when.Before(boundary) }
 }
