@@ -79,3 +79,12 @@ func TestWorkloadRefusesBadInput(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(text), "NCCL,64")
 }
+
+func TestWorkloadCallsNoSimulatedTimeMeasured(t *testing.T) {
+	dir := t.TempDir()
+	putFile(t, dir, calllog.SimulatedMark, "")
+	putFile(t, dir, "timings.csv", calllog.TimingsHeader+"\n1.5,1,h,0,0x1,0,1,4,allreduce,64,int8,ring,ll,2,0,50,0\n")
+	out := succeed(t, "workload", dir).stdout
+	assert.Regexp(t, `100.0% +simulated`, out)
+	assert.NotRegexp(t, `% +measured`, out)
+}

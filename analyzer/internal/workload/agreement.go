@@ -68,13 +68,9 @@ func sides(members []*member, what func(*member) string) (all []Side) {
 
 func (r *reading) compareDigests() {
 	var split []*member
-	incomplete := 0
 	for _, members := range circles(r.members) {
 		if slices.ContainsFunc(members, func(m *member) bool { return m.Digest != members[0].Digest }) {
 			split = append(split, members...)
-		}
-		if members[0].HasComm && len(members) < members[0].Ranks {
-			incomplete++
 		}
 	}
 	if split != nil {
@@ -84,9 +80,33 @@ func (r *reading) compareDigests() {
 		}
 		r.disagree(Disagreement{"digest", subject, sides(split, func(m *member) string { return m.Digest })})
 	}
-	if incomplete > 0 {
+}
+
+// warnOfAbsentRanks passes over nccl-sim, which plays only some of the ranks.
+func (r *reading) warnOfAbsentRanks() {
+	type comm struct {
+		id    string
+		ranks int
+	}
+	timed, incomplete, effect := map[comm]int{}, 0, ""
+	for _, p := range r.peers {
+		timed[comm{p.comm, p.ranks}]++
+	}
+	for c, peers := range timed {
+		if peers < c.ranks {
+			incomplete, effect = incomplete+1, ", so measured times may include waiting for them"
+		}
+	}
+	for _, members := range circles(r.members) {
+		if m := members[0]; m.HasComm && len(members) < m.Ranks {
+			if peers := timed[comm{commName(m.Comm), m.Ranks}]; peers == 0 || peers >= m.Ranks {
+				incomplete++
+			}
+		}
+	}
+	if incomplete > 0 && !r.result.Simulated {
 		r.warn(diag.Problem{
-			Cause: "some ranks of " + diag.Count(incomplete, "communicator") + " left no recording here",
+			Cause: "some ranks of " + diag.Count(incomplete, "communicator") + " left no recording here" + effect,
 			Cure:  "gather every node's files; a rank that has none may not have loaded the plugin",
 		})
 	}

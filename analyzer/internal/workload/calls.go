@@ -110,20 +110,26 @@ func (r *reading) addCall(m *member, c *calllog.Call) {
 	}
 }
 
-// callsPerRow is one over the ranks of a communicator whose rows are here.
+// callsPerRow is one over the ranks of a communicator whose rows are here. Of
+// those the fullest counts, since another's file may have been cut short.
 func callsPerRow(a *account) float64 {
-	perComm, perFile := map[uint64]int{}, map[string]int{}
+	perComm, perFile := map[uint64][]uint64{}, map[string]int{}
 	for _, m := range a.members {
-		perComm[m.Comm]++
+		perComm[m.Comm] = append(perComm[m.Comm], m.accounts[a.key.Collective].rows)
 		perFile[m.file]++
 	}
 	ranks := max(a.key.Ranks, 1)
 	if !slices.ContainsFunc(a.members, func(m *member) bool { return !m.HasComm }) {
-		comms := 0
-		for _, n := range perComm {
-			comms += (n + ranks - 1) / ranks
+		var calls, rows uint64
+		for _, counts := range perComm {
+			slices.Sort(counts)
+			for i, n := range counts {
+				if rows += n; (len(counts)-1-i)%ranks == 0 { // more members than ranks are further runs
+					calls += n
+				}
+			}
 		}
-		return float64(comms) / float64(len(a.members))
+		return float64(calls) / float64(rows)
 	}
 	// With no ids, a process is one rank, unless it has a context for every GPU of its node.
 	gpus, perNode := 0, max(ranks/max(a.key.Nodes, 1), 1)

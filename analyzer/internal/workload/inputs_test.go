@@ -72,6 +72,16 @@ func coll(prefix, function string, count, datatype int, comm string, ranks int) 
 		prefix, function, count, datatype, comm, ranks)
 }
 
+// Each GPU of the node is rank 0 of another communicator across four nodes.
+func TestLogOfOneNode(t *testing.T) {
+	var log string
+	for gpu := range 8 {
+		prefix := fmt.Sprintf("node0:%d:1 [%d]", 100+gpu, gpu)
+		log += prefix + " NCCL INFO comm 0xa rank 0 nRanks 4 nNodes 4 localRanks 1 localRank 0 MNNVL 0\n" + coll(prefix, "AllReduce", 16, 7, "0xa", 4)
+	}
+	assert.Equal(t, []string{"allreduce, 4 nodes, 4 ranks: 8 x 64, predicted roughly"}, spell(read(t, Options{}, folder(t, "job.log", log))))
+}
+
 func TestLogsOfEveryRelease(t *testing.T) {
 	const a, b = "node-a:7:7 [0]", "node-b:7:7 [0]" // containers share process ids
 	both := func(function string, count, datatype int) string {

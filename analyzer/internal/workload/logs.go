@@ -24,7 +24,10 @@ type logs struct {
 	ledger
 	processes map[int][]*process // by id, which hosts can share
 	gpus      map[*account]map[gpu]bool
+	commRanks map[*account]map[int]bool // has unknownRank if a call's INIT line is absent
 }
+
+const unknownRank = -1
 
 type process struct {
 	host  string
@@ -125,21 +128,19 @@ func (l *logs) addCall(p *process, device int, call nccllog.Call) {
 	}
 	comm := p.comms[call.Comm]
 	if comm.Ranks != call.Ranks { // an address that has been used again
-		comm = nccllog.Communicator{}
+		comm = nccllog.Communicator{Rank: unknownRank}
 	}
 	a := l.account(Key{Collective: call.Collective, Nodes: comm.Nodes, Ranks: call.Ranks})
 	size := wholeBytes(a.key, call.Bytes)
 	l.entry(a, size).rows[logged]++
-	if !l.gpus[a][gpu{p, device}] {
-		if l.gpus[a] == nil {
-			l.gpus[a] = map[gpu]bool{}
-		}
-		l.gpus[a][gpu{p, device}] = true
+	if l.gpus[a] == nil {
+		l.gpus[a], l.commRanks[a] = map[gpu]bool{}, map[int]bool{}
 	}
+	l.gpus[a][gpu{p, device}], l.commRanks[a][comm.Rank] = true, true
 	if len(p.recent) < recentCalls {
 		p.recent = append(p.recent, loggedCall{})
 	}
-	p.recent[p.calls%recentCalls] = loggedCall{a, size, int32(device), comm.Rank == 0}
+	p.recent[p.calls%recentCalls] = loggedCall{a, size, int32(device), comm.Rank <= 0}
 	p.calls++
 }
 
@@ -225,7 +226,7 @@ func (r *reading) finishLogs() {
 		plain := a.key
 		plain.Bypass = ""
 		gpus, key := l.gpus[l.account(plain)], a.key
-		a.perRow[logged] = 1 / float64(max(min(len(gpus), key.Ranks), 1))
+		a.perRow[logged] = 1 / float64(l.linesPerCall(l.account(plain)))
 		key.Nodes = cmp.Or(key.Nodes, countNodes(gpus, key.Ranks), min(r.options.Nodes, key.Ranks))
 		into := r.account(key)
 		into.rounded = into.rounded || a.rounded
@@ -245,6 +246,16 @@ func (r *reading) finishLogs() {
 			}
 		}
 	}
+}
+
+// linesPerCall is how many ranks of one communicator the logs hold. One node's
+// GPUs may each be in another communicator, or be seen in several runs.
+func (l *logs) linesPerCall(a *account) int {
+	lines := min(len(l.gpus[a]), a.key.Ranks)
+	if !l.commRanks[a][unknownRank] {
+		lines = min(lines, len(l.commRanks[a]))
+	}
+	return max(lines, 1)
 }
 
 // countNodes is 0 unless the GPUs are those of one whole communicator, in one

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
@@ -64,7 +65,24 @@ func (r *reading) list(paths []string) (found []file, err error) {
 			return nil, diag.At(path, 0, err)
 		}
 	}
-	return found, nil
+	return r.withoutCompressedCopies(found), nil
+}
+
+func (r *reading) withoutCompressedCopies(found []file) []file {
+	listed := map[string]bool{}
+	for _, f := range found {
+		listed[f.path] = true
+	}
+	var copies diag.Tally
+	found = slices.DeleteFunc(found, func(f file) bool {
+		plain, compressed := strings.CutSuffix(f.path, ".gz")
+		if compressed && listed[plain] {
+			copies.Add(diag.Problem{File: f.path, Cause: "skipped a file that is also there uncompressed", Cure: "rename it if it is of another run"})
+		}
+		return compressed && listed[plain]
+	})
+	r.warn(copies.Problems()...)
+	return found
 }
 
 func (r *reading) walk(folder string, add func(string, fs.FileInfo, bool)) error {

@@ -105,7 +105,7 @@ func Read(paths []string, o Options) (*Workload, error) {
 	r := &reading{
 		options: o, configs: map[string]*rules.Config{}, disagreements: map[string]int{}, peerOf: map[peerKey]*peer{},
 		joiner: joiner{series: map[seriesKey]*series{}},
-		logs:   logs{processes: map[int][]*process{}, gpus: map[*account]map[gpu]bool{}},
+		logs:   logs{processes: map[int][]*process{}, gpus: map[*account]map[gpu]bool{}, commRanks: map[*account]map[int]bool{}},
 		runs:   runs{byLabel: map[calllog.Label]*run{}},
 		result: Workload{Disagreements: []Disagreement{}, Warnings: []diag.Problem{}},
 	}
@@ -210,6 +210,7 @@ func (r *reading) finish() {
 	r.finishLogs()
 	w.Runs = r.finishRuns()
 	r.compareDigests()
+	r.warnOfAbsentRanks()
 	for _, a := range r.accounts() {
 		if len(a.members) > 0 {
 			a.perRow[asked] = callsPerRow(a)

@@ -227,3 +227,39 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestTheFullestRankCounts(t *testing.T) {
+	j := job{}
+	for rank, calls := range []int{10, 100, 100, 100} {
+		for range calls {
+			j.call(rank, noRules, "0x1", "allreduce", 64, untuned)
+		}
+	}
+	assert.EqualValues(t, 100, j.read(t, Options{}).Total.Calls)
+}
+
+func TestTimingsWithoutEveryRank(t *testing.T) {
+	j := job{}
+	j.timing(0, "0x1", "allreduce", 64, "ring,ll,2", 0, 50)
+	assert.Contains(t, warnings(j.read(t, Options{})), "some ranks of 1 communicator left no recording here, so measured times may include waiting")
+	assert.Empty(t, j.read(t, Options{}, calllog.SimulatedMark, "").Warnings)
+}
+
+func TestASizeAboveAllThatRanIsNoSumOfIt(t *testing.T) {
+	j := job{}
+	j.timing(0, "0x1", "allreduce", 64, "ring,ll,2", 0, 50)
+	j.timing(0, "0x1", "allreduce", 64, "ring,ll,2", 1, 50)
+	j.call(0, noRules, "0x1", "allreduce", 128, untuned)
+	j.call(0, noRules, "0x1", "allreduce", 1<<30, untuned) // after the timings end
+	w := j.read(t, Options{})
+	assert.InDelta(t, 128+1<<30, w.Total.TotalBytes, 0)
+	assert.Len(t, w.Groups[0].Merged, 1)
+}
+
+func TestACompressedCopyIsNotCountedAgain(t *testing.T) {
+	j := job{}
+	j.call(0, noRules, "", "allreduce", 64, untuned)
+	w := j.read(t, Options{}, "calls_000.csv.gz", j["calls_000.csv"].String())
+	assert.EqualValues(t, 1, w.Total.Calls)
+	assert.Contains(t, warnings(w), "also there uncompressed")
+}

@@ -29,16 +29,20 @@ func (a *account) group() Group {
 	entries := a.sorted()
 	wasAsked := slices.ContainsFunc(entries, func(e *entry) bool { return e.rows[asked] > 0 })
 	partsBelow := false // a smaller size ran that the tuner was never shown
+	ranBelow := 0.0     // in bytes, which no sum of parts can exceed
 	for _, e := range entries {
 		s := a.size(e)
 		ran := e.rows[completed] > 0 || e.rows[logged] > 0 || e.rows[selected] > 0
 		switch {
 		case s.Calls == 0:
-		case partsBelow && !ran:
+		case partsBelow && !ran && float64(e.bytes) <= ranBelow:
 			g.Merged = append(g.Merged, s)
 		default:
 			g.Sizes = append(g.Sizes, s)
 			g.add(s.Traffic)
+		}
+		if ran {
+			ranBelow += s.TotalBytes
 		}
 		partsBelow = partsBelow || wasAsked && ran && e.rows[asked] == 0
 	}

@@ -91,6 +91,8 @@ func (r *reading) addTiming(p *peer, t *timing) {
 	r.join(l.series, p, a, t)
 }
 
+func commName(id uint64) string { return "0x" + strconv.FormatUint(id, 16) }
+
 func isTransfer(c nccl.Collective) bool { return c >= nccl.SendRecv && c <= nccl.Recv }
 
 // A stream is a file of timings that is read a row at a time, beside others.
@@ -121,7 +123,7 @@ func (r *reading) timingsStream(in *Input, text io.Reader) (*stream, error) {
 			row := rows.Timing()
 			if row.Origin != origin {
 				if origin, p = row.Origin, known[row.Origin]; p == nil {
-					p = r.peer(peerKey{in.Path, row.Host, "0x" + strconv.FormatUint(row.Comm, 16), row.Rank, row.CommRank, row.Nodes, row.Ranks})
+					p = r.peer(peerKey{in.Path, row.Host, commName(row.Comm), row.Rank, row.CommRank, row.Nodes, row.Ranks})
 					known[origin] = p
 				}
 			}

@@ -43,7 +43,7 @@ func (v View) Sheets() []table.Sheet {
 		{Table: v.dominantTable(forSheets), Keys: 4},
 		{Table: v.groupsTable(forSheets), Keys: 3},
 		{Table: v.histogramTable(), Keys: 5, Charts: []table.Chart{{
-			Kind: table.Bars, Title: "Time by size: " + first.String(), X: "from", Y: []string{"time_us"}, YLabel: "us, " + first.Basis.String(), MaxRows: len(filledBins(first)),
+			Kind: table.Bars, Title: "Time by size: " + first.String(), X: "from", Y: []string{"time_us"}, YLabel: "us, " + v.basisName(first.Basis), MaxRows: len(filledBins(first)),
 		}}},
 		{Table: v.sizesTable(), Keys: 4},
 		{Table: v.rulesTable(forSheets), Keys: 2},

@@ -76,7 +76,7 @@ func (v View) groupBlocks(g workload.Group) []page.Block {
 		return plot
 	}
 	plots := page.SideBySide{
-		histogram("Time, "+g.Basis.String(), table.Micros, func(l line) float64 { return l.Micros }),
+		histogram("Time, "+v.basisName(g.Basis), table.Micros, func(l line) float64 { return l.Micros }),
 		histogram("Calls", nil, func(l line) float64 { return float64(l.Calls) }),
 		histogram("Share of its "+showBytes(g.TotalBytes), table.Percent, func(l line) float64 { return share(l.TotalBytes, g.TotalBytes) }),
 	}

@@ -43,19 +43,30 @@ var (
 		count("bytes", "", func(l line) uint64 { return l.Bytes }),
 		size("", "size", func(l line) float64 { return float64(l.Bytes) }),
 	}
-	trafficColumns = []column[line]{
-		count("calls", "calls", func(l line) uint64 { return l.Calls }),
-		size("total_bytes", "bytes", func(l line) float64 { return l.TotalBytes }),
-		micros("time_us", "time", func(l line) float64 { return l.Micros }),
-		fraction("time_share", "share", func(l line) float64 { return share(l.Micros, l.whole.Micros) }),
-		text("time_basis", "time is", func(l line) string { return l.Basis.String() }),
-	}
 	speedColumns = []column[line]{
 		micros("mean_time_us", "", func(l line) float64 { return share(l.Micros, float64(l.Calls)) }),
 		{"bus_gbps", "bus GB/s", nil, 2, func(l line) table.Cell { return optional(l.BusGBps) }},
 		text("setting", "setting", func(l line) string { return settings(l.Settings) }),
 	}
 )
+
+func (v View) trafficColumns() []column[line] {
+	return []column[line]{
+		count("calls", "calls", func(l line) uint64 { return l.Calls }),
+		size("total_bytes", "bytes", func(l line) float64 { return l.TotalBytes }),
+		micros("time_us", "time", func(l line) float64 { return l.Micros }),
+		fraction("time_share", "share", func(l line) float64 { return share(l.Micros, l.whole.Micros) }),
+		text("time_basis", "time is", func(l line) string { return v.basisName(l.Basis) }),
+	}
+}
+
+// basisName calls nothing measured in a recording of nccl-sim.
+func (v View) basisName(b workload.Basis) string {
+	if v.Simulated && b == workload.Measured {
+		return "simulated"
+	}
+	return b.String()
+}
 
 func settings(uses []workload.Use) string {
 	var texts []string
@@ -92,12 +103,12 @@ func hotspots(all []workload.Hotspot, whole workload.Traffic) (lines []line) {
 
 func (v View) dominantTable(to audience) table.Table {
 	lines := hotspots(v.Dominant(v.Share), v.tunable())
-	return build("worth_tuning", to, lines, keyColumns, sizeColumns, trafficColumns, speedOf(lines))
+	return build("worth_tuning", to, lines, keyColumns, sizeColumns, v.trafficColumns(), speedOf(lines))
 }
 
 func (v View) groupDominantTable(g workload.Group) table.Table {
 	lines := hotspots(g.Dominant(v.Share), g.Traffic)
-	return build("", forPeople, lines, sizeColumns, trafficColumns, speedOf(lines))
+	return build("", forPeople, lines, sizeColumns, v.trafficColumns(), speedOf(lines))
 }
 
 func (v View) groupsTable(to audience) table.Table {
@@ -105,7 +116,7 @@ func (v View) groupsTable(to audience) table.Table {
 	for _, g := range v.Groups {
 		lines = append(lines, line{g.Key, workload.Size{Traffic: g.Traffic}, v.Total})
 	}
-	return build("collectives", to, lines, keyColumns, trafficColumns, []column[line]{
+	return build("collectives", to, lines, keyColumns, v.trafficColumns(), []column[line]{
 		text("tunable", "tunable", func(l line) string { return yesNo(l.Tunable()) }),
 	})
 }
@@ -132,7 +143,7 @@ func (v View) sizesTable() table.Table {
 			dominant[place{g.Key, h.Bytes}] = true
 		}
 	}
-	return build("sizes", forSheets, lines, keyColumns, sizeColumns, trafficColumns, speedColumns, []column[line]{
+	return build("sizes", forSheets, lines, keyColumns, sizeColumns, v.trafficColumns(), speedColumns, []column[line]{
 		text("dominant", "", func(l line) string { return yesNo(dominant[place{l.Key, l.Bytes}]) }),
 	})
 }
@@ -156,7 +167,7 @@ func (v View) histogramTable() table.Table {
 	return build("histogram", forSheets, lines, keyColumns, []column[line]{
 		count("from_bytes", "", func(l line) uint64 { return l.Bytes }),
 		text("from", "", func(l line) string { return nccl.FormatSize(l.Bytes) }),
-	}, trafficColumns)
+	}, v.trafficColumns())
 }
 
 // rulesTable puts the busiest rules first for people, who are shown only so many.

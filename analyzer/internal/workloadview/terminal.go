@@ -30,7 +30,7 @@ func (v View) WriteTerminal(w io.Writer) error {
 		section(&out, "Collectives", v.groupsTable(forPeople), terminalRows)
 	}
 	for _, g := range v.Groups[:min(len(v.Groups), terminalGroups)] {
-		section(&out, g.String()+": "+v.dominantSizes(g), barsTable(g), math.MaxInt)
+		section(&out, g.String()+": "+v.dominantSizes(g), v.barsTable(g), math.MaxInt)
 	}
 	section(&out, "Rules", v.rulesTable(forPeople), terminalRows)
 	section(&out, "Who arrives last", v.arrivalsTable(forPeople), terminalRows/2)
@@ -50,9 +50,9 @@ func (v View) dominantSizes(g workload.Group) string {
 	return fmt.Sprintf("%s of its time is at %s", v.percent(), some(sizes))
 }
 
-func barsTable(g workload.Group) table.Table {
+func (v View) barsTable(g workload.Group) table.Table {
 	const width = 20
-	return build("", forPeople, filledBins(g), []column[line]{size("", "from", func(l line) float64 { return float64(l.Bytes) })}, trafficColumns, []column[line]{
+	return build("", forPeople, filledBins(g), []column[line]{size("", "from", func(l line) float64 { return float64(l.Bytes) })}, v.trafficColumns(), []column[line]{
 		text("", " ", func(l line) string { return strings.Repeat("#", int(math.Round(width*share(l.Micros, g.Micros)))) }),
 	})
 }
