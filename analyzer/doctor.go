@@ -113,7 +113,7 @@ func (c *doctorCommand) here() doctor.Node {
 
 func (c *doctorCommand) everywhere(cmd *cobra.Command, launcher []string) ([]doctor.Node, []doctor.Check, error) {
 	env := launch.Environment(os.Environ())
-	plugin, err := c.plugin(cmd, env)
+	plugin, err := c.plugin(cmd, launcher, env)
 	self, selfErr := os.Executable()
 	if err := errors.Join(err, selfErr); err != nil {
 		return nil, nil, err

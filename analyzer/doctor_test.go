@@ -83,9 +83,9 @@ func TestDoctorComparesNodes(t *testing.T) {
 	assert.Zero(t, o.status, o.stdout, o.stderr)
 	assert.Contains(t, o.stdout, "on all 4 processes of 1 node")
 
-	other := filepath.Dir(alteredLibrary(t, func(b []byte) []byte { return append(b, 0) }))
+	other := alteredLibrary(t, func(b []byte) []byte { return append(b, 0) })
 	o = underMPI(t, dir, doctor, "sh", "-c", `case $OMPI_COMM_WORLD_RANK in
-		1) export LD_LIBRARY_PATH="$0";;
+		1) export NCCL_TUNER_PLUGIN="$0";;
 		2) export NCCL_TUNER_CONFIG_FILE=/dev/null;;
 		3) exit;;
 		esac; exec "$@"`, other)

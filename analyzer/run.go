@@ -48,7 +48,7 @@ holds one.`,
 
 func (c *runCommand) run(cmd *cobra.Command, argv []string) error {
 	env := launch.Environment(os.Environ())
-	plugin, err := c.plugin(cmd, env)
+	plugin, err := c.plugin(cmd, argv, env)
 	if err == nil {
 		err = doctor.Loadable(plugin.Library)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -45,8 +46,8 @@ func (p *pluginFlags) findLibrary() (string, error) {
 	return host.Locate(host.Library)
 }
 
-// plugin settles the paths, and reads none of them.
-func (p *pluginFlags) plugin(cmd *cobra.Command, env launch.Environment) (launch.Plugin, error) {
+// plugin settles the paths for a command, and reads none of them.
+func (p *pluginFlags) plugin(cmd *cobra.Command, argv []string, env launch.Environment) (launch.Plugin, error) {
 	library, err := p.findLibrary()
 	plugin := launch.Plugin{
 		Library: library, ByPath: p.byPath,
@@ -65,7 +66,27 @@ func (p *pluginFlags) plugin(cmd *cobra.Command, env launch.Environment) (launch
 		plugin.ByPath = true
 		note(cmd, "the library is named by its path, which NCCL 2.27.0 to 2.27.4 cannot load, so that the job does not also pick up "+other)
 	}
+	if !plugin.ByPath && replacesPath(argv, plugin, env) {
+		plugin.ByPath = true
+		note(cmd, "the library is named by its path, which NCCL 2.27.0 to 2.27.4 cannot load, since the command replaces "+launch.PathVariable)
+	}
+	for _, v := range plugin.Variables(env) {
+		if value, ok := launch.Assigned(argv, v.Name); ok && value != v.Value && v.Name != launch.PathVariable {
+			warn(cmd, diag.Problem{Cause: "the command sets " + v.Name + " itself, which overrides what nccltune sets", Cure: "take it out of the command"})
+		}
+	}
 	return plugin, err
+}
+
+// replacesPath reports whether the command would take the library's folder off the ranks' path.
+func replacesPath(argv []string, plugin launch.Plugin, env launch.Environment) bool {
+	if _, ok := launch.Assigned(argv, launch.PathVariable); !ok {
+		return false
+	}
+	job := launch.Identify(argv).Wrap(launch.Command{Argv: argv, Env: env}, plugin.Variables(env))
+	value, _ := launch.Assigned(job.Argv, launch.PathVariable)
+	return !strings.Contains(value, "$"+launch.PathVariable) && !strings.Contains(value, "${"+launch.PathVariable) &&
+		!slices.Contains(strings.Split(value, ":"), filepath.Dir(plugin.Library))
 }
 
 // shadowing names a library that the job would newly find if the plugin's folder went on its path.

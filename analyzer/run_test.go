@@ -64,6 +64,29 @@ func TestRunSetsTheJobUp(t *testing.T) {
 	assert.NoDirExists(t, filepath.Join(dir, "new"))
 }
 
+func TestRunWhenTheCommandSetsVariablesItself(t *testing.T) {
+	dir, byName := jobFolder(t), "NCCL_TUNER_PLUGIN="+host.Library+" "
+	start := func(argv ...string) outcome {
+		return finish(t, built(t, dir, nil, append([]string{"run", "--config", "my rules", "--dry-run", "--"}, argv...)...))
+	}
+	for _, argv := range [][]string{
+		{"env", "LD_LIBRARY_PATH=/opt", "torchrun"}, {"srun", "--export=ALL,LD_LIBRARY_PATH=/opt", "a"},
+		{"mpiexec.hydra", "-genv", "LD_LIBRARY_PATH", "/opt", "a"}, {"srun", "sh", "-c", "export LD_LIBRARY_PATH=/opt; a"},
+	} {
+		o := start(argv...)
+		assert.Contains(t, o.stdout, "NCCL_TUNER_PLUGIN="+hosttest.Path(t, host.Library), argv)
+		assert.Contains(t, o.stderr, "the command replaces LD_LIBRARY_PATH", argv)
+	}
+	for _, argv := range [][]string{
+		{"mpirun.openmpi", "-x", "LD_LIBRARY_PATH=/opt", "a"}, {"sh", "-c", "LD_LIBRARY_PATH=/opt:$LD_LIBRARY_PATH a"}, {"env", "MY_LD_LIBRARY_PATH=/opt", "a"},
+	} {
+		o := start(argv...)
+		assert.Contains(t, o.stdout, byName, argv)
+		assert.Empty(t, o.stderr, argv)
+	}
+	assert.Contains(t, start("mpirun", "-x", "NCCL_TUNER_PLUGIN=libother.so", "a").stderr, "the command sets NCCL_TUNER_PLUGIN itself")
+}
+
 func TestRunRefusesWhatWouldFailLater(t *testing.T) {
 	dir := jobFolder(t)
 	for want, c := range map[string]struct{ env, flags []string }{

@@ -100,3 +100,19 @@ func Inherited(env Environment) (variables []Variable) {
 	}
 	return variables
 }
+
+// Assigned returns the value that a command itself gives a variable, as in
+// `env A=1`, `mpirun -x A=1`, `mpirun -genv A 1` and `srun --export=ALL,A=1`.
+// In a list or a script, the value has all that follows it in its word.
+func Assigned(argv []string, name string) (value string, ok bool) {
+	for i, word := range argv {
+		before, after, found := strings.Cut(word, name+"=")
+		switch {
+		case found && (before == "" || strings.ContainsAny(before[len(before)-1:], " \t\n,;=")):
+			value, ok = after, true
+		case word == name && i > 0 && i+1 < len(argv) && (argv[i-1] == "-genv" || argv[i-1] == "-env"):
+			value, ok = argv[i+1], true
+		}
+	}
+	return value, ok
+}
