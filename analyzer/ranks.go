@@ -29,7 +29,10 @@ func newRanksCommand() *cobra.Command {
 pickle or JSON, or both. Logs are compared by compile ids, cache results,
 collective schedules, tensor metadata, execution order, collectives parity and
 runtime estimates. In dumps, waits are followed across process groups to the
-first cause. The majority is taken to be right; a tie names no culprit.`,
+first cause. The majority is taken to be right; a tie names no culprit.
+
+To get dumps when NCCL times out, start the job with TORCH_FR_BUFFER_SIZE=2000
+TORCH_NCCL_DUMP_ON_TIMEOUT=1 TORCH_FR_DUMP_TEMP_FILE=dumps/rank_ set.`,
 		Example: `  nccltune ranks dumps/                           # why did the job hang?
   nccltune ranks trace/ -o report                 # pages, traces and tlparse's JSON files
   nccltune ranks trace/ --set 0-3 --set 4-7       # two pipeline stages

@@ -157,6 +157,7 @@ func TestRanksUsesTheNewestRun(t *testing.T) {
 	putLog(t, dir, 1, "0822 15:00:00", "all_reduce")
 	r = ranksReport(t, dir)
 	assert.Equal(t, rankset.Set{0, 1, 2}, r.Ranks, "one rank's second log is no new run")
+	assert.Contains(t, r.Warnings[1].Cause, "ranks 0, 2 began to log long before rank 1")
 	assert.Empty(t, r.Findings)
 
 	// Rank 2 died in the newest run, and left its dump of the one before.

@@ -83,17 +83,12 @@ func explainCache(sides []finding.Side, results map[int]torchtrace.CacheResult) 
 			return []string{strings.TrimSuffix(fmt.Sprintf("Rank %d could not use the cache: %s", side.Ranks[0], FirstLine(result.Reason)), ": ")}
 		}
 	}
-	holder := map[string]int{}
-	for _, rank := range sides[0].Ranks {
-		holder[results[rank].Key] = rank
+	hit := map[string]bool{}
+	for _, result := range results {
+		hit[result.Key] = hit[result.Key] || result.State == "hit" && result.Key != ""
 	}
-	for _, rank := range sides[1].Ranks {
-		if other, ok := holder[results[rank].Key]; ok && results[rank].Key != "" {
-			if results[rank].State == "hit" {
-				rank = other
-			}
-			return []string{fmt.Sprintf("The keys are equal, so the inputs are the same and the cache of rank %d was cold.", rank)}
-		}
+	if cold := slices.DeleteFunc(finding.Parties(sides), func(rank int) bool { return results[rank].State == "hit" || !hit[results[rank].Key] }); len(cold) > 0 {
+		return []string{fmt.Sprintf("The keys are equal, so the inputs are the same and the cache of %s was cold.", cold)}
 	}
 	a, b := sides[0].Ranks[0], sides[1].Ranks[0]
 	if results[a].Key == "" || results[b].Key == "" {

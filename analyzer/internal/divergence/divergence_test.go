@@ -106,6 +106,7 @@ func TestOneOddRank(t *testing.T) {
 		},
 		"an empty log":        {usual, func(*tracetest.Log) {}, "", ""},
 		"a cold cache":        {cached("hit", "k", "8"), cached("miss", "k", "8"), "cache [0]", "the cache of rank 0 was cold"},
+		"one warm cache":      {cached("miss", "k", "8"), cached("hit", "k", "8"), "cache [0]", "the cache of ranks 2, 4 was cold"},
 		"other inputs":        {cached("hit", "k", "8"), cached("miss", "l", "5"), "cache [0]", "differ in example_inputs[0]"},
 		"a bypass":            {cached("miss", "k", "8"), cached("bypass", "", ""), "cache [0]", "unpicklable"},
 		"keys alone":          {cached("miss", "k", "cuda:0"), cached("miss", "l", "cuda:1"), "", ""},

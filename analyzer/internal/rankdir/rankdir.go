@@ -69,7 +69,7 @@ func Open(dir string) (*Folder, error) {
 	if len(f.logs)+len(f.Dumps) == 0 {
 		return f, diag.Problem{
 			File: dir, Cause: "no compile log and no Flight Recorder dump can be used",
-			Cure: "give the folder that TORCH_TRACE names, or the one that holds the dumps",
+			Cure: "give the folder that TORCH_TRACE names, with its dedicated_log_torch_trace_*.log files, or the one that holds the dumps",
 		}
 	}
 	return f, nil

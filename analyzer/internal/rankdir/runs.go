@@ -48,11 +48,26 @@ func (f *Folder) chooseLogs(logs []file) {
 	if len(older) > 0 {
 		f.note(f.Path, fmt.Sprintf("the folder holds several runs: using the newest, of %s, and not %s: %s", ranks, diag.Count(len(older), "older log"), f.names(paths(older))),
 			"give each run a folder of its own")
+		f.noteEarlyLogs()
 	}
 	if len(ranks) > 0 {
 		if gaps := rankset.Through(ranks[len(ranks)-1]).Without(ranks); len(gaps) > 0 {
 			f.note(f.Path, fmt.Sprintf("%s %s no compile log", gaps, gaps.Agree("has", "have")), "a rank writes none until it compiles; otherwise copy the logs of every host here")
 		}
+	}
+}
+
+// noteEarlyLogs tells of logs that are kept although they may be leftovers.
+func (f *Folder) noteEarlyLogs() {
+	latest := slices.MaxFunc(f.logs, func(a, b file) int { return a.when.Compare(b.when) })
+	var early rankset.Set
+	for _, log := range f.logs {
+		if !log.when.IsZero() && latest.when.Sub(log.when) > 30*time.Minute {
+			early = append(early, log.rank)
+		}
+	}
+	if len(early) > 0 {
+		f.note(f.Path, fmt.Sprintf("%s began to log long before rank %d, and may be of an earlier run", early, latest.rank), "remove the logs of other runs")
 	}
 }
 
