@@ -13,6 +13,10 @@ type event struct {
 	signature  signature
 }
 
+// firm reports whether e's partner must have run beside it. Only a brief
+// one-way kernel can have left its data in a buffer, or found it there.
+func (e *event) firm() bool { return !e.signature.kind.oneWay() || e.end-e.start > slack }
+
 const (
 	// overlapSlack lets short kernels meet despite a small error in the shift.
 	overlapSlack = 20_000
@@ -25,10 +29,13 @@ const (
 // An alignment pairs the events of a lane with those of a reference. Both are
 // in order of end.
 type alignment struct {
-	partner []int // in the reference, or Unknown
-	shift   int64 // the lane's clock less the reference's
-	score   float64
-	paired  int
+	partner   []int     // in the reference, or Unknown
+	closeness []float64 // to the partner
+	shift     int64     // the lane's clock less the reference's
+	score     float64
+	paired    int
+	evidence
+	ambiguous bool // another pairing fits as well
 }
 
 // nearest finds the event of ref that can be one operation with e, and ends
@@ -75,8 +82,8 @@ func sample(ref, lane []event, at int, shift int64) float64 {
 // follow pairs by time, outwards from lane[at], where the clocks differ by
 // shift. The shift follows the ends as it goes, since clocks drift.
 func follow(ref, lane []event, at int, shift int64) alignment {
-	a := alignment{partner: make([]int, len(lane)), shift: shift}
 	closeness := make([]float64, len(lane))
+	a := alignment{partner: make([]int, len(lane)), closeness: closeness, shift: shift}
 	for _, step := range []int{1, -1} {
 		for i, shift := at+min(step, 0), shift; i >= 0 && i < len(lane); i += step {
 			var late int64
@@ -101,6 +108,7 @@ func follow(ref, lane []event, at int, shift int64) alignment {
 		a.score += closeness[i]
 		previous = i
 	}
+	a.evidence = a.weigh(ref, lane)
 	return a
 }
 
@@ -109,20 +117,24 @@ func follow(ref, lane []event, at int, shift int64) alignment {
 // repeats itself, so a shift by one step also fits fairly well.
 func alignByTime(ref, lane []event, expected int64) alignment {
 	best := follow(ref, lane, 0, expected)
-	if best.score >= 0.7*float64(len(lane)) {
+	good := best.score >= 0.7*float64(len(lane))
+	if good && best.paired == len(lane) && (best.paired == len(ref) || best.bearsOut(expected)) {
 		return best
 	}
 	bar := 1.4 * best.score
 	guesses := guessShifts(ref, lane)
 	// Of shifts that fit equally well, the one nearest to what is expected wins.
 	slices.SortStableFunc(guesses, func(a, b guess) int { return cmp.Compare(abs(a.shift-expected), abs(b.shift-expected)) })
+	tried := []alignment{best}
 	for _, g := range guesses {
 		a := follow(ref, lane, g.at, g.shift)
 		a.score-- // the pair that gave the shift is no evidence for it
-		if a.score > bar+0.01 || best.paired == 0 {
+		if !good && a.score > bar+0.01 || best.paired == 0 || a.refutes(&best) {
 			best, bar = a, a.score
 		}
+		tried = append(tried, a)
 	}
+	best.ambiguous = !best.bearsOut(expected) && slices.ContainsFunc(tried, func(a alignment) bool { return a.rivals(&best) })
 	return best
 }
 
@@ -184,7 +196,7 @@ func (a *alignment) fillGaps(ref, lane []event) {
 }
 
 func (a *alignment) inOrder(ref, lane []event, from, refFrom int) bool {
-	agree, disagree := 0, 0
+	agree, disagree, firmly := 0, 0, 0
 	for k := range lane {
 		switch p := a.partner[from+k]; {
 		case !lane[k].signature.fits(&ref[k].signature):
@@ -192,8 +204,10 @@ func (a *alignment) inOrder(ref, lane []event, from, refFrom int) bool {
 		case p == refFrom+k:
 			agree++
 		case p != Unknown:
-			disagree++
+			if disagree++; lane[k].firm() && a.closeness[from+k] > 0.5 {
+				firmly++
+			}
 		}
 	}
-	return disagree < 2 || disagree <= agree || 2*disagree < len(lane)
+	return firmly < 2 && (disagree < 2 || disagree <= agree || 2*disagree < len(lane))
 }

@@ -117,6 +117,10 @@ func (j *Job) matchCaveats(c *caveats) {
 	c.add(len(inferred) > 0, "Some kernels name no process group. From which streams end together, %s inferred; groups that run in lockstep may be taken for one.",
 		map[bool]string{true: "1 group was", false: fmt.Sprintf("%d groups were", len(inferred))}[len(inferred) == 1])
 
+	ambiguous := j.ranksWhere(func(r *Rank) bool { return r.ambiguous })
+	c.add(len(ambiguous) > 0, "The kernels of %s fit the other ranks' in more than one way: the job repeats itself too exactly to tell a clock offset from a missing kernel. "+
+		"Each may be matched with its neighbour, so waiting and the straggler are in doubt. Profile more steps, the same on every rank.", ambiguous)
+
 	var largest int64
 	shifted := j.ranksWhere(func(r *Rank) bool {
 		largest = max(largest, abs(r.Clock.Offset))

@@ -156,14 +156,22 @@ func shortReadings(pairs [][2]*Member, side int, other Clock) []reading {
 	return readings
 }
 
+// naturalGap is how far apart the ends of a transfer may be on one clock.
+// Published reports of real jobs have up to a tenth of it.
+func naturalGap(transfer int64) int64 { return max(20_000, transfer*15/100) }
+
 // fit estimates the clock of one side of e from that of the other.
 func (e *edge) fit(side int, other Clock) Clock {
 	var readings []reading
 	natural := int64(math.MaxInt64) // how far ends differ on one clock
 	if len(e.tight) > 0 {
 		readings = shortReadings(e.tight, side, other)
-		// Published reports of real jobs have ends up to a tenth of a transfer apart.
-		natural = max(20_000, medianOf(readings, reading.length)*15/100)
+		natural = naturalGap(medianOf(readings, reading.length))
+		// One brief operation that shows the same offset confirms what many long ones cannot.
+		briefest := slices.MinFunc(readings, func(a, b reading) int { return cmp.Compare(a.transfer, b.transfer) })
+		if offset := medianOf(readings, reading.offset); 3*briefest.transfer < medianOf(readings, reading.length) && abs(briefest.ahead-offset) <= abs(offset)/4 {
+			natural = naturalGap(briefest.transfer)
+		}
 	}
 	if len(e.loose) > 0 {
 		loose := shortReadings(e.loose, side, other)
@@ -175,8 +183,9 @@ func (e *edge) fit(side int, other Clock) Clock {
 			natural = min(natural, tolerance)
 		}
 	}
-	// One or two operations show an offset only if nothing else explains them.
-	if len(e.tight)+len(e.loose) < 3 && !slices.ContainsFunc(slices.Concat(e.tight, e.loose), func(p [2]*Member) bool {
+	// One or two operations show an offset only if they agree on it, or nothing else explains them.
+	agree := len(e.tight) == 2 && len(readings) == 2 && abs(readings[0].ahead-readings[1].ahead) <= 10_000
+	if len(e.tight)+len(e.loose) < 3 && !agree && !slices.ContainsFunc(slices.Concat(e.tight, e.loose), func(p [2]*Member) bool {
 		own, start := p[side], other.correct(p[1-side].localStart())
 		return own.localStart() > start+p[1-side].Duration || own.localEnd() < start
 	}) {

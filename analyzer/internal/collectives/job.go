@@ -43,7 +43,9 @@ type Rank struct {
 	Node    int
 	Clock   Clock
 	Members []Member // one for each of its Kernels
-	base    int64
+
+	base      int64
+	ambiguous bool // its kernels fit the others' in more than one way
 }
 
 // A Member is one rank's part in an operation.

@@ -117,6 +117,31 @@ func TestOneOperationMovesAClockOnlyIfItMust(t *testing.T) {
 	assert.EqualValues(t, 5_000_000, offset(5000))
 }
 
+func TestTwoOperationsMoveAClockIfTheyAgree(t *testing.T) {
+	offset := func(secondLate int64) int64 {
+		return Analyze(tracesOf(
+			kernels{kernel("allreduce", 0, 800), kernel("allreduce", 5000, 800)},
+			kernels{kernel("allreduce", 300, 200), kernel("allreduce", 5600+secondLate, 200)}), Options{}).Ranks[1].Clock.Offset
+	}
+	assert.EqualValues(t, -300_000, offset(-300))
+	assert.Zero(t, offset(0))
+}
+
+func TestOneBriefOperationConfirmsAnOffset(t *testing.T) {
+	offset := func(briefLate int64) int64 {
+		var ranks [2]kernels
+		for i := range int64(30) {
+			ranks[0] = append(ranks[0], kernel("allreduce", 3000*i, 2500))
+			ranks[1] = append(ranks[1], kernel("allreduce", 3000*i+300, 2500))
+		}
+		ranks[0] = append(ranks[0], kernel("allreduce", 99_000, 12, elements(1)))
+		ranks[1] = append(ranks[1], kernel("allreduce", 99_000+briefLate, 12, elements(1)))
+		return Analyze(tracesOf(ranks[:]...), Options{}).Ranks[1].Clock.Offset
+	}
+	assert.EqualValues(t, 300_000, offset(300))
+	assert.Zero(t, offset(0))
+}
+
 func TestShortOperationsTellAnOffsetFromALongOnesTail(t *testing.T) {
 	offset := func(short string, shortLate int64) int64 {
 		var ranks [2]kernels
