@@ -53,6 +53,7 @@ func (j *Job) traceCaveats(c *caveats) {
 	}
 	delete(sizes, Unknown)
 	c.add(len(sizes) > 1, "The traces give different world sizes, %v: check that they are of one job.", slices.Sorted(maps.Keys(sizes)))
+	c.add(j.givenWorldSize > j.WorldSize, "--world_size is %d, but the traces are of a job of %s, and they are believed.", j.givenWorldSize, diag.Count(j.WorldSize, "rank"))
 
 	silent := j.ranksWhere(func(r *Rank) bool { return len(r.Kernels) == 0 })
 	switch {

@@ -20,7 +20,8 @@ import (
 // Unknown stands for a count, size, rank or node that the traces do not give.
 const Unknown = kineto.Unknown
 
-// Options are what the user knows of the job. Zero means nothing.
+// Options are what the user knows of the job. Zero means nothing, and a world
+// size that the traces record comes first.
 type Options struct{ WorldSize, GPUsPerNode int }
 
 // A Job is the communication of the ranks whose traces are at hand.
@@ -33,8 +34,9 @@ type Job struct {
 	Traffic    Traffic
 	Caveats    []string // what limits the figures, in sentences
 
-	byNumber map[int]*Rank
-	nodes    placement
+	byNumber       map[int]*Rank
+	nodes          placement
+	givenWorldSize int
 }
 
 // A Rank is one trace in its job.
@@ -66,7 +68,10 @@ func (m *Member) localEnd() int64   { return m.End() + m.Rank.base }
 
 // Analyze takes traces with distinct ranks, at least one.
 func Analyze(traces []*kineto.Trace, options Options) *Job {
-	j := &Job{WorldSize: options.WorldSize, byNumber: map[int]*Rank{}}
+	j := &Job{byNumber: map[int]*Rank{}, givenWorldSize: options.WorldSize}
+	if !slices.ContainsFunc(traces, func(t *kineto.Trace) bool { return t.WorldSize > 0 }) {
+		j.WorldSize = options.WorldSize
+	}
 	for _, t := range traces {
 		r := &Rank{Trace: t, Members: make([]Member, len(t.Kernels))}
 		for i := range t.Kernels {

@@ -204,3 +204,31 @@ func TestUnknownTypeHasNoBandwidth(t *testing.T) {
 	require.True(t, math.IsNaN(j.Operations[0].BusBandwidth()))
 	assert.Contains(t, fmt.Sprint(j.Caveats), `dtype "Float6" is not known`)
 }
+
+func TestTheRecordedWorldSizeComesFirst(t *testing.T) {
+	bare := func(k *kineto.Kernel) { k.Group, k.GroupRanks, k.GroupSize = "", "", Unknown }
+	traces := tracesOf(kernels{kernel("allreduce", 0, 100, bare)})
+	j := Analyze(traces, Options{WorldSize: 16})
+	assert.Equal(t, 4, j.Operations[0].Size)
+	assert.Contains(t, fmt.Sprint(j.Caveats), "--world_size is 16, but the traces are of a job of 4 ranks")
+
+	traces[0].WorldSize = Unknown
+	j = Analyze(traces, Options{WorldSize: 16})
+	assert.Equal(t, 16, j.Operations[0].Size)
+	assert.NotContains(t, fmt.Sprint(j.Caveats), "--world_size")
+}
+
+func TestAKernelListedTwiceDoesNotSplitItsOperation(t *testing.T) {
+	of := func(durations ...int64) kernels {
+		k := kernels{kernel("allreduce", 0, 100)}
+		for _, d := range durations {
+			k = append(k, kernel("allreduce", 1000, d))
+		}
+		for i := range k {
+			k[i].Group, k[i].GroupRanks = "", ""
+		}
+		return k
+	}
+	j := Analyze(tracesOf(of(100), of(104, 104), of(100), of(104)), Options{})
+	assert.ElementsMatch(t, []string{"0 [0 1 2 3] 100us ", "1 [0 1 2 3] 100us ", "2 [1] 104us unmatched"}, describe(j))
+}

@@ -72,8 +72,9 @@ func (t *timeline) join(l *lane, events []event, a alignment) {
 			if e.signature.kind.synchronises() {
 				shift += (e.end - t.events[p].end - shift) / 4
 			}
-		case len(t.events) >= 4*t.longest:
-			// Lanes that fit nothing would otherwise cost the square of their number.
+		case len(t.events) >= 4*t.longest || i > 0 && events[i-1] == e || i+1 < len(events) && events[i+1] == e:
+			// Lanes that fit nothing would otherwise cost the square of their number,
+			// and an event that is listed twice would draw partners from its twin.
 			t.strays = append(t.strays, newOperation(m, e.signature))
 		default:
 			t.events = append(t.events, event{e.start - shift, e.end - shift, e.signature})
