@@ -171,7 +171,7 @@ func (r *Report) rankBrief(ranks []*rankTime) table.Table {
 	return tableOf(slices.Values(ranks), columns, list(
 		whole("arrived last", func(t *rankTime) int { return t.Last }),
 		whole("of", func(t *rankTime) int { return t.Shared }),
-		shown("made others wait", showTime, func(t *rankTime) float64 { return t.Caused }),
+		shown("others waited, summed", showTime, func(t *rankTime) float64 { return t.Caused }),
 		shown("waited", showTime, func(t *rankTime) float64 { return t.Waiting }),
 		shown("exposed", showTime, (*rankTime).Exposed)))
 }
