@@ -20,6 +20,8 @@ func (e *event) firm() bool { return !e.signature.kind.oneWay() || e.end-e.start
 const (
 	// overlapSlack lets short kernels meet despite a small error in the shift.
 	overlapSlack = 20_000
+	// goodFit is the mean closeness from which events are said to end together.
+	goodFit = 0.7
 	// sampleSize is how many events judge a shift, before all of them do.
 	sampleSize = 24
 	// reach is how many events either way are tried as an event's partner.
@@ -117,11 +119,14 @@ func follow(ref, lane []event, at int, shift int64) alignment {
 // repeats itself, so a shift by one step also fits fairly well.
 func alignByTime(ref, lane []event, expected int64) alignment {
 	best := follow(ref, lane, 0, expected)
-	good := best.score >= 0.7*float64(len(lane))
+	good := best.score >= goodFit*float64(len(lane))
 	if good && best.paired == len(lane) && (best.paired == len(ref) || best.bearsOut(expected)) {
 		return best
 	}
-	bar := 1.4 * best.score
+	bar, ragged := 1.4*best.score, anyRagged(lane)
+	if ragged && 5*best.paired >= 4*len(lane) {
+		bar = max(bar, 0.5*float64(len(lane))) // below that, ends are close by chance
+	}
 	guesses := guessShifts(ref, lane)
 	// Of shifts that fit equally well, the one nearest to what is expected wins.
 	slices.SortStableFunc(guesses, func(a, b guess) int { return cmp.Compare(abs(a.shift-expected), abs(b.shift-expected)) })
@@ -135,6 +140,12 @@ func alignByTime(ref, lane []event, expected int64) alignment {
 		tried = append(tried, a)
 	}
 	best.ambiguous = !best.bearsOut(expected) && slices.ContainsFunc(tried, func(a alignment) bool { return a.rivals(&best) })
+	if ragged && best.score < goodFit*float64(min(len(lane), len(ref))) {
+		if a, ok := alignByOrder(ref, lane, expected); ok {
+			return a
+		}
+		best.ambiguous = best.ambiguous || best.holes > 0
+	}
 	return best
 }
 
@@ -169,45 +180,4 @@ func guessShifts(ref, lane []event) []guess {
 		kept = append(kept, guesses[:min(keptOfEach, len(guesses))]...)
 	}
 	return kept
-}
-
-// fillGaps pairs by order what time cannot: one-way events, which need not meet.
-// Between two pairs of other events, runs that fit one for one are
-// paired so, unless their times clearly say otherwise.
-func (a *alignment) fillGaps(ref, lane []event) {
-	from, refFrom := 0, 0
-	for i := range len(lane) + 1 {
-		refTo := len(ref)
-		if i < len(lane) {
-			if a.partner[i] == Unknown || lane[i].signature.kind.oneWay() {
-				continue
-			}
-			refTo = a.partner[i]
-		}
-		if n := i - from; n > 0 && n == refTo-refFrom && a.inOrder(ref[refFrom:refTo], lane[from:i], from, refFrom) {
-			for k := range n {
-				if lane[from+k].signature.kind.oneWay() {
-					a.partner[from+k] = refFrom + k
-				}
-			}
-		}
-		from, refFrom = i+1, refTo+1
-	}
-}
-
-func (a *alignment) inOrder(ref, lane []event, from, refFrom int) bool {
-	agree, disagree, firmly := 0, 0, 0
-	for k := range lane {
-		switch p := a.partner[from+k]; {
-		case !lane[k].signature.fits(&ref[k].signature):
-			return false
-		case p == refFrom+k:
-			agree++
-		case p != Unknown:
-			if disagree++; lane[k].firm() && a.closeness[from+k] > 0.5 {
-				firmly++
-			}
-		}
-	}
-	return firmly < 2 && (disagree < 2 || disagree <= agree || 2*disagree < len(lane))
 }

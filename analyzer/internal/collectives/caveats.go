@@ -119,8 +119,8 @@ func (j *Job) matchCaveats(c *caveats) {
 		map[bool]string{true: "1 group was", false: fmt.Sprintf("%d groups were", len(inferred))}[len(inferred) == 1])
 
 	ambiguous := j.ranksWhere(func(r *Rank) bool { return r.ambiguous })
-	c.add(len(ambiguous) > 0, "The kernels of %s fit the other ranks' in more than one way: the job repeats itself too exactly to tell a clock offset from a missing kernel. "+
-		"Each may be matched with its neighbour, so waiting and the straggler are in doubt. Profile more steps, the same on every rank.", ambiguous)
+	c.add(len(ambiguous) > 0, "The kernels of %s fit the other ranks' in more than one way: their end times cannot tell a clock offset from a missing kernel. "+
+		"Some may be matched with a neighbour, so waiting and the straggler are in doubt. Profile the same steps on every rank, with a PyTorch that records Seq if you can.", ambiguous)
 
 	var largest int64
 	shifted := j.ranksWhere(func(r *Rank) bool {

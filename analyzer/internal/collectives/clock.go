@@ -15,6 +15,9 @@ type Clock struct {
 	at     int64   // its reading when it is ahead by Offset
 }
 
+// fastestDrift is twice what NTP slews by.
+const fastestDrift = 1e-3
+
 func (c Clock) correct(t int64) int64 { return t - c.Offset - int64(c.Drift*float64(t-c.at)) }
 
 // setBases decides what to add to each trace's times. A truncated file may
@@ -185,7 +188,10 @@ func (e *edge) fit(side int, other Clock) Clock {
 	}
 	// One or two operations show an offset only if they agree on it, or nothing else explains them.
 	agree := len(e.tight) == 2 && len(readings) == 2 && abs(readings[0].ahead-readings[1].ahead) <= 10_000
-	if len(e.tight)+len(e.loose) < 3 && !agree && !slices.ContainsFunc(slices.Concat(e.tight, e.loose), func(p [2]*Member) bool {
+	few := len(e.tight)+len(e.loose) < 3 && !agree
+	// Nor do exchanges alone, in which a rank with more to receive always ends later.
+	exchanges := len(e.tight) == 0 && !slices.ContainsFunc(e.loose, func(p [2]*Member) bool { return p[0].Operation.signature.kind != AllToAllV })
+	if (few || exchanges) && !slices.ContainsFunc(slices.Concat(e.tight, e.loose), func(p [2]*Member) bool {
 		own, start := p[side], other.correct(p[1-side].localStart())
 		return own.localStart() > start+p[1-side].Duration || own.localEnd() < start
 	}) {
@@ -195,10 +201,7 @@ func (e *edge) fit(side int, other Clock) Clock {
 }
 
 func fitReadings(readings []reading, natural int64) Clock {
-	const (
-		enough  = 12   // readings to see a trend in
-		fastest = 1e-3 // twice what NTP slews by
-	)
+	const enough = 12 // readings to see a trend in
 	scatter := func(c Clock) int64 {
 		return medianOf(readings, func(r reading) int64 { return abs(c.unexplained(r)) })
 	}
@@ -206,7 +209,7 @@ func fitReadings(readings []reading, natural int64) Clock {
 	if third := len(readings) / 3; len(readings) >= enough {
 		early, late := readings[:third], readings[len(readings)-third:]
 		rise, run := medianOf(late, reading.offset)-medianOf(early, reading.offset), medianOf(late, reading.when)-medianOf(early, reading.when)
-		if drift := float64(rise) / float64(run); abs(rise) > natural/2 && math.Abs(drift) < fastest {
+		if drift := float64(rise) / float64(run); abs(rise) > natural/2 && math.Abs(drift) < fastestDrift {
 			drifting := Clock{Drift: drift, at: medianOf(readings, reading.when)}
 			drifting.Offset = medianOf(readings, drifting.unexplained)
 			if 2*scatter(drifting) < scatter(steady) {

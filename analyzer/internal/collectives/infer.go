@@ -91,7 +91,7 @@ func (m *matcher) findCluster(clusters []*cluster, l *lane, events []event, size
 		// Where no rank has a second stream, kernels that merely meet are enough.
 		fits := 2*tried.paired >= min(len(events), len(c.events)) && (oneEach || endTogether(c.events, events, tried))
 		if fits && (best == Unknown || tried.score > a.score) {
-			if best, a = candidate.index, tried; a.score >= 0.7*float64(len(events)) {
+			if best, a = candidate.index, tried; a.score >= goodFit*float64(len(events)) {
 				break
 			}
 		}
@@ -118,7 +118,7 @@ func endTogether(ref, lane []event, a alignment) bool {
 		before = [2]*event{e, r}
 	}
 	if len(ends) < 4 {
-		return a.score >= 0.7*float64(min(len(ref), len(lane)))
+		return a.score >= goodFit*float64(min(len(ref), len(lane)))
 	}
 	// The upper quartile, since a few pairs are close by chance.
 	slices.Sort(ends)

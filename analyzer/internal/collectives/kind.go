@@ -51,6 +51,10 @@ func (k Kind) synchronises() bool { return k >= AllReduce && k <= Barrier }
 // oneWay reports whether a sender can finish before a receiver has begun.
 func (k Kind) oneWay() bool { return k >= Broadcast }
 
+// ragged reports whether the members run at once, but each ends when it has
+// received its own share.
+func (k Kind) ragged() bool { return k == AllToAll || k == AllToAllV }
+
 // uneven reports whether the members may differ in size.
 func (k Kind) uneven() bool { return k == AllToAll || k == AllToAllV || k == Gather || k == Scatter }
 
