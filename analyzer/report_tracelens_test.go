@@ -119,6 +119,18 @@ func (s csvSheet) keyOf(row csvRow, columns []string) string {
 // An excuse allows differences whose "sheet: what: row" it matches, where what
 // is a column, or "+row", "-row", "+column", "+sheet" or "order". The right
 // values in their place are held by checkTruth, checkFacts and checkSummaries.
+//
+// The defects of TraceLens that excuse one (docs/migrating.md has the cures):
+//
+//	D2   FP8 and Char get no size
+//	D3   a summary merges process groups
+//	D4   reduce_scatter is not known
+//	D5   a lost kernel shifts every later match
+//	D7   base times and clock offsets are ignored
+//	D8   kernels without metadata are not named
+//	D9   the heatmap takes splits for elements, and positions for ranks
+//	D13  a rank's share is of operations that it took no part in
+//	D14  the rank in a file is ignored
 type excuse struct{ defect, pattern string }
 
 const (

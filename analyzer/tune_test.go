@@ -135,7 +135,7 @@ func TestTuneRerunExample(t *testing.T) {
 	o := finish(t, cmd)
 	require.Zero(t, o.status, o.stderr)
 	assert.Contains(t, o.stdout, "Predicted saving on the workload")
-	assert.Contains(t, o.stdout, "This is a recording of nccl-sim")
+	assert.Contains(t, o.stdout, "These inputs come from a simulator")
 	assert.Contains(t, settingsAt(t, textOf(t, dir, "out", "rules.conf"), 16<<10), "nvls/simple")
 
 	// The two recordings are measurements too.

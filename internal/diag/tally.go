@@ -2,8 +2,8 @@ package diag
 
 import "slices"
 
-// A Tally keeps the first few problems of a file and counts the rest, so that
-// a file of any length is accounted for in a few lines.
+// A Tally keeps the first few problems with the lines of a file, or with the files
+// of a folder, and counts the rest, so that any number are accounted for briefly.
 type Tally struct {
 	first []Problem
 	more  int
@@ -24,5 +24,9 @@ func (t *Tally) Problems() []Problem {
 	if t.more == 0 {
 		return slices.Clone(t.first)
 	}
-	return append(slices.Clone(t.first), Problem{File: t.first[0].File, Cause: "skipped " + Count(t.more, "more line")})
+	rest := Problem{File: t.first[0].File, Cause: "skipped " + Count(t.more, "more line")}
+	if t.first[0].File != t.first[1].File {
+		rest = Problem{Cause: "skipped " + Count(t.more, "more file")}
+	}
+	return append(slices.Clone(t.first), rest)
 }

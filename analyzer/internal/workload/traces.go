@@ -45,6 +45,7 @@ func (r *reading) readTraces() error {
 		r.traces.inputs[i].Rows = uint64(f.Kernels)
 	}
 	job := collectives.Analyze(loaded, collectives.Options{})
+	r.result.Simulated = r.result.Simulated || slices.ContainsFunc(job.Ranks, func(r *collectives.Rank) bool { return r.Synthetic })
 	for _, caveat := range job.Caveats {
 		r.warn(diag.Problem{Cause: "as `nccltune report` says of these traces: " + caveat})
 	}

@@ -36,6 +36,8 @@ func TestTracesCountEachCallOnce(t *testing.T) {
 
 func TestRealTraces(t *testing.T) {
 	w := read(t, Options{}, corpus.Path(t, "traces", "v100-dlrm-8rank"))
+	assert.False(t, w.Simulated)
+	assert.True(t, read(t, Options{}, corpus.Path(t, "traces", "synthetic-groups-8rank")).Simulated)
 	top := w.Dominant(DominantShare)[0]
 	assert.Equal(t, "allreduce, 1 node, 8 ranks", top.Key.String())
 	assert.EqualValues(t, 4*394241, top.Bytes)

@@ -29,7 +29,7 @@ type Workload struct {
 	// Arrivals has the rank that delayed the others most first.
 	Arrivals []Arrival `json:"arrivals"`
 	Runs     []Run     `json:"runs"`
-	// Simulated says that some recording is of nccl-sim.
+	// Simulated says that some input is a recording of nccl-sim, or a generated trace.
 	Simulated bool `json:"simulated"`
 	// Dropped counts the rows that recordings say they lost.
 	Dropped uint64  `json:"dropped_rows"`

@@ -59,7 +59,7 @@ func (v View) findings() (all []page.Callout) {
 		all = append(all, page.Callout{Tone: tone, Title: title, Text: text})
 	}
 	if v.Simulated {
-		add(page.Info, "Simulated", "This is a recording of nccl-sim. No time in it was measured on a GPU.")
+		add(page.Info, "Simulated", "These inputs come from a simulator. No time in them was measured on a GPU.")
 	}
 	if len(v.Disagreements) > 0 {
 		d := v.Disagreements[0]

@@ -60,7 +60,7 @@ func (v View) trafficColumns() []column[line] {
 	}
 }
 
-// basisName calls nothing measured in a recording of nccl-sim.
+// basisName calls nothing measured that was simulated.
 func (v View) basisName(b workload.Basis) string {
 	if v.Simulated && b == workload.Measured {
 		return "simulated"
@@ -199,7 +199,7 @@ func (v View) arrivalsTable(to audience) table.Table {
 		count("collectives", "collectives", func(a arrival) uint64 { return a.Collectives }),
 		count("arrived_last", "", func(a arrival) uint64 { return a.Last }),
 		fraction("last_share", "arrived last", func(a arrival) float64 { return share(float64(a.Last), float64(a.Collectives)) }),
-		micros("delay_us", "kept others waiting", func(a arrival) float64 { return a.DelayMicros }),
+		micros("delay_us", "others waited, mean", func(a arrival) float64 { return a.DelayMicros }),
 		micros("gpu_time_us", "own GPU time", func(a arrival) float64 { return a.GPUMicros }),
 	})
 }
