@@ -84,6 +84,14 @@ func TestAHangEndsItsWholeProcessGroup(t *testing.T) {
 	}, 30*time.Second, 10*time.Millisecond)
 }
 
+func TestALauncherInsideAScriptGetsTimeToEndItsRanks(t *testing.T) {
+	dir := t.TempDir()
+	script := `(trap 'sleep 0.5; touch "$0"; exit' TERM; sleep 600 & wait); echo finished`
+	_, err := execute(t.Context(), launch.Command{Argv: []string{"sh", "-c", script, filepath.Join(dir, "ended")}, Env: os.Environ()}, filepath.Join(dir, "log"), 2*time.Second)
+	require.NoError(t, err)
+	assert.FileExists(t, filepath.Join(dir, "ended"))
+}
+
 func TestAHangingCandidateIsSkipped(t *testing.T) {
 	s := quiet(t, "--fault", "hang:nvls", "--withhold", "ll128,tree/simple,ring/simple")
 	s.Plan.Timeout = 4 * time.Second
