@@ -6,7 +6,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/nccltune/nccltune/internal/calllog"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/rules"
+	"github.com/nccltune/nccltune/internal/textfile"
 )
 
 func (s *Session) folder(number int) string {
@@ -74,7 +77,12 @@ func (s *Session) attempt(r request) (o outcome, err error) {
 func (s *Session) shapeTimings(r request, o outcome) {
 	if i := slices.IndexFunc(o.Seen, func(seen measure.Observation) bool { return seen.Collective == r.collective }); i >= 0 {
 		seen := o.Seen[i].Shape
-		if _, told := s.shapes[r.Placement]; !told && s.Plan.Split == "" && (seen.Nodes != r.Nodes || seen.Ranks != r.Nodes*r.PerNode) {
+		_, told := s.shapes[r.Placement]
+		switch whole := seen.Nodes == r.Nodes && seen.Ranks == r.Nodes*r.PerNode; {
+		case told:
+		case whole && s.Plan.Split != "":
+			s.Warn(diag.Problem{Cause: fmt.Sprintf("the split left %s in one group, and the rules will be for that", r.Placement), Cure: "a split needs a launcher, and an nccl-tests that knows NCCL_TESTS_SPLIT"})
+		case !whole && s.Plan.Split == "":
 			s.Warn(diag.Problem{Cause: fmt.Sprintf("the launch for %s ran on %s, and the rules will be for that", r.Placement, seen.Over(rules.All).Shape()), Cure: "check the launcher"})
 		}
 		s.shapes[r.Placement] = seen
@@ -120,16 +128,22 @@ func (s *Session) perform(r request) (o outcome, err error) {
 // the journal, so that the launch is made again once their cause is mended.
 func (s *Session) judge(r request, o outcome) error {
 	p := diag.Problem{File: s.log(o)}
+	ranks, perProcess := 0, 1
+	if r.observed && !r.job {
+		ranks, perProcess = layout(s.log(o))
+	}
 	switch asked := slices.ContainsFunc(o.Seen, func(seen measure.Observation) bool { return seen.Asked }); {
 	case o.Failure != "" && r.changesNothing():
 		p.Cause, p.Cure = fmt.Sprintf("with no rules, %s %s%s", r.target, o.Failure, lastWords(s.log(o))), "mend that, check that every node sees "+s.Dir+", and the same command will resume"
 	case o.Failure != "":
 		return nil
+	case r.observed && !r.job && !asked && ranks == 1:
+		p.Cause, p.Cure = "the benchmark ran as one rank, and NCCL asks no tuner then", "build nccl-tests with MPI=1, against the MPI that the launcher starts"
 	case r.observed && !r.alone && !asked:
 		p.Cause = "the plugin recorded no call, so NCCL did not load it or its node cannot write to " + s.Dir
 		p.Cure = "run `nccltune doctor` through the same launcher, and keep --dir on a file system that every node shares"
-	case r.observed && !r.job && len(s.Plan.Launcher) > 0 && recorders(s.folder(o.Number)) < o.Seen[0].Nodes:
-		p.Cause, p.Cure = "the plugin recorded on only some of the nodes, and ranks without it would hang the others", "run `nccltune doctor` through the same launcher, or put {env} in it"
+	case r.observed && !r.job && len(s.Plan.Launcher) > 0 && recorders(s.folder(o.Number)) < max(o.Seen[0].Nodes, ranks/perProcess):
+		p.Cause, p.Cure = "the plugin recorded on only some of the ranks, and those without it would hang the others", "run `nccltune doctor` through the same launcher, or put {env} in it"
 	case r.observed && r.job && s.Plan.Job.Sweep && len(o.Timings) == 0:
 		p.Cause, p.Cure = "the profiler timed no collective twice", "tuning on a job needs NCCL 2.27 or later, and a few steps"
 	case r.job && !r.observed && o.Metric == 0:
@@ -144,6 +158,36 @@ func (s *Session) judge(r request, o outcome) error {
 func recorders(folder string) int {
 	found, _ := calllog.Find(filepath.Join(folder, recordName))
 	return len(found.Calls)
+}
+
+var (
+	headingLine = regexp.MustCompile(`# nThread (\d+) nGpus (\d+)`)
+	rankLine    = regexp.MustCompile(`# +Rank +(\d+) `)
+)
+
+// layout reads from a benchmark's heading how many ranks it has, in all groups
+// of a split, and how many of them each process drives.
+func layout(path string) (ranks, perProcess int) {
+	f, err := os.Open(path)
+	if err != nil {
+		return 0, 1
+	}
+	defer f.Close()
+	number := func(digits string) int {
+		n, _ := strconv.ParseInt(digits, 10, 32) // the nearest that fits
+		return int(n)
+	}
+	for lines := textfile.NewLines(path, f, maxEntry); lines.Scan(); {
+		if m := headingLine.FindStringSubmatch(lines.Text()); m != nil {
+			perProcess = number(m[1]) * number(m[2])
+		} else if m := rankLine.FindStringSubmatch(lines.Text()); m != nil {
+			ranks = max(ranks, number(m[1])+1)
+		}
+	}
+	if perProcess == 0 {
+		return 0, 1
+	}
+	return ranks, perProcess
 }
 
 // lastWords quotes the end of a log, which is where a launcher says what it disliked.

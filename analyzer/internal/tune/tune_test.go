@@ -202,6 +202,36 @@ func TestAnotherShapeIsMentioned(t *testing.T) {
 	assert.Equal(t, []string{"the launch for 2x4 ran on 1 node, 8 ranks, and the rules will be for that"}, warnings)
 }
 
+func TestASplitThatDoesNothingIsMentioned(t *testing.T) {
+	s := quiet(t)
+	s.Plan.Benchmark = append([]string{"env", "-u", "NCCL_TESTS_SPLIT"}, s.Plan.Benchmark...)
+	var warnings []string
+	s.Plan.Split, s.Plan.Budget.Launches, s.Warn = "MOD 2", 1, func(p diag.Problem) { warnings = append(warnings, p.Cause) }
+	tune(t, s)
+	assert.Equal(t, []string{"the split left 1x8 in one group, and the rules will be for that"}, warnings)
+}
+
+func TestANodeWithoutThePluginIsAnError(t *testing.T) {
+	for ranks, want := range map[string]bool{"1 0": true, "3 2 1 0": false} {
+		s := simulated(t, Placement{2, 2})
+		s.Plan.Launcher = []string{"sh", "-c", `for RANK in ` + ranks + `; do export RANK; WORLD_SIZE=4 "$@"; done`, "sh"}
+		s.Plan.Budget.Launches = 1
+		if _, err := s.Tune(t.Context()); want {
+			require.ErrorContains(t, err, "only some of the ranks")
+		} else {
+			require.NoError(t, err)
+		}
+	}
+}
+
+func TestABenchmarkBuiltWithoutMPIIsNamed(t *testing.T) {
+	s := quiet(t)
+	s.Plan.Launcher = []string{"env"}
+	s.Plan.Benchmark = []string{"sh", "-c", `"$0" -g 2 | grep -v 'Rank  1'; rm -r "$NCCL_TUNER_LOG_DIR"`, s.Plan.Benchmark[0]}
+	_, err := s.Tune(t.Context())
+	assert.ErrorContains(t, err, "build nccl-tests with MPI=1")
+}
+
 func TestAPluginThatDoesNotLoadIsAnError(t *testing.T) {
 	s := quiet(t)
 	s.Library = "/nowhere/libnccl-tuner.so"
