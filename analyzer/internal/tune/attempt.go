@@ -49,12 +49,21 @@ func (s *Session) launch(r request) (outcome, error) {
 	return s.attempt(r)
 }
 
+// key is what the journal knows a request by.
+func (s *Session) key(r request) string {
+	key := fmt.Sprintf("%t %s %s %d %d %d %s %t %t", r.job, r.Placement, r.collective, r.first, r.last, r.factor, rules.Digest(r.rules), r.alone, r.observed)
+	if r.job {
+		key += " of " + s.Plan.Job.digest(r.observed)
+	}
+	return key
+}
+
 // attempt launches once, or finds the launch in the journal.
 func (s *Session) attempt(r request) (o outcome, err error) {
 	if s.room(1) == 0 {
 		return o, errBudget
 	}
-	key := fmt.Sprintf("%t %s %s %d %d %d %s %t %t", r.job, r.Placement, r.collective, r.first, r.last, r.factor, rules.Digest(r.rules), r.alone, r.observed)
+	key := s.key(r)
 	s.asked[key]++
 	s.lastKey = fmt.Sprint(key, " ", s.asked[key])
 	o, found := s.journal.entries[s.lastKey]
@@ -146,7 +155,7 @@ func (s *Session) judge(r request, o outcome) error {
 		p.Cause, p.Cure = "the plugin recorded on only some of the ranks, and those without it would hang the others", "run `nccltune doctor` through the same launcher, or put {env} in it"
 	case r.observed && r.job && s.Plan.Job.Sweep && len(o.Timings) == 0:
 		p.Cause, p.Cure = "the profiler timed no collective twice", "tuning on a job needs NCCL 2.27 or later, and a few steps"
-	case r.job && !r.observed && o.Metric == 0:
+	case r.job && s.Plan.Job.Metric != "" && o.Metric == 0:
 		p.Cause, p.Cure = "the job's output has no number that matches "+diag.Quote(s.Plan.Job.Metric), "correct the metric"
 	default:
 		return nil

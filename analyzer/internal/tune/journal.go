@@ -102,7 +102,7 @@ func (j *journal) load(r io.Reader, want entry) (whole int64, scope string, err 
 		}
 	}
 	if heading.Plan != want.Plan && len(j.entries) > 0 {
-		return 0, "", diag.Problem{Cause: "the plan has changed since these launches were measured: its commands, datatype, graphs, split or NCCL_ variables differ", Cure: cure}
+		return 0, "", diag.Problem{Cause: "the plan has changed since these launches were measured: its launcher, benchmark, datatype, graphs, split or NCCL_ variables differ", Cure: cure}
 	} else if heading.Plan != want.Plan {
 		return 0, "", nil
 	}

@@ -204,15 +204,26 @@ func (p *Plan) Check(shapesKnown bool) error {
 var overridden = regexp.MustCompile(`^NCCL_(DEBUG|TUNER|PROFILER)`)
 
 // digest covers what would make earlier measurements mean something else. The
-// rest of a plan only decides which to take.
+// rest of a plan only decides which to take, or bears on the job's launches alone.
 func (p *Plan) digest(env []string) string {
 	settings := slices.DeleteFunc(slices.Sorted(slices.Values(env)), func(v string) bool { return !strings.HasPrefix(v, "NCCL_") || overridden.MatchString(v) })
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %t %q %q %q %q",
-		p.Launcher, p.Benchmark, p.Arguments, p.Datatype, p.Graphs, p.Split, p.Job.Command, p.Job.Metric, settings))
+	return fingerprint(fmt.Sprintf("%q %q %q %q %t %q %q", p.Launcher, p.Benchmark, p.Arguments, p.Datatype, p.Graphs, p.Split, settings))
+}
+
+// digest tells a job's launches from another's. Those that the profiler times do not use the metric.
+func (j Job) digest(observed bool) string {
+	if observed {
+		j.Metric = ""
+	}
+	return fingerprint(fmt.Sprintf("%q %q", j.Command, j.Metric))
+}
+
+func fingerprint(text string) string {
+	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:8])
 }
 
 // scope is the rest of what is to be measured, for a note that it has changed.
 func (p *Plan) scope() string {
-	return fmt.Sprint(p.Shapes, p.Collectives, cmp.Or(p.Sizes, defaultSizes), p.Factor, p.Refine, p.Workload, p.MinGain, p.Job.Sweep)
+	return fmt.Sprint(p.Shapes, p.Collectives, cmp.Or(p.Sizes, defaultSizes), p.Factor, p.Refine, p.Workload, p.MinGain, p.Job.Sweep, p.Job.digest(false))
 }

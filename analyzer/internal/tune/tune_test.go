@@ -326,6 +326,25 @@ func TestRulesThatSlowTheJobAreDropped(t *testing.T) {
 	assert.Empty(t, result.Rules())
 }
 
+func TestAWrongMetricIsFoundEarlyAndCostsNoSweep(t *testing.T) {
+	s := quiet(t)
+	s.Plan.Collectives = []nccl.Collective{nccl.AllReduce}
+	s.Plan.Job = Job{Command: jobOn(t, s, 3), Metric: `step took (\S+)`, Runs: 2}
+	_, err := s.Tune(t.Context())
+	require.ErrorContains(t, err, "correct the metric")
+	assert.Equal(t, 1, launchesMade(t, s))
+
+	s.Plan.Job.Metric = `step time: (\d)`
+	tune(t, again(s))
+	s.Plan.Job.Metric = `step time: (\S+)`
+	result := tune(t, again(s))
+	assert.Equal(t, 4, result.Launches-result.Resumed, "only the comparison is repeated")
+	s.Plan.Job.Command = append(s.Plan.Job.Command, "--steps", "6")
+	s.Plan.Workload = []string{filepath.Join(s.folder(1), recordName)}
+	result = tune(t, again(s))
+	assert.Equal(t, 4, result.Launches-result.Resumed, "another job's runs are not reused")
+}
+
 func TestSplitTunesTheGroupsShape(t *testing.T) {
 	s := quiet(t)
 	s.Plan.Shapes, s.Plan.Split, s.Plan.Graphs, s.Plan.Budget.Launches = []Placement{{2, 8}}, "MOD 8", true, 20
