@@ -55,6 +55,9 @@ func (s *Session) key(r request) string {
 	if r.job {
 		key += " of " + s.Plan.Job.digest(r.observed)
 	}
+	if r.trial != "" {
+		key += " for " + r.trial
+	}
 	return key
 }
 

@@ -25,6 +25,10 @@ type request struct {
 	// shared says that its rules try several settings. If it fails they are tried
 	// apart, where any other launch is repeated.
 	shared bool
+	// trial is the digest of the rules that it is one side of a comparison for.
+	// Other rules get other launches on both sides, or a resumed tuning would
+	// compare today's runs with yesterday's.
+	trial string
 }
 
 // harmless is a rule that no call meets. A launch with it changes nothing, but

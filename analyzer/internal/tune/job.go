@@ -67,7 +67,7 @@ func (s *Session) compareJob(all []rules.Rule) (*JobComparison, error) {
 	for run := 0; run < s.Plan.Job.Runs && s.room(1) >= 2; run++ {
 		metrics := map[bool]float64{}
 		for _, alone := range []bool{run%2 == 0, run%2 == 1} {
-			r := request{target: s.jobTarget(), phase: "comparing", alone: alone}
+			r := request{target: s.jobTarget(), phase: "comparing", alone: alone, trial: rules.Digest(all)}
 			if !alone {
 				r.rules = all
 			}

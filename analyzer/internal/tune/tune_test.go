@@ -282,6 +282,25 @@ allreduce,0,-1,tree,ll,-1,2,16`))
 	}
 }
 
+func TestOtherRulesAreNotComparedWithOldRuns(t *testing.T) {
+	s := quiet(t)
+	s.Plan.Job = Job{Command: jobOn(t, s, 3), Metric: wallTime, Runs: 2}
+	targets, _ := s.Plan.targets(nil)
+	for _, pair := range []string{"tree,ll", "nvls,simple"} {
+		config, err := rules.Read("f", strings.NewReader("allreduce,0,-1,"+pair+",-1,1,8"))
+		require.NoError(t, err)
+		s = again(s)
+		require.NoError(t, s.open(t.Context()))
+		s.allow(100)
+		require.NoError(t, s.validate(checksOf(config.Rules, ""), targets, 1))
+		_, err = s.compareJob(config.Rules)
+		require.NoError(t, err)
+		require.NoError(t, s.journal.file.Close())
+		assert.Greater(t, s.launches, 10)
+		assert.Zero(t, s.resumed, pair)
+	}
+}
+
 func jobOn(t *testing.T, s *Session, cluster int) []string {
 	t.Helper()
 	return []string{hosttest.Path(t, host.Simulator), "--job", "--steps", "6", "-g", "8", "--cluster", strconv.Itoa(cluster), "--ledger", s.ledger(), "--run-noise", "0.01"}

@@ -157,7 +157,7 @@ func (v *validation) compare(round int) error {
 	}
 	outcomes := map[*layer]outcome{}
 	for _, l := range turns {
-		r := request{target: v.targets[at].over(span.Min, span.Max), phase: "validating", alone: l == nil, observed: v.targets[at].job}
+		r := request{target: v.targets[at].over(span.Min, span.Max), phase: "validating", alone: l == nil, observed: v.targets[at].job, trial: rules.Digest(v.layers[0].rules)}
 		if l != nil {
 			r.rules = l.rules
 		}
