@@ -40,6 +40,7 @@ func (b *board) estimate() {
 func (b *board) round(until float64, phase string, observed bool, choose func(*slot) []*arm) error {
 	queues := map[*slot][]*arm{}
 	for _, sl := range b.slots {
+		b.retireBanned(sl)
 		queue := choose(sl)
 		if queues[sl] = queue; !observed {
 			b.random.Shuffle(len(queue), func(i, j int) { queue[i], queue[j] = queue[j], queue[i] })

@@ -204,9 +204,13 @@ func (b *board) blame(a assignment, o outcome) error {
 		}
 	}
 	for _, sl := range b.slots {
-		for _, tried := range sl.arms {
-			tried.out = tried.out || b.isBanned(sl.Shape, tried.Setting)
-		}
+		b.retireBanned(sl)
 	}
 	return nil
+}
+
+func (b *board) retireBanned(sl *slot) {
+	for _, a := range sl.arms {
+		a.out = a.out || b.isBanned(sl.Shape, a.Setting)
+	}
 }

@@ -68,6 +68,16 @@ func TestFaultyCandidatesAreRecordedAndSkipped(t *testing.T) {
 	}
 }
 
+func TestAPairThatCrashedIsNotTriedWithOtherChannels(t *testing.T) {
+	s := quiet(t, "--fault", "crash:ring/ll", "--withhold", "ll128,tree")
+	s.Plan.Sizes, s.Plan.Factor = rules.Range{Min: 512 << 10, Max: 4 << 20}, 8 // NCCL picks the pair itself at the first
+	var warnings []string
+	s.Warn = func(p diag.Problem) { warnings = append(warnings, p.Cause) }
+	tune(t, s)
+	require.Len(t, warnings, 1)
+	assert.Contains(t, warnings[0], "ring/ll is skipped")
+}
+
 func TestAHangEndsItsWholeProcessGroup(t *testing.T) {
 	dir := t.TempDir()
 	script := `trap '' TERM; sleep 600 & echo $! > "$0"; trap - TERM; wait`
