@@ -9,6 +9,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/nccltests"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -52,6 +53,18 @@ func (t target) over(low, high uint64) target {
 // grain keeps every rank's share of a size aligned, as a job's usually is.
 func (t target) grain() uint64 { return 16 * uint64(t.Nodes*t.PerNode) }
 
+// leastSize is the least that nccl-tests does not round down to no call at all.
+func (p *Plan) leastSize(t target) uint64 {
+	ranks := t.Nodes * t.PerNode
+	if p.Split != "" { // into groups of who knows how many
+		ranks = 2
+	}
+	if shares := t.collective.TunerBytes(1, ranks); shares > 1 {
+		return 16 * shares
+	}
+	return nccltests.TypeSize(p.Datatype)
+}
+
 // between is the benchmark over the sizes halfway between this one's.
 func (t target) between() (_ target, ok bool) {
 	for _, size := range t.sizes() {
@@ -75,8 +88,21 @@ func (t target) within(r rules.Range) target {
 	return t
 }
 
-// targets lists the benchmarks of a plan. A workload says what the plan leaves open.
+// targets lists the benchmarks of a plan that would make some call.
 func (p *Plan) targets(w *workload.Workload) (all []target, warnings []diag.Problem) {
+	wanted, warnings := p.wanted(w)
+	for _, t := range wanted {
+		if least := p.leastSize(t); slices.Max(t.sizes()) >= least {
+			all = append(all, t)
+		} else {
+			warnings = append(warnings, diag.Problem{Cause: fmt.Sprintf("%s is not tuned: nccl-tests sends nothing below %s", t, nccl.FormatSize(least)), Cure: "give larger --sizes, or use --job-sweep"})
+		}
+	}
+	return all, warnings
+}
+
+// wanted lists the benchmarks that a plan asks for. A workload says what the plan leaves open.
+func (p *Plan) wanted(w *workload.Workload) (all []target, warnings []diag.Problem) {
 	sizes := cmp.Or(p.Sizes, defaultSizes)
 	if w == nil {
 		for _, shape := range p.Shapes {

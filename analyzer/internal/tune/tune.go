@@ -162,7 +162,9 @@ func (s *Session) targetsOf(paths []string) (_ []target, uses []optimize.Use, er
 	for _, p := range warnings {
 		s.Warn(p)
 	}
-	if len(targets) == 0 {
+	if len(targets) == 0 && w == nil {
+		return nil, nil, diag.Problem{Cause: "the plan has nothing that can be tuned"}
+	} else if len(targets) == 0 {
 		return nil, nil, diag.Problem{Cause: "the workload has nothing that this plan can tune", Cure: "see `nccltune workload` for what it holds, and give --shapes if it does not say"}
 	}
 	return targets, uses, nil

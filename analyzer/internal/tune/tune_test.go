@@ -292,6 +292,21 @@ allreduce,0,-1,tree,ll,-1,2,16`))
 	}
 }
 
+func TestSizesThatTheBenchmarkRoundsToNothing(t *testing.T) {
+	s := quiet(t)
+	s.Plan.Collectives, s.Plan.Sizes = []nccl.Collective{nccl.AllGather, nccl.AllReduce}, rules.Range{Min: 8, Max: 64}
+	targets, warnings := s.Plan.targets(nil)
+	require.Len(t, targets, 1)
+	assert.Equal(t, nccl.AllReduce, targets[0].collective)
+	assert.Equal(t, "allgather on 1x8 is not tuned: nccl-tests sends nothing below 128 B", warnings[0].Cause)
+
+	config, err := rules.Read("f", strings.NewReader("allgather,0,64,ring,simple,-1,1,8\nallgather,65,200,ring,simple,-1,1,8"))
+	require.NoError(t, err)
+	result, err := quiet(t).Verify(t.Context(), config)
+	require.NoError(t, err)
+	assert.Equal(t, []Status{NotTested, Stale}, []Status{result.Checks[0].Status, result.Checks[1].Status})
+}
+
 func TestOtherRulesAreNotComparedWithOldRuns(t *testing.T) {
 	s := quiet(t)
 	s.Plan.Job = Job{Command: jobOn(t, s, 3), Metric: wallTime, Runs: 2}

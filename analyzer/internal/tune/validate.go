@@ -230,8 +230,9 @@ func (s *Session) targetsFor(t target, checks []*Check) []target {
 	}
 	for _, c := range checks {
 		hit := slices.ContainsFunc(targets, func(t target) bool { return t.job || slices.ContainsFunc(t.sizes(), c.Rule.Bytes.Contains) })
-		if !hit && c.Rule.Setting != nccl.DefaultSetting {
-			targets = append(targets, t.within(c.Rule.Bytes))
+		sendable := rules.Range{Min: max(c.Rule.Bytes.Min, s.Plan.leastSize(t)), Max: c.Rule.Bytes.Max}
+		if !hit && c.Rule.Setting != nccl.DefaultSetting && sendable.Min <= sendable.Max {
+			targets = append(targets, t.within(sendable))
 		}
 	}
 	return targets
