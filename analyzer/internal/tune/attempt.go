@@ -104,6 +104,9 @@ func (s *Session) shapeTimings(r request, o outcome) {
 	}
 }
 
+// suspectSlowness is how many times longer than any other a launch runs before it looks hung.
+const suspectSlowness = 3
+
 func (s *Session) perform(r request) (o outcome, err error) {
 	p := Progress{What: fmt.Sprintf("%s: %s", r.target, r.phase), Launches: s.launches, Most: s.most}
 	if s.launches > 0 {
@@ -127,6 +130,10 @@ func (s *Session) perform(r request) (o outcome, err error) {
 	}
 	o.Seconds = time.Since(start).Seconds()
 	if timeout < s.Plan.Timeout && strings.HasPrefix(o.Failure, timedOut) {
+		if s.longest > 0 && o.Seconds > suspectSlowness*s.longest {
+			s.Warn(diag.Problem{File: s.log(o), Cause: fmt.Sprintf("the budget ended in a launch that had run for %s, and may have hung; no other took over %s", roundSeconds(o.Seconds), roundSeconds(s.longest)),
+				Cure: "give a --timeout well below the budget, so that a candidate that hangs is skipped"})
+		}
 		s.launches, s.seconds = s.launches+1, s.seconds+o.Seconds
 		return o, errBudget
 	}

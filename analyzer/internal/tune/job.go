@@ -31,14 +31,17 @@ func (c *JobComparison) String() string {
 	case c.Gain == nil:
 		return "The budget left no room to compare the job."
 	}
-	verdict := "no clear difference"
+	verdict, way, g := "no clear difference", "less", *c.Gain
+	if g.Value < 0 {
+		way, g = "more", optimize.Gain{Value: -g.Value, Low: -g.High, High: -g.Low}
+	}
 	if c.Gain.Low > 0 {
 		verdict = "faster"
 	} else if c.Harmed() {
 		verdict = "slower"
 	}
-	return fmt.Sprintf("The job, in %d runs each way: %s with the rules. It takes %s less time (95%% interval %s to %s).",
-		len(c.With), verdict, table.Percent(c.Gain.Value), table.Percent(c.Gain.Low), table.Percent(c.Gain.High))
+	return fmt.Sprintf("The job, in %d runs each way: %s with the rules. It takes %s %s time (95%% interval %s to %s).",
+		len(c.With), verdict, table.Percent(g.Value), way, table.Percent(g.Low), table.Percent(g.High))
 }
 
 func (s *Session) jobTarget() target {

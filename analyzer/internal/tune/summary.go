@@ -50,8 +50,12 @@ func (r *Result) dropped() []*Check {
 	return slices.DeleteFunc(slices.Clone(r.Checks), func(c *Check) bool { return c.Status == Holds })
 }
 
+func roundSeconds(seconds float64) time.Duration {
+	return time.Duration(seconds * float64(time.Second)).Round(100 * time.Millisecond)
+}
+
 func (r *Result) effort() string {
-	s := fmt.Sprintf("%s in %s", diag.Count(r.Launches, "launch"), time.Duration(r.Seconds*float64(time.Second)).Round(100*time.Millisecond))
+	s := fmt.Sprintf("%s in %s", diag.Count(r.Launches, "launch"), roundSeconds(r.Seconds))
 	if r.Resumed > 0 {
 		s += fmt.Sprintf(", %d of them from the journal", r.Resumed)
 	}
@@ -70,7 +74,7 @@ func (r *Result) remarks() (all []string) {
 		all = append(all, "Nothing was measured this time. If the cluster or NCCL has changed since, use --restart.")
 	}
 	if len(r.Unfinished) > 0 {
-		all = append(all, "The budget was too small to finish "+strings.Join(r.Unfinished, " and ")+". Run again with more: what is done is kept.")
+		all = append(all, "The budget was too small to finish tuning "+strings.Join(r.Unfinished, " and ")+". Run again with a larger --budget: what is done is kept.")
 	}
 	return all
 }

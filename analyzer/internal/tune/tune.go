@@ -19,7 +19,8 @@ import (
 )
 
 // Without a budget, a benchmark and a job get at most this many launches, of
-// which the job's sweep takes ten. A search that has its answer stops sooner.
+// which the job's sweep takes ten. With a budget in time, the job gets a
+// benchmark's. A search that has its answer stops sooner.
 const (
 	benchmarkLaunches = 140
 	jobSweepLaunches  = 24
@@ -115,7 +116,7 @@ func (h *search) settle(t target, w window, p pace) (checks []*Check, settled bo
 }
 
 func (p *Plan) mostLaunches(targets int) int {
-	if p.Job.Sweep {
+	if p.Job.Sweep && p.Budget.Time == 0 {
 		return jobSweepLaunches + p.jobLaunches()
 	}
 	return targets*benchmarkLaunches + p.jobLaunches()

@@ -269,6 +269,34 @@ func TestBudgets(t *testing.T) {
 	assert.Zero(t, s.room(1))
 }
 
+func TestABudgetInTimeGivesAJobMoreRuns(t *testing.T) {
+	s := simulated(t, Placement{1, 8})
+	s.Plan.Job = Job{Command: []string{"job"}, Sweep: true}
+	for limit, want := range map[time.Duration]int{0: 24, time.Hour: 140} {
+		s.Plan.Budget.Time = limit
+		_, most, err := s.Preview()
+		require.NoError(t, err)
+		assert.Equal(t, want, most)
+	}
+}
+
+func TestAHangThatUsesUpTheBudgetIsMentioned(t *testing.T) {
+	s := quiet(t, "--fault", "hang:tree/ll")
+	var warnings []string
+	s.Plan.Budget.Time, s.Warn = 10*time.Minute, func(p diag.Problem) { warnings = append(warnings, p.Cause) }
+	require.NoError(t, s.open(t.Context()))
+	defer s.journal.file.Close()
+	s.allow(1000)
+	s.launches, s.seconds, s.longest = 100, 599, 0.1
+	targets, _ := s.Plan.targets(nil)
+	config, err := rules.Read("f", strings.NewReader("allreduce,0,-1,tree,ll,-1,1,8"))
+	require.NoError(t, err)
+	_, err = s.launch(request{target: targets[0], rules: config.Rules})
+	require.ErrorIs(t, err, errBudget)
+	require.Len(t, warnings, 1)
+	assert.Contains(t, warnings[0], "may have hung")
+}
+
 func TestVerify(t *testing.T) {
 	config, err := rules.Read("f", strings.NewReader(`allreduce,0,1024,tree,ll,-1,1,8
 allreduce,2048,2048,ring,simple,-1,1,8
@@ -365,7 +393,7 @@ func TestRulesThatSlowTheJobAreDropped(t *testing.T) {
 	s.Plan.Job = Job{Command: append([]string{"sh", "-c", slower, "sh"}, jobOn(t, s, 3)...), Metric: `rate (\S+)`, HigherIsBetter: true, Runs: 2}
 	result := tune(t, s)
 	assert.True(t, slices.ContainsFunc(result.Samples, func(s measure.Sample) bool { return s.Bytes == 25<<20 }), "the job's own size is measured")
-	assert.Contains(t, result.Job.String(), "slower with the rules")
+	assert.Contains(t, result.Job.String(), "slower with the rules. It takes 25.1% more time")
 	assert.NotEmpty(t, result.Checks)
 	assert.Empty(t, result.Rules())
 }
