@@ -108,6 +108,9 @@ func (s *Session) variables(r request, folder string) []launch.Variable {
 	case r.observed: // NCCL before 2.27 has no profiler to say what ran
 		set("NCCL_DEBUG", "INFO")
 		set("NCCL_DEBUG_SUBSYS", "INIT,TUNING")
+		if s.Env.Get("NCCL_DEBUG_FILE") != "" { // which would take the lines away
+			set("NCCL_DEBUG_FILE", "")
+		}
 	default:
 		set("NCCL_DEBUG", "WARN")
 	}

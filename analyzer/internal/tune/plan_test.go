@@ -59,6 +59,12 @@ func TestValuesStaySingleArguments(t *testing.T) {
 	assert.Empty(t, c.Env.Get("NCCL_ALGO"))
 }
 
+func TestTuningLinesStayInTheOutput(t *testing.T) {
+	s := &Session{Plan: NewPlan(), Library: "/libnccl-tuner.so", Env: []string{"NCCL_DEBUG_FILE=nccl.%p.log"}}
+	s.Plan.Benchmark = []string{"tests"}
+	assert.Empty(t, s.command(request{observed: true}, "/d").Env.Get("NCCL_DEBUG_FILE"))
+}
+
 func TestSizesBracketAWorkloads(t *testing.T) {
 	for _, c := range [][4]uint64{{25 << 20, 1 << 20, 25 << 15, 25 << 20}, {25 << 20, 16, 8, 32 << 20}, {15 << 20, 16, 8, 16 << 20}, {4096, 5000, 4096, 8192}} {
 		target := target{first: c[0], last: c[0], factor: 2}
