@@ -38,7 +38,10 @@ func execute(ctx context.Context, c launch.Command, output string, timeout time.
 	} else if err == nil {
 		dismiss := watch(cmd.Process.Pid)
 		err = cmd.Wait()
-		endGroup(cmd.Process.Pid, limited.Err() != nil)
+		if limited.Err() != nil {
+			awaitGroup(cmd.Process.Pid)
+		}
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // fails if all are gone
 		dismiss()
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 			failure = "ended with " + exit.String()
@@ -50,18 +53,13 @@ func execute(ctx context.Context, c launch.Command, output string, timeout time.
 	return failure, ctx.Err()
 }
 
-// endGroup ends what is left of a group once its leader has gone. A script dies
-// before the launcher in it has ended its ranks, which mpirun and torchrun put
-// in groups of their own, so the rest get their time too. They are told only
-// once: mpirun takes a second signal as leave to abandon its ranks.
-func endGroup(group int, told bool) {
-	if !told {
-		_ = syscall.Kill(-group, syscall.SIGTERM) // fails if all are gone
-	}
+// awaitGroup gives the rest of a group that was told to end its time too. A
+// script dies before the launcher in it has ended its ranks, which mpirun and
+// torchrun put in groups of their own.
+func awaitGroup(group int) {
 	for end := time.Now().Add(grace); syscall.Kill(-group, 0) == nil && time.Now().Before(end); {
 		time.Sleep(10 * time.Millisecond)
 	}
-	_ = syscall.Kill(-group, syscall.SIGKILL)
 }
 
 // watch ends a process group if this process is killed outright, so that a
