@@ -190,6 +190,9 @@ func (b *board) blame(a assignment, o outcome) error {
 			suspects[tried.Setting][sl] = tried
 		}
 	}
+	if len(suspects) == 0 {
+		b.Warn(diag.Problem{File: b.log(o), Cause: "a launch " + o.Failure + " under NCCL's own choice, though not again", Cure: "check the machine before you trust it"})
+	}
 	for _, setting := range slices.SortedFunc(maps.Keys(suspects), nccl.Setting.Compare) {
 		if len(suspects) > 1 {
 			if err := b.try(suspects[setting], "finding what failed", true); err != nil {

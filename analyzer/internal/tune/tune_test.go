@@ -197,6 +197,18 @@ func TestOneFailureCondemnsNothing(t *testing.T) {
 	assert.DirExists(t, filepath.Join(s.Dir, "once"))
 }
 
+func TestWrongResultsOfTheDefaultAreMentioned(t *testing.T) {
+	s := quiet(t)
+	var warnings []string
+	s.Warn = func(p diag.Problem) { warnings = append(warnings, p.Cause) }
+	own, other := &arm{Setting: nccl.DefaultSetting}, &arm{Setting: nccl.Setting{Pair: nccl.Pair{Algorithm: nccl.Tree, Protocol: nccl.LL}}}
+	small, large := &slot{place: place{bytes: 1024}, arms: []*arm{own}}, &slot{place: place{bytes: 2048}, arms: []*arm{other}}
+	b := &board{search: s.newSearch(nil), slots: []*slot{small, large}}
+	require.NoError(t, b.blame(assignment{small: own, large: other}, outcome{Failure: "computed wrong results", Timings: []timing{{Bytes: 1024, Wrong: 1}}}))
+	assert.Equal(t, []string{"a launch computed wrong results under NCCL's own choice, though not again"}, warnings)
+	assert.False(t, other.out)
+}
+
 func TestRulesThatRanksCannotReadAreAnError(t *testing.T) {
 	s := quiet(t)
 	s.Plan.Benchmark = append([]string{"env", "NCCL_TUNER_CONFIG_FILE=/not/shared"}, s.Plan.Benchmark...)
