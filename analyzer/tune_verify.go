@@ -51,7 +51,7 @@ does worse. Without --shapes, the rules' own are launched.`,
 			case result.Count(tune.Stale) > 0 || result.Job.Harmed():
 				return errFinding
 			case len(config.Rules) > 0 && result.Count(tune.Holds) == 0:
-				return errors.New("no rule was tested; check the shapes, the sizes and the budget")
+				return errors.New("no rule could be judged; see why in the table, and check the shapes, the sizes and the budget")
 			}
 			return nil
 		},

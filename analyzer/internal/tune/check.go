@@ -8,6 +8,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/optimize"
+	"github.com/nccltune/nccltune/analyzer/internal/table"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -30,6 +31,8 @@ type Check struct {
 	Gain   *optimize.Gain `json:"gain,omitempty"`
 	Runs   int            `json:"runs"`
 
+	// unproven says that it is stale for want of a gain, and no other reason.
+	unproven bool
 	// advantages has, for each target and pair of runs, how much less log time the rule took.
 	advantages [][]float64
 	bySize     map[place][]float64
@@ -65,6 +68,14 @@ func (c *Check) pooled() (d differences) {
 		}
 	}
 	return d
+}
+
+// excuse takes back the verdict on a rule that has proved itself before, if
+// the fresh runs are too noisy to show that anything has changed.
+func (c *Check) excuse() {
+	if before := c.Rule.Evidence.Gain; c.unproven && before > 0 && c.Gain.High >= before {
+		c.Status, c.Why = NotTested, "the runs are too noisy to tell its former gain of "+table.Percent(before)+" from none"
+	}
 }
 
 func checksOf(all []rules.Rule, why string) (checks []*Check) {

@@ -332,6 +332,26 @@ allreduce,0,-1,tree,ll,-1,2,16`))
 	}
 }
 
+func TestNoiseAloneMakesNoRuleStale(t *testing.T) {
+	v := &validation{Session: &Session{Plan: NewPlan()}, least: 0.02}
+	for _, c := range []struct {
+		before float64
+		runs   []float64
+		want   Status
+	}{
+		{0.08, []float64{0.09, -0.06, 0.05, -0.04}, NotTested},
+		{0.30, []float64{0.09, -0.06, 0.05, -0.04}, Stale},
+		{0, []float64{0.09, -0.06, 0.05, -0.04}, Stale},
+		{0.08, []float64{0.01, 0, 0.01, 0}, Stale},
+		{0.08, []float64{0.07, 0.08, 0.09, 0.08}, Holds},
+	} {
+		check := &Check{Rule: rules.Rule{Evidence: rules.Evidence{Gain: c.before}}, advantages: [][]float64{c.runs}}
+		v.conclude(check)
+		check.excuse()
+		assert.Equal(t, c.want, check.Status, c)
+	}
+}
+
 func TestSizesThatTheBenchmarkRoundsToNothing(t *testing.T) {
 	s := quiet(t)
 	s.Plan.Collectives, s.Plan.Sizes = []nccl.Collective{nccl.AllGather, nccl.AllReduce}, rules.Range{Min: 8, Max: 64}

@@ -210,12 +210,12 @@ func (v *validation) conclude(c *Check) {
 	}
 	c.Status, c.Why, c.Gain = Holds, "", d.gain()
 	if d.mean() <= max(v.least, d.stdErr()) {
-		c.Status, c.Why = Stale, "fresh runs do not show a gain of "+table.Percent(v.Plan.MinGain)
+		c.Status, c.Why, c.unproven = Stale, "fresh runs do not show a gain of "+table.Percent(v.Plan.MinGain), true
 	}
 	slowest := 0.0
 	for p, own := range c.bySize {
 		if d := differences(own); len(d) >= leastPairs && d.mean() < min(-v.least, -d.margin(0.025), slowest) {
-			slowest = d.mean()
+			slowest, c.unproven = d.mean(), false
 			c.Status, c.Why = Stale, fmt.Sprintf("it takes %s more time at %s", table.Percent(math.Expm1(-slowest)), nccl.FormatSize(p.bytes))
 		}
 	}

@@ -41,7 +41,7 @@ func (s *Session) Verify(ctx context.Context, config *rules.Config) (*Result, er
 			return nil, err
 		}
 		for j, c := range own {
-			if c.Status != NotTested && originals[j].Status != Stale {
+			if c.excuse(); originals[j].Status == NotTested && c.Runs > 0 || c.Status != NotTested && originals[j].Status != Stale {
 				*originals[j] = *c
 			}
 		}
