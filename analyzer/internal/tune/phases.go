@@ -220,7 +220,7 @@ func (b *board) refine(until float64) error {
 	if !slices.ContainsFunc(b.slots, func(sl *slot) bool { return answer(sl) != answer(b.slots[0]) }) {
 		return nil
 	}
-	fine, err := b.probe(between)
+	fine, err := b.probe(between, "probing the crossovers")
 	if err != nil {
 		return err
 	}

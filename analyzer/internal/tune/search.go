@@ -73,7 +73,7 @@ func (h *search) optimize() optimize.Result {
 // run ends early, with what it has, when the budget does. That is enough for an
 // answer if every pair was timed, and the default more than once.
 func (h *search) run(t target, w window, p pace) (enough bool, err error) {
-	b, err := h.probe(t)
+	b, err := h.probe(t, "probing")
 	if errors.Is(err, errBudget) {
 		return false, nil
 	} else if err != nil {

@@ -49,8 +49,8 @@ type board struct {
 }
 
 // probe learns a target's sizes, and what NCCL offers and picks for each.
-func (h *search) probe(t target) (*board, error) {
-	o, err := h.launch(request{target: t, phase: "probing", rules: harmless, observed: true})
+func (h *search) probe(t target, phase string) (*board, error) {
+	o, err := h.launch(request{target: t, phase: phase, rules: harmless, observed: true})
 	if err != nil {
 		return nil, err
 	}

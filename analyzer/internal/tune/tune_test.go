@@ -166,7 +166,7 @@ func TestJournalOfVersion1(t *testing.T) {
 	defer s.journal.file.Close()
 	s.allow(10)
 	targets, _ := s.Plan.targets(nil)
-	b, err := s.newSearch(nil).probe(targets[0])
+	b, err := s.newSearch(nil).probe(targets[0], "probing")
 	require.NoError(t, err)
 	assert.Equal(t, 1, s.resumed)
 	assert.Len(t, b.slots[0].offered, 7)
