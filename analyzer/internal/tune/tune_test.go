@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -369,7 +368,7 @@ func TestSizesThatTheBenchmarkRoundsToNothing(t *testing.T) {
 
 func TestOtherRulesAreNotComparedWithOldRuns(t *testing.T) {
 	s := quiet(t)
-	s.Plan.Job = Job{Command: jobOn(t, s, 3), Metric: wallTime, Runs: 2}
+	s.Plan.Job = Job{Command: jobOn(t, s), Metric: wallTime, Runs: 2}
 	targets, _ := s.Plan.targets(nil)
 	for _, pair := range []string{"tree,ll", "nvls,simple"} {
 		config, err := rules.Read("f", strings.NewReader("allreduce,0,-1,"+pair+",-1,1,8"))
@@ -386,14 +385,14 @@ func TestOtherRulesAreNotComparedWithOldRuns(t *testing.T) {
 	}
 }
 
-func jobOn(t *testing.T, s *Session, cluster int) []string {
+func jobOn(t *testing.T, s *Session) []string {
 	t.Helper()
-	return []string{hosttest.Path(t, host.Simulator), "--job", "--steps", "6", "-g", "8", "--cluster", strconv.Itoa(cluster), "--ledger", s.ledger(), "--run-noise", "0.01"}
+	return []string{hosttest.Path(t, host.Simulator), "--job", "--steps", "6", "-g", "8", "--cluster", "3", "--ledger", s.ledger(), "--run-noise", "0.01"}
 }
 
 func TestTuningOnTheJobItself(t *testing.T) {
 	s := simulated(t, Placement{1, 8})
-	s.Plan.Benchmark, s.Plan.Job = nil, Job{Command: jobOn(t, s, 3), Sweep: true, Metric: `step time: ([\d.]+)`, Runs: 4}
+	s.Plan.Benchmark, s.Plan.Job = nil, Job{Command: jobOn(t, s), Sweep: true, Metric: `step time: ([\d.]+)`, Runs: 4}
 	sweepRuns := 0
 	s.Progress = func(p Progress) {
 		if !strings.Contains(p.What, "rules") && !strings.Contains(p.What, "validating") && !strings.Contains(p.What, "comparing") {
@@ -422,7 +421,7 @@ func TestRulesThatSlowTheJobAreDropped(t *testing.T) {
 	s.Plan.Collectives = []nccl.Collective{nccl.AllReduce}
 	s.Plan.Sizes = rules.Range{}
 	slower := `"$@"; if [ "$NCCL_TUNER_PLUGIN" = none ]; then echo rate 1,000.5; else echo rate 800; fi`
-	s.Plan.Job = Job{Command: append([]string{"sh", "-c", slower, "sh"}, jobOn(t, s, 3)...), Metric: `rate (\S+)`, HigherIsBetter: true, Runs: 2}
+	s.Plan.Job = Job{Command: append([]string{"sh", "-c", slower, "sh"}, jobOn(t, s)...), Metric: `rate (\S+)`, HigherIsBetter: true, Runs: 2}
 	result := tune(t, s)
 	assert.True(t, slices.ContainsFunc(result.Samples, func(s measure.Sample) bool { return s.Bytes == 25<<20 }), "the job's own size is measured")
 	assert.Contains(t, result.Job.String(), "slower with the rules. It takes 25.1% more time")
@@ -433,7 +432,7 @@ func TestRulesThatSlowTheJobAreDropped(t *testing.T) {
 func TestAWrongMetricIsFoundEarlyAndCostsNoSweep(t *testing.T) {
 	s := quiet(t)
 	s.Plan.Collectives = []nccl.Collective{nccl.AllReduce}
-	s.Plan.Job = Job{Command: jobOn(t, s, 3), Metric: `step took (\S+)`, Runs: 2}
+	s.Plan.Job = Job{Command: jobOn(t, s), Metric: `step took (\S+)`, Runs: 2}
 	_, err := s.Tune(t.Context())
 	require.ErrorContains(t, err, "correct the metric")
 	assert.Equal(t, 1, launchesMade(t, s))
