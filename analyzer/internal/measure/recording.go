@@ -228,7 +228,7 @@ func (set *Set) readRecording(dir string) error {
 		case o.Micros == 0 || o.Mixed || !o.Asked && tuned[o.Digest]:
 			unclear++
 		default:
-			s := Sample{Shape: o.Shape, Bytes: o.Bytes, Setting: o.Applied, Ran: o.Ran, Run: dir + "#" + o.Digest, Wrong: Unchecked}
+			s := Sample{Shape: o.Shape, Bytes: o.Bytes, Setting: o.Applied, Ran: o.Ran, Run: dir + "#" + o.Digest, Placement: InJob, Wrong: Unchecked}
 			s.SetTime(o.Micros)
 			s.Simulated = calllog.IsSimulated(dir)
 			samples = append(samples, s)

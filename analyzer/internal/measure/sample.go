@@ -55,6 +55,9 @@ func (s Shape) Compare(t Shape) int {
 // Unchecked is the Wrong of a result that was not validated.
 const Unchecked = -1
 
+// InJob is the Placement of a sample from a recording, which does not tell where the buffers lay.
+const InJob = "job"
+
 // A Sample is one timing of one setting.
 type Sample struct {
 	Shape

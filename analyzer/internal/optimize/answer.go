@@ -42,28 +42,6 @@ func (s *sweep) answer() {
 	s.setScopes()
 }
 
-func (s *sweep) setScopes() {
-	if len(s.tried) == 0 {
-		return
-	}
-	g := s.group
-	tried := rules.Range{Min: slices.Min(s.tried), Max: slices.Max(s.tried)}
-	for _, r := range s.Ranges {
-		if last := len(g.scopes) - 1; r.Overlaps(tried) && last >= 0 && g.scopes[last].Max+1 == r.Min {
-			g.scopes[last].Max = r.Max
-		} else if r.Overlaps(tried) {
-			g.scopes = append(g.scopes, r)
-		}
-	}
-	if len(s.Ranges) == 0 {
-		g.margin = s.reach(tried)
-		for _, r := range g.Rules {
-			tried = rules.Range{Min: min(tried.Min, r.Bytes.Min), Max: max(tried.Max, r.Bytes.Max)}
-		}
-		g.scopes = []rules.Range{tried}
-	}
-}
-
 // evidence averages a piece's gain over its measured sizes. Its interval
 // narrows with their number only as far as they vary independently.
 func (s *sweep) evidence(p piece) rules.Evidence {
@@ -73,7 +51,7 @@ func (s *sweep) evidence(p piece) rules.Evidence {
 	var n, advantage, margin, correlation float64
 	for i := from; i < to; i++ {
 		cell := &p.cells[i]
-		e.Provisional = e.Provisional || cell.provisional
+		e.Provisional = e.Provisional || p.provisionalAt(i)
 		if cell.compared {
 			n, advantage, margin, correlation = n+1, advantage+cell.advantage, margin+cell.margin(risk), correlation+s.correlation[i]
 		}
@@ -86,6 +64,12 @@ func (s *sweep) evidence(p piece) rules.Evidence {
 		e.Gain, e.GainLow, e.GainHigh = gain.Value, gain.Low, gain.High
 	}
 	return e
+}
+
+// provisionalAt goes by the sizes on either side where the curve is interpolated.
+func (c *curve) provisionalAt(i int) bool {
+	low, high, ok := c.bracket(i)
+	return ok && (c.cells[low].provisional || c.cells[high].provisional)
 }
 
 func (s *sweep) outcome(c *curve, i int) *Outcome {
@@ -109,7 +93,7 @@ func (s *sweep) serving(bytes uint64) []piece {
 func (s *sweep) describe(i int) Size {
 	size := Size{Bytes: s.sizes[i], Default: s.outcome(s.baseline, i), Verdict: NotCompared}
 	if serving := s.serving(size.Bytes); len(serving) > 0 {
-		if size.Best, size.Verdict = s.outcome(serving[0].curve, i), Ruled; serving[0].cells[i].provisional && s.Revise == nil {
+		if size.Best, size.Verdict = s.outcome(serving[0].curve, i), Ruled; serving[0].provisionalAt(i) && s.Revise == nil {
 			size.Verdict = Provisional
 		}
 		if len(serving) > 1 {

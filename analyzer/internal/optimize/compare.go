@@ -51,7 +51,7 @@ func (s *sweep) compare() {
 	if s.baseline == nil {
 		for _, c := range s.candidates {
 			for i := range c.cells {
-				c.cells[i].wins, c.cells[i].provisional = c.cells[i].measured(), c.cells[i].launches() == 1
+				c.cells[i].wins, c.cells[i].provisional = c.cells[i].measured() && !s.lone(i), c.cells[i].launches() == 1
 			}
 		}
 		return

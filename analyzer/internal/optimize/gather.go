@@ -24,8 +24,8 @@ type sweep struct {
 	usualStep  float64 // from one size to the next, in logarithms
 	baseline   *curve  // nil if the default was not measured
 	candidates []*curve
-	// tried spans the sizes at which anything but the default was asked for.
-	tried []uint64
+	trials     []trial // for each size
+	recorded   bool    // every sample is of a job
 	// For each size: how much it matters (1 on average), how far runs differ,
 	// and how much of that a run shares with the next size.
 	weights, deviation, correlation []float64
@@ -99,12 +99,16 @@ func gather(shape measure.Shape, samples []*measure.Sample, o Options) *sweep {
 	s := &sweep{Options: o, group: &Group{Shape: shape}, defaultRan: map[uint64]nccl.Pair{}}
 	for _, sample := range samples {
 		s.sizes = append(s.sizes, sample.Bytes)
-		if sample.Setting != nccl.DefaultSetting {
-			s.tried = append(s.tried, sample.Bytes)
-		}
 	}
 	slices.Sort(s.sizes)
 	s.sizes = slices.Compact(s.sizes)
+	s.trials, s.recorded = make([]trial, len(s.sizes)), true
+	for _, sample := range samples {
+		s.recorded = s.recorded && sample.Placement == measure.InJob
+		if i, _ := slices.BinarySearch(s.sizes, sample.Bytes); sample.Setting != nccl.DefaultSetting {
+			s.trials[i] = trial{true, s.trials[i].wrong || sample.Wrong > 0}
+		}
+	}
 	var steps []float64
 	for i := 1; i < len(s.sizes); i++ {
 		steps = append(steps, math.Log(float64(s.sizes[i])/float64(s.sizes[i-1])))

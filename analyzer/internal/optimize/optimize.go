@@ -61,20 +61,19 @@ type Group struct {
 	Rejected []Rejection  `json:"rejected"`
 	Curves   []Curve      `json:"-"`
 
-	// scopes are the sizes for which this answer replaces any older one, and
-	// margin those to which an older answer from the same sizes could reach.
-	scopes    []rules.Range
-	margin    rules.Range
-	unsettled bool
+	scopes []scope
+	// uncompared counts the sizes at which a setting had nothing to be compared with.
+	uncompared int
+	unsettled  bool
 }
 
 // Unsettle says that the measurements were cut short. Where the group has no
 // rule it then has no answer, and older rules stand.
 func (g *Group) Unsettle() {
-	g.unsettled, g.scopes, g.margin = true, nil, rules.Range{}
+	g.unsettled, g.scopes = true, nil
 	for _, r := range g.Rules {
-		if !slices.ContainsFunc(g.scopes, r.Bytes.Overlaps) {
-			g.scopes = append(g.scopes, r.Bytes)
+		if !slices.ContainsFunc(g.scopes, func(s scope) bool { return s.Overlaps(r.Bytes) }) {
+			g.scopes = append(g.scopes, scope{Range: r.Bytes})
 		}
 	}
 }
@@ -184,7 +183,7 @@ func (r Result) Update(d *rules.Document) (replaced int) {
 	for _, g := range groups {
 		for _, scope := range g.scopes {
 			inScope := slices.DeleteFunc(slices.Clone(g.Rules), func(r rules.Rule) bool { return !scope.Overlaps(r.Bytes) })
-			replaced += d.Replace(g.Over(scope), g.margin, inScope)
+			replaced += d.Replace(g.Over(scope.Range), scope.margin, inScope)
 		}
 	}
 	return replaced

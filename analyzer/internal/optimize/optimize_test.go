@@ -147,6 +147,59 @@ func TestRulesAroundNCCLsOwnChanges(t *testing.T) {
 		"the default may jump just past the last size")
 }
 
+func TestOldRulesStandWhereNothingWasCompared(t *testing.T) {
+	inJob := func(samples []measure.Sample) []measure.Sample {
+		for i := range samples {
+			samples[i].Placement = measure.InJob
+		}
+		return samples
+	}
+	for name, c := range map[string]struct {
+		samples    []measure.Sample
+		want       []string
+		conclusion string
+	}{
+		"a job that ran with rules": {
+			inJob(exact(map[nccl.Setting][]float64{treeLL: {50, 50}})),
+			[]string{"0-9999999 ring/ll"}, "Nothing to compare",
+		},
+		"and with none for one size": {
+			inJob(exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {99}, treeLL: {0, 50, 50}})),
+			[]string{"0-9999999 ring/ll"}, "Nothing to compare",
+		},
+		"two jobs with different rules": {
+			inJob(exact(map[nccl.Setting][]float64{treeLL: {50}, ringSimple: {60}})),
+			[]string{"0-666 ring/ll", "1501-9999999 ring/ll", "667-1500 tree/ll"}, "no gain can be stated",
+		},
+		"a default that stopped early": {
+			exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99}, treeLL: {99, 99, 50, 50}}),
+			[]string{"0-999 ring/ll", "4001-9999999 ring/ll"}, "At 2 sizes a setting had nothing to be compared with",
+		},
+		"a gap between two sweeps": {
+			exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99, 0, 0, 0, 0, 99, 99}, treeLL: {99, 99, 0, 0, 0, 0, 99, 99}}),
+			[]string{"0-999 ring/ll", "4001-4095999 ring/ll"}, "Nothing to gain",
+		},
+	} {
+		old := rules.Rule{Conditions: c.samples[0].Over(rules.Range{Max: 9_999_999}), Setting: nccl.Setting{Pair: nccl.Pair{Algorithm: nccl.Ring, Protocol: nccl.LL}}}
+		d := rules.NewDocument("f")
+		d.Replace(old.Conditions, rules.Range{}, []rules.Rule{old})
+		result := Optimize(c.samples, Defaults())
+		result.Update(d)
+		assert.Equal(t, c.want, spell(Result{Groups: []*Group{{Rules: d.Rules()}}}), name)
+		assert.Contains(t, strings.Join(result.Groups[0].Conclusions(), " "), c.conclusion, name)
+	}
+}
+
+func TestAFallbackBetweenSingleRunsIsProvisional(t *testing.T) {
+	result := Optimize([]measure.Sample{
+		sample(treeLL, 1000, "1", 10), sample(ringLL128, 4000, "1", 5), sample(treeLL, 16000, "1", 10),
+	}, Defaults())
+	require.Len(t, result.Rules(), 4)
+	for _, r := range result.Rules() {
+		assert.True(t, r.Evidence.Provisional, r.String())
+	}
+}
+
 func TestWorkloadWeighsAndPredicts(t *testing.T) {
 	samples := exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {100, 100}, treeLL: {50, 90}, ringSimple: {90, 80}})
 	o := Defaults()

@@ -123,6 +123,7 @@ func RuleTable(all []rules.Rule) table.Table {
 
 // Conclusions are the sentences that go with a group's rules.
 func (g *Group) Conclusions() (sentences []string) {
+	const measureDefault = "Add a run with nothing forced and no rules."
 	has := func(v Verdict) bool { return slices.ContainsFunc(g.Sizes, func(s Size) bool { return s.Verdict == v }) }
 	switch {
 	case len(g.Rules) > 0 && !g.HasDefault && !g.unsettled: // a tuning cut short has still validated its rules
@@ -130,12 +131,17 @@ func (g *Group) Conclusions() (sentences []string) {
 	case len(g.Rules) > 0:
 	case g.unsettled:
 		return []string{"No answer yet."}
+	case len(g.scopes) == 0 && g.uncompared > 0:
+		return []string{"Nothing to compare: NCCL's default was not measured at the sizes of the other settings, so older rules stand. " + measureDefault}
 	case len(g.scopes) == 0:
 		return []string{"Nothing to compare: only NCCL's default was measured."}
 	case has(WithinNoise):
-		return []string{"Nothing to gain: no setting beats NCCL's default by more than the noise. More runs would show smaller gains."}
+		sentences = append(sentences, "Nothing to gain: no setting beats NCCL's default by more than the noise. More runs would show smaller gains.")
 	default:
-		return []string{"Nothing to gain: NCCL's default stands."}
+		sentences = append(sentences, "Nothing to gain: NCCL's default stands.")
+	}
+	if g.uncompared > 0 && !g.unsettled {
+		sentences = append(sentences, fmt.Sprintf("At %s a setting had nothing to be compared with, so older rules stand there. %s", diag.Count(g.uncompared, "size"), measureDefault))
 	}
 	if slices.ContainsFunc(g.Rules, func(r rules.Rule) bool { return r.Evidence.Provisional }) {
 		sentences = append(sentences, "A provisional rule rests on a single run. Repeat the sweep, or confirm it with `nccltune tune verify`.")
