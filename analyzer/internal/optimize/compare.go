@@ -14,6 +14,9 @@ const (
 	// singleRunNoise is the least by which runs are taken to differ when a
 	// setting was run only once.
 	singleRunNoise = 0.01
+	// blindNoise takes its place when the measurements give no estimate at all:
+	// no repeats, one placement, and too few sizes to zigzag.
+	blindNoise = 0.03
 	// leastDOF keeps two or three runs from making every gain unprovable. With
 	// so few, the sizes move together, and counting each as a comparison
 	// overcorrects by more than this undercorrects.
@@ -150,6 +153,7 @@ func (s *sweep) setError(c *curve, i int, base reference, n noise) {
 	own, ownRuns, baseRuns := s.variance(n, c, i), float64(len(cell.runs)), float64(base.runs)
 	cell.dof = max(n.nearby[i].effectiveDOF(), leastDOF)
 	cell.stdErr = math.Sqrt(own/ownRuns + base.variance/baseRuns)
+	cell.rounding = s.rounding(i, cell.cost) + s.rounding(i, base.cost)
 	if cell.provisional = c.cells[i].launches() == 1 || base.launches == 1; !cell.provisional {
 		return
 	}
@@ -158,10 +162,15 @@ func (s *sweep) setError(c *curve, i int, base reference, n noise) {
 		var all []float64
 		for _, other := range s.candidates {
 			if other.cells[i].compared {
-				all = append(all, zigzag(other, i))
+				deviation, _ := zigzag(other, i)
+				all = append(all, deviation)
 			}
 		}
-		cell.stdErr = max(cell.stdErr, zigzag(c, i), median(all))
+		deviation, known := zigzag(c, i)
+		cell.stdErr = max(cell.stdErr, deviation, median(all))
+		if !known && n.withinRun[i] == 0 {
+			assumed = blindNoise
+		}
 	}
 	if cell.dof == leastDOF { // runs differ by more than the samples within one
 		assumed = max(assumed, 2*n.withinRun[i])
@@ -169,9 +178,18 @@ func (s *sweep) setError(c *curve, i int, base reference, n noise) {
 	cell.leastErr = assumed * math.Sqrt(1/ownRuns+1/baseRuns)
 }
 
+// rounding is how far a cost may be off because its bandwidth has only the two
+// decimals that nccl-tests prints. Runs that round alike do not show it.
+func (s *sweep) rounding(i int, cost float64) float64 {
+	if !s.inHundredths {
+		return 0
+	}
+	return 0.005 / s.group.BusBandwidth(s.sizes[i], math.Exp(cost))
+}
+
 // margin is the most that noise would give, but for a chance of tail.
 func (c *cell) margin(tail float64) float64 {
-	return max(Critical(tail, c.dof)*c.stdErr, Critical(tail, math.Inf(1))*c.leastErr)
+	return max(Critical(tail, c.dof)*c.stdErr, Critical(tail, math.Inf(1))*c.leastErr, c.rounding)
 }
 
 func (s *sweep) markWins(c *curve, strictTail float64) {

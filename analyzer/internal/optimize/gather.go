@@ -26,6 +26,8 @@ type sweep struct {
 	candidates []*curve
 	trials     []trial // for each size
 	recorded   bool    // every sample is of a job
+	// inHundredths says that the metric is a bandwidth with two decimals.
+	inHundredths bool
 	// For each size: how much it matters (1 on average), how far runs differ,
 	// and how much of that a run shares with the next size.
 	weights, deviation, correlation []float64
@@ -56,6 +58,7 @@ type cell struct {
 	advantage   float64 // the default's cost less this one's
 	stdErr, dof float64
 	leastErr    float64 // assumed, so it has no degrees of freedom
+	rounding    float64 // the most of the advantage that rounding could give
 	provisional bool
 	wins        bool
 }
@@ -109,6 +112,10 @@ func gather(shape measure.Shape, samples []*measure.Sample, o Options) *sweep {
 			s.trials[i] = trial{true, s.trials[i].wrong || sample.Wrong > 0}
 		}
 	}
+	s.inHundredths = o.Metric == measure.Bandwidth && !slices.ContainsFunc(samples, func(sample *measure.Sample) bool {
+		bandwidth := sample.Values[measure.Bandwidth]
+		return bandwidth != math.Round(100*bandwidth)/100
+	})
 	var steps []float64
 	for i := 1; i < len(s.sizes); i++ {
 		steps = append(steps, math.Log(float64(s.sizes[i])/float64(s.sizes[i-1])))

@@ -98,7 +98,7 @@ func (s *sweep) variance(n noise, c *curve, i int) float64 {
 // zigzag estimates noise with no repeats at all. A candidate's true advantage
 // changes smoothly with size, so a point that lies outside both its neighbours
 // is noise, but for one real peak.
-func zigzag(c *curve, at int) float64 {
+func zigzag(c *curve, at int) (deviation float64, known bool) {
 	const (
 		reach    = 5
 		meanKink = 0.564 // of independent normal values, in deviations
@@ -120,8 +120,8 @@ func zigzag(c *curve, at int) float64 {
 		kinks = append(kinks, math.Abs(all[i]-median([]float64{all[i-1], all[i], all[i+1]})))
 	}
 	if len(kinks) < 3 {
-		return 0
+		return 0, false
 	}
 	slices.Sort(kinks)
-	return stat.Mean(kinks[:len(kinks)-1], nil) / meanKink
+	return stat.Mean(kinks[:len(kinks)-1], nil) / meanKink, true
 }

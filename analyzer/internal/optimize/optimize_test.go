@@ -200,6 +200,25 @@ func TestAFallbackBetweenSingleRunsIsProvisional(t *testing.T) {
 	}
 }
 
+func TestSingleSamplesNeedALargeGain(t *testing.T) {
+	for micros, want := range map[float64][]string{94: nil, 90: {"667-1500 tree/ll"}} {
+		samples := []measure.Sample{sample(nccl.DefaultSetting, 1000, "1", 100), sample(treeLL, 1000, "1", micros)}
+		assert.Equal(t, want, spell(Optimize(samples, Defaults())), micros)
+	}
+}
+
+func TestARoundedBandwidthIsNoGain(t *testing.T) {
+	o := Defaults()
+	o.Metric = measure.Bandwidth
+	for bandwidth, want := range map[float64][]string{0.02: nil, 0.04: {"667-1500 tree/ll"}, 0.0201: {"667-1500 tree/ll"}} {
+		samples := exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {0.01}, treeLL: {bandwidth}})
+		for i := range samples {
+			samples[i].Values[measure.Bandwidth] = samples[i].Values[measure.Latency]
+		}
+		assert.Equal(t, want, spell(Optimize(samples, o)), bandwidth)
+	}
+}
+
 func TestWorkloadWeighsAndPredicts(t *testing.T) {
 	samples := exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {100, 100}, treeLL: {50, 90}, ringSimple: {90, 80}})
 	o := Defaults()
