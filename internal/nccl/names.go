@@ -142,12 +142,14 @@ func ParseProtocol(s string) (Protocol, error) {
 }
 
 func parseChoice(kind string, names []string, s string) (int, error) {
+	const listMarks = ",;+/|"
 	folded := textfile.Fold(s)
 	if folded == "default" || folded == "auto" || strings.TrimSpace(s) == "-1" {
 		return -1, nil
 	}
-	// "^LL128" is NCCL's way to exclude a name, the opposite of choosing it.
-	if i := find(names, folded); i >= 0 && !strings.Contains(s, "^") {
+	// "^LL128" is NCCL's way to exclude a name, the opposite of choosing it, and
+	// "NVLS,Tree" is a list of two, not NVLSTree.
+	if i := find(names, folded); i >= 0 && !strings.Contains(s, "^") && !strings.ContainsAny(strings.Trim(s, listMarks+" "), listMarks) {
 		return i, nil
 	}
 	return -1, unknown(kind, s, append(slices.Clone(names), "default"))

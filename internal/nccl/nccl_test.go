@@ -20,8 +20,10 @@ func TestNamesAsPeopleSpellThem(t *testing.T) {
 	}
 	for _, s := range []string{"", "1", "ll12", "^LL128", "LL,Simple"} {
 		_, err := ParseProtocol(s)
-		assert.ErrorContains(t, err, "use one of ll, ll128, simple, default", s)
+		require.ErrorContains(t, err, "use one of ll, ll128, simple, default", s)
 	}
+	_, err := ParseAlgorithm("NVLS,Tree")
+	assert.ErrorContains(t, err, "unknown algorithm")
 }
 
 func TestSizes(t *testing.T) {

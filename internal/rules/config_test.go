@@ -53,19 +53,21 @@ protocol = "ll"`,
 
 func TestAFaultCostsOneRule(t *testing.T) {
 	for line, want := range map[string]string{
-		"alreduce,0,1,ring,ll,-1,-1,-1":          `unknown collective "alreduce"`,
-		"alltoall,0,1,ring,ll,-1,-1,-1":          "never asks a tuner about alltoall",
-		"allreduce,0,1,ring,ll,-1,-1":            "the line has 7 fields",
-		"allreduce,0,1,,ll,-1,-1,-1,-1":          "the algorithm is empty",
-		"allreduce,0,1x,ring,ll,-1,-1,-1":        `max_bytes "1x" is not a size`,
-		"allreduce,9,1,ring,ll,-1,-1,-1":         "min_bytes 9 is above max_bytes 1",
-		"allreduce,0,1,ring,ll,200,-1,-1":        "200 channels is out of range",
-		"allreduce,0,1,ring,ll,-1,-2,-1":         "nodes is out of range",
-		"allreduce,0,1,ring,ll,-1,1,0":           "ranks is out of range",
-		"allreduce,0,1,ring,ll,-1,1,8,1,2":       "regBuff 2 is out of range",
-		"allreduce,0,1,024,ring,ll,-1,1,8,-1,-1": "the row has 11 cells",
-		`allreduce,0,"1,ring,ll,-1,1,8`:          "never closed",
-		"[[rule]]":                               "the line has 1 field",
+		"alreduce,0,1,ring,ll,-1,-1,-1":           `unknown collective "alreduce"`,
+		"alltoall,0,1,ring,ll,-1,-1,-1":           "never asks a tuner about alltoall",
+		"allreduce,0,1,ring,ll,-1,-1":             "the line has 7 fields",
+		"allreduce,0,1,,ll,-1,-1,-1,-1":           "the algorithm is empty",
+		"allreduce,0,1x,ring,ll,-1,-1,-1":         `max_bytes "1x" is not a size`,
+		"allreduce,9,1,ring,ll,-1,-1,-1":          "min_bytes 9 is above max_bytes 1",
+		"allreduce,0,1,ring,ll,200,-1,-1":         "200 channels is out of range",
+		"allreduce,0,1,ring,ll,-1,-2,-1":          "nodes is out of range",
+		"allreduce,0,1,ring,ll,-1,1,0":            "ranks is out of range",
+		"allreduce,0,1,ring,ll,-1,1,8,1,2":        "regBuff 2 is out of range",
+		"allreduce,0,1,024,ring,ll,-1,1,8,-1,-1":  "the row has 11 cells",
+		`allreduce,0,"1,ring,ll,-1,1,8`:           "never closed",
+		"allreduce,0,1,ring,ll,-1,-1,1,024":       "as if a number had a comma in it",
+		`allreduce,0,1,"nvls,tree",simple,-1,1,8`: "unknown algorithm",
+		"[[rule]]": "the line has 1 field",
 	} {
 		c := read(t, "# c\n"+line+"\nreduce,0,1,ring,ll,-1,-1,-1\n")
 		require.Len(t, c.Faults, 1, line)
@@ -84,6 +86,14 @@ func TestAFaultCostsOneRule(t *testing.T) {
 		assert.Contains(t, c.Faults[0].Error(), want)
 		assert.Len(t, c.Rules, 2, line)
 	}
+}
+
+func TestAKeyInTwoLetterCasesIsAFault(t *testing.T) {
+	c := read(t, "[[rule]]\nCollective = 'allreduce'\nalgorithm = 'tree'\nAlgorithm = 'ring'\n[[rule]]\ncollective = 'reduce'\nChannels = 2\n")
+	require.Len(t, c.Faults, 1)
+	require.EqualError(t, c.Faults[0], `f:3: the key "algorithm" is also given as "Algorithm"; keep one`)
+	require.Len(t, c.Rules, 1)
+	assert.Equal(t, 2, c.Rules[0].Channels)
 }
 
 func TestUnusableFiles(t *testing.T) {

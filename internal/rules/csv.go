@@ -76,6 +76,9 @@ func csvRule(t *sheet.Reader) (r Rule, err error) {
 	if !t.HasHeader() && t.Len() < requiredFields {
 		return r, diag.Problem{Cause: fmt.Sprintf("the line has %s, and a rule has 8 to 10", diag.Count(t.Len(), "field")), Cure: "write " + csvFields}
 	}
+	if rest := t.Text(colPipeOps); t.Separator() == ',' && len(rest) == 3 && rest[0] == '0' && strings.Trim(rest, "0123456789") == "" {
+		return r, diag.Problem{Cause: "numPipeOps is " + rest + ", as if a number had a comma in it", Cure: "write the number without a thousands separator"}
+	}
 	keep := func(e error) { err = cmp.Or(err, e) }
 	number := func(column int) int {
 		if isAny(t.Text(column)) || column >= requiredFields && t.Text(column) == "" {

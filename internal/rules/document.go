@@ -32,14 +32,18 @@ type part struct {
 
 // NewDocument starts an empty config, in TOML if path ends in .toml.
 func NewDocument(path string) *Document {
-	text := ""
-	if strings.HasSuffix(strings.ToLower(path), ".toml") {
-		text = fmt.Sprintf("version = %d\n", tomlVersion)
-	}
-	c, _ := Read(path, strings.NewReader(text)) // both texts are valid
-	d := edit(c)
+	c, _ := Read(path, strings.NewReader("")) // which is valid
+	d := edit(asNamed(c))
 	d.isNew = true
 	return d
+}
+
+// asNamed makes a config of nothing but comments TOML, if its name says so.
+func asNamed(c *Config) *Config {
+	if contentLength(c.lines) == 0 && strings.HasSuffix(strings.ToLower(c.Path), ".toml") {
+		c.lines, c.spelling = append(c.lines, fmt.Sprintf("version = %d", tomlVersion)), tomlSpelling{}
+	}
+	return c
 }
 
 // OpenDocument starts from the config at path, or from nothing if there is none.
@@ -54,7 +58,7 @@ func OpenDocument(path string) (*Document, error) {
 	if len(c.Rules) == 0 && len(c.Faults) > 0 {
 		return nil, diag.Problem{File: path, Line: c.Faults[0].Line, Cause: "the file exists, and holds something other than rules", Cure: "name another output, or remove it"}
 	}
-	return edit(c), nil
+	return edit(asNamed(c)), nil
 }
 
 func edit(c *Config) *Document {

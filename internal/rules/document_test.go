@@ -56,6 +56,18 @@ func TestReplaceInTOML(t *testing.T) {
 	assert.Equal(t, "version = 1\n\n[[rule]]\ncollective = \"allreduce\"\nmin_bytes = \"201\"\nnodes = 1\nranks = 8\nalgorithm = \"default\"\nprotocol = \"default\"\nchannels = 2\n\n"+other, got)
 }
 
+func TestAFileOfCommentsGoesByItsName(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "rules.toml")
+	require.NoError(t, os.WriteFile(path, []byte("# mine\n"), 0o600))
+	d, err := OpenDocument(path)
+	require.NoError(t, err)
+	fresh := read(t, "reduce,0,-1,ring,ll,-1,-1,-1").Rules
+	d.Replace(fresh[0].Conditions, Range{}, fresh)
+	got, err := d.Text()
+	require.NoError(t, err)
+	assert.Equal(t, "# mine\nversion = 1\n\n[[rule]]\ncollective = \"reduce\"\nalgorithm = \"ring\"\nprotocol = \"ll\"\n", got)
+}
+
 func TestOtherFilesAreNotOverwritten(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "notes.txt")
 	require.NoError(t, os.WriteFile(path, []byte("dear diary\n"), 0o600))

@@ -41,6 +41,20 @@ func Decode[T any](lines []string, target *T, keys string) error {
 		key := unknown[0][len(unknown[0])-1]
 		return diag.Problem{Line: KeyLine(lines, key), Cause: "unknown key " + diag.Quote(key), Cure: keys}
 	}
+	return oneSpelling(lines, meta)
+}
+
+// oneSpelling refuses a key that is written in two letter cases. The decoder
+// would take either at random, so that two readers of one file could differ.
+func oneSpelling(lines []string, meta toml.MetaData) error {
+	spellings := map[string]string{}
+	for _, key := range meta.Keys() {
+		name, folded := key[len(key)-1], strings.ToLower(strings.ToUpper(key.String()))
+		if first, seen := spellings[folded]; seen && first != name {
+			return diag.Problem{Line: KeyLine(lines, name), Cause: "the key " + diag.Quote(first) + " is also given as " + diag.Quote(name), Cure: "keep one"}
+		}
+		spellings[folded] = name
+	}
 	return nil
 }
 
