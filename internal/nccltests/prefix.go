@@ -6,8 +6,9 @@ import (
 )
 
 var (
-	// streamTag is mpirun's, which it also puts in the middle of a row.
-	streamTag = regexp.MustCompile(`\[\d+,\d+\]<std(?:out|err)>:`)
+	// streamTag is mpirun's, which it also puts in the middle of a row: a date,
+	// "[1,0]" or Open MPI 5's "[prterun-host-42@1,0]", and the stream.
+	streamTag = regexp.MustCompile(`(?:[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+ [\d:]{8} \d{4})?(?:\[[^\[\]]*\])*<std(?:out|err)>:`)
 	colour    = regexp.MustCompile("\x1b\\[[0-9;]*[A-Za-z]")
 	// usualPrefix is a rank ("0: ", "[0] ") or a timestamp.
 	usualPrefix = regexp.MustCompile(`^(?:\s*\d+: |\s*\[[^\]]*\]:? ?|\d{4}-\d\d-\d\d[T ][\d:.,+Z-]+:? )+`)
@@ -37,11 +38,23 @@ func (p *prefixes) split(line string) []string {
 	if strings.Contains(line, "<std") {
 		parts = streamTag.Split(line, -1)
 	}
-	if p.learnt != nil {
-		parts[0] = parts[0][len(p.learnt.FindString(parts[0])):]
-	}
-	parts[0] = parts[0][len(usualPrefix.FindString(parts[0])):]
+	parts[0] = p.strip(parts[0])
 	return parts
+}
+
+// strip allows for a learnt prefix that was only the rest of a usual one.
+func (p *prefixes) strip(line string) string {
+	cut := func(prefix *regexp.Regexp) {
+		if prefix != nil {
+			line = line[len(prefix.FindString(line)):]
+		}
+	}
+	if p.learnt != nil && !p.learnt.MatchString(line) {
+		cut(usualPrefix)
+	}
+	cut(p.learnt)
+	cut(usualPrefix)
+	return line
 }
 
 // hosts are the names that may be glued to the end of a piece: "-1" and

@@ -46,6 +46,10 @@ func TestRowsHoweverPrinted(t *testing.T) {
 		"srun":          prefixed("  0: "),
 		"timestamp":     prefixed("2026-01-02T03:04:05.678Z "),
 		"pod and date":  prefixed("worker-0 Jan 2 03:04:05 | "),
+		"date and more": prefixed("2026-01-02T03:04:05.678Z stdout F "),
+		"a logger":      prefixed("2026-01-02 03:04:05,678 - INFO - "),
+		"Open MPI 5":    heading + "[prterun-a-42@1,0]<stdout>: 1024 256 float sum -1[prterun-a-42@1,0]<stdout>: 10.50 0.10 0.10 0[1,0][a:42]<stdout>: 11.25 0.09 0.09 0\n",
+		"dated tags":    heading + "Fri Jan  2 03:04:05 2026<stdout>: 1024 256 float sum -1Fri Jan  2 03:04:05 2026[1,0]<stdout>: 10.50 0.10 0.10 0 11.25 0.09 0.09 0\n",
 		"colour":        prefixed("\x1b[32m[job]\x1b[0m "),
 		"glued hosts":   heading + "  1024 256 float sum -142b:7:7 [0] NCCL INFO x\n  10.50 0.10 0.10 00e12:7:7 [0] NCCL INFO y\n  11.25 0.09 0.09 0\n",
 		"timed log":     heading + "  1024 256 float sum -1  10.50 0.10 0.10 0[2026-01-02 03:04:05] 42b:7:7 [0] a.cc:1 NCCL WARN y\n 1 2 3 4\n  11.25 0.09 0.09 0\n",
@@ -67,6 +71,24 @@ func TestWhatALogShows(t *testing.T) {
 	assert.True(t, test.OutOfBounds)
 	ran, _ := test.Ran(nccl.AllReduce, test.Rows[0], 2)
 	assert.Equal(t, "ring/ll, 4 channels", ran.String())
+}
+
+func TestARowBehindOtherTextIsReported(t *testing.T) {
+	_, skipped, err := Read("f", strings.NewReader(heading+row+"step 7 done"+row))
+	require.NoError(t, err)
+	require.Len(t, skipped, 1)
+	assert.Contains(t, skipped[0].Error(), "f:7: skipped a row")
+}
+
+func TestUnsetEndsAnExport(t *testing.T) {
+	const run = heading + row
+	tests, _, err := Read("f", strings.NewReader("+ export NCCL_ALGO=Tree NCCL_PROTO=LL\n"+run+run+"+ unset NCCL_ALGO\n"+run+"+ export NCCL_ALGO=Ring\n+ unset NCCL_ALGO NCCL_PROTO\n"+run))
+	require.NoError(t, err)
+	var got []string
+	for _, test := range tests {
+		got = append(got, test.Variables["ALGO"]+"/"+test.Variables["PROTO"])
+	}
+	assert.Equal(t, []string{"Tree/LL", "Tree/LL", "/LL", "/"}, got)
 }
 
 const sampleJSON = `{"version": 3, "args": ["/opt/all_gather_perf"], "env": ["TOKEN=secret", "NCCL_ALGO=PAT"], "nccl_version": 22902,

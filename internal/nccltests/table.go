@@ -41,6 +41,7 @@ var (
 	rootCell     = regexp.MustCompile(`^\s+(-1|\d+)(?:$|[^.\d])`)
 	placement    = regexp.MustCompile(`^\s*(` + number + `)\s+(` + number + `)\s+(` + number + `)\s+(N/A|` + number + `)\*?`)
 	settingCells = regexp.MustCompile(`^\s+([A-Za-z_]+)\s+([A-Za-z]\w+)\s+(\d{1,3})\s*$`)
+	prefixedRow  = regexp.MustCompile(`^[^#]*\S\s+\d+\s+\d+\s+[a-z]\w*\s.*\d\s+\d+\.\d+\s+\d+\.\d+`)
 	rowLike      = regexp.MustCompile(`^\s*\d+\s+\d+\s+[a-z]\w*\s.*\d\s+[\d.]+\s+[\d.]+`)
 )
 

@@ -105,7 +105,12 @@ func (t *textReader) read(text string) {
 			return
 		}
 	}
-	if !t.pieces(text) && !t.comment(text) {
+	switch {
+	case t.pieces(text) || t.comment(text):
+	case t.stage == tableLines && prefixedRow.MatchString(text):
+		t.endRow()
+		t.skip(t.line, "skipped a row that follows other text on its line")
+	default:
 		t.scriptSays(text)
 	}
 }
@@ -137,6 +142,9 @@ func (t *textReader) scriptSays(text string) {
 	if m := libraryVersion.FindStringSubmatch(text); m != nil {
 		t.test.NCCLVersion = m[1]
 	}
+	if _, names, found := strings.Cut(text, "unset "); found {
+		t.unset(names)
+	}
 	if !strings.Contains(text, "=") {
 		return
 	}
@@ -155,6 +163,17 @@ func (t *textReader) scriptSays(text string) {
 	}
 	if strings.HasPrefix(text, "#") && t.stage == nothing {
 		t.promised = t.line
+	}
+}
+
+// unset ends what a script exported, from the next test on.
+func (t *textReader) unset(names string) {
+	for _, name := range strings.Fields(strings.ReplaceAll(names, ";", " ")) {
+		if name, ok := strings.CutPrefix(name, "NCCL_"); ok {
+			if delete(t.script, name); t.stage == nothing {
+				delete(t.test.Variables, name)
+			}
+		}
 	}
 }
 
