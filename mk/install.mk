@@ -4,8 +4,11 @@
 # into every job on the machine.
 PREFIX ?= $(HOME)/.local
 
+# zsh and sh leave the ~ in PREFIX=~/x as it is.
+at_home = $(patsubst ~,$(HOME),$(patsubst ~/%,$(HOME)/%,$1))
+
 install: all
-	mk/stage.sh $(BUILD) $(BUILD)/nccltune "$(DESTDIR)$(PREFIX)"
+	mk/stage.sh $(BUILD) $(BUILD)/nccltune "$(call at_home,$(DESTDIR))$(call at_home,$(PREFIX))"
 
 VERSION := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/version/version.go)
 ARCHES  ?= x86_64 aarch64
