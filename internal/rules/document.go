@@ -28,6 +28,7 @@ type Document struct {
 type part struct {
 	lines []string // nil for a rule that is yet to be spelt
 	rule  *Rule
+	spare bool // a mask, or what is left of a cut rule
 }
 
 // NewDocument starts an empty config, in TOML if path ends in .toml.
@@ -71,7 +72,7 @@ func edit(c *Config) *Document {
 	}
 	for i, at := range c.spans {
 		keepUpTo(at.from)
-		d.parts = append(d.parts, part{c.lines[next:at.to], &c.Rules[i]})
+		d.parts = append(d.parts, part{lines: c.lines[next:at.to], rule: &c.Rules[i]})
 		next = at.to
 	}
 	keepUpTo(len(c.lines))
@@ -103,6 +104,9 @@ func (d *Document) Replace(scope Conditions, margin Range, fresh []Rule) (replac
 	for _, p := range d.parts {
 		old := p.rule
 		isOldMask := old != nil && old.Setting == nccl.DefaultSetting && margin.Covers(old.Bytes)
+		if before < 0 && old != nil && old.meets(scope) && !scope.covers(old.Conditions) {
+			before = startOfComments(parts) // whatever its sizes, so that specific rules stay before wildcards
+		}
 		switch {
 		case old == nil || !old.meets(scope) || !old.Bytes.Overlaps(scope.Bytes) && !isOldMask:
 		case scope.covers(old.Conditions) && old.Nodes == scope.Nodes && old.Ranks == scope.Ranks:
@@ -110,9 +114,6 @@ func (d *Document) Replace(scope Conditions, margin Range, fresh []Rule) (replac
 			parts = append(parts, p.cut(scope.Bytes, margin)...)
 			continue
 		case !scope.covers(old.Conditions):
-			if before < 0 {
-				before = startOfComments(parts)
-			}
 			masked = append(Without(masked, old.Bytes), old.Bytes.Intersect(reach))
 		}
 		parts = append(parts, p)
@@ -129,10 +130,26 @@ func (d *Document) Replace(scope Conditions, margin Range, fresh []Rule) (replac
 	}
 	slices.SortFunc(masked, func(a, b Range) int { return cmp.Compare(a.Min, b.Min) })
 	for _, scope.Bytes = range masked {
-		added = append(added, part{rule: &Rule{Conditions: scope, Setting: nccl.DefaultSetting}})
+		added = append(added, part{rule: &Rule{Conditions: scope, Setting: nccl.DefaultSetting}, spare: true})
 	}
-	d.parts = slices.Insert(parts, before, added...)
+	d.parts = withoutDead(slices.Insert(parts, before, added...))
 	return replaced
+}
+
+// withoutDead drops the masks and remnants of this edit that no call can reach.
+func withoutDead(parts []part) (live []part) {
+	var earlier []Rule
+	for _, p := range parts {
+		if p.spare {
+			if _, shadowed := shadowedBy(earlier, *p.rule); shadowed {
+				continue
+			}
+		}
+		if live = append(live, p); p.rule != nil {
+			earlier = append(earlier, *p.rule)
+		}
+	}
+	return live
 }
 
 // cut returns what is left of a rule's part without some sizes: its comments,
@@ -146,7 +163,7 @@ func (p part) cut(sizes, margin Range) (parts []part) {
 	for _, rest := range Without([]Range{p.rule.Bytes}, sizes) {
 		if r := *p.rule; !margin.Covers(rest) {
 			r.Bytes = rest
-			parts = append(parts, part{rule: &r})
+			parts = append(parts, part{rule: &r, spare: true})
 		}
 	}
 	return parts

@@ -50,6 +50,15 @@ allreduce;0;-1;tree;ll;2;-1;-1
 	assert.Equal(t, got, replace(t, got, "allreduce,100,150,ring,ll,-1,1,8"))
 }
 
+func TestReplaceLeavesNothingShadowed(t *testing.T) {
+	got := replace(t, "allreduce,0,150,ring,ll,-1,1,8\nallreduce,50,220,tree,ll,-1,1,8\nallreduce,0,99,tree,simple,-1,-1,-1\nallreduce,90,200,tree,simple,-1,-1,-1\n", "allreduce,100,200,ring,simple,-1,1,8")
+	assert.Equal(t, `allreduce,0,99,ring,ll,-1,1,8,-1,-1
+allreduce,100,200,ring,simple,-1,1,8,-1,-1
+allreduce,0,99,tree,simple,-1,-1,-1
+allreduce,90,200,tree,simple,-1,-1,-1
+`, got)
+}
+
 func TestReplaceInTOML(t *testing.T) {
 	const other = "# for reduce\n[[rule]]\ncollective = 'reduce'\nchannels = 2 # two\n"
 	got := replace(t, "version = 1\n\n[[rule]]\ncollective = 'allreduce'\nnodes = 1\nranks = 8\nmin_bytes = 150\nchannels = 2\n\n"+other, "")

@@ -46,7 +46,7 @@ func (c *Config) Review() []Finding {
 		add := func(kind Kind, cause, cure string) {
 			findings = append(findings, Finding{kind, diag.Problem{File: c.Path, Line: r.Line, Cause: cause, Cure: cure}})
 		}
-		if line := shadowedBy(c.Rules[:i], r); line > 0 && r.Collective.CanRun(r.Pair) {
+		if line, shadowed := shadowedBy(c.Rules[:i], r); shadowed && r.Collective.CanRun(r.Pair) {
 			add(Shadowed, fmt.Sprintf("the rule is shadowed: earlier rules, from line %d, take all its calls", line), "move it above them, or remove it")
 		}
 		if r.Bytes.Max == math.MaxUint32 && !slices.ContainsFunc(c.Rules, func(s Rule) bool { return s.Bytes.Contains(1<<32) && s.meets(r.Conditions) }) {
@@ -77,9 +77,9 @@ func (c *Config) Impossible() (problems []diag.Problem) {
 	return problems
 }
 
-// shadowedBy returns the line of the first of the earlier rules that between
-// them take every call of r, or 0.
-func shadowedBy(earlier []Rule, r Rule) (line int) {
+// shadowedBy reports whether earlier rules between them take every call of r,
+// and the line of the first.
+func shadowedBy(earlier []Rule, r Rule) (line int, shadowed bool) {
 	left := []Range{r.Bytes}
 	for i := range earlier {
 		e := &earlier[i]
@@ -88,10 +88,10 @@ func shadowedBy(earlier []Rule, r Rule) (line int) {
 		}
 		line = cmp.Or(line, e.Line)
 		if left = Without(left, e.Bytes); len(left) == 0 {
-			return line
+			return line, true
 		}
 	}
-	return 0
+	return 0, false
 }
 
 // alwaysOffered leaves NCCL_ALGO, NCCL_PROTO and fp8 aside.
