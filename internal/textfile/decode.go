@@ -70,6 +70,19 @@ func (u *utf16Reader) Read(p []byte) (int, error) {
 	return u.decoded.Read(p)
 }
 
+// Unicode takes a line that is not UTF-8 for Latin-1. Excel's plain CSV has its
+// µ and its no-break space there.
+func Unicode(line string) string {
+	if utf8.ValidString(line) {
+		return line
+	}
+	runes := make([]rune, len(line))
+	for i := range runes {
+		runes[i] = rune(line[i])
+	}
+	return string(runes)
+}
+
 // Narrow maps the full-width forms of ASCII characters to ASCII.
 func Narrow(r rune) rune {
 	if r >= 0xff01 && r <= 0xff5e {

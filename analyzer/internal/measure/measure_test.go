@@ -1,6 +1,8 @@
 package measure
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -36,6 +38,26 @@ func TestMetricIsTheFirstPresent(t *testing.T) {
 	assert.EqualError(t, set.Warnings[0], "f: skipped 1 row whose latency_us is empty or 0")
 	_, err = set.Metric(new(Cost))
 	assert.ErrorContains(t, err, "there are no values of cost_metric")
+}
+
+func TestExcelsOwnEncoding(t *testing.T) {
+	set, err := read(strings.ReplaceAll(header, ",", ";") + "Latency (\xb5s)\nallreduce;65\xa0536;ring;ll;-1;1;8;-1;-1;1\xa0451,2\n")
+	require.NoError(t, err)
+	assert.Equal(t, uint64(65536), set.Samples[0].Bytes)
+	assert.InDelta(t, 1451.2, set.Samples[0].Values[Latency], 1e-9)
+}
+
+func TestAManifestMayListABandwidthLog(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"runs.csv":      "Latency sweep\nfile,collective,algorithm,protocol\nbandwidth.log,allreduce,tree,ll\n",
+		"bandwidth.log": "1024 256 float sum -1 10.50 0.10 0.10 0\n",
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	set := &Set{}
+	require.NoError(t, set.Read(filepath.Join(dir, "runs.csv"), Labels{}))
+	assert.Equal(t, "tree/ll", set.Samples[0].Setting.String())
 }
 
 func TestBadTables(t *testing.T) {

@@ -58,7 +58,7 @@ var (
 	benchmarkOutput = regexp.MustCompile(`# +(nThread|Rank|nccl-tests version|Collective test|Avg bus)|NCCL INFO|^\s*\{\s*"`)
 	performanceHead = regexp.MustCompile(`(?im)^.*(collective|size.?bytes|latency|bandwidth).*[,;\t|].*(algo|proto|size|rank)|(algo|proto|rank).*[,;\t|].*collective`)
 	manifestHead    = regexp.MustCompile(`(?im)(^|[,;\t|])[ "]*(file|file.?name|path|log)[ "]*([,;\t|]|\r?$)`)
-	metricHead      = regexp.MustCompile(`(?i)latency|bandwidth|cost.?metric`)
+	metricHead      = regexp.MustCompile(`(?i)(latency|bandwidth|cost.?metric).*algo|algo.*(latency|bandwidth|cost.?metric)`)
 )
 
 // ReadStream is Read for content that messages call name. It goes by content.
