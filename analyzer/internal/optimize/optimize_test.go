@@ -229,6 +229,9 @@ func TestWorkloadWeighsAndPredicts(t *testing.T) {
 	result := Optimize(samples, o)
 	assert.Equal(t, []string{"0-9999 ring/simple"}, spell(result))
 	assert.Equal(t, "Predicted saving on the workload: 200.0 us of 4.00 ms in communication (5.0%). The measurements do not reach 33.3% of its 15 calls.", result.Saving.String())
+
+	o.Workload = o.Workload[1:]
+	assert.Contains(t, Optimize(samples, o).Saving.String(), "No saving can be predicted")
 }
 
 func TestRulesAreAlwaysSound(t *testing.T) {

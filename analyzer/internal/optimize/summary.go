@@ -150,7 +150,7 @@ func (g *Group) Conclusions() (sentences []string) {
 }
 
 func (s *Saving) String() string {
-	if s.TotalMicros == 0 {
+	if s.TotalMicros == 0 || s.UnmeasuredCalls == s.Calls {
 		return "No saving can be predicted: the measurements do not reach the workload's shapes and sizes, or have no default."
 	}
 	text := fmt.Sprintf("Predicted saving on the workload: %s of %s in communication (%s).", table.Micros(s.SavedMicros), table.Micros(s.TotalMicros), table.Percent(s.SavedMicros/s.TotalMicros))
