@@ -96,6 +96,11 @@ func TestAKeyInTwoLetterCasesIsAFault(t *testing.T) {
 	assert.Equal(t, 2, c.Rules[0].Channels)
 }
 
+func TestAMisspeltColumnWidensNoRule(t *testing.T) {
+	_, err := Read("f", strings.NewReader("collective,min_bytes,max_bytes,algo,proto,channels,nodes,ranks,reg_bufs\nallreduce,0,8,tree,ll,-1,1,8,1"))
+	assert.ErrorContains(t, err, `f:1: the column "reg_bufs" looks like a misspelt regBuff`)
+}
+
 func TestUnusableFiles(t *testing.T) {
 	for text, want := range map[string]string{
 		"version = 2\n":                  "upgrade nccltune",

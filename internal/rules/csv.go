@@ -40,8 +40,8 @@ var csvLayout = sheet.Layout{Positional: true, Columns: []sheet.Column{
 	{Name: "channels", Aliases: []string{"nChannels"}, Required: true},
 	{Name: "nNodes", Aliases: []string{"nodes"}, Required: true},
 	{Name: "nRanks", Aliases: []string{"ranks"}, Required: true},
-	{Name: "numPipeOps", Aliases: []string{"pipeOps"}},
-	{Name: "regBuff"},
+	{Name: "numPipeOps", Aliases: []string{"pipeOps"}, Stem: "pipeop"},
+	{Name: "regBuff", Stem: "regbu"},
 }}
 
 func (c *Config) readCSV() error {

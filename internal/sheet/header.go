@@ -89,6 +89,14 @@ func (t *Reader) adopt(cells []string, at []int, line int) error {
 			return diag.Problem{File: t.name, Line: line, Cause: fmt.Sprintf("two columns are named %s", t.layout.Columns[column].Name), Cure: "rename or remove one"}
 		}
 	}
+	for column, c := range t.layout.Columns {
+		i := slices.IndexFunc(cells, func(cell string) bool { return strings.Contains(textfile.Fold(cell), c.Stem) })
+		if c.Stem != "" && at[column] < 0 && i >= 0 {
+			return diag.Problem{File: t.name, Line: line, Cause: fmt.Sprintf("the column %s looks like a misspelt %s", diag.Quote(cells[i]), c.Name), Cure: "rename it"}
+		}
+	}
 	t.at, t.width, t.header = at, len(cells), line
+	// In a leading column of notes, "#2" may not be meant as a comment.
+	t.records.showComments = !t.layout.Positional && !slices.Contains(at, 0)
 	return nil
 }

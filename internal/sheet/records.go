@@ -24,8 +24,10 @@ type records struct {
 	ahead     []string // lines read to sniff, not yet handed out
 	line      int      // number of the last line handed out
 	separator byte
-	commas    int  // commas in the last record's first line
-	oneLine   bool // a record never spans lines, and # starts a comment anywhere
+	commas    int // commas in the last record's first line
+	// showComments hands out comments too, for the Reader to account for.
+	showComments bool
+	oneLine      bool // a record never spans lines, and # starts a comment anywhere
 }
 
 func newRecords(lines *textfile.Lines, oneLine bool) *records {
@@ -86,7 +88,7 @@ func (r *records) next(cells []string) (_ []string, line int, fault error) {
 		if !closed && !r.oneLine && !isComment(cells) {
 			cells, closed = r.continued(cells, text)
 		}
-		if isComment(cells) || closed && len(cells) == 0 {
+		if isComment(cells) && (!r.showComments || !closed) || closed && len(cells) == 0 {
 			continue
 		}
 		if !closed {

@@ -22,6 +22,9 @@ type Column struct {
 	Name     string
 	Aliases  []string
 	Required bool
+	// Stem, folded, marks a misspelling: a header that holds it, where this column
+	// is absent, is an error and not an extra column.
+	Stem string
 }
 
 // A Layout says what a file should hold. With no Columns the file is a bare
@@ -107,6 +110,12 @@ func (t *Reader) hasSplitNumber() bool {
 
 // passOver deals with the rows among the data that are not data.
 func (t *Reader) passOver() bool {
+	if isComment(t.cells) {
+		if slices.ContainsFunc(t.cells[1:], looksNumeric) {
+			t.skip(t.line, "a row that starts with #")
+		}
+		return true
+	}
 	if t.header > 0 && len(t.cells[0]) <= len("grand total") && isTotal(t.cells[0]) {
 		t.skip(t.line, "a row of totals")
 		return true

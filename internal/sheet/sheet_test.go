@@ -43,6 +43,7 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 		"thousands":   {"name,size,time_us\na,\"1,024\",12.5\nb,\"1,048,576\",\"1,234\"\n", 0},
 		"tabs":        {"time_us\tnote\tsize\tname\n12,5\t\"x\ny\"\t1 024\ta\n1 234\t\t1MiB\tb", 0},
 		"title":       {"Results,,\n# by me, \"today\n\nname , size , time_us,\n,B,us\na, 1024.0, 1.25E+01,\nb,1.048576E+06,1234\nTotal,,1246.5", 3},
+		"notes first": {"note,name,size,time_us\n,a,1024,12.5\n# a remark, 1\n#2,c,8,1\n,b,1048576,1234\n", 1},
 		"joined":      {"name,size,time_us\na,1024,12.5\n\ufeffsize,name,time_us\n1048576,b,1234\n", 0},
 		"fenced, bar": {"```csv\nname|size|time_us\na|1024|12.5\nb|1048576|1234\n```\n", 0},
 	} {

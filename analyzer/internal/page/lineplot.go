@@ -3,6 +3,7 @@ package page
 import (
 	"io"
 	"math"
+	"slices"
 	"strconv"
 
 	"gonum.org/v1/plot"
@@ -58,7 +59,7 @@ func (b LinePlot) write(w io.Writer) error {
 	p := newPlot(b.X.Label, b.Y.Label)
 	p.Add(bands(b.Bands), newGrid())
 	var legend []legendEntry
-	for i, s := range b.Series {
+	for i, s := range slices.Backward(b.Series) { // the first is drawn on top
 		var xys plotter.XYs
 		for _, pt := range s.Points {
 			if b.X.shows(pt.X) && b.Y.shows(pt.Y) {
@@ -77,7 +78,7 @@ func (b LinePlot) write(w io.Writer) error {
 		if p.Add(dots); !s.NoLine {
 			p.Add(line)
 		}
-		legend = append(legend, newLegendEntry(s.Name, "line", colour(i)))
+		legend = slices.Insert(legend, 0, newLegendEntry(s.Name, "line", colour(i)))
 	}
 	if len(legend) == 0 {
 		return nil

@@ -81,8 +81,8 @@ func (sc *score) add(tb testing.TB, shape Placement, seed uint64, ledger string)
 		}
 		tuned := trueMicros(cluster, found, nccl.AllReduce, bytes)
 		gain, bestGain, sc.slowest = gain+1-tuned/usual, bestGain+1-best/usual, max(sc.slowest, tuned/usual-1)
-		for eighths := 1.0; eighths < 8 && bytes < 1<<30; eighths++ {
-			between := uint64(float64(bytes) * math.Exp2(eighths/8))
+		for step := 1.0; step < 32 && bytes < 1<<30; step++ {
+			between := uint64(float64(bytes) * math.Exp2(step/32))
 			sc.slowestBetween = max(sc.slowestBetween, trueMicros(cluster, found, nccl.AllReduce, between)/trueMicros(cluster, nil, nccl.AllReduce, between)-1)
 		}
 	}
