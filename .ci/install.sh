@@ -27,6 +27,9 @@ make -s dist
 tar -C "$scratch" -xzf dist/nccltune-*-linux-"$(uname -m)".tar.gz
 main_job "$scratch"/nccltune-*
 
+echo "== from the checkout, which the tarballs' builds must not shadow"
+build/nccltune doctor --config examples/rules.conf -- env | grep -F "$checkout/build/libnccl-tuner.so loads"
+
 echo "== from a git URL"
 git clone -q "file://$checkout" "$scratch/a clone"
 make -s -C "$scratch/a clone" install PREFIX="$scratch/a prefix"

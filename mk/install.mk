@@ -33,10 +33,12 @@ SYSROOT_CC = $*-linux-gnu-gcc --sysroot=$(SYSROOT) -isystem $(SYSROOT)/usr/inclu
 dist: $(ARCHES:%=dist/nccltune-$(VERSION)-linux-%.tar.gz)
 	cd dist && sha256sum $(^F) >SHA256SUMS
 
+# Not $(BUILD)/x86_64: the loader looks in a folder of that name first, so jobs
+# run from the checkout would load that library.
 dist/nccltune-$(VERSION)-linux-%.tar.gz: $(CACHE)/glibc-$(GLIBC)-%/ready $(BUILD)/nccltune FORCE
-	GOOS=linux GOARCH=$(GOARCH_$*) $(MAKE) all BUILD=$(BUILD)/$* CC="$(SYSROOT_CC)"
-	mk/glibc-floor.sh $(GLIBC) $(BUILD)/$*/libnccl-tuner.so $(BUILD)/$*/nccltune-host
-	rm -rf $(BUILD)/$*/stage
-	mk/stage.sh $(BUILD)/$* $(BUILD)/nccltune $(BUILD)/$*/stage/$(@F:.tar.gz=)
+	GOOS=linux GOARCH=$(GOARCH_$*) $(MAKE) all BUILD=$(BUILD)/linux-$* CC="$(SYSROOT_CC)"
+	mk/glibc-floor.sh $(GLIBC) $(BUILD)/linux-$*/libnccl-tuner.so $(BUILD)/linux-$*/nccltune-host
+	rm -rf $(BUILD)/linux-$*/stage
+	mk/stage.sh $(BUILD)/linux-$* $(BUILD)/nccltune $(BUILD)/linux-$*/stage/$(@F:.tar.gz=)
 	mkdir -p dist
-	tar -C $(BUILD)/$*/stage --owner=0 --group=0 --numeric-owner --sort=name -czf $@ $(@F:.tar.gz=)
+	tar -C $(BUILD)/linux-$*/stage --owner=0 --group=0 --numeric-owner --sort=name -czf $@ $(@F:.tar.gz=)
