@@ -39,6 +39,7 @@ struct recorder {
   uint32_t served;
   bool overflowed;
   bool stalled;
+  bool exiting;
   bool warned;
   uint64_t taken; /* of the cap */
 
@@ -123,6 +124,11 @@ static void *write_for_ever(void *recorder) {
   pthread_setname_np(pthread_self(), "nccltune-write");
   for (uint64_t tick = 0;;) {
     uint32_t ticket = __atomic_load_n(&r->requested, __ATOMIC_ACQUIRE);
+    /* The end of the process would cut a write short, so then it writes only while someone waits. */
+    if (__atomic_load_n(&r->exiting, __ATOMIC_RELAXED) && ticket == __atomic_load_n(&r->served, __ATOMIC_RELAXED)) {
+      await_change(&r->requested, ticket, PATIENCE_NS);
+      continue;
+    }
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     if (now >= tick) {
       tick = now + TICK_NS;
@@ -167,6 +173,7 @@ __attribute__((destructor)) static void flush_at_exit(void) {
   __atomic_store_n(&r->log, NULL, __ATOMIC_RELEASE);
   void (*sweep)(bool) = __atomic_load_n(&sweeper, __ATOMIC_ACQUIRE);
   if (sweep) sweep(true);
+  __atomic_store_n(&r->exiting, true, __ATOMIC_RELAXED);
   flush(r);
 }
 

@@ -3,6 +3,8 @@
  *
  *   recorded NAME LIBRARY PROFILER_VERSION */
 #define _GNU_SOURCE
+#include <glob.h>
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdarg.h>
@@ -10,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -221,7 +224,31 @@ static void *call_for_ever(void *context) {
 static void *late_context;
 static void call_late(void) { call(late_context, 7000, 1); }
 
+static off_t size_of_calls(const char *pattern) {
+  glob_t found;
+  struct stat status;
+  if (glob(pattern, 0, NULL, &found) != 0 || stat(found.gl_pathv[0], &status) != 0) _exit(3);
+  globfree(&found);
+  return status.st_size;
+}
+
+/* Streams are flushed after the destructors, as the last thing before the
+ * process ends. A write that is under way then would be cut short. */
+static ssize_t expect_no_more_writes(void *pattern, const char *text, size_t length) {
+  (void)text;
+  off_t before = size_of_calls(pattern);
+  usleep(60000);
+  if (size_of_calls(pattern) != before) _exit(4);
+  return (ssize_t)length;
+}
+
 static void busy_exit(void) {
+  static char here[PATH_MAX], pattern[2 * PATH_MAX];
+  const char *folder = getenv("NCCL_TUNER_LOG_DIR");
+  EXPECT(folder && getcwd(here, sizeof here));
+  snprintf(pattern, sizeof pattern, "%s/%s/calls_*", folder[0] == '/' ? "" : here, folder);
+  FILE *last = fopencookie(pattern, "w", (cookie_io_functions_t){.write = expect_no_more_writes});
+  EXPECT(last && fputc('.', last) != EOF);
   atexit(call_late);
   late_context = open_tuner(1);
   pthread_t thread;
