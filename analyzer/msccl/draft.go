@@ -101,8 +101,7 @@ func (d *draft) contract() contract { return newContract(d.Collective, len(d.gpu
 // A cellMap gives chunks that are one memory in a declared placement one number.
 type cellMap [3]int
 
-func (d *draft) cells(gpu int) cellMap {
-	sizes := d.sizes(gpu)
+func (d *draft) cells(gpu int, sizes [3]int) cellMap {
 	return d.contract().layout(gpu, sizes[inputIndex], sizes[outputIndex], d.InPlace)
 }
 

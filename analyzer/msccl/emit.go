@@ -9,7 +9,8 @@ import (
 func (d *draft) emit() *Program {
 	p := &Program{Header: d.Header, Ranks: len(d.gpus), Channels: d.channels()}
 	for gpu, blocks := range d.gpus {
-		sizes, cells := d.sizes(gpu), d.cells(gpu)
+		sizes := d.sizes(gpu)
+		cells := d.cells(gpu, sizes)
 		pruneWaits(blocks)
 		numberBlocks(blocks)
 		// All numbers are settled before any is handed to a dependant.

@@ -47,8 +47,9 @@ func forwards(recv, send *draftStep) bool {
 // dropDeadStores makes an rrs of each rrcs whose sum no other step reads, and
 // which is in scratch or is overwritten later in its block.
 func (d *draft) dropDeadStores(gpu int) {
-	cells := d.cells(gpu)
-	readers := make([]int, cells[scratchIndex]+d.sizes(gpu)[scratchIndex])
+	sizes := d.sizes(gpu)
+	cells := d.cells(gpu, sizes)
+	readers := make([]int, cells[scratchIndex]+sizes[scratchIndex])
 	tally := func(s *draftStep, n int) {
 		for i := range s.src.Count {
 			readers[cells.first(s.src)+i] += n

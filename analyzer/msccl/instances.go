@@ -66,7 +66,7 @@ func (d *draft) align() {
 	type cell struct{ gpu, number int }
 	maps := make([]cellMap, len(d.gpus))
 	for gpu := range maps {
-		maps[gpu] = d.cells(gpu)
+		maps[gpu] = d.cells(gpu, d.sizes(gpu))
 	}
 	at := func(c *Chunk, i int) cell { return cell{c.GPU, maps[c.GPU].first(*c) + i} }
 	routes, cuts := d.routes(), map[cell]bool{}

@@ -6,7 +6,7 @@ import "slices"
 // later receives, as far as the block itself shows to be safe.
 func (d *draft) interleave() {
 	for gpu, blocks := range d.gpus {
-		cells := d.cells(gpu)
+		cells := d.cells(gpu, d.sizes(gpu))
 		for _, block := range blocks {
 			if block.send == None || block.send != block.recv {
 				continue
