@@ -63,11 +63,15 @@ var functionNames = map[nccl.Collective]string{
 	nccl.AllReduce: "AllReduce", nccl.Send: "Send", nccl.Recv: "Recv", nccl.AllToAll: "AlltoAll",
 }
 
+// FunctionName is how NCCL spells a collective in its events and its log, or
+// empty for one that has no event.
+func FunctionName(c nccl.Collective) string { return functionNames[c] }
+
 // Play sends all the events of an operation: its enqueuing, and then the start
 // and stop of each channel.
 func (p Profiler) Play(o Operation) error {
-	function, ok := functionNames[o.Collective]
-	if !ok {
+	function := FunctionName(o.Collective)
+	if function == "" {
 		return fmt.Errorf("NCCL has no profiler event for %s", o.Collective)
 	}
 	_, err := p.host.ask(fmt.Sprintf("play %d %s %d %d %s %s %d %d %d", p.handle, function, o.Sequence, o.Bytes/o.Collective.TunerBytes(1, p.ranks),

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/nccltune/nccltune/internal/costmodel"
+	"github.com/nccltune/nccltune/internal/host"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -182,12 +183,10 @@ func (r *run) choose(c nccl.Collective, size uint64) (choice, error) {
 	}
 	chosen.Setting = nccl.Setting{Pair: pair, Channels: r.truth.channels(pair, size, answer.Channels)}
 	chosen.untouched = chosen.Setting == nccl.Setting{Pair: own, Channels: r.truth.channels(own, size, 0)}
-	r.debug("TUNING", fmt.Sprintf("%s: %d Bytes -> Algo %s proto %s channel{Lo..Hi}={0..%d}", functionNames[c], size/c.TunerBytes(1, r.machine.Ranks()),
+	r.debug("TUNING", fmt.Sprintf("%s: %d Bytes -> Algo %s proto %s channel{Lo..Hi}={0..%d}", host.FunctionName(c), size/c.TunerBytes(1, r.machine.Ranks()),
 		strings.ToUpper(pair.Algorithm.String()), strings.ToUpper(pair.Protocol.String()), chosen.Channels-1))
 	return chosen, nil
 }
-
-var functionNames = [nccl.NumTunable]string{"Broadcast", "Reduce", "AllGather", "ReduceScatter", "AllReduce"}
 
 // userAllows reads the plain forms of NCCL_ALGO and NCCL_PROTO: a list, or ^ and a list.
 func (r *run) userAllows(p nccl.Pair) bool {
