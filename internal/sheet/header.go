@@ -90,8 +90,10 @@ func (t *Reader) adopt(cells []string, at []int, line int) error {
 		}
 	}
 	for column, c := range t.layout.Columns {
-		i := slices.IndexFunc(cells, func(cell string) bool { return strings.Contains(textfile.Fold(cell), c.Stem) })
-		if c.Stem != "" && at[column] < 0 && i >= 0 {
+		if c.Stem == "" || at[column] >= 0 {
+			continue
+		}
+		if i := slices.IndexFunc(cells, func(cell string) bool { return strings.Contains(textfile.Fold(cell), c.Stem) }); i >= 0 {
 			return diag.Problem{File: t.name, Line: line, Cause: fmt.Sprintf("the column %s looks like a misspelt %s", diag.Quote(cells[i]), c.Name), Cure: "rename it"}
 		}
 	}

@@ -81,12 +81,12 @@ func (e *examination) checkNCCL(given string) []release {
 // findNCCL has at most two: that of the Python on PATH, which PyTorch prefers,
 // and that of the loader's path.
 func (e *examination) findNCCL(given string) (found []release) {
-	places := [][]string{e.pythonLibraries(), e.systemLibraries()}
-	if given != "" {
-		if v := parseVersion(given); v != nil && strings.HasPrefix(given, v.String()) && !strings.Contains(given, "/") {
-			return []release{{v, ""}}
-		}
-		places = [][]string{{given}}
+	if v := parseVersion(given); v != nil && strings.HasPrefix(given, v.String()) && !strings.Contains(given, "/") {
+		return []release{{v, ""}}
+	}
+	places := [][]string{{given}}
+	if given == "" {
+		places = [][]string{e.pythonLibraries(), e.systemLibraries()}
 	}
 	for _, paths := range places {
 		for _, path := range paths {

@@ -72,7 +72,10 @@ func Observe(dir string) (_ []Observation, skipped []diag.Problem, err error) {
 		return nil, nil, err
 	}
 	r := recording{choices: map[observed]*Observation{}, digests: map[uint64]string{}, operations: map[operation]fastest{}}
-	if err := cmp.Or(eachFile(found.Calls, r.readCalls), eachFile(found.Timings, r.readTimings)); err != nil {
+	if err := eachFile(found.Calls, r.readCalls); err != nil {
+		return nil, nil, err
+	}
+	if err := eachFile(found.Timings, r.readTimings); err != nil {
 		return nil, nil, err
 	}
 	return r.observations(), r.skipped, nil
@@ -221,7 +224,7 @@ func (set *Set) readRecording(dir string) error {
 		tuned[o.Digest] = tuned[o.Digest] || o.Rule > 0
 	}
 	var samples []Sample
-	unclear := 0
+	unclear, simulated := 0, calllog.IsSimulated(dir)
 	for _, o := range all {
 		switch {
 		case o.Calls == 0:
@@ -230,7 +233,7 @@ func (set *Set) readRecording(dir string) error {
 		default:
 			s := Sample{Shape: o.Shape, Bytes: o.Bytes, Setting: o.Applied, Ran: o.Ran, Run: dir + "#" + o.Digest, Placement: InJob, Wrong: Unchecked}
 			s.SetTime(o.Micros)
-			s.Simulated = calllog.IsSimulated(dir)
+			s.Simulated = simulated
 			samples = append(samples, s)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/nccltests"
 	"github.com/nccltune/nccltune/internal/rules"
 	"github.com/nccltune/nccltune/internal/textfile"
 )
@@ -53,7 +54,7 @@ func (s Shape) Compare(t Shape) int {
 }
 
 // Unchecked is the Wrong of a result that was not validated.
-const Unchecked = -1
+const Unchecked = nccltests.Unchecked
 
 // InJob is the Placement of a sample from a recording, which does not tell where the buffers lay.
 const InJob = "job"
