@@ -32,12 +32,12 @@ func ShortName(op string) string {
 // code takes the schedule of one whose code is the same.
 func (co *cohort) collectives(s site) map[int][]string {
 	var donors []*torchtrace.Graph
+	donorOf := func(g *torchtrace.Graph) int {
+		return slices.IndexFunc(donors, func(d *torchtrace.Graph) bool { return slices.Equal(d.Calls, g.Calls) })
+	}
 	for _, rank := range co.ranks {
 		g := s.graph(rank, s.n)
-		if g == nil || g.Schedule == nil || !g.HasCode || offset(g) > 0 {
-			continue
-		}
-		if !slices.ContainsFunc(donors, func(d *torchtrace.Graph) bool { return slices.Equal(d.Calls, g.Calls) }) {
+		if g != nil && g.Schedule != nil && g.HasCode && offset(g) == 0 && donorOf(g) < 0 {
 			donors = append(donors, g)
 		}
 	}
@@ -48,7 +48,7 @@ func (co *cohort) collectives(s site) map[int][]string {
 		case g == nil:
 			ops[m.Rank] = nil
 		default:
-			if i := slices.IndexFunc(donors, func(d *torchtrace.Graph) bool { return slices.Equal(d.Calls, g.Calls) }); i >= 0 && g.Schedule == nil {
+			if i := donorOf(g); i >= 0 && g.Schedule == nil {
 				g = donors[i]
 			}
 			ops[m.Rank], _ = Schedule(g)

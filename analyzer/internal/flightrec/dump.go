@@ -43,6 +43,15 @@ type Entry struct {
 	Stack            []Frame // innermost first; only pickles have it
 }
 
+// Sequence is e's number among the group's transfers if it has one, and
+// otherwise among its collectives.
+func (e *Entry) Sequence() int64 {
+	if e.P2P && e.P2PSeq > 0 {
+		return e.P2PSeq
+	}
+	return e.Seq
+}
+
 // A Call is what an entry shares with its repetitions.
 type Call struct {
 	GroupID            int64 // the process's own number for the group

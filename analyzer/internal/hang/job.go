@@ -233,7 +233,8 @@ func (p *process) settle() {
 func (j *job) reopenAbandoned(g *group) {
 	var top int64
 	var before int64 // the collective that precedes top, since Gloo skips numbers
-	for _, l := range j.lanesOf(g) {
+	lanes := j.lanesOf(g)
+	for _, l := range lanes {
 		if n := len(l.collectives); n > 0 && l.collectives[n-1].seq > top {
 			top, before = l.collectives[n-1].seq, 0
 			if n > 1 {
@@ -252,7 +253,7 @@ func (j *job) reopenAbandoned(g *group) {
 		return before == 0 && p.Whole()
 	})
 	var last []*op
-	for _, l := range j.lanesOf(g) {
+	for _, l := range lanes {
 		if o := l.find(top); o != nil && !reportsState(o.entries[0].Call) {
 			last = append(last, o)
 		}

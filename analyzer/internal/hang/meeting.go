@@ -1,7 +1,6 @@
 package hang
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -79,7 +78,7 @@ func (p *process) passed(g *group, seq, limit int64) bool {
 // first had timed out. Hosts' clocks may differ, so each is also measured from
 // the rank's own previous collective in the group.
 func (j *job) latecomers(ops []*op) []*op {
-	first := slices.MinFunc(ops, func(a, b *op) int { return cmp.Compare(a.entries[0].Created, b.entries[0].Created) })
+	first := firstIssued(ops)
 	timeout := first.entries[0].Timeout
 	if first.transfer || timeout <= 0 || first.entries[0].Created <= 0 {
 		return nil

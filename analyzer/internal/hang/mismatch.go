@@ -88,9 +88,11 @@ func (j *job) firstMismatches(pairs []pair) []*mismatch {
 	return roots
 }
 
-func earliest(ops []*op) int64 {
-	return slices.MinFunc(ops, func(a, b *op) int { return cmp.Compare(a.entries[0].Created, b.entries[0].Created) }).entries[0].Created
+func firstIssued(ops []*op) *op {
+	return slices.MinFunc(ops, func(a, b *op) int { return cmp.Compare(a.entries[0].Created, b.entries[0].Created) })
 }
+
+func earliest(ops []*op) int64 { return firstIssued(ops).entries[0].Created }
 
 // firstMismatchesIn returns the first and, if that is over, the first that is not.
 func (j *job) firstMismatchesIn(g *group) (found []*mismatch) {

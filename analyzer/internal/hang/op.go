@@ -34,10 +34,8 @@ func reportsState(c *flightrec.Call) bool {
 
 func newOp(rank int, g *group, entry []flightrec.Entry) *op {
 	e := &entry[0]
-	o := &op{rank: rank, group: g, entries: entry, seq: e.Seq, transfer: e.P2P, closed: e.Op == closerName}
-	if o.partial = o.closed; e.P2P && e.P2PSeq > 0 {
-		o.seq = e.P2PSeq
-	}
+	closer := e.Op == closerName
+	o := &op{rank: rank, group: g, entries: entry, seq: e.Sequence(), transfer: e.P2P, closed: closer, partial: closer}
 	o.takeState(e)
 	return o
 }

@@ -197,12 +197,8 @@ func (r *Report) addDump(p *page.Page, dump *flightrec.Dump) {
 	entries := dump.Entries[from:min(len(dump.Entries), from+shown)]
 	var rows [][]table.Cell
 	for _, e := range entries {
-		seq := e.Seq
-		if e.P2P && e.P2PSeq > 0 {
-			seq = e.P2PSeq
-		}
 		rows = append(rows, []table.Cell{
-			table.Int(e.Record), table.Text(strings.TrimSpace(e.Group + " " + e.Description)), table.Int(seq),
+			table.Int(e.Record), table.Text(strings.TrimSpace(e.Group + " " + e.Description)), table.Int(e.Sequence()),
 			table.Text(e.Name), table.Text(hang.Arguments(e.Call)), table.Text(entryState(e)), table.Text(hang.Caller(e.Stack)),
 		})
 	}
