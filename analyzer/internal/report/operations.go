@@ -170,17 +170,8 @@ func (r *Report) withRankColumns(rows, inOrder []*operation, front []column[*ope
 	return t
 }
 
-func flaggedOperations(job *collectives.Job) (ops []*operation) {
-	for _, op := range job.Operations {
-		if op.Flag != collectives.Sound {
-			ops = append(ops, op)
-		}
-	}
-	return ops
-}
-
 func (r *Report) flagged() table.Table {
-	return tableOf(slices.Values(flaggedOperations(r.job)), list(
+	return tableOf(slices.Values(r.unsound), list(
 		operationID,
 		text("flag", func(op *operation) string { return op.Flag.String() }),
 		text("in averages", func(op *operation) string { return yesOrNo(op.Counted()) }),

@@ -49,7 +49,7 @@ func (r *Report) Page() *page.Page {
 	}
 	p.Add(page.Heading("Details"))
 	for _, s := range r.sheets() {
-		if title := foldedSheets[s.name]; title != "" && s.wanted && (s.name != "nccl_flagged" || len(flaggedOperations(r.job)) > 0) {
+		if title := foldedSheets[s.name]; title != "" && s.wanted && (s.name != "nccl_flagged" || len(r.unsound) > 0) {
 			p.Add(page.Details{Summary: title, Blocks: []page.Block{page.Table{Table: s.make(), MaxRows: foldedRows}}})
 		}
 	}

@@ -27,6 +27,8 @@ type Report struct {
 	// The operations, each in one of these. Sheets leave out of their figures
 	// those that are not Counted.
 	synchronising, uneven, sends, others []*operation
+
+	unsound []*operation // those with a Flag
 }
 
 type (
@@ -48,6 +50,9 @@ func New(job *collectives.Job, problems []diag.Problem, options Options) *Report
 			list = &r.sends
 		}
 		*list = append(*list, op)
+		if op.Flag != collectives.Sound {
+			r.unsound = append(r.unsound, op)
+		}
 	}
 	return r
 }
@@ -116,5 +121,5 @@ func (r *Report) HasFindings() bool {
 			return true
 		}
 	}
-	return r.summary.Straggler || r.summary.LateNode != nil || len(flaggedOperations(r.job)) > 0
+	return r.summary.Straggler || r.summary.LateNode != nil || len(r.unsound) > 0
 }

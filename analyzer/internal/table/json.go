@@ -12,15 +12,19 @@ func WriteJSON(w io.Writer, t Table) error {
 		text, _ := json.Marshal(s) // a string always marshals
 		return text
 	}
+	keys := make([][]byte, len(t.Columns))
+	for i, col := range t.Columns {
+		keys[i] = append(quote(col.Name), ": "...)
+	}
 	out := bufio.NewWriter(w)
 	buf, before := []byte("["), "\n  {"
 	for row := range t.Rows {
 		buf, before = append(buf, before...), ",\n  {"
-		for i, col := range t.Columns {
+		for i, key := range keys {
 			if i > 0 {
 				buf = append(buf, ", "...)
 			}
-			buf = append(append(buf, quote(col.Name)...), ": "...)
+			buf = append(buf, key...)
 			switch {
 			case i >= len(row) || row[i].kind == KindEmpty:
 				buf = append(buf, "null"...)
