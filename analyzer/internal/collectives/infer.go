@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/kineto"
+	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 )
 
 // A cluster is streams of different ranks that seem to be one communicator.
@@ -138,9 +139,7 @@ func (m *matcher) finishCluster(c *cluster, name string) {
 	}
 	switch g.Size {
 	case world:
-		for rank := range world {
-			g.Ranks = append(g.Ranks, rank)
-		}
+		g.Ranks = rankset.Through(world - 1)
 	case len(c.lanes):
 		for _, l := range c.lanes {
 			g.Ranks = append(g.Ranks, l.rank.Rank)
