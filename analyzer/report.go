@@ -102,17 +102,16 @@ func (c *reportCommand) run(cmd *cobra.Command, args []string) (err error) {
 // write tries every output, so that one that fails does not cost the others.
 func (c *reportCommand) write(cmd *cobra.Command, r *report.Report) error {
 	var errs []error
-	done := func(path string, err error) {
-		if errs = append(errs, err); err == nil {
-			note(cmd, "wrote "+path)
-		}
-	}
 	sheets, absent := r.Sheets()
 	if c.html != "" {
-		done(c.html, files.Write(c.html, r.Page().Write))
+		errs = append(errs, writeOutput(cmd, c.html, r.Page().Write))
 	}
 	if c.csvs != "" {
-		done(fmt.Sprintf("%d sheets into %s", len(sheets), c.csvs), writeCSVs(c.csvs, sheets))
+		if err := writeCSVs(c.csvs, sheets); err != nil {
+			errs = append(errs, err)
+		} else {
+			note(cmd, fmt.Sprintf("wrote %d sheets into %s", len(sheets), c.csvs))
+		}
 		stale := slices.DeleteFunc(absent, func(name string) bool {
 			_, err := os.Stat(csvPath(c.csvs, name))
 			return err != nil
@@ -122,18 +121,12 @@ func (c *reportCommand) write(cmd *cobra.Command, r *report.Report) error {
 		}
 	}
 	if c.xlsx != "" {
-		err := files.Write(c.xlsx, func(w io.Writer) error {
-			notes, err := table.WriteXLSX(w, sheets...)
-			for _, n := range notes {
-				warn(cmd, diag.Problem{File: c.xlsx, Cause: n})
-			}
-			return err
-		})
+		err := writeOutput(cmd, c.xlsx, workbook(cmd, c.xlsx, sheets))
 		if p, ok := errors.AsType[diag.Problem](err); ok && !cmd.Flags().Changed("output_xlsx_path") {
 			p.Cure = "choose another place with --output_xlsx_path"
 			err = p
 		}
-		done(c.xlsx, err)
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }

@@ -3,7 +3,6 @@ package analyzer
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -137,8 +136,5 @@ func prepareRecording(cmd *cobra.Command, plugin launch.Plugin, config *rules.Co
 	if err != nil {
 		return diag.At(plugin.Config, 0, err)
 	}
-	return files.Write(workload.RulesCopy(plugin.Record, plugin.Digest), func(w io.Writer) error {
-		_, err := w.Write(text)
-		return err
-	})
+	return files.WriteText(workload.RulesCopy(plugin.Record, plugin.Digest), string(text))
 }
