@@ -93,17 +93,17 @@ func (f *generateFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	blocks := 0
+	blocks, runtimes := 0, runtimesUsing(p)
 	for _, g := range p.GPUs {
 		blocks = max(blocks, len(g.Blocks))
 	}
 	note(cmd, fmt.Sprintf("%s: verified; %s, up to %s per GPU; for calls that divide into %s, on %s",
-		p.Name, diag.Count(p.Channels, "channel"), diag.Count(blocks, "thread block"), diag.Count(p.Chunks, "chunk"), strings.Join(runtimesUsing(p), ", ")))
+		p.Name, diag.Count(p.Channels, "channel"), diag.Count(blocks, "thread block"), diag.Count(p.Chunks, "chunk"), strings.Join(runtimes, ", ")))
 	for _, o := range obstaclesOn(p, f.Runtime) {
 		note(cmd, fmt.Sprintf("on %s, %s", f.Runtime, o.Message))
 	}
 	if f.asJSON {
-		return printJSON(cmd, generatedFile{f.output, p.Name, p.Channels, blocks, p.Chunks, runtimesUsing(p)})
+		return printJSON(cmd, generatedFile{f.output, p.Name, p.Channels, blocks, p.Chunks, runtimes})
 	}
 	return nil
 }

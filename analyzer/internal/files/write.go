@@ -73,9 +73,12 @@ func fillAndClose(f *os.File, fill func(io.Writer) error) error {
 
 // Spare is an error if output is one of the inputs, under whatever name.
 func Spare(output string, inputs ...string) error {
-	target, targetErr := os.Stat(output)
+	target, err := os.Stat(output)
+	if exists := err == nil && target.Mode().IsRegular(); !exists {
+		return nil
+	}
 	for _, input := range inputs {
-		if info, err := os.Stat(input); err == nil && targetErr == nil && target.Mode().IsRegular() && os.SameFile(target, info) {
+		if info, err := os.Stat(input); err == nil && os.SameFile(target, info) {
 			return diag.Problem{File: output, Cause: "the output would replace an input", Cure: "name another output"}
 		}
 	}

@@ -91,8 +91,9 @@ func (s *sweep) weigh() {
 		if i == len(s.sizes) || i > 0 && float64(u.Bytes)/float64(s.sizes[i-1]) < float64(s.sizes[i])/float64(u.Bytes) {
 			i--
 		}
-		s.weights[i] += s.micros(u)
-		total += s.micros(u)
+		micros := s.micros(u)
+		s.weights[i] += micros
+		total += micros
 	}
 	for i, w := range s.weights {
 		if s.weights[i] = 1; total > 0 {
