@@ -50,6 +50,9 @@ func (r Range) Covers(s Range) bool { return r.Min <= s.Min && s.Max <= r.Max }
 // Overlaps reports whether r and s share a number.
 func (r Range) Overlaps(s Range) bool { return r.Min <= s.Max && s.Min <= r.Max }
 
+// Span is the least range that covers both.
+func (r Range) Span(s Range) Range { return Range{min(r.Min, s.Min), max(r.Max, s.Max)} }
+
 // Intersect is the part that two overlapping ranges share.
 func (r Range) Intersect(s Range) Range { return Range{max(r.Min, s.Min), min(r.Max, s.Max)} }
 

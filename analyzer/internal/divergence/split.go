@@ -7,6 +7,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/finding"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
+	"github.com/nccltune/nccltune/internal/diag"
 )
 
 // A digest gathers the splits of one analysis. Ranks that differ in one graph
@@ -55,10 +56,7 @@ func (d *digest) done() []finding.Finding {
 
 func some(items []string) string {
 	const most = 8
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
-	}
-	return strings.Join(items, ", ")
+	return diag.Some(items, most)
 }
 
 // verdict words a split: "Rank 1 differs from ranks 0, 2 in <what>".

@@ -94,12 +94,9 @@ func alike(nodes []Node) (checks []Check) {
 
 func names(nodes []Node) string {
 	const most = 3
-	var some []string
-	for _, n := range nodes[:min(len(nodes), most)] {
-		some = append(some, n.Name())
+	var all []string
+	for _, n := range nodes {
+		all = append(all, n.Name())
 	}
-	if len(nodes) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(some, ", "), len(nodes)-most)
-	}
-	return strings.Join(some, ", ")
+	return diag.Some(all, most)
 }

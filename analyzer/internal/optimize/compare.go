@@ -167,7 +167,7 @@ func (s *sweep) setError(c *curve, i int, base reference, n noise) {
 			}
 		}
 		deviation, known := zigzag(c, i)
-		cell.stdErr = max(cell.stdErr, deviation, median(all))
+		cell.stdErr = max(cell.stdErr, deviation, Median(all))
 		if !known && n.withinRun[i] == 0 {
 			assumed = blindNoise
 		}

@@ -120,7 +120,7 @@ func gather(shape measure.Shape, samples []*measure.Sample, o Options) *sweep {
 	for i := 1; i < len(s.sizes); i++ {
 		steps = append(steps, math.Log(float64(s.sizes[i])/float64(s.sizes[i-1])))
 	}
-	s.usualStep = median(steps)
+	s.usualStep = Median(steps)
 	s.group.Origin = s.origin(samples)
 	samples = s.commonDatatypes(samples)
 

@@ -117,7 +117,7 @@ func zigzag(c *curve, at int) (deviation float64, known bool) {
 	all = all[from:min(from+2*reach+1, len(all))]
 	var kinks []float64
 	for i := 1; i+1 < len(all); i++ {
-		kinks = append(kinks, math.Abs(all[i]-median([]float64{all[i-1], all[i], all[i+1]})))
+		kinks = append(kinks, math.Abs(all[i]-Median([]float64{all[i-1], all[i], all[i+1]})))
 	}
 	if len(kinks) < 3 {
 		return 0, false

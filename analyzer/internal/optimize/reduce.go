@@ -22,7 +22,8 @@ func (s *sweep) near(i, reach int) (from, to int) {
 	return max(i-reach, 0), min(i+reach+1, len(s.sizes))
 }
 
-func median(values []float64) float64 {
+// Median sorts the values, and is 0 for none.
+func Median(values []float64) float64 {
 	if len(values) == 0 {
 		return 0
 	}
@@ -43,7 +44,7 @@ func (s *sweep) reduce() {
 			c.cells[i].runs, c.cells[i].cost = runs, meanCost(runs)
 		}
 		if c != s.baseline {
-			for i, runs := range s.despiked(c, scatter, median) {
+			for i, runs := range s.despiked(c, scatter, Median) {
 				c.cells[i].cost = meanCost(runs)
 			}
 		}
@@ -99,7 +100,7 @@ func slowness(excess []map[int][]float64, run int) float64 {
 	for _, byRun := range excess {
 		all = append(all, byRun[run]...)
 	}
-	return max(median(all), 0)
+	return max(Median(all), 0)
 }
 
 func (c *cell) average(isSpike func(run, k int) bool) (runs []runCost) {
@@ -139,7 +140,7 @@ func (s *sweep) scatter(reach int, counts func(a, b point) bool) []float64 {
 	scatter := make([]float64, len(s.sizes))
 	for i := range scatter {
 		from, to := s.near(i, reach)
-		scatter[i] = median(slices.Concat(gaps[from:to]...)) / medianGap
+		scatter[i] = Median(slices.Concat(gaps[from:to]...)) / medianGap
 	}
 	return scatter
 }

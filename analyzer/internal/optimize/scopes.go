@@ -83,10 +83,9 @@ func (s *sweep) setScopes() {
 		}
 	}
 	slices.SortStableFunc(parts, func(a, b scope) int { return cmp.Compare(a.Min, b.Min) })
-	span := func(a, b rules.Range) rules.Range { return rules.Range{Min: min(a.Min, b.Min), Max: max(a.Max, b.Max)} }
 	for _, p := range parts {
 		if last := len(g.scopes) - 1; last >= 0 && (p.Min <= g.scopes[last].Max || p.Min-1 == g.scopes[last].Max) {
-			g.scopes[last] = scope{span(g.scopes[last].Range, p.Range), span(g.scopes[last].margin, p.margin)}
+			g.scopes[last] = scope{g.scopes[last].Span(p.Range), g.scopes[last].margin.Span(p.margin)}
 		} else {
 			g.scopes = append(g.scopes, p)
 		}

@@ -130,16 +130,13 @@ func (f *Folder) noteStrays(folders []string) {
 func (f *Folder) names(paths []string) string {
 	const most = 6
 	var names []string
-	for _, path := range slices.Sorted(slices.Values(paths))[:min(len(paths), most)] {
+	for _, path := range slices.Sorted(slices.Values(paths)) {
 		if relative, err := filepath.Rel(f.Path, path); err == nil {
 			path = relative
 		}
 		names = append(names, path)
 	}
-	if len(paths) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(paths)-most)
-	}
-	return strings.Join(names, ", ")
+	return diag.Some(names, most)
 }
 
 // Ranks is those that have a log.

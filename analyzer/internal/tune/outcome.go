@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/optimize"
 	"github.com/nccltune/nccltune/internal/calllog"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/textfile"
@@ -130,15 +131,15 @@ func (o *outcome) readJob(output io.Reader, job Job) {
 	}
 	pattern := regexp.MustCompile(job.Metric) // checked with the plan
 	var found []float64
-	for lines := textfile.NewLines(outputName, output, maxEntry); lines.Scan(); {
-		if m := pattern.FindStringSubmatch(lines.Text()); len(m) > 1 {
+	for lines := textfile.NewLines(outputName, output, maxEntry); pattern.NumSubexp() > 0 && lines.Scan(); {
+		if m := pattern.FindStringSubmatch(lines.Text()); m != nil {
 			if v, err := strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(m[1]), ",", ""), 64); err == nil && v > 0 && !math.IsInf(v, 0) {
 				found = append(found, v)
 			}
 		}
 	}
-	if slices.Sort(found); len(found) > 0 {
-		o.Metric = (found[(len(found)-1)/2] + found[len(found)/2]) / 2
+	if len(found) > 0 {
+		o.Metric = optimize.Median(found)
 	} else if job.Metric == wallTime {
 		o.Metric = o.Seconds
 	}

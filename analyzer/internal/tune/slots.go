@@ -109,7 +109,7 @@ func (b *board) request(a assignment, phase string, observed bool) request {
 		if a[sl] == nil {
 			continue
 		}
-		span = rules.Range{Min: min(span.Min, sl.bytes), Max: max(span.Max, sl.bytes)}
+		span = span.Span(rules.Range{Min: sl.bytes, Max: sl.bytes})
 		if a[sl].Setting != nccl.DefaultSetting {
 			r.rules = append(r.rules, rules.Rule{Conditions: sl.Over(sl.sizes), Setting: a[sl].Setting})
 			r.shared = r.shared || a[sl].Setting != r.rules[0].Setting

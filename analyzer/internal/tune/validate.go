@@ -96,7 +96,7 @@ func (v *validation) probe(l *layer, t target, checks []*Check) error {
 	for _, seen := range o.Seen {
 		decides := slices.Index(lines, seen.Rule)
 		for i, c := range checks {
-			matches := c.Rule.Collective == seen.Collective && c.Rule.Fits(uint64(seen.Nodes), uint64(seen.Ranks)) && c.Rule.Bytes.Contains(seen.Bytes)
+			matches := c.isFor(seen.Shape) && c.Rule.Bytes.Contains(seen.Bytes)
 			switch {
 			case !matches || !seen.Asked || c.Rule.Setting == nccl.DefaultSetting:
 			case i == decides && !c.Rule.Covers(whatRan(seen).Pair):
@@ -140,7 +140,7 @@ func (v *validation) compare(round int) error {
 	for depth, l := range v.layers {
 		for p, c := range l.fired[at] {
 			if !l.broken && v.isOpen(c, depth) {
-				span, open = rules.Range{Min: min(span.Min, p.bytes), Max: max(span.Max, p.bytes)}, append(open, l)
+				span, open = span.Span(rules.Range{Min: p.bytes, Max: p.bytes}), append(open, l)
 			}
 		}
 	}
