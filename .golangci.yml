@@ -55,29 +55,29 @@ linters:
             - github.com/nccltune/nccltune/plugin
         # Data flows one way: reader, model, analysis, table, writer.
         readers:
-          files: ["**/analyzer/internal/countmatrix/**", "**/analyzer/internal/flightrec/**", "**/analyzer/internal/inspector/**", "**/analyzer/internal/jsonscan/**", "**/analyzer/internal/kineto/**", "**/analyzer/internal/measure/**", "**/analyzer/internal/rankdir/**", "**/analyzer/internal/torchtrace/**", "**/analyzer/internal/traceset/**", "!$test"]
+          files: ["**/analyzer/internal/msccl/matrix/**", "**/analyzer/internal/ranks/flightrec/**", "**/analyzer/internal/workload/inspector/**", "**/analyzer/internal/input/jsonscan/**", "**/analyzer/internal/traces/kineto/**", "**/analyzer/internal/tuning/measure/**", "**/analyzer/internal/ranks/rankdir/**", "**/analyzer/internal/ranks/torchtrace/**", "**/analyzer/internal/traces/traceset/**", "!$test"]
           deny:
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/collectives", desc: readers know no analysis}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/divergence", desc: readers know no analysis}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/hang", desc: readers know no analysis}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/optimize", desc: readers know no analysis}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/tune", desc: readers know no analysis}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/traces/collectives", desc: readers know no analysis}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/ranks/divergence", desc: readers know no analysis}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/ranks/hang", desc: readers know no analysis}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/tuning/optimize", desc: readers know no analysis}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/tuning", desc: readers know no analysis}
             - {pkg: "github.com/nccltune/nccltune/analyzer/internal/workload", desc: readers know no analysis}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/mscclpage", desc: readers draw nothing}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/page", desc: readers draw nothing}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/rankreport", desc: readers draw nothing}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/report", desc: readers draw nothing}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/workloadview", desc: readers draw nothing}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/msccl/view", desc: readers draw nothing}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/output/page", desc: readers draw nothing}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/ranks/view", desc: readers draw nothing}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/traces/view", desc: readers draw nothing}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/workload/view", desc: readers draw nothing}
         analyses:
-          files: ["**/analyzer/internal/collectives/**", "**/analyzer/internal/divergence/**", "**/analyzer/internal/hang/**", "**/analyzer/internal/optimize/**", "**/analyzer/internal/mscclgen/**", "!$test"]
+          files: ["**/analyzer/internal/traces/collectives/**", "**/analyzer/internal/ranks/divergence/**", "**/analyzer/internal/ranks/hang/**", "**/analyzer/internal/tuning/optimize/**", "**/analyzer/internal/msccl/generate/**", "!$test"]
           deny:
             - {pkg: "os", desc: analyses do no I/O}
             - {pkg: "github.com/nccltune/nccltune/analyzer/internal/files", desc: analyses do no I/O}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/progress", desc: analyses do no I/O}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/output/progress", desc: analyses do no I/O}
         writers:
-          files: ["**/analyzer/internal/table/*.go", "**/analyzer/internal/page/*.go", "!$test"]
+          files: ["**/analyzer/internal/output/table/*.go", "**/analyzer/internal/output/page/*.go", "!$test"]
           list-mode: lax
-          allow: ["github.com/nccltune/nccltune/analyzer/internal/table$", "github.com/nccltune/nccltune/internal/version"]
+          allow: ["github.com/nccltune/nccltune/analyzer/internal/output/table$", "github.com/nccltune/nccltune/internal/version"]
           deny:
             - {pkg: "github.com/nccltune/nccltune/", desc: writers know no NCCL}
         public:

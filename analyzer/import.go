@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
-	"github.com/nccltune/nccltune/analyzer/internal/measure"
-	"github.com/nccltune/nccltune/analyzer/internal/table"
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )

@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/nccltune/nccltune/analyzer/internal/countmatrix"
 	"github.com/nccltune/nccltune/analyzer/internal/files"
+	countmatrix "github.com/nccltune/nccltune/analyzer/internal/msccl/matrix"
 	"github.com/nccltune/nccltune/analyzer/msccl"
 	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/textfile"
+	"github.com/nccltune/nccltune/internal/format/textfile"
 )
 
 func newMSCCLCommand() *cobra.Command {

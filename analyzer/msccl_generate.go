@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
-	"github.com/nccltune/nccltune/analyzer/internal/mscclgen"
+	mscclgen "github.com/nccltune/nccltune/analyzer/internal/msccl/generate"
 	"github.com/nccltune/nccltune/analyzer/msccl"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"

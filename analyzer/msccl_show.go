@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
-	"github.com/nccltune/nccltune/analyzer/internal/mscclpage"
+	mscclpage "github.com/nccltune/nccltune/analyzer/internal/msccl/view"
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
-	"github.com/nccltune/nccltune/analyzer/internal/table"
 )
 
 // drawnPage is what --json says of the page.

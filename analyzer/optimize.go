@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
-	"github.com/nccltune/nccltune/analyzer/internal/measure"
-	"github.com/nccltune/nccltune/analyzer/internal/optimize"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/rules"

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/page/pagetest"
+	"github.com/nccltune/nccltune/analyzer/internal/output/page/pagetest"
 	"github.com/nccltune/nccltune/internal/corpus"
 	"github.com/nccltune/nccltune/internal/rules"
 )

@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/divergence"
-	"github.com/nccltune/nccltune/analyzer/internal/hang"
-	"github.com/nccltune/nccltune/analyzer/internal/progress"
-	"github.com/nccltune/nccltune/analyzer/internal/rankdir"
-	"github.com/nccltune/nccltune/analyzer/internal/rankreport"
+	"github.com/nccltune/nccltune/analyzer/internal/output/progress"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/divergence"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/hang"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/rankdir"
+	rankreport "github.com/nccltune/nccltune/analyzer/internal/ranks/view"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/internal/diag"
 )

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/torchtrace/tracetest"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace/tracetest"
 	"github.com/nccltune/nccltune/internal/corpus"
 	"github.com/nccltune/nccltune/internal/host/hosttest"
 )

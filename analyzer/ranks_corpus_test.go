@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
-	"github.com/nccltune/nccltune/analyzer/internal/finding"
-	"github.com/nccltune/nccltune/analyzer/internal/rankreport"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/finding"
+	rankreport "github.com/nccltune/nccltune/analyzer/internal/ranks/view"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/internal/corpus"
 )

@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/page/pagetest"
+	"github.com/nccltune/nccltune/analyzer/internal/output/page/pagetest"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace/tracetest"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
-	"github.com/nccltune/nccltune/analyzer/internal/torchtrace/tracetest"
 )
 
 func putFile(t *testing.T, dir, name, content string) {

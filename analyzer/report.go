@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nccltune/nccltune/analyzer/internal/collectives"
 	"github.com/nccltune/nccltune/analyzer/internal/files"
-	"github.com/nccltune/nccltune/analyzer/internal/report"
-	"github.com/nccltune/nccltune/analyzer/internal/table"
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
+	report "github.com/nccltune/nccltune/analyzer/internal/traces/view"
 	"github.com/nccltune/nccltune/internal/diag"
 )
 

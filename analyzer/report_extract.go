@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/table"
-	"github.com/nccltune/nccltune/analyzer/internal/traceset"
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/traceset"
 )
 
 func newExtractCommand() *cobra.Command {

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/nccltune/nccltune/analyzer/internal/kineto"
-	"github.com/nccltune/nccltune/analyzer/internal/progress"
-	"github.com/nccltune/nccltune/analyzer/internal/report"
-	"github.com/nccltune/nccltune/analyzer/internal/traceset"
+	"github.com/nccltune/nccltune/analyzer/internal/output/progress"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/traceset"
+	report "github.com/nccltune/nccltune/analyzer/internal/traces/view"
 	"github.com/nccltune/nccltune/internal/diag"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/xuri/excelize/v2"
 
-	"github.com/nccltune/nccltune/analyzer/internal/kineto/kinetotest"
-	"github.com/nccltune/nccltune/analyzer/internal/page/pagetest"
+	"github.com/nccltune/nccltune/analyzer/internal/output/page/pagetest"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto/kinetotest"
 	"github.com/nccltune/nccltune/internal/corpus"
 	"github.com/nccltune/nccltune/internal/host/hosttest"
 )

@@ -11,12 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/doctor"
 	"github.com/nccltune/nccltune/analyzer/internal/files"
-	"github.com/nccltune/nccltune/analyzer/internal/launch"
+	"github.com/nccltune/nccltune/analyzer/internal/job/doctor"
+	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
-	"github.com/nccltune/nccltune/internal/calllog"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/calllog"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 

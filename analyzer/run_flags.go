@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/doctor"
-	"github.com/nccltune/nccltune/analyzer/internal/launch"
+	"github.com/nccltune/nccltune/analyzer/internal/job/doctor"
+	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/host"
 	"github.com/nccltune/nccltune/internal/rules"

@@ -17,11 +17,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
-	"github.com/nccltune/nccltune/analyzer/internal/launch"
-	"github.com/nccltune/nccltune/analyzer/internal/measure"
-	"github.com/nccltune/nccltune/analyzer/internal/progress"
-	"github.com/nccltune/nccltune/analyzer/internal/table"
-	"github.com/nccltune/nccltune/analyzer/internal/tune"
+	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
+	"github.com/nccltune/nccltune/analyzer/internal/output/progress"
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -53,7 +53,7 @@ func (f *planFlag) Set(value string) error {
 func (t *tuneFlags) add(cmd *cobra.Command) {
 	f := cmd.Flags()
 	t.values = map[string]*planFlag{}
-	for _, key := range new(tune.Plan).Keys() {
+	for _, key := range new(tuning.Plan).Keys() {
 		t.values[key.Name] = &planFlag{kind: key.Kind}
 		if flag := f.VarPF(t.values[key.Name], key.Flag(), "", key.Help); key.Kind == "bool" {
 			flag.NoOptDefVal = "true"
@@ -66,8 +66,8 @@ func (t *tuneFlags) add(cmd *cobra.Command) {
 }
 
 // session reads the plan file, if args has one, and then the flags over it.
-func (t *tuneFlags) session(cmd *cobra.Command, args, job []string) (_ *tune.Session, err error) {
-	s := &tune.Session{Plan: tune.NewPlan(), Env: os.Environ(), Restart: t.restart}
+func (t *tuneFlags) session(cmd *cobra.Command, args, job []string) (_ *tuning.Session, err error) {
+	s := &tuning.Session{Plan: tuning.NewPlan(), Env: os.Environ(), Restart: t.restart}
 	if len(args) > 1 {
 		return nil, usageError(cmd, errors.New("there is more than one plan; a job's command goes after --"))
 	} else if len(args) == 1 {
@@ -101,11 +101,11 @@ func splitAtDash(cmd *cobra.Command, args []string) (before, after []string) {
 }
 
 // supervise shows progress, and lets Ctrl-C end the launch that is under way.
-func supervise(cmd *cobra.Command, s *tune.Session, work func(context.Context) (*tune.Result, error)) (*tune.Result, error) {
+func supervise(cmd *cobra.Command, s *tuning.Session, work func(context.Context) (*tuning.Result, error)) (*tuning.Result, error) {
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	steps := progress.NewSteps(cmd.ErrOrStderr())
-	s.Progress = func(p tune.Progress) {
+	s.Progress = func(p tuning.Progress) {
 		detail := fmt.Sprintf("launch %d of at most %d", p.Launches+1, p.Most)
 		if p.Left > 0 {
 			detail += fmt.Sprintf(", up to %s left", max(p.Left.Round(time.Second), time.Second))
@@ -173,7 +173,7 @@ Flags override the plan, and are enough without one.`,
 	return cmd
 }
 
-func previewTuning(cmd *cobra.Command, s *tune.Session, asJSON bool) error {
+func previewTuning(cmd *cobra.Command, s *tuning.Session, asJSON bool) error {
 	commands, most, err := s.Preview()
 	if err != nil {
 		return err
@@ -189,7 +189,7 @@ func previewTuning(cmd *cobra.Command, s *tune.Session, asJSON bool) error {
 }
 
 // deliver writes the files, and ends with the lines for the job script.
-func deliver(cmd *cobra.Command, s *tune.Session, result *tune.Result, output string, flags tuneFlags) error {
+func deliver(cmd *cobra.Command, s *tuning.Session, result *tuning.Result, output string, flags tuneFlags) error {
 	document, err := rules.OpenDocument(output)
 	if err != nil {
 		return err
@@ -214,7 +214,7 @@ func deliver(cmd *cobra.Command, s *tune.Session, result *tune.Result, output st
 	note(cmd, fmt.Sprintf("wrote %s, %s and %s", output, measurements, report))
 	if flags.asJSON {
 		return printJSON(cmd, struct {
-			*tune.Result
+			*tuning.Result
 			Config string `json:"config"`
 			Digest string `json:"digest"`
 		}{result, output, rules.Digest(document.Rules())})

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/tune"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning"
 )
 
 func newTuneVerifyCommand() *cobra.Command {
@@ -36,7 +36,7 @@ does worse. Without --shapes, the rules' own are launched.`,
 			if err := s.Plan.Check(true); err != nil {
 				return err
 			}
-			result, err := supervise(cmd, s, func(ctx context.Context) (*tune.Result, error) { return s.Verify(ctx, config) })
+			result, err := supervise(cmd, s, func(ctx context.Context) (*tuning.Result, error) { return s.Verify(ctx, config) })
 			if err != nil {
 				return err
 			}
@@ -48,9 +48,9 @@ does worse. Without --shapes, the rules' own are launched.`,
 			switch {
 			case err != nil:
 				return err
-			case result.Count(tune.Stale) > 0 || result.Job.Harmed():
+			case result.Count(tuning.Stale) > 0 || result.Job.Harmed():
 				return errFinding
-			case len(config.Rules) > 0 && result.Count(tune.Holds) == 0:
+			case len(config.Rules) > 0 && result.Count(tuning.Holds) == 0:
 				return errors.New("no rule could be judged; see why in the table, and check the shapes, the sizes and the budget")
 			}
 			return nil

@@ -11,7 +11,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
-	"github.com/nccltune/nccltune/analyzer/internal/workloadview"
+	workloadview "github.com/nccltune/nccltune/analyzer/internal/workload/view"
 	"github.com/nccltune/nccltune/internal/diag"
 )
 

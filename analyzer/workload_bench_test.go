@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/internal/calllog"
+	"github.com/nccltune/nccltune/internal/format/calllog"
 	"github.com/nccltune/nccltune/internal/host/hosttest"
 )
 

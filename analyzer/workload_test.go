@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/xuri/excelize/v2"
 
-	"github.com/nccltune/nccltune/analyzer/internal/page/pagetest"
-	"github.com/nccltune/nccltune/internal/calllog"
+	"github.com/nccltune/nccltune/analyzer/internal/output/page/pagetest"
+	"github.com/nccltune/nccltune/internal/format/calllog"
 )
 
 const hostileAlgorithm = `=<img src=x onerror=alert(1)>`

@@ -1,4 +1,4 @@
-/* The recordings' format, which the Go package internal/calllog reads. Users
+/* The recordings' format, which the Go package internal/format/calllog reads. Users
  * keep recordings, so a column never changes its meaning under one version. */
 #ifndef NCCLTUNE_ROWS_H
 #define NCCLTUNE_ROWS_H

@@ -2,10 +2,10 @@
 .PHONY: bench bench-record bench-optimize bench-tune bench-workload bench-report bench-ranks bench-msccl
 
 bench-optimize:
-	$(GO) test ./analyzer/internal/optimize -run '^$$' -bench SimulatedSweeps -benchtime 1x
+	$(GO) test ./analyzer/internal/tuning/optimize -run '^$$' -bench SimulatedSweeps -benchtime 1x
 
 bench-tune: all
-	$(GO_TEST) ./analyzer/internal/tune -run '^$$' -bench SimulatedClusters -benchtime 1x -timeout 60m
+	$(GO_TEST) ./analyzer/internal/tuning -run '^$$' -bench SimulatedClusters -benchtime 1x -timeout 60m
 
 bench-msccl:
 	$(GO) test -run '^$$' -bench . -benchtime 10x ./analyzer/msccl

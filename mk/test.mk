@@ -44,7 +44,7 @@ test-gpu: all
 
 # Generates and verifies MSCCL programs for every count of GPUs from 2 to 128.
 test-msccl-shapes:
-	NCCLTUNE_EVERY_SHAPE=1 $(GO) test -count=1 -v -run TestEveryCountOfGPUs ./analyzer/internal/mscclgen
+	NCCLTUNE_EVERY_SHAPE=1 $(GO) test -count=1 -v -run TestEveryCountOfGPUs ./analyzer/internal/msccl/generate
 
 # make fuzz FUZZTIME=5m; `make test` runs each target on its seeds.
 FUZZTIME ?= 1m

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/mscclgen"
+	mscclgen "github.com/nccltune/nccltune/analyzer/internal/msccl/generate"
 	"github.com/nccltune/nccltune/analyzer/msccl"
 )
 

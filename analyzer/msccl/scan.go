@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/textfile"
+	"github.com/nccltune/nccltune/internal/format/textfile"
 )
 
 const (

@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nccltune/nccltune/internal/corpus"
+	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/nccl"
-	"github.com/nccltune/nccltune/internal/textfile"
 )
 
 // ours compiles include/, and returns its types and its macros that are numbers.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/textfile"
+	"github.com/nccltune/nccltune/internal/format/textfile"
 )
 
 // A Collective is an ncclFunc_t.

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/sheet"
-	"github.com/nccltune/nccltune/internal/textfile"
+	"github.com/nccltune/nccltune/internal/format/csvfile"
+	"github.com/nccltune/nccltune/internal/format/textfile"
 )
 
 // A config is read inside every rank of a job, so its size is bounded.
@@ -110,7 +110,7 @@ func readLines(name string, r io.Reader) ([]string, error) {
 		}
 	}
 	limited := &io.LimitedReader{R: r, N: MaxFileSize + 1}
-	scanner := textfile.NewLines(name, limited, sheet.MaxLine)
+	scanner := textfile.NewLines(name, limited, csvfile.MaxLine)
 	const mostLines = 20 * MaxRules
 	var lines []string
 	for len(lines) <= mostLines && scanner.Scan() {

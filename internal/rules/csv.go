@@ -9,8 +9,8 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/csvfile"
 	"github.com/nccltune/nccltune/internal/nccl"
-	"github.com/nccltune/nccltune/internal/sheet"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 	evidencePrefix = "# evidence = "
 )
 
-var csvLayout = sheet.Layout{Positional: true, Columns: []sheet.Column{
+var csvLayout = csvfile.Layout{Positional: true, Columns: []csvfile.Column{
 	{Name: "collective_type", Aliases: []string{"collective", "colltype"}, Required: true},
 	{Name: "min_bytes", Required: true},
 	{Name: "max_bytes", Required: true},
@@ -45,7 +45,7 @@ var csvLayout = sheet.Layout{Positional: true, Columns: []sheet.Column{
 }}
 
 func (c *Config) readCSV() error {
-	t, err := sheet.NewReader(c.Path, strings.NewReader(strings.Join(c.lines, "\n")), csvLayout)
+	t, err := csvfile.NewReader(c.Path, strings.NewReader(strings.Join(c.lines, "\n")), csvLayout)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (c *Config) readCSV() error {
 	return t.Err()
 }
 
-func csvRule(t *sheet.Reader) (r Rule, err error) {
+func csvRule(t *csvfile.Reader) (r Rule, err error) {
 	if err := t.Fault(); err != nil {
 		return r, err
 	}
@@ -113,7 +113,7 @@ func csvRule(t *sheet.Reader) (r Rule, err error) {
 func isAny(s string) bool { return strings.EqualFold(s, "any") || strings.EqualFold(s, "default") }
 
 // csvSpelling follows the separator and the column order of the file it read.
-type csvSpelling struct{ table *sheet.Reader }
+type csvSpelling struct{ table *csvfile.Reader }
 
 func (s csvSpelling) spell(r Rule, withEvidence bool) (lines []string) {
 	if keys := r.Evidence.keys(); withEvidence && len(keys) > 0 {

@@ -11,8 +11,8 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/tomlfile"
 	"github.com/nccltune/nccltune/internal/nccl"
-	"github.com/nccltune/nccltune/internal/tomlfile"
 )
 
 const tomlVersion = 1

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/nccltune/nccltune/internal/format/nccltests"
 	"github.com/nccltune/nccltune/internal/nccl"
-	"github.com/nccltune/nccltune/internal/nccltests"
 )
 
 var errWrong = errors.New("wrong results")

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nccltune/nccltune/internal/calllog"
+	"github.com/nccltune/nccltune/internal/format/calllog"
 	"github.com/nccltune/nccltune/internal/host"
 	"github.com/nccltune/nccltune/internal/nccl"
 )

@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/csvfile"
 	"github.com/nccltune/nccltune/internal/nccl"
-	"github.com/nccltune/nccltune/internal/sheet"
 )
 
 // A replay draws its times from real measurements, at random. It offers the
@@ -25,7 +25,7 @@ type measured struct {
 	micros []float64
 }
 
-var replayColumns = []sheet.Column{
+var replayColumns = []csvfile.Column{
 	{Name: "collective", Required: true}, {Name: "size_bytes", Required: true}, {Name: "algorithm", Required: true}, {Name: "protocol", Required: true},
 	{Name: "channels", Required: true}, {Name: "ranks", Required: true}, {Name: "latency_us", Required: true},
 }
@@ -36,7 +36,7 @@ func readReplay(path string, collective nccl.Collective, ranks int, random *rand
 		return nil, diag.At(path, 0, err)
 	}
 	defer f.Close()
-	t, err := sheet.NewReader(path, f, sheet.Layout{Columns: replayColumns})
+	t, err := csvfile.NewReader(path, f, csvfile.Layout{Columns: replayColumns})
 	if err != nil {
 		return nil, err
 	}

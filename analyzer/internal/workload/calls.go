@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/nccltune/nccltune/internal/calllog"
+	"github.com/nccltune/nccltune/internal/format/calllog"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/internal/calllog"
 	"github.com/nccltune/nccltune/internal/corpus"
+	"github.com/nccltune/nccltune/internal/format/calllog"
 )
 
 // folder writes files, given as names and contents in turn.

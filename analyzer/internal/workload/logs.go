@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/nccllog"
+	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/nccl"
-	"github.com/nccltune/nccltune/internal/nccllog"
-	"github.com/nccltune/nccltune/internal/textfile"
 )
 
 // maxLogLine is generous, since a job's own output shares the file.

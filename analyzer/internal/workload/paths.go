@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/files"
-	"github.com/nccltune/nccltune/analyzer/internal/progress"
-	"github.com/nccltune/nccltune/internal/calllog"
+	"github.com/nccltune/nccltune/analyzer/internal/output/progress"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/calllog"
+	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/rules"
-	"github.com/nccltune/nccltune/internal/textfile"
 )
 
 const rulesPrefix = "rules_"

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nccltune/nccltune/analyzer/internal/inspector"
-	"github.com/nccltune/nccltune/analyzer/internal/kineto"
-	"github.com/nccltune/nccltune/analyzer/internal/progress"
-	"github.com/nccltune/nccltune/internal/calllog"
+	"github.com/nccltune/nccltune/analyzer/internal/output/progress"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
+	"github.com/nccltune/nccltune/analyzer/internal/workload/inspector"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/calllog"
+	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/rules"
-	"github.com/nccltune/nccltune/internal/textfile"
 )
 
 // Options may all be left out.

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/nccltune/nccltune/internal/calllog"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/calllog"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 

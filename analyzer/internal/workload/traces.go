@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nccltune/nccltune/analyzer/internal/collectives"
-	"github.com/nccltune/nccltune/analyzer/internal/kineto"
-	"github.com/nccltune/nccltune/analyzer/internal/traceset"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/traceset"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/kineto/kinetotest"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto/kinetotest"
 	"github.com/nccltune/nccltune/internal/corpus"
 )
 

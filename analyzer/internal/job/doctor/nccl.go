@@ -1,0 +1,158 @@
+package doctor
+
+import (
+	"bytes"
+	"debug/elf"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
+)
+
+// A version is nil if it is not known.
+type version []int
+
+var versionPattern = regexp.MustCompile(`\d{1,4}(\.\d{1,4}){1,2}`)
+
+func parseVersion(text string) (v version) {
+	for part := range strings.FieldsFuncSeq(versionPattern.FindString(text), func(r rune) bool { return r == '.' }) {
+		n, _ := strconv.Atoi(part)
+		v = append(v, n)
+	}
+	return v
+}
+
+func (v version) String() string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint([]int(v)), "[]"), " ", ".")
+}
+
+func (v version) before(parts ...int) bool { return slices.Compare(v, parts) < 0 }
+
+// A release is an NCCL that the job may use.
+type release struct {
+	version
+	path string
+}
+
+func (r release) tunerABI() int {
+	for i, minor := range []int{22, 24, 28, 30} {
+		if r.before(2, minor) {
+			return 2 + i
+		}
+	}
+	return 6
+}
+
+func (e *examination) checkNCCL(given string) []release {
+	releases := e.findNCCL(given)
+	if releases == nil && given != "" {
+		e.add(Problem, "nccl", "give the path of libnccl.so.2, or a version such as 2.27.3", "--nccl "+given+" is no NCCL library and no version")
+	} else if releases == nil {
+		e.add(Note, "nccl", "name the job's with --nccl", "no libnccl.so.2 is found, so nothing that depends on its release is checked")
+	}
+	name := e.env.Get(launch.TunerVariable)
+	var versions []string
+	for _, r := range releases {
+		versions = append(versions, r.String())
+		which := strings.TrimSuffix("NCCL "+r.String()+" at "+r.path, " at ")
+		switch {
+		case r.before(2, 21):
+			e.add(Problem, "nccl", "upgrade to NCCL 2.22 or later", which+" is too old to load this tuner")
+		case !r.before(2, 27) && r.before(2, 27, 5) && strings.Contains(name, "/"):
+			e.add(Problem, "nccl", "give the bare file name, and put its folder in LD_LIBRARY_PATH, as `nccltune run` does", which+" cannot load a path in "+launch.TunerVariable)
+		case r.before(2, 22):
+			e.add(Note, "nccl", "", which+" shows a tuner no costs, so rules for LL128 or a default pair never apply")
+		case r.before(2, 27) && e.profiles():
+			e.add(Note, "nccl", "", which+" gives no GPU timings, which need 2.27")
+		default:
+			e.add(OK, "nccl", "", which)
+		}
+	}
+	e.NCCL = strings.Join(versions, ", ")
+	return releases
+}
+
+// findNCCL has at most two: that of the Python on PATH, which PyTorch prefers,
+// and that of the loader's path.
+func (e *examination) findNCCL(given string) (found []release) {
+	if v := parseVersion(given); v != nil && strings.HasPrefix(given, v.String()) && !strings.Contains(given, "/") {
+		return []release{{v, ""}}
+	}
+	places := [][]string{{given}}
+	if given == "" {
+		places = [][]string{e.pythonLibraries(), e.systemLibraries()}
+	}
+	for _, paths := range places {
+		for _, path := range paths {
+			if v := versionOf(path); v != nil {
+				if len(found) == 0 || !slices.Equal(found[0].version, v) {
+					found = append(found, release{v, path})
+				}
+				break
+			}
+		}
+	}
+	return found
+}
+
+func (e *examination) pythonLibraries() (paths []string) {
+	for _, bin := range filepath.SplitList(e.env.Get("PATH")) {
+		if _, err := os.Stat(filepath.Join(bin, "python3")); err != nil {
+			continue
+		}
+		for _, prefix := range []string{filepath.Dir(bin), filepath.Join(e.env.Get("HOME"), ".local"), "/usr/local"} {
+			matches, _ := filepath.Glob(filepath.Join(prefix, "lib/python3*/*-packages/nvidia/nccl/lib/libnccl.so.2"))
+			paths = append(paths, matches...)
+		}
+		return append(paths, filepath.Join(filepath.Dir(bin), "lib/libnccl.so.2"))
+	}
+	return nil
+}
+
+func (e *examination) systemLibraries() (paths []string) {
+	for _, preloaded := range strings.FieldsFunc(e.env.Get("LD_PRELOAD"), func(r rune) bool { return r == ':' || r == ' ' }) {
+		if strings.HasPrefix(filepath.Base(preloaded), "libnccl.so") {
+			paths = append(paths, preloaded)
+		}
+	}
+	system := []string{"/usr/local/cuda/lib64", "/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64"}
+	for _, folder := range append(filepath.SplitList(e.env.Get(launch.PathVariable)), system...) {
+		paths = append(paths, filepath.Join(folder, "libnccl.so.2"))
+	}
+	return paths
+}
+
+// versionOf reads the file's real name, or else the line that NCCL prints of itself.
+func versionOf(path string) version {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return nil
+	}
+	if v := parseVersion(filepath.Base(target)); len(v) == 3 {
+		return v
+	}
+	f, err := elf.Open(target)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	section := f.Section(".rodata")
+	if section == nil {
+		return nil
+	}
+	const most = 64 << 20
+	text, _ := io.ReadAll(io.LimitReader(section.Open(), most)) // what could be read is searched
+	for _, after := range bytes.Split(text, []byte("NCCL version "))[1:] {
+		head := string(after[:min(len(after), 16)])
+		if v := parseVersion(head); len(v) == 3 && strings.HasPrefix(head, v.String()) {
+			return v
+		}
+	}
+	return nil
+}

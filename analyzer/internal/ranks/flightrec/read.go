@@ -1,0 +1,94 @@
+package flightrec
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/nccltune/nccltune/analyzer/internal/input/jsonscan"
+	"github.com/nccltune/nccltune/internal/format/textfile"
+)
+
+// The limits of a dump. PyTorch's default of 2,000 entries takes about 1 MiB
+// and 300,000 values.
+const (
+	MaxBytes  = 256 << 20
+	MaxValues = 16_000_000
+	MaxDepth  = jsonscan.MaxDepth
+)
+
+var (
+	// ErrLimit is wrapped by the error of a dump past a limit.
+	ErrLimit = errors.New("past the limit")
+	// ErrNotDump is the error of a file that is something else.
+	ErrNotDump = errors.New("not a Flight Recorder dump")
+
+	errTooLarge      = fmt.Errorf("the dump is %w of %d MiB", ErrLimit, MaxBytes>>20)
+	errTooManyValues = fmt.Errorf("the dump is %w of %d values", ErrLimit, MaxValues)
+	errTooDeep       = fmt.Errorf("the dump is nested %w of %d levels", ErrLimit, MaxDepth)
+)
+
+// A Reader reads the dumps of one job, any number at once, and keeps what
+// they have in common only once.
+type Reader struct {
+	mu     sync.Mutex
+	ranks  map[string][]int // by their text
+	stacks map[uint64][]Frame
+
+	maxBytes, maxValues int // replace the limits in tests
+}
+
+func (r *Reader) mostValues() int { return cmp.Or(r.maxValues, MaxValues) }
+
+// Read tells the form of a dump by its content. Of a large file that is no
+// dump it reads only the start.
+func (r *Reader) Read(in io.Reader) (*Dump, error) {
+	const headSize = 64 << 10
+	buffered := bufio.NewReaderSize(in, headSize)
+	head, _ := buffered.Peek(2)
+	pickle := len(head) == 2 && head[0] == 0x80 && head[1] <= 5
+	if !pickle {
+		buffered = textfile.Decode(buffered)
+	}
+	head, _ = buffered.Peek(headSize)
+	// A small pickle is read whatever it holds, so that a refusal can say why.
+	if small := pickle && len(head) < headSize; !small && !resemblesDump(head, pickle) {
+		return nil, ErrNotDump
+	}
+	most := cmp.Or(r.maxBytes, MaxBytes)
+	data, err := io.ReadAll(io.LimitReader(buffered, int64(most)+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > most {
+		return nil, errTooLarge
+	}
+	parse := parseJSON
+	if pickle {
+		parse = parsePickle
+	}
+	root, err := parse(data, r.mostValues())
+	if errors.Is(err, jsonscan.ErrTooDeep) {
+		err = errTooDeep
+	}
+	if err != nil {
+		return nil, err
+	}
+	if root.get("entries") == nil && root.get("pg_config") == nil && root.get("pg_status") == nil {
+		return nil, ErrNotDump
+	}
+	return r.extract(root, pickle)
+}
+
+func resemblesDump(head []byte, pickle bool) bool {
+	has := func(word string) bool { return bytes.Contains(head, []byte(word)) }
+	// A profiler trace has a pg_config too.
+	if !pickle && (!bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")) || has(`"traceEvents"`) || has(`"schemaVersion"`)) {
+		return false
+	}
+	return has("entries") || has("pg_config") || has("pg_status")
+}

@@ -1,0 +1,307 @@
+package hang
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/finding"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
+	"github.com/nccltune/nccltune/analyzer/internal/rankset"
+)
+
+// A mismatch is a collective or a transfer whose parties called it differently.
+type mismatch struct {
+	finding.Finding
+	ops []*op
+}
+
+// suspects are the culprits, or everyone on a tie.
+func (m *mismatch) suspects() rankset.Set {
+	if len(m.Ranks) > 0 {
+		return m.Ranks
+	}
+	return ranksOf(m.ops)
+}
+
+// over reports whether every party has finished the collective.
+func (m *mismatch) over() bool { return allFinished(m.ops) }
+
+func allFinished(ops []*op) bool {
+	return !slices.ContainsFunc(ops, func(o *op) bool { return !o.finished })
+}
+
+// harmless reports whether the parties finished, and differed only in the
+// shape that they gave the same number of elements.
+func (m *mismatch) harmless() bool {
+	alike := func(a, b flightrec.Entry) bool {
+		return elements(agreed(a.Call)) == elements(agreed(b.Call)) && dtypes(a.Call) == dtypes(b.Call) && agreed(a.Call) != nil
+	}
+	return m.Kind == finding.SizeMismatch && m.over() &&
+		!slices.ContainsFunc(m.ops, func(o *op) bool { return !slices.EqualFunc(o.entries, m.ops[0].entries, alike) })
+}
+
+// firstMismatches returns the mismatches that follow no other on any of their
+// ranks. Once a rank is out of step, all its later collectives differ too. A
+// mismatch that the job got past does not hide a hang that other ranks caused.
+func (j *job) firstMismatches(pairs []pair) []*mismatch {
+	var found []*mismatch
+	for _, g := range j.groups {
+		found = append(found, j.firstMismatchesIn(g)...)
+	}
+	for _, p := range pairs {
+		if m := p.mismatch(); m != nil {
+			found = append(found, m)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b *mismatch) int { return cmp.Compare(earliest(a.ops), earliest(b.ops)) })
+	first, firstHung := map[int]int64{}, map[int]int64{} // records, by rank
+	lower := func(records map[int]int64, o *op) {
+		if record, ok := records[o.rank]; !ok || o.entries[0].Record < record {
+			records[o.rank] = o.entries[0].Record
+		}
+	}
+	var outOfStep rankset.Set
+	for _, m := range found {
+		over := m.over()
+		if over {
+			outOfStep = outOfStep.Union(m.suspects())
+		}
+		for _, o := range m.ops {
+			if lower(first, o); !over {
+				lower(firstHung, o)
+			}
+		}
+	}
+	roots := slices.DeleteFunc(slices.Clone(found), func(m *mismatch) bool {
+		records := first
+		if !m.over() && len(m.suspects().Intersect(outOfStep)) == 0 {
+			records = firstHung
+		}
+		return slices.ContainsFunc(m.ops, func(o *op) bool { return records[o.rank] < o.entries[0].Record })
+	})
+	if len(roots) == 0 { // the ranks met them in different orders
+		return found[:min(len(found), 1)]
+	}
+	return roots
+}
+
+func firstIssued(ops []*op) *op {
+	return slices.MinFunc(ops, func(a, b *op) int { return cmp.Compare(a.entries[0].Created, b.entries[0].Created) })
+}
+
+func earliest(ops []*op) int64 { return firstIssued(ops).entries[0].Created }
+
+// firstMismatchesIn returns the first and, if that is over, the first that is not.
+func (j *job) firstMismatchesIn(g *group) (found []*mismatch) {
+	bySeq := map[int64][]*op{}
+	for _, l := range j.lanesOf(g) {
+		for _, o := range l.collectives {
+			bySeq[o.seq] = append(bySeq[o.seq], o)
+		}
+	}
+	for _, seq := range slices.Sorted(maps.Keys(bySeq)) {
+		if found != nil && allFinished(bySeq[seq]) {
+			continue
+		}
+		if m := j.compare(bySeq[seq]); m != nil {
+			if found = append(found, m); !m.over() {
+				break
+			}
+		}
+	}
+	return found
+}
+
+var aspects = []struct {
+	kind finding.Kind
+	noun string
+	of   func(*flightrec.Call) string
+}{
+	{finding.OpMismatch, "operation", func(c *flightrec.Call) string { return family(c.Op) }},
+	{finding.SizeMismatch, "size", sizes},
+	{finding.DtypeMismatch, "dtype", dtypes},
+}
+
+func (j *job) compare(ops []*op) *mismatch {
+	if ops = slices.DeleteFunc(slices.Clone(ops), func(o *op) bool { return o.partial }); len(ops) == 0 {
+		return nil
+	}
+	if !slices.ContainsFunc(ops[1:], func(o *op) bool { return !slices.EqualFunc(o.entries, ops[0].entries, sameCall) }) {
+		return j.compareAllToAll(ops)
+	}
+	for _, aspect := range aspects {
+		var vote finding.Vote
+		for _, o := range ops {
+			parts := make([]string, len(o.entries))
+			for i, e := range o.entries {
+				parts[i] = aspect.of(e.Call)
+			}
+			if value := strings.Join(parts, " + "); value != "" {
+				vote.Cast(o.rank, value)
+			}
+		}
+		if vote.Split() {
+			return j.newMismatch(aspect.kind, aspect.noun, ops, vote.Sides())
+		}
+	}
+	return j.compareAllToAll(ops)
+}
+
+func sameCall(a, b flightrec.Entry) bool {
+	same := func(s, t flightrec.Tensor) bool { return s.Dtype == t.Dtype && slices.Equal(s.Shape, t.Shape) }
+	return a.Op == b.Op && slices.EqualFunc(a.Inputs, b.Inputs, same) && slices.EqualFunc(a.Outputs, b.Outputs, same)
+}
+
+// agreed returns the tensors that must be alike on every member.
+func agreed(c *flightrec.Call) []flightrec.Tensor {
+	switch family(c.Op) {
+	case "all_reduce", "reduce", "all_gather":
+		return c.Inputs
+	case "broadcast", "reduce_scatter":
+		if len(c.Outputs) == 0 {
+			return c.Inputs
+		}
+		return c.Outputs
+	case "gather", "scatter":
+		// Only the root has the whole, and backends differ in where they put it.
+		pieces := slices.DeleteFunc(slices.Concat(c.Inputs, c.Outputs), func(t flightrec.Tensor) bool { return t.Elements() == 0 })
+		if len(pieces) > 0 {
+			return []flightrec.Tensor{slices.MinFunc(pieces, func(a, b flightrec.Tensor) int {
+				return cmp.Or(cmp.Compare(a.Elements(), b.Elements()), len(a.Shape)-len(b.Shape))
+			})}
+		}
+	}
+	return nil
+}
+
+func sizes(c *flightrec.Call) string {
+	if strings.HasSuffix(c.Op, "_v") { // uneven by design
+		return ""
+	}
+	var text string
+	for _, t := range agreed(c) {
+		text += flightrec.Tensor{Shape: t.Shape}.String()
+	}
+	return text
+}
+
+func dtypes(c *flightrec.Call) string {
+	list := agreed(c)
+	if family(c.Op) == "all_to_all" {
+		list = slices.DeleteFunc(slices.Concat(c.Inputs, c.Outputs), func(t flightrec.Tensor) bool { return t.Elements() == 0 })
+	}
+	var names []string
+	for _, t := range list {
+		names = append(names, t.Dtype)
+	}
+	return strings.Join(slices.Compact(names), ",")
+}
+
+func elements(tensors []flightrec.Tensor) (n int64) {
+	for _, t := range tensors {
+		n += t.Elements()
+	}
+	return n
+}
+
+// compareAllToAll allows any splits, so long as all that is sent is received.
+// Even splits balance whatever their sizes, so those must agree if they hang.
+func (j *job) compareAllToAll(ops []*op) *mismatch {
+	g := ops[0].group
+	if family(ops[0].entries[0].Op) != "all_to_all" || len(ops) < len(g.members) || len(ops) < 2 {
+		return nil
+	}
+	var sent, received int64
+	var vote finding.Vote
+	evenAndStuck := true
+	for _, o := range ops {
+		if len(o.entries) > 1 {
+			return nil
+		}
+		in, out := elements(o.entries[0].Inputs), elements(o.entries[0].Outputs)
+		sent, received = sent+in, received+out
+		evenAndStuck = evenAndStuck && in == out && in%int64(len(ops)) == 0 && j.processes[o.rank].isOldestUnfinished(o)
+		vote.Cast(o.rank, fmt.Sprint(in, out))
+	}
+	sides := vote.Sides()
+	outvoted := 2*len(sides[0].Ranks) > len(ops) && vote.Split()
+	unbalanced := sent != received && (!g.inferred || len(ops) == len(j.world))
+	if !unbalanced && (!evenAndStuck || !outvoted) {
+		return nil
+	}
+	sides[0].Majority = outvoted
+	m := j.newMismatch(finding.SizeMismatch, "size", ops, sides)
+	if unbalanced {
+		m.Details = append(m.Details, fmt.Sprintf("Together the ranks send %d elements and expect %d.", sent, received))
+	}
+	return m
+}
+
+func (p *process) isOldestUnfinished(o *op) bool {
+	return !o.finished && p.ops[slices.IndexFunc(p.ops, func(o *op) bool { return !o.finished })] == o
+}
+
+func (j *job) newMismatch(kind finding.Kind, noun string, ops []*op, sides []finding.Side) *mismatch {
+	examples := make([]*op, len(sides))
+	for i := range sides {
+		examples[i] = j.processes[sides[i].Ranks[0]].collective(ops[0].group, ops[0].seq)
+		sides[i].Value, sides[i].Context = examples[i].String(), examples[i].stack()
+	}
+	m := &mismatch{about(kind, examples[0]), ops}
+	m.Ranks, m.Sides = finding.Minority(sides), sides
+	where := fmt.Sprintf("at sequence %d of %s", ops[0].seq, ops[0].group)
+	switch {
+	case len(m.Ranks) == 0:
+		m.Summary = fmt.Sprintf("%s differ in %s %s, and no majority says who is wrong.", ranksOf(ops).Title(), noun, where)
+	case len(sides) == 2:
+		m.Summary = fmt.Sprintf("%s issued %s %s, where %s issued %s.", m.Ranks.Title(), sides[1].Value, where, sides[0].Ranks, sides[0].Value)
+	default:
+		m.Summary = fmt.Sprintf("%s differ in %s %s from %s, which issued %s.", m.Ranks.Title(), noun, where, sides[0].Ranks, sides[0].Value)
+	}
+	if len(m.Ranks) > 0 {
+		m.Frame = Caller(examples[1].entries[0].Stack)
+		m.Details = j.explainShift(examples[0], examples[1])
+	}
+	if m.over() {
+		m.Details = append(m.Details, "No rank is still in this collective, so the job may have gone on with wrong data.")
+	}
+	return m
+}
+
+// explainShift recognises a rank that is one collective out of step.
+func (j *job) explainShift(usual, odd *op) []string {
+	isNext := func(after, o *op) bool {
+		next := j.processes[after.rank].collective(after.group, after.seq+1)
+		return next != nil && slices.EqualFunc(next.entries, o.entries, sameCall)
+	}
+	switch skipped, added := isNext(usual, odd), isNext(odd, usual); {
+	case skipped && !added:
+		return []string{fmt.Sprintf("That is what the others issue next, so rank %d seems to have skipped a collective.", odd.rank)}
+	case added && !skipped:
+		return []string{fmt.Sprintf("Rank %d issues theirs next, so it seems to have added a collective.", odd.rank)}
+	}
+	return nil
+}
+
+func (p pair) mismatch() *mismatch {
+	out, in := slices.Concat(p.send.Inputs, p.send.Outputs), slices.Concat(p.recv.Outputs, p.recv.Inputs)
+	if len(out) == 0 || len(in) == 0 {
+		return nil
+	}
+	kind, noun := finding.SizeMismatch, "size"
+	if out[0].Elements() == in[0].Elements() {
+		if kind, noun = finding.DtypeMismatch, "dtype"; out[0].Dtype == in[0].Dtype {
+			return nil
+		}
+	}
+	m := &mismatch{about(kind, p.send.op), []*op{p.send.op, p.recv.op}}
+	m.Summary = fmt.Sprintf("Rank %d sends %s and rank %d expects %s in %s; nothing says whose %s is wrong.",
+		p.send.op.rank, out[0], p.recv.op.rank, in[0], p.send.op.group, noun)
+	for _, o := range m.ops {
+		m.Sides = append(m.Sides, finding.Side{Ranks: rankset.Set{o.rank}, Value: o.String(), Context: o.stack()})
+	}
+	return m
+}

@@ -1,0 +1,144 @@
+package rankdir
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
+	"github.com/nccltune/nccltune/analyzer/internal/rankset"
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+type dumpFile struct {
+	file
+	*flightrec.Dump
+	err error
+}
+
+// readDumps tells dumps by their content, since their prefix is the user's.
+func (f *Folder) readDumps(candidates []file) error {
+	var reader flightrec.Reader
+	read := make([]*dumpFile, len(candidates))
+	var group errgroup.Group
+	group.SetLimit(workers())
+	for i, candidate := range candidates {
+		group.Go(func() error {
+			if read[i] = readDump(&reader, candidate); errors.Is(read[i].err, flightrec.ErrLimit) {
+				return diag.Problem{File: candidate.path, Cause: read[i].err.Error(), Cure: "lower TORCH_FR_BUFFER_SIZE or, if this is no dump, move it out of the folder"}
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	dumps := slices.DeleteFunc(slices.Clone(read), func(d *dumpFile) bool { return d.err != nil })
+	rankOf := chooseNaming(dumps)
+	forms := map[string]bool{}
+	for _, d := range dumps {
+		forms[nameForm(d.path)] = true
+		if d.rank = rankOf(d.path); d.rank < 0 {
+			f.note(d.path, "skipped a dump whose name has no rank in it", "end its name with the rank, as PyTorch does")
+		}
+	}
+	for _, d := range read {
+		if d.err != nil {
+			f.noteUnread(d, forms[nameForm(d.path)], rankOf(d.path))
+		}
+	}
+	f.chooseDumps(slices.DeleteFunc(dumps, func(d *dumpFile) bool { return d.rank < 0 }))
+	return nil
+}
+
+func readDump(reader *flightrec.Reader, candidate file) *dumpFile {
+	d := &dumpFile{file: candidate}
+	in, err := files.Open(candidate.path)
+	if d.err = err; err == nil {
+		defer in.Close()
+		d.Dump, d.err = reader.Read(in)
+	}
+	return d
+}
+
+func (f *Folder) noteUnread(d *dumpFile, namedAsDump bool, rank int) {
+	if namedAsDump && rank >= 0 {
+		f.Lost = f.Lost.Union(rankset.Set{rank})
+	}
+	switch {
+	case namedAsDump && d.size == 0:
+		f.note(d.path, "the dump is empty", "the process may have been killed as it began to write")
+	case !namedAsDump && errors.Is(d.err, flightrec.ErrNotDump):
+		f.strays = append(f.strays, d.path)
+	default:
+		problem := diag.At(d.path, 0, d.err)
+		f.note(d.path, "skipped: "+problem.Cause, problem.Cure)
+	}
+}
+
+// chooseDumps gives each rank its dump of the newest run.
+func (f *Folder) chooseDumps(dumps []*dumpFile) {
+	if len(dumps) == 0 {
+		return
+	}
+	// A dump with no entries has no time, and is as new as those named like it.
+	family := func(d *dumpFile) string { return filepath.Dir(d.path) + "/" + namePrefix(d.path) }
+	newest := map[string]time.Time{}
+	for _, d := range dumps {
+		if d.when = d.LastActive(); d.when.After(newest[family(d)]) {
+			newest[family(d)] = d.when
+		}
+	}
+	for _, d := range dumps {
+		if d.when.IsZero() {
+			d.when = newest[family(d)]
+		}
+	}
+	slices.SortStableFunc(dumps, func(a, b *dumpFile) int {
+		return cmp.Or(a.rank-b.rank, b.when.Compare(a.when), detail(b)-detail(a), b.modified.Compare(a.modified))
+	})
+	var chosen []*dumpFile
+	var older, copies []string
+	for _, d := range dumps {
+		switch n := len(chosen); {
+		case n == 0 || chosen[n-1].rank != d.rank:
+			chosen = append(chosen, d)
+		case chosen[n-1].when.Equal(d.when):
+			copies = append(copies, d.path)
+		default:
+			older = append(older, d.path)
+		}
+	}
+	current, ahead := newestRun(chosen)
+	for _, d := range chosen {
+		if d.Rank, d.File = d.rank, d.path; current[d] {
+			f.Dumps = append(f.Dumps, d.Dump)
+		} else {
+			older = append(older, d.path)
+		}
+	}
+	if len(ahead) > 0 {
+		f.note(f.Path, fmt.Sprintf("%s ended long after most other ranks: a clock is wrong, or the other dumps are of an earlier run", ahead), "give each run a folder of its own")
+	}
+	if len(copies) > 0 {
+		f.note(f.Path, fmt.Sprintf("skipped %s that another file repeats: %s", diag.Count(len(copies), "dump"), f.names(copies)), "")
+	}
+	if len(older) > 0 {
+		f.note(f.Path, fmt.Sprintf("the folder holds several runs: using the newest, and not %s: %s", diag.Count(len(older), "older dump"), f.names(older)),
+			"give each run a folder of its own")
+	}
+}
+
+// detail prefers a pickle to the same dump in JSON, which has no stacks.
+func detail(d *dumpFile) int {
+	if d.Pickle {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,148 @@
+// Package rankdir finds in a folder the compile logs and the Flight Recorder
+// dumps of one run, gives each its rank, and reads them in parallel. It
+// accounts for every file that it leaves out.
+package rankdir
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace"
+	"github.com/nccltune/nccltune/analyzer/internal/rankset"
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+// A Folder is the newest run in a folder. Its dumps have been read, and its
+// logs, which are far larger, have only been chosen.
+type Folder struct {
+	Path     string
+	Dumps    []*flightrec.Dump // by ascending rank
+	Lost     rankset.Set       // ranks whose dump is there and of no use
+	Problems []diag.Problem
+
+	logs   []file // by ascending rank
+	strays []string
+}
+
+type file struct {
+	path     string
+	size     int64
+	modified time.Time
+	rank     int
+	when     time.Time // by its content
+}
+
+// workers bounds the files open at once, and with them the memory.
+func workers() int { return min(runtime.GOMAXPROCS(0), 12) }
+
+// Open looks in dir or, if nothing is there, in the folders below it, as when
+// each host has its own. A Folder that is returned with an error has Problems
+// that may explain it.
+func Open(dir string) (*Folder, error) {
+	f := &Folder{Path: dir}
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return f, diag.Problem{File: dir, Cause: "this is a file", Cure: "give the folder that holds the logs or dumps of all ranks"}
+	}
+	const deepest = 3
+	var strays []string
+	for depth, level := 0, []string{dir}; len(level) > 0; depth++ {
+		found, below, err := f.list(level)
+		if err == nil {
+			err = f.take(found)
+		}
+		if err != nil {
+			return f, err
+		}
+		if level = below; len(f.logs)+len(f.Dumps) > 0 || depth == deepest {
+			strays = below
+			break
+		}
+	}
+	f.noteStrays(strays)
+	if len(f.logs)+len(f.Dumps) == 0 {
+		return f, diag.Problem{
+			File: dir, Cause: "no compile log and no Flight Recorder dump can be used",
+			Cure: "give the folder that TORCH_TRACE names, with its dedicated_log_torch_trace_*.log files, or the one that holds the dumps",
+		}
+	}
+	return f, nil
+}
+
+func (f *Folder) list(dirs []string) (found []file, below []string, err error) {
+	for _, dir := range dirs {
+		entries, err := os.ReadDir(dir)
+		if err != nil && dir == f.Path {
+			return nil, nil, diag.At(dir, 0, err)
+		} else if err != nil {
+			f.Problems = append(f.Problems, diag.At(dir, 0, err))
+		}
+		for _, entry := range entries {
+			path := filepath.Join(dir, entry.Name())
+			switch info, err := os.Stat(path); {
+			case err != nil:
+				f.Problems = append(f.Problems, diag.At(path, 0, err))
+			case info.IsDir():
+				below = append(below, path)
+			case info.Mode()&fs.ModeType != 0 || strings.HasPrefix(entry.Name(), "._"): // macOS adds these to archives
+				f.strays = append(f.strays, path)
+			default:
+				found = append(found, file{path: path, size: info.Size(), modified: info.ModTime()})
+			}
+		}
+	}
+	return found, below, nil
+}
+
+func (f *Folder) take(found []file) error {
+	var logs, others []file
+	for _, file := range found {
+		var isLog bool
+		if file.rank, isLog = torchtrace.ParseName(filepath.Base(file.path)); isLog {
+			logs = append(logs, file)
+		} else {
+			others = append(others, file)
+		}
+	}
+	f.chooseLogs(logs)
+	return f.readDumps(others)
+}
+
+func (f *Folder) note(path, cause, cure string) {
+	f.Problems = append(f.Problems, diag.Problem{File: path, Cause: cause, Cure: cure})
+}
+
+func (f *Folder) noteStrays(folders []string) {
+	if len(f.strays) > 0 {
+		f.note(f.Path, fmt.Sprintf("skipped %s, neither compile log nor dump: %s", diag.Count(len(f.strays), "file"), f.names(f.strays)), "")
+	}
+	if len(folders) > 0 {
+		f.note(f.Path, fmt.Sprintf("did not look in %s: %s", diag.Count(len(folders), "folder"), f.names(folders)), "")
+	}
+}
+
+func (f *Folder) names(paths []string) string {
+	const most = 6
+	var names []string
+	for _, path := range slices.Sorted(slices.Values(paths)) {
+		if relative, err := filepath.Rel(f.Path, path); err == nil {
+			path = relative
+		}
+		names = append(names, path)
+	}
+	return diag.Some(names, most)
+}
+
+// Ranks is those that have a log.
+func (f *Folder) Ranks() (ranks rankset.Set) {
+	for _, log := range f.logs {
+		ranks = append(ranks, log.rank)
+	}
+	return ranks
+}

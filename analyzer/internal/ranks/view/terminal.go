@@ -1,0 +1,95 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/divergence"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/finding"
+)
+
+// WriteTerminal gives the findings, and then how each check ended.
+func (r *Report) WriteTerminal(w io.Writer) error {
+	const mostFindings, mostRuntimes, widestLabel = 20, 10, 40
+	var out strings.Builder
+	line := func(indent, text string) { out.WriteString(indent + table.Printable(text) + "\n") }
+	line("", r.scope()+".")
+	if len(r.Findings) == 0 {
+		text, _ := r.allClear()
+		line("\n", text)
+	}
+	for _, f := range r.Findings[:min(len(r.Findings), mostFindings)] {
+		line("\n", title(f))
+		line("  ", f.Summary)
+		width := 0
+		for _, side := range shownSides(f) {
+			width = min(max(width, len(sideLabel(side))), widestLabel)
+		}
+		for _, side := range shownSides(f) {
+			line("    ", fmt.Sprintf("%-*s  %s", width, sideLabel(side), side.Value))
+		}
+		for _, remark := range remarks(f) {
+			line("  ", remark)
+		}
+	}
+	if rest := len(r.Findings) - mostFindings; rest > 0 {
+		line("\n", fmt.Sprintf("And %d more, which --json lists.", rest))
+	}
+	if advice := r.advice(); advice != "" {
+		line("\n", advice)
+	}
+	tables := []table.Table{checksTable(r.Checks)}
+	if rows := widest(r.Runtimes, mostRuntimes); len(rows) > 0 {
+		tables = append(tables, runtimesTable(rows))
+	}
+	for _, t := range tables {
+		out.WriteByte('\n')
+		if err := table.WriteTerminal(&out, t); err != nil {
+			return err
+		}
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+// widest returns the first n graphs by spread, leaving out those with none.
+func widest(rows []divergence.Runtime, n int) []divergence.Runtime {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row divergence.Runtime) bool { return row.DeltaMS == 0 })
+	slices.SortStableFunc(rows, func(a, b divergence.Runtime) int { return cmp.Compare(b.DeltaMS, a.DeltaMS) })
+	return rows[:min(len(rows), n)]
+}
+
+func columns(names ...string) []table.Column {
+	list := make([]table.Column, len(names))
+	for i, name := range names {
+		list[i] = table.Column{Name: name, Decimals: 3}
+	}
+	return list
+}
+
+func checksTable(checks []finding.Check) table.Table {
+	var rows [][]table.Cell
+	for _, c := range checks {
+		if c.Set != nil {
+			c.Name += " of " + c.Set.String()
+		}
+		rows = append(rows, []table.Cell{table.Text(c.Name), table.Text(string(c.Outcome)), table.Text(c.Detail)})
+	}
+	return table.New("checks", columns("check", "outcome", "detail"), rows)
+}
+
+func runtimesTable(runtimes []divergence.Runtime) table.Table {
+	var rows [][]table.Cell
+	for _, r := range runtimes {
+		rows = append(rows, []table.Cell{
+			table.Text(r.Graph), table.Text(strings.TrimSpace(r.Function + " " + strings.TrimPrefix(r.Phase, "inference"))),
+			table.Float(r.DeltaMS), table.Float(r.StddevNS / 1e6),
+			table.Float(r.FastestMS), table.Text(r.FastestRanks.String()), table.Float(r.SlowestMS), table.Text(r.SlowestRanks.String()),
+		})
+	}
+	return table.New("runtime", columns("graph", "function", "delta ms", "std dev ms", "fastest ms", "on", "slowest ms", "on"), rows)
+}

@@ -1,0 +1,92 @@
+package traceset
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+// A Task is one of Count processes that share the files.
+type Task struct{ Index, Count int }
+
+// launchers tell a process its Task. MPI comes first, since mpirun inside a
+// Slurm job leaves Slurm's variables set. SLURM_NTASKS is no use: a batch
+// script has it too, and is one process.
+var launchers = [][2]string{
+	{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+	{"PMI_RANK", "PMI_SIZE"},
+	{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+}
+
+// TaskOf reads the environment that mpirun or srun gave. Outside them a
+// process is the only task.
+func TaskOf(getenv func(string) string) (Task, error) {
+	for _, names := range launchers {
+		index, count := getenv(names[0]), getenv(names[1])
+		if index == "" || count == "" {
+			continue
+		}
+		i, indexErr := strconv.Atoi(index)
+		n, countErr := strconv.Atoi(count)
+		if indexErr != nil || countErr != nil || i < 0 || i >= n {
+			return Task{}, diag.Problem{
+				Cause: fmt.Sprintf("%s=%s and %s=%s name no task", names[0], diag.Quote(index), names[1], diag.Quote(count)),
+				Cure:  "pass --task and --tasks",
+			}
+		}
+		return Task{i, n}, nil
+	}
+	return Task{0, 1}, nil
+}
+
+const extractSuffix = ".extract.json.gz"
+
+// Share keeps the task's files. Tasks need not talk: each lists the same files
+// and takes every Count-th, less the extracts that the others may have written
+// there already.
+func (s *Set) Share(t Task) {
+	var mine []File
+	for i, f := range slices.DeleteFunc(s.Files, func(f File) bool { return strings.HasSuffix(f.Path, extractSuffix) }) {
+		if i%t.Count == t.Index {
+			mine = append(mine, f)
+		}
+	}
+	if s.Files = mine; t.Index > 0 {
+		s.Problems = nil // of the search, which the first task reports
+	}
+}
+
+// Extract writes an extract of each trace into dir, and returns their paths.
+// Extracting a file again replaces its extract.
+func (s *Set) Extract(dir string, o Options) ([]string, error) {
+	paths, problems := make([]string, len(s.Files)), make([][]diag.Problem, len(s.Files))
+	err := s.each(o, func(i int, t *kineto.Trace) error {
+		path := filepath.Join(dir, extractName(s.Files[i].Path, t.Rank))
+		err := files.Write(path, func(w io.Writer) error { return kineto.WriteExtract(w, t) })
+		if err == nil {
+			paths[i], problems[i] = path, t.Problems
+		}
+		return err
+	})
+	s.Problems = append(s.Problems, slices.Concat(problems...)...)
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" }), err
+}
+
+// extractName tells apart files of one name in different folders, or in the
+// same folder on different nodes.
+func extractName(path string, rank int) string {
+	const longest = 160
+	absolute, _ := filepath.Abs(path) // fails only with no working directory
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s %s", rank, absolute, filepath.Base(path)))
+	name := jsonName.ReplaceAllString(filepath.Base(path), "")
+	name = strings.ToValidUTF8(strings.TrimLeft(name[:min(len(name), longest)], "."), "")
+	return fmt.Sprintf("%s_%x%s", name, sum[:6], extractSuffix)
+}

@@ -1,0 +1,44 @@
+package view
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+)
+
+// WriteSummary writes the answers, their caveats and the top of the evidence.
+func (r *Report) WriteSummary(w io.Writer) error {
+	const rows = 5
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s\n", r.scope())
+	paragraph := func(prefix string, lines []string) {
+		for i, line := range lines {
+			if i == 0 {
+				b.WriteByte('\n')
+			}
+			fmt.Fprintln(&b, prefix+table.Printable(line))
+		}
+	}
+	section := func(title string, all int, t table.Table) {
+		if all > rows {
+			title += fmt.Sprintf(" (%d of %d)", rows, all)
+		}
+		fmt.Fprintf(&b, "\n%s\n", title)
+		_ = table.WriteTerminal(&b, t) // a Builder does not fail
+	}
+	paragraph("", r.answers())
+	paragraph("Caveat: ", r.job.Caveats)
+	if r.summary.Kernels > 0 {
+		section("Where the time goes", 0, r.timeBrief())
+	}
+	if ranks := r.latestRanks(); r.summary.Latest != nil {
+		section("Who is late", len(ranks), r.rankBrief(first(ranks, rows)))
+	}
+	if sizes := r.tunable(); len(sizes) > 0 {
+		section("Sizes worth tuning", len(sizes), r.tuningBrief(first(sizes, rows)))
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}

@@ -1,0 +1,179 @@
+package measure
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/nccltests"
+	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+// Labels are what the user says of a log, in a manifest or in flags. What is
+// nil or 0 is taken from the log.
+type Labels struct {
+	Collective   *nccl.Collective
+	Algorithm    *nccl.Algorithm
+	Protocol     *nccl.Protocol
+	Channels     *int
+	Nodes, Ranks int
+}
+
+// ReadLog adds the tests in a benchmark's output. Failed and empty runs are warnings.
+func (set *Set) ReadLog(name string, r io.Reader, labels Labels) error {
+	tests, skipped, err := nccltests.Read(name, r)
+	if err != nil {
+		return err
+	}
+	set.Warnings = append(set.Warnings, skipped...)
+	if len(tests) == 0 {
+		set.warn(name, 0, "the run is empty: there is no benchmark output in the file", "give the output of nccl-tests, or a performance CSV")
+	}
+	var samples []Sample
+	for i := range tests {
+		l := testLog{set, name, &tests[i], labels}
+		if !l.usable() {
+			continue
+		}
+		like, ok, err := l.describe(len(tests) > 1)
+		if err != nil {
+			return diag.At(name, l.Line, err)
+		}
+		if like.Run = name; len(tests) > 1 {
+			like.Run += "#" + strconv.Itoa(i+1)
+		}
+		if ok {
+			samples = l.appendSamples(samples, like)
+		}
+	}
+	if len(set.Samples)+len(samples) > MaxSamples {
+		return diag.At(name, 0, errTooMany)
+	}
+	if len(samples) == 0 {
+		return nil
+	}
+	return set.add(name, samples)
+}
+
+// A testLog is one test on its way to being samples.
+type testLog struct {
+	set  *Set
+	name string
+	*nccltests.Test
+	labels Labels
+}
+
+func (l testLog) warn(cause, cure string) { l.set.warn(l.name, l.Line, cause, cure) }
+
+func (l testLog) usable() bool {
+	switch {
+	case l.Failure != "" && len(l.Rows) == 0:
+		l.set.warn(l.name, l.FailureLine, "the run failed before its first result: "+l.Failure, "")
+	case l.Failure != "":
+		l.set.warn(l.name, l.FailureLine, fmt.Sprintf("the run failed after %s, which are kept: %s", diag.Count(len(l.Rows), "result"), l.Failure), "")
+	case len(l.Rows) == 0:
+		l.warn("the run is empty: it printed no results", "")
+	}
+	if l.CPUTime {
+		l.warn("skipped a run that reports CPU time", "run it without -C 1")
+	}
+	return len(l.Rows) > 0 && !l.CPUTime
+}
+
+// describe works out what the rows of a test share.
+func (l testLog) describe(oneOfSeveral bool) (s Sample, ok bool, err error) {
+	collective, named := l.Named()
+	possible := l.Possible()
+	switch said := l.labels.Collective; {
+	case named:
+		if said != nil && *said != collective && !oneOfSeveral {
+			l.warn(fmt.Sprintf("the log is of %s, not of %s, and is read as that", collective, *said), "")
+		}
+	case l.Binary != "" && said == nil && strings.Contains(l.Binary, "_perf"):
+		l.warn("skipped a run of "+diag.Quote(l.Binary)+", which is not one of NCCL's collectives", "if it is, name it with --collective")
+		return s, false, nil
+	case said != nil:
+		if collective = *said; !slices.Contains(possible, collective) {
+			l.warn(fmt.Sprintf("the table looks like %s, but is read as %s", possible[0], collective), "check the collective that was named")
+		}
+	case len(possible) == 1:
+		collective = possible[0]
+	default:
+		return s, false, diag.Problem{Cause: fmt.Sprintf("the log does not tell whether it is of %s or %s", possible[0], possible[1]), Cure: "name it with --collective"}
+	}
+
+	if l.labels.Ranks > 0 && l.Ranks > 0 && l.labels.Ranks != l.Ranks {
+		l.warn(fmt.Sprintf("the log lists %s, but is read as %d", diag.Count(l.Ranks, "rank"), l.labels.Ranks), "check the number that was given")
+	}
+	s.Shape = NewShape(collective, cmp.Or(l.labels.Nodes, l.Nodes, rules.Any), cmp.Or(l.labels.Ranks, l.Ranks, l.ImpliedRanks(collective), rules.Any))
+	if l.Ranks == 0 && (l.labels.Nodes == 0 || l.labels.Ranks == 0) {
+		l.set.warnOnce(l.name, "the log has no rank lines, so its rules would be for "+s.Over(rules.All).Shape(), "give --nodes and --ranks")
+	}
+	s.Origin = Origin{l.GPU, l.NCCLVersion, l.Simulated}
+	s.Setting, ok = l.setting(collective)
+	return s, ok, nil
+}
+
+// setting is the labels', or else what the log shows was forced.
+func (l testLog) setting(c nccl.Collective) (s nccl.Setting, ok bool) {
+	algorithm, algorithmErr := nccl.ParseAlgorithm(forced(l.Variables["ALGO"], c))
+	protocol, protocolErr := nccl.ParseProtocol(forced(l.Variables["PROTO"], c))
+	if l.labels.Algorithm == nil && algorithmErr != nil || l.labels.Protocol == nil && protocolErr != nil {
+		l.warn("skipped a run whose NCCL_ALGO or NCCL_PROTO is not a single name", "say what it measures with --algorithm and --protocol, or in a manifest")
+		return s, false
+	}
+	s.Pair = nccl.Pair{Algorithm: *cmp.Or(l.labels.Algorithm, &algorithm), Protocol: *cmp.Or(l.labels.Protocol, &protocol)}
+	if shown := (nccl.Pair{Algorithm: algorithm, Protocol: protocol}); !shown.Covers(s.Pair) {
+		l.warn(fmt.Sprintf("the log shows that %s was forced, but is read as %s", shown, s.Pair), "check the setting that was named")
+	}
+	most := l.Variables["MAX_NCHANNELS"]
+	if l.labels.Channels != nil {
+		s.Channels = *l.labels.Channels
+	} else if n, err := strconv.ParseUint(most, 10, 8); err == nil && most == l.Variables["MIN_NCHANNELS"] {
+		s.Channels = int(n)
+		l.set.warnOnce(l.name, "channels were set by environment, which reshapes the communicator as no rule can", "confirm any such rule with `nccltune tune verify`")
+	}
+	return s, true
+}
+
+// forced picks a collective's part of a list such as "ring;allreduce:tree".
+func forced(list string, c nccl.Collective) string {
+	value := "default"
+	for part := range strings.SplitSeq(list, ";") {
+		if prefix, own, found := strings.Cut(part, ":"); !found && part != "" {
+			value = part
+		} else if named, err := nccl.ParseCollective(prefix); err == nil && named == c {
+			value = own
+		}
+	}
+	return value
+}
+
+func (l testLog) appendSamples(samples []Sample, like Sample) []Sample {
+	if l.Aggregated > 1 {
+		l.set.warnOnce(l.name, fmt.Sprintf("operations were grouped by %d, so sizes and times are those of a group, as a tuner sees it", l.Aggregated), "")
+	}
+	firstWrong := slices.IndexFunc(l.Rows, func(r nccltests.Row) bool { return r.Wrong > 0 })
+	if firstWrong >= 0 || l.OutOfBounds {
+		l.set.warn(l.name, l.Rows[max(firstWrong, 0)].Line, fmt.Sprintf("%s computed wrong results, which disqualifies it", like.Setting), "")
+	}
+	for _, row := range l.Rows {
+		s := like
+		s.Bytes, s.Datatype, s.Wrong, s.Placement = row.Bytes*uint64(l.Aggregated), row.Type, row.Wrong, "out-of-place"
+		if row.InPlace {
+			s.Placement = "in-place"
+		}
+		if l.OutOfBounds && firstWrong < 0 { // the footer does not say where
+			s.Wrong = 1
+		}
+		s.Ran, _ = l.Ran(s.Collective, row, s.Ranks)
+		s.SetTime(roundTo(12, row.Micros*float64(l.Aggregated)))
+		samples = append(samples, s)
+	}
+	return samples
+}

@@ -1,0 +1,116 @@
+package measure
+
+import (
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/csvfile"
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+// ManifestName is the file that makes a folder a sweep.
+const ManifestName = "manifest.csv"
+
+const (
+	manifestFile = iota
+	manifestCollective
+	manifestAlgorithm
+	manifestProtocol
+	manifestChannels
+	manifestNodes
+	manifestRanks
+)
+
+var manifestColumns = []csvfile.Column{
+	{Name: "file", Aliases: []string{"filename", "path", "log"}, Required: true},
+	{Name: "collective"},
+	{Name: "algorithm", Aliases: []string{"algo"}, Required: true},
+	{Name: "protocol", Aliases: []string{"proto"}, Required: true},
+	{Name: "channels", Aliases: []string{"nChannels"}},
+	{Name: "nodes", Aliases: []string{"nNodes"}},
+	{Name: "ranks", Aliases: []string{"nRanks"}},
+}
+
+// readManifest reads the logs that a manifest lists, relative to itself.
+func (set *Set) readManifest(path string, labels Labels) error {
+	f, err := files.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	t, err := csvfile.NewReader(path, f, csvfile.Layout{Columns: manifestColumns})
+	if err != nil {
+		return err
+	}
+	var bad faults
+	for t.Next() {
+		if err := set.readListed(t, filepath.Dir(path), labels); err != nil && !bad.add(t.Problem(err)) {
+			break
+		}
+	}
+	set.Warnings = append(set.Warnings, t.Skipped()...)
+	if err := errors.Join(append(bad, t.Err())...); err != nil {
+		return err
+	}
+	entries, _ := os.ReadDir(filepath.Dir(path)) // only for the warning
+	for _, e := range entries {
+		other := filepath.Join(filepath.Dir(path), e.Name())
+		if ext := filepath.Ext(strings.TrimSuffix(other, ".gz")); (ext == ".log" || ext == ".out" || ext == ".txt" || ext == ".json") && !set.visited[identity(other)] {
+			set.warn(other, 0, "skipped a file that the manifest does not list", "")
+		}
+	}
+	return nil
+}
+
+func (set *Set) readListed(t *csvfile.Reader, dir string, labels Labels) error {
+	c := cells{t, t.Fault()}
+	algorithm, err := nccl.ParseAlgorithm(t.Text(manifestAlgorithm))
+	c.keep(err)
+	protocol, err := nccl.ParseProtocol(t.Text(manifestProtocol))
+	c.keep(err)
+	labels.Algorithm, labels.Protocol = &algorithm, &protocol
+	if t.Text(manifestCollective) != "" {
+		labels.Collective = new(nccl.Collective)
+		c.keep(labels.Collective.UnmarshalText([]byte(t.Text(manifestCollective))))
+	}
+	if t.Text(manifestChannels) != "" {
+		labels.Channels = new(max(c.count(manifestChannels, "channels", 0, math.MaxInt16), 0))
+	}
+	if n := c.optionalCount(manifestNodes, "nodes", 1, math.MaxInt32); n > 0 {
+		labels.Nodes = n
+	}
+	if n := c.optionalCount(manifestRanks, "ranks", 1, math.MaxInt32); n > 0 {
+		labels.Ranks = n
+	}
+	if c.err != nil {
+		return c.err
+	}
+	path, err := findListed(dir, t.Text(manifestFile))
+	if err != nil || !set.firstVisit(path) {
+		return err
+	}
+	f, err := files.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return set.ReadLog(path, f, labels)
+}
+
+// findListed allows for a manifest written on Windows, and logs compressed since.
+func findListed(dir, name string) (string, error) {
+	for _, path := range []string{name, strings.ReplaceAll(name, `\`, "/"), name + ".gz"} {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(dir, path)
+		}
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			return path, nil
+		}
+	}
+	return "", diag.Problem{Cause: "there is no file " + diag.Quote(name) + " beside the manifest", Cure: "correct the name, or remove the row"}
+}

@@ -1,0 +1,134 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/nccltune/nccltune/analyzer/internal/output/page"
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/workload"
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+// A page unfolds so many groups, and plots so many.
+const (
+	openGroups    = 4
+	plottedGroups = 40
+)
+
+// Page is the workload with plots.
+func (v View) Page() *page.Page {
+	p := &page.Page{Title: "NCCL workload", Subtitle: v.headline()}
+	dominant := len(v.Dominant(v.Share))
+	p.Add(page.Facts{
+		{Label: "Communication time", Value: table.Micros(v.Total.Micros), Note: v.basis()},
+		{Label: "Calls", Value: strconv.FormatUint(v.Total.Calls, 10), Note: showBytes(v.Total.TotalBytes)},
+		{Label: "Sizes worth tuning", Value: strconv.Itoa(dominant), Note: v.percent() + " of the tunable time"},
+		{Label: "No tuner can touch", Value: table.Percent(share(v.Untunable.Micros, v.Total.Micros)), Note: v.untunable()},
+	})
+	for _, f := range v.findings() {
+		p.Add(f)
+	}
+	add := func(heading string, t table.Table, most int, before ...page.Block) {
+		if !isEmpty(t) {
+			p.Add(page.Heading(heading))
+			p.Add(append(before, page.Table{Table: t, MaxRows: most})...)
+		}
+	}
+	add("Where ranks disagree", v.disagreementsTable(forPeople), 0)
+	add(v.dominantTitle(dominant, "the tunable time"), v.dominantTable(forPeople), 25)
+	if caveat := v.caveat(); caveat != "" {
+		p.Add(page.Paragraph(caveat))
+	}
+	add("Collectives", v.groupsTable(forPeople), 0)
+	for i, g := range v.Groups[:min(len(v.Groups), plottedGroups)] {
+		if i < openGroups {
+			p.Add(page.Heading(g.String()))
+			p.Add(v.groupBlocks(g)...)
+		} else {
+			p.Add(page.Details{Summary: g.String(), Blocks: v.groupBlocks(g)})
+		}
+	}
+	add("Rules", v.rulesTable(forPeople), 0)
+	add("Who arrives last", v.arrivalsTable(forPeople), 16,
+		page.Paragraph("A collective cannot end before its last rank enters it, so the rank that spends the least time in it came last."), v.arrivalsPlot())
+	add("Communication CSVs", v.runsTable(forPeople), 0, v.runsPlots())
+	p.Add(page.Details{Summary: diag.Count(len(v.Inputs), "input"), Blocks: []page.Block{page.Table{Table: v.inputsTable(forPeople)}}})
+	if len(v.Warnings) > 0 {
+		var list page.List
+		for _, w := range v.Warnings {
+			list = append(list, w.Error())
+		}
+		p.Add(page.Heading("Warnings"), list)
+	}
+	return p
+}
+
+func (v View) groupBlocks(g workload.Group) []page.Block {
+	all := bins(g)
+	histogram := func(title string, show func(float64) string, value func(line) float64) page.Block {
+		plot := page.BarPlot{Title: title, LabelAxis: "size, from", Value: page.Axis{Show: show}, Series: make([]page.BarSeries, 1)}
+		for _, l := range all {
+			plot.Labels, plot.Series[0].Values = append(plot.Labels, showBytes(float64(l.Bytes))), append(plot.Series[0].Values, value(l))
+		}
+		return plot
+	}
+	plots := page.SideBySide{
+		histogram("Time, "+v.basisName(g.Basis), table.Micros, func(l line) float64 { return l.Micros }),
+		histogram("Calls", nil, func(l line) float64 { return float64(l.Calls) }),
+		histogram("Share of its "+showBytes(g.TotalBytes), table.Percent, func(l line) float64 { return share(l.TotalBytes, g.TotalBytes) }),
+	}
+	if bandwidth := bandwidthSeries(g); len(bandwidth.Points) > 0 {
+		plots = append(plots, page.LinePlot{
+			Title: "Achieved bus bandwidth", X: page.Axis{Label: "size", Scale: page.Log2, Show: showBytes},
+			Y: page.Axis{Label: "GB/s", FromZero: true}, Series: []page.Series{bandwidth},
+		})
+	}
+	if len(g.Sizes) == 1 {
+		plots = nil // one bar says no more than the table
+	}
+	return []page.Block{
+		plots, page.Paragraph(v.dominantTitle(len(g.Dominant(v.Share)), "its time:")),
+		page.Table{Table: v.groupDominantTable(g), MaxRows: 12},
+	}
+}
+
+func bandwidthSeries(g workload.Group) page.Series {
+	const mostPoints = 300
+	s := page.Series{Name: "from the least time over the ranks"}
+	for i, size := range g.Sizes {
+		if size.BusGBps > 0 && i%(len(g.Sizes)/mostPoints+1) == 0 {
+			s.Points = append(s.Points, page.Point{X: float64(size.Bytes), Y: size.BusGBps})
+		}
+	}
+	return s
+}
+
+func (v View) arrivalsPlot() page.Block {
+	plot := page.BarPlot{Title: "How long each rank kept the others waiting", LabelAxis: "rank", Value: page.Axis{Show: table.Micros}, Series: make([]page.BarSeries, 1)}
+	for _, a := range slices.SortedStableFunc(slices.Values(v.Arrivals), func(a, b workload.Arrival) int { return cmp.Compare(a.Rank, b.Rank) }) {
+		plot.Labels, plot.Series[0].Values = append(plot.Labels, fmt.Sprint(a.Rank)), append(plot.Series[0].Values, a.DelayMicros)
+	}
+	return plot
+}
+
+// runsPlots has a series for each algorithm.
+func (v View) runsPlots() page.Block {
+	const mostSeries = 12
+	plot := func(title string, value func(workload.Run) float64) page.Block {
+		p := page.LinePlot{Title: title, X: page.Axis{Label: "batch size x sequence length", Scale: page.Log2}, Y: page.Axis{Scale: page.Log2, Show: showBytes}}
+		for _, r := range v.Runs {
+			i := slices.IndexFunc(p.Series, func(s page.Series) bool { return s.Name == r.Algorithm })
+			if i < 0 && len(p.Series) < mostSeries {
+				i, p.Series = len(p.Series), append(p.Series, page.Series{Name: r.Algorithm, NoLine: true})
+			}
+			if i >= 0 {
+				p.Series[i].Points = append(p.Series[i].Points, page.Point{X: r.Tokens(), Y: value(r)})
+			}
+		}
+		return p
+	}
+	return page.SideBySide{plot("Mean size of an all-reduce", meanBytes), plot("Bytes in all", func(r workload.Run) float64 { return r.TotalBytes })}
+}

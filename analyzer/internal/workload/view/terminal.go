@@ -1,0 +1,79 @@
+package view
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/workload"
+)
+
+// A terminal gets so many rows of a table, and so many groups in detail.
+const (
+	terminalRows   = 20
+	terminalGroups = 6
+)
+
+// WriteTerminal writes the answer first, and its evidence after.
+func (v View) WriteTerminal(w io.Writer) error {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s\nNo tuner can touch: %s\n", v.headline(), v.untunable())
+	for _, f := range v.findings() {
+		fmt.Fprintf(&out, "%s: %s\n", f.Title, table.Printable(f.Text))
+	}
+	section(&out, "Where ranks disagree", v.disagreementsTable(forPeople), terminalRows)
+	section(&out, "Worth tuning: "+v.dominantTitle(len(v.Dominant(v.Share)), "the tunable time"), v.dominantTable(forPeople), terminalRows)
+	if len(v.Groups) > 1 {
+		section(&out, "Collectives", v.groupsTable(forPeople), terminalRows)
+	}
+	for _, g := range v.Groups[:min(len(v.Groups), terminalGroups)] {
+		section(&out, g.String()+": "+v.dominantSizes(g), v.barsTable(g), math.MaxInt)
+	}
+	section(&out, "Rules", v.rulesTable(forPeople), terminalRows)
+	section(&out, "Who arrives last", v.arrivalsTable(forPeople), terminalRows/2)
+	section(&out, "Communication CSVs", v.runsTable(forPeople), 5*terminalRows)
+	if caveat := v.caveat(); caveat != "" {
+		fmt.Fprintf(&out, "\n%s\n", caveat)
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+func (v View) dominantSizes(g workload.Group) string {
+	var sizes []string
+	for _, h := range g.Dominant(v.Share) {
+		sizes = append(sizes, showBytes(float64(h.Bytes)))
+	}
+	return fmt.Sprintf("%s of its time is at %s", v.percent(), some(sizes))
+}
+
+func (v View) barsTable(g workload.Group) table.Table {
+	const width = 20
+	return build("", forPeople, filledBins(g), []column[line]{size("", "from", func(l line) float64 { return float64(l.Bytes) })}, v.trafficColumns(), []column[line]{
+		text("", " ", func(l line) string { return strings.Repeat("#", int(math.Round(width*share(l.Micros, g.Micros)))) }),
+	})
+}
+
+// section writes nothing for an empty table.
+func section(out *strings.Builder, title string, t table.Table, most int) {
+	var rows [][]table.Cell
+	more := 0
+	for row := range t.Rows {
+		if len(rows) < most {
+			rows = append(rows, slices.Clone(row))
+		} else {
+			more++
+		}
+	}
+	if len(rows) == 0 {
+		return
+	}
+	fmt.Fprintf(out, "\n%s\n", title)
+	_ = table.WriteTerminal(out, table.New("", t.Columns, rows)) // a Builder cannot fail
+	if more > 0 {
+		fmt.Fprintf(out, "and %d more; --json and --xlsx have all\n", more)
+	}
+}

@@ -1,0 +1,104 @@
+package csvfile
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/textfile"
+)
+
+// maxTitleRows is how many rows may stand above a header.
+const maxTitleRows = 50
+
+func (t *Reader) findHeader() error {
+	required := 0
+	for _, c := range t.layout.Columns {
+		if c.Required {
+			required++
+		}
+	}
+	var (
+		titles  []int
+		nearest diag.Problem
+		fewest  = required + 1
+	)
+	for i, text := range t.records.ahead {
+		cells, _ := split(nil, text, t.records.separator, t.layout.Positional)
+		if len(cells) == 0 || isComment(cells) {
+			continue
+		}
+		at, missing := t.match(cells)
+		if len(missing) == 0 {
+			for _, line := range titles {
+				t.skip(line, "a row above the header")
+			}
+			t.records.ahead, t.records.line = t.records.ahead[i+1:], i+1
+			return t.adopt(cells, at, i+1)
+		}
+		if len(missing) < fewest {
+			fewest = len(missing)
+			nearest = diag.Problem{File: t.name, Line: i + 1, Cause: "the header has no column named " + strings.Join(missing, ", ")}
+		}
+		titles = append(titles, i+1)
+		if len(titles) > maxTitleRows || t.layout.Positional && len(cells) >= required && slices.ContainsFunc(cells, looksNumeric) {
+			break
+		}
+	}
+	if t.layout.Positional {
+		return nil
+	}
+	if len(titles) == 0 {
+		nearest = diag.Problem{File: t.name, Cause: "the file is empty"}
+	}
+	nearest.Cure = "start the table with a row that names at least " + strings.Join(t.requiredNames(), ",")
+	return nearest
+}
+
+func (t *Reader) requiredNames() []string {
+	_, all := t.match(nil)
+	return all
+}
+
+// match reads cells as a header, and lists the required columns it lacks. A
+// column's own name goes before its aliases.
+func (t *Reader) match(cells []string) (at []int, missing []string) {
+	folded := make([]string, len(cells))
+	for i, cell := range cells {
+		folded[i] = textfile.Fold(cell)
+	}
+	for _, c := range t.layout.Columns {
+		i := slices.Index(folded, textfile.Fold(c.Name))
+		for _, alias := range c.Aliases {
+			if i < 0 {
+				i = slices.Index(folded, textfile.Fold(alias))
+			}
+		}
+		at = append(at, i)
+		if i < 0 && c.Required {
+			missing = append(missing, c.Name)
+		}
+	}
+	return at, missing
+}
+
+func (t *Reader) adopt(cells []string, at []int, line int) error {
+	for column, i := range at {
+		if i >= 0 && slices.ContainsFunc(cells[i+1:], func(c string) bool { return textfile.Fold(c) == textfile.Fold(cells[i]) }) {
+			return diag.Problem{File: t.name, Line: line, Cause: fmt.Sprintf("two columns are named %s", t.layout.Columns[column].Name), Cure: "rename or remove one"}
+		}
+	}
+	for column, c := range t.layout.Columns {
+		if c.Stem == "" || at[column] >= 0 {
+			continue
+		}
+		if i := slices.IndexFunc(cells, func(cell string) bool { return strings.Contains(textfile.Fold(cell), c.Stem) }); i >= 0 {
+			return diag.Problem{File: t.name, Line: line, Cause: fmt.Sprintf("the column %s looks like a misspelt %s", diag.Quote(cells[i]), c.Name), Cure: "rename it"}
+		}
+	}
+	t.at, t.width, t.header = at, len(cells), line
+	// In a leading column of notes, "#2" may not be meant as a comment.
+	t.records.showComments = !t.layout.Positional && !slices.Contains(at, 0)
+	return nil
+}

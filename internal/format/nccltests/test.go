@@ -1,0 +1,219 @@
+// Package nccltests reads what nccl-tests and rccl-tests print, in every
+// layout since the first, and their JSON.
+//
+// A row is printed in three pieces, and launchers, NCCL's log and error
+// messages land between them with no separator. So the reader works on pieces
+// rather than on lines.
+package nccltests
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/nccllog"
+	"github.com/nccltune/nccltune/internal/format/textfile"
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+// A Test is one run of one benchmark.
+type Test struct {
+	Line int // where it starts
+	// Binary is the benchmark's name, which releases from 2.16.7 print.
+	Binary string
+	// Nodes and Ranks are those of one communicator; 0 if the log does not tell.
+	Nodes, Ranks int
+	GPU          string
+	NCCLVersion  string
+	Simulated    bool
+	// Aggregated is how many operations were grouped, and so shown to a tuner as one.
+	Aggregated int
+	// Variables are the few that force a setting, without their NCCL_: ALGO,
+	// PROTO, MIN_NCHANNELS and MAX_NCHANNELS. No other is ever kept.
+	Variables map[string]string
+	Rows      []Row
+	// Failure is the first error that the run printed.
+	Failure     string
+	FailureLine int
+	// OutOfBounds is the footer's verdict that some result was wrong.
+	OutOfBounds bool
+	// CPUTime says that the times are the launching thread's, not the GPU's.
+	CPUTime bool
+
+	selections map[nccllog.Selection]bool
+	logged     map[nccl.Collective]bool // the calls that NCCL's log shows
+}
+
+// Unchecked is the Wrong of a result that was not validated.
+const Unchecked = -1
+
+// A Row is one size in one placement. Rows of size 0, which make no call, are left out.
+type Row struct {
+	Line           int
+	Bytes, Count   uint64
+	Type           string
+	Reduces        bool
+	Rooted         bool
+	InPlace        bool
+	Micros         float64
+	AlgBW, BusBW   float64
+	Wrong          int
+	printedSetting nccl.Setting
+}
+
+// Read returns the tests in r, which messages call name, and what it had to skip.
+func Read(name string, r io.Reader) (tests []Test, skipped []diag.Problem, err error) {
+	in := textfile.Decode(r)
+	if head, _ := in.Peek(64); jsonStart.Match(head) {
+		test, err := readJSON(name, in)
+		return []Test{test}, nil, err
+	}
+	return readText(name, in)
+}
+
+// Ran is what NCCL really chose for a row, if the log tells and is consistent.
+func (t *Test) Ran(c nccl.Collective, row Row, ranks int) (ran nccl.Setting, known bool) {
+	if row.printedSetting.Exact() {
+		return row.printedSetting, true
+	}
+	for s := range t.selections {
+		if s.Named && s.Collective != c || s.TunerBytes(ranks) != row.Bytes {
+			continue
+		}
+		if s.Bypass != "" || known && s.Setting != ran {
+			return nccl.DefaultSetting, false
+		}
+		ran, known = s.Setting, true
+	}
+	if !known {
+		return nccl.DefaultSetting, false
+	}
+	return ran, true
+}
+
+// Named is the collective that the log itself names.
+func (t *Test) Named() (c nccl.Collective, ok bool) {
+	stem, _, _ := strings.Cut(t.Binary, "_perf")
+	c, err := nccl.ParseCollective(stem)
+	return c, err == nil
+}
+
+// Possible lists the collectives that a test with rows could be of: one or two.
+func (t *Test) Possible() []nccl.Collective {
+	fitting := t.fitting()
+	if logged := slices.DeleteFunc(slices.Clone(fitting), func(c nccl.Collective) bool { return !t.logged[c] }); len(logged) == 1 {
+		return logged
+	}
+	return fitting
+}
+
+// fitting goes by the table alone: the bus factor, the count, the reduction,
+// the root and what was validated.
+func (t *Test) fitting() []nccl.Collective {
+	row := t.fastest()
+	shared := row.Bytes > row.Count*TypeSize(row.Type)
+	// All-to-all and send/receive cannot be validated in place.
+	checked := slices.ContainsFunc(t.Rows, func(r Row) bool { return !r.InPlace && r.Wrong != Unchecked })
+	hasInPlace := slices.ContainsFunc(t.Rows, func(r Row) bool { return r.InPlace })
+	checkedInPlace := slices.ContainsFunc(t.Rows, func(r Row) bool { return r.InPlace && r.Wrong != Unchecked })
+	either := func(validated, notInPlace nccl.Collective) []nccl.Collective {
+		switch {
+		case checkedInPlace:
+			return []nccl.Collective{validated}
+		case checked && hasInPlace:
+			return []nccl.Collective{notInPlace}
+		}
+		return []nccl.Collective{validated, notInPlace}
+	}
+	switch {
+	case shared && row.Rooted:
+		return []nccl.Collective{nccl.Gather, nccl.Scatter}
+	case shared && row.Reduces:
+		return []nccl.Collective{nccl.ReduceScatter}
+	case shared:
+		return either(nccl.AllGather, nccl.AllToAll)
+	case row.Rooted && row.Reduces:
+		return []nccl.Collective{nccl.Reduce}
+	case row.Rooted:
+		return []nccl.Collective{nccl.Broadcast}
+	case !row.Reduces:
+		return []nccl.Collective{nccl.SendRecv}
+	case row.BusBW > 1.2*row.AlgBW+0.02:
+		return []nccl.Collective{nccl.AllReduce}
+	case t.Ranks > 2 && row.AlgBW > 0.2:
+		return []nccl.Collective{nccl.SendRecv}
+	}
+	return either(nccl.AllReduce, nccl.SendRecv)
+}
+
+// fastest is the row whose bandwidths have the most digits.
+func (t *Test) fastest() Row {
+	return slices.MaxFunc(t.Rows, func(a, b Row) int { return int(math.Copysign(1, a.AlgBW-b.AlgBW)) })
+}
+
+// ImpliedRanks works the rank count out of a table with no rank lines, or is 0.
+func (t *Test) ImpliedRanks(c nccl.Collective) int {
+	row := t.fastest()
+	if shares := row.Bytes / max(row.Count*TypeSize(row.Type), 1); shares > 1 {
+		return int(shares)
+	}
+	const rounding = 0.005
+	found := 0
+	for ranks := 2; ranks <= 1024; ranks++ {
+		if factor := c.BusFactor(ranks); math.Abs(row.AlgBW*factor-row.BusBW) <= rounding*(1+factor) {
+			if found != 0 {
+				return 0
+			}
+			found = ranks
+		}
+	}
+	return found
+}
+
+// TypeSize is the bytes in one element of a type, by its name in nccl-tests.
+func TypeSize(name string) uint64 {
+	switch name {
+	case "double", "int64", "uint64":
+		return 8
+	case "float", "int", "int32", "uint32":
+		return 4
+	case "half", "bfloat16":
+		return 2
+	}
+	return 1
+}
+
+// A device is one rank line.
+type device struct {
+	group     int
+	host, gpu string
+}
+
+// place counts the first communicator: NCCL_TESTS_SPLIT makes several alike.
+func (t *Test) place(devices []device) {
+	hosts := map[string]bool{}
+	for _, d := range devices {
+		if d.group == devices[0].group {
+			hosts[d.host] = true
+			t.Ranks++
+		}
+	}
+	if t.Nodes = len(hosts); t.Ranks > 0 {
+		t.GPU = devices[0].gpu
+		t.Simulated = t.Simulated || strings.HasPrefix(t.GPU, SimulatedGPU)
+	}
+}
+
+// SimulatedGPU starts the device name in nccl-sim's rank lines.
+const SimulatedGPU = "Simulated"
+
+// release spells NCCL's version code: 22902 is 2.29.2, and before 2.9, 2708 is 2.7.8.
+func release(code int) string {
+	if code < 10000 {
+		return fmt.Sprintf("%d.%d.%d", code/1000, code/100%10, code%100)
+	}
+	return fmt.Sprintf("%d.%d.%d", code/10000, code/100%100, code%100)
+}

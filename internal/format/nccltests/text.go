@@ -1,0 +1,254 @@
+package nccltests
+
+import (
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/nccllog"
+	"github.com/nccltune/nccltune/internal/format/textfile"
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+// MaxLine is the longest line of a log.
+const MaxLine = 1 << 20
+
+// A stage is how far a test's output has come. Each is printed once, so going
+// back to one starts the next test.
+type stage int
+
+const (
+	nothing stage = iota
+	versionLine
+	nameLine
+	parameterLine
+	rankLines
+	tableLines
+	footerLines
+)
+
+type textReader struct {
+	name     string
+	line     int
+	prefixes prefixes
+	hosts    hosts
+	script   map[string]string // variables that a script announced between tests
+	tests    []Test
+	skipped  []diag.Problem
+
+	stage    stage
+	promised int // line of a heading that announces a run
+	test     Test
+	devices  []device
+	table    tableReader
+}
+
+func readText(name string, r io.Reader) ([]Test, []diag.Problem, error) {
+	t := &textReader{name: name, hosts: hosts{}, script: map[string]string{}}
+	t.finish()
+	lines := textfile.NewLines(name, r, MaxLine)
+	for lines.Scan() {
+		t.line = lines.Number()
+		for _, part := range t.prefixes.split(lines.Text()) {
+			t.read(part)
+		}
+	}
+	t.finish()
+	return t.tests, t.skipped, lines.Err()
+}
+
+func (t *textReader) finish() {
+	if t.stage == nothing {
+		t.test.Line = t.promised
+	}
+	if t.test.Line > 0 {
+		t.endRow()
+		t.test.place(t.devices)
+		t.tests = append(t.tests, t.test)
+	}
+	t.stage, t.promised, t.devices, t.table = nothing, 0, nil, tableReader{}
+	t.test = Test{Aggregated: 1, Variables: maps.Clone(t.script), selections: map[nccllog.Selection]bool{}, logged: map[nccl.Collective]bool{}}
+}
+
+func (t *textReader) enter(s stage) {
+	if s < t.stage || s == t.stage && s < rankLines {
+		t.finish()
+	}
+	if t.stage == nothing {
+		t.test.Line = t.line
+	}
+	t.stage = s
+}
+
+var failure = regexp.MustCompile(`:? (?:pid \d+: )?(Test (?:NCCL |CUDA |HIP )?failure.*|Test timeout.*)`)
+
+func (t *textReader) read(text string) {
+	if log, ok := nccllog.Parse(text); ok {
+		if !strings.ContainsAny(log.Before, " \t") {
+			t.hosts[log.Before] = true
+		}
+		t.pieces(t.hosts.trim(log.Before))
+		t.ncclSays(log.Message)
+		return
+	}
+	if strings.Contains(text, " Test ") {
+		if m := failure.FindStringSubmatchIndex(text); m != nil {
+			t.pieces(t.hosts.trim(text[:m[0]]))
+			if t.test.Failure == "" {
+				t.enter(max(t.stage, versionLine))
+				t.test.Failure, t.test.FailureLine = text[m[2]:m[3]], t.line
+			}
+			return
+		}
+	}
+	switch {
+	case t.pieces(text) || t.comment(text):
+	case t.stage == tableLines && prefixedRow.MatchString(text):
+		t.endRow()
+		t.skip(t.line, "skipped a row that follows other text on its line")
+	default:
+		t.scriptSays(text)
+	}
+}
+
+var (
+	setByEnvironment = regexp.MustCompile(`^NCCL_(ALGO|PROTO|M(?:IN|AX)_NCHANNELS) set by environment to (\S+?)\.?$`)
+	assignment       = regexp.MustCompile(`\b(?:NCCL_)?(ALGO|PROTO|M(?:IN|AX)_NCHANNELS)=["']?([^\s"']*)`)
+	libraryVersion   = regexp.MustCompile(`^[NR]CCL version (?:: )?(\d+\.\d+\.\d+)`)
+)
+
+func (t *textReader) ncclSays(message string) {
+	if s, ok := nccllog.ParseSelection(message); ok {
+		s.Predicted = 0
+		t.test.selections[s] = true
+		t.test.logged[s.Collective] = t.test.logged[s.Collective] || s.Named
+	} else if function, _, found := strings.Cut(message, ": opCount "); found {
+		if c, err := nccl.ParseCollective(function); err == nil {
+			t.test.logged[c] = true
+		}
+	} else if m := setByEnvironment.FindStringSubmatch(message); m != nil {
+		t.test.Variables[m[1]] = m[2]
+	} else if m := libraryVersion.FindStringSubmatch(message); m != nil {
+		t.test.NCCLVersion = m[1]
+	}
+}
+
+// scriptSays picks up the settings that a sweep script echoes between tests.
+func (t *textReader) scriptSays(text string) {
+	if m := libraryVersion.FindStringSubmatch(text); m != nil {
+		t.test.NCCLVersion = m[1]
+	}
+	if _, names, found := strings.Cut(text, "unset "); found {
+		t.unset(names)
+	}
+	if !strings.Contains(text, "=") {
+		return
+	}
+	found := assignment.FindAllStringSubmatch(text, -1)
+	if len(found) == 0 {
+		return
+	}
+	if t.stage >= tableLines || t.promised > 0 && t.stage == nothing && strings.HasPrefix(text, "#") && t.test.Variables[found[0][1]] != "" {
+		t.finish()
+	}
+	// A variable given for one command does not outlive it; an exported one does.
+	for _, m := range found {
+		if t.test.Variables[m[1]] = m[2]; strings.Contains(text, "export ") {
+			t.script[m[1]] = m[2]
+		}
+	}
+	if strings.HasPrefix(text, "#") && t.stage == nothing {
+		t.promised = t.line
+	}
+}
+
+// unset ends what a script exported, from the next test on.
+func (t *textReader) unset(names string) {
+	for _, name := range strings.Fields(strings.ReplaceAll(names, ";", " ")) {
+		if name, ok := strings.CutPrefix(name, "NCCL_"); ok {
+			if delete(t.script, name); t.stage == nothing {
+				delete(t.test.Variables, name)
+			}
+		}
+	}
+}
+
+var (
+	versions   = regexp.MustCompile(`^nccl-tests version .*nccl-library=(\d{1,6})`)
+	aggregated = regexp.MustCompile(`agg iters: (\d{1,6})`)
+	rankLine   = regexp.MustCompile(`^Rank\s+(\d+)(?:\s+Group\s+(\d+))?(?:\s+Pid\s+\d+)?\s+on\s+(\S+)\s+device\s+\d+\s*(?:\[[^\]]*\])?\s*(.*)`)
+	outOfBound = regexp.MustCompile(`^Out of bounds values\s*:\s*(\d+)\s*(\w*)`)
+)
+
+// comment reads the lines around the table, and reports whether it knew this one.
+func (t *textReader) comment(line string) bool {
+	before, text, found := strings.Cut(line, "#")
+	if !found {
+		before, text = "", line // the first release left some unmarked
+	}
+	text = strings.TrimSpace(text)
+	fields := strings.Fields(text)
+	switch {
+	case strings.HasPrefix(text, "nccl-tests version "):
+		t.enter(versionLine)
+		if m := versions.FindStringSubmatch(text); m != nil {
+			t.test.NCCLVersion = release(atoi(m[1]))
+		}
+	case strings.HasPrefix(text, "Collective test starting: "):
+		t.enter(nameLine)
+		t.test.Binary = text[strings.LastIndexAny(text, " /")+1:]
+	case strings.HasPrefix(text, "nThread "):
+		t.enter(parameterLine)
+		if m := aggregated.FindStringSubmatch(text); m != nil {
+			t.test.Aggregated = max(atoi(m[1]), 1)
+		}
+	case strings.HasPrefix(text, "Rank "):
+		return t.rank(text)
+	case len(fields) == 1 && fields[0] == "in-place":
+		t.table.inPlaceOnly = true
+	case slices.Contains(fields, "algbw") && (fields[0] == "size" || fields[0] == "bytes"):
+		t.enter(tableLines)
+		t.table.header(fields)
+		t.test.CPUTime = slices.Contains(fields, "cputime")
+	case strings.HasPrefix(text, "Avg bus bandwidth") && t.stage != nothing:
+		t.endRow()
+		t.stage = footerLines
+	case outOfBound.MatchString(text):
+		m := outOfBound.FindStringSubmatch(text)
+		t.test.OutOfBounds = t.test.OutOfBounds || m[1] != "0" || m[2] == "FAILED"
+	default:
+		return false
+	}
+	t.prefixes.learn(before)
+	return true
+}
+
+func (t *textReader) rank(text string) bool {
+	m := rankLine.FindStringSubmatch(text)
+	if m == nil {
+		return false
+	}
+	if m[1] == "0" && len(t.devices) > 0 {
+		t.finish()
+	}
+	if t.stage != tableLines || len(t.test.Rows) > 0 {
+		t.enter(rankLines)
+	}
+	t.hosts[m[3]] = true
+	t.devices = append(t.devices, device{atoi(m[2]), m[3], m[4]})
+	return true
+}
+
+func (t *textReader) skip(line int, cause string) {
+	t.skipped = append(t.skipped, diag.Problem{File: t.name, Line: line, Cause: cause, Cure: "keep other output out of the table, with NCCL_DEBUG_FILE for NCCL's"})
+}
+
+// atoi is for text that a pattern has shown to be digits, or empty.
+func atoi(s string) int {
+	n, _ := strconv.Atoi(s)
+	return n
+}
