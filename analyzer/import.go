@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/internal/diag"
@@ -16,7 +16,7 @@ import (
 func newImportCommand() *cobra.Command {
 	var (
 		labels measure.Labels
-		output string
+		path   string
 		asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -30,9 +30,6 @@ or the run counts as NCCL's default. INPUT may be - for standard input.`,
   nccltune import tree.log --algorithm tree --collective allreduce`,
 		Args: needs("logs or sweep folders", 1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := files.Spare(output, args...); err != nil {
-				return err
-			}
 			set, err := readMeasurements(cmd, args, labels)
 			warn(cmd, set.Warnings...)
 			if err != nil {
@@ -42,14 +39,14 @@ or the run counts as NCCL's default. INPUT may be - for standard input.`,
 			if asJSON {
 				write = table.WriteJSON
 			}
-			if output == "" {
+			if path == "" {
 				return write(cmd.OutOrStdout(), measure.Table(set.Samples))
 			}
-			return files.Write(output, func(w io.Writer) error { return write(w, measure.Table(set.Samples)) })
+			return output.NewWriter(set.Files...).Write(path, func(w io.Writer) error { return write(w, measure.Table(set.Samples)) })
 		},
 	}
 	addLabelFlags(cmd, &labels)
-	cmd.Flags().StringVarP(&output, "output", "o", "", "write to this `file` instead")
+	cmd.Flags().StringVarP(&path, "output", "o", "", "write to this `file` instead")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
@@ -66,18 +63,9 @@ func addLabelFlags(cmd *cobra.Command, labels *measure.Labels) {
 
 // readMeasurements returns the set even with an error, for its warnings.
 func readMeasurements(cmd *cobra.Command, paths []string, labels measure.Labels) (*measure.Set, error) {
-	set := &measure.Set{}
+	set := &measure.Set{Stdin: cmd.InOrStdin()}
 	for _, path := range paths {
-		var err error
-		if path == "-" {
-			var in io.Reader
-			if in, err = files.Decompress(cmd.InOrStdin()); err == nil {
-				err = set.ReadStream("standard input", in, labels)
-			}
-		} else {
-			err = set.Read(path, labels)
-		}
-		if err != nil {
+		if err := set.Read(path, labels); err != nil {
 			return set, err
 		}
 	}

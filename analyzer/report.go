@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
 	report "github.com/nccltune/nccltune/analyzer/internal/traces/view"
@@ -77,10 +77,9 @@ func (c *reportCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if c.xlsx == "" && c.csvs == "" {
 		c.xlsx = filepath.Join(set.Dir, defaultWorkbook)
 	}
-	for _, f := range set.Files {
-		if err := errors.Join(files.Spare(c.xlsx, f.Path), files.Spare(c.html, f.Path)); err != nil {
-			return err
-		}
+	outputs := output.NewWriter(set.Paths()...)
+	if err := outputs.Reserve(c.html, c.xlsx); err != nil {
+		return err
 	}
 	traces, err := c.inputs.load(cmd, set)
 	if err != nil {
@@ -93,21 +92,21 @@ func (c *reportCommand) run(cmd *cobra.Command, args []string) (err error) {
 	} else {
 		err = r.WriteSummary(cmd.OutOrStdout())
 	}
-	if err = errors.Join(err, c.write(cmd, r)); err == nil && c.failOnFindings && r.HasFindings() {
+	if err = errors.Join(err, c.write(cmd, outputs, r)); err == nil && c.failOnFindings && r.HasFindings() {
 		return errFinding
 	}
 	return err
 }
 
 // write tries every output, so that one that fails does not cost the others.
-func (c *reportCommand) write(cmd *cobra.Command, r *report.Report) error {
+func (c *reportCommand) write(cmd *cobra.Command, outputs *output.Writer, r *report.Report) error {
 	var errs []error
 	sheets, absent := r.Sheets()
 	if c.html != "" {
-		errs = append(errs, writeOutput(cmd, c.html, r.Page().Write))
+		errs = append(errs, writeOutput(cmd, outputs, c.html, r.Page().Write))
 	}
 	if c.csvs != "" {
-		if err := writeCSVs(c.csvs, sheets); err != nil {
+		if err := writeCSVs(outputs, c.csvs, sheets); err != nil {
 			errs = append(errs, err)
 		} else {
 			note(cmd, fmt.Sprintf("wrote %d sheets into %s", len(sheets), c.csvs))
@@ -121,7 +120,7 @@ func (c *reportCommand) write(cmd *cobra.Command, r *report.Report) error {
 		}
 	}
 	if c.xlsx != "" {
-		err := writeOutput(cmd, c.xlsx, workbook(cmd, c.xlsx, sheets))
+		err := writeWorkbook(cmd, outputs, c.xlsx, func() []table.Sheet { return sheets })
 		if p, ok := errors.AsType[diag.Problem](err); ok && !cmd.Flags().Changed("output_xlsx_path") {
 			p.Cure = "choose another place with --output_xlsx_path"
 			err = p
@@ -133,12 +132,12 @@ func (c *reportCommand) write(cmd *cobra.Command, r *report.Report) error {
 
 func csvPath(dir, sheet string) string { return filepath.Join(dir, sheet+".csv") }
 
-func writeCSVs(dir string, sheets []table.Sheet) error {
+func writeCSVs(outputs *output.Writer, dir string, sheets []table.Sheet) error {
 	var writers errgroup.Group
 	writers.SetLimit(runtime.GOMAXPROCS(0))
 	for _, s := range sheets {
 		writers.Go(func() error {
-			return files.Write(csvPath(dir, s.Name), func(w io.Writer) error { return table.WriteCSV(w, s.Table) })
+			return outputs.Write(csvPath(dir, s.Name), func(w io.Writer) error { return table.WriteCSV(w, s.Table) })
 		})
 	}
 	return writers.Wait()

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/internal/corpus"
 )
 
@@ -45,7 +45,7 @@ type csvSheet struct {
 
 func readCSVSheet(t *testing.T, path string) (s csvSheet) {
 	t.Helper()
-	f, err := files.Open(path)
+	f, err := input.Open(path)
 	require.NoError(t, err)
 	defer f.Close()
 	records, err := csv.NewReader(f).ReadAll()

@@ -3,13 +3,13 @@ package analyzer
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"io"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	workloadview "github.com/nccltune/nccltune/analyzer/internal/workload/view"
 	"github.com/nccltune/nccltune/internal/diag"
@@ -74,10 +74,9 @@ func (c *workloadCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, in := range append(slices.Clone(w.Inputs), workload.Input{Path: c.config}) {
-		if err := errors.Join(files.Spare(c.xlsx, in.Path), files.Spare(c.html, in.Path)); err != nil {
-			return err
-		}
+	outputs := output.NewWriter(append(w.Files, c.config)...)
+	if err := outputs.Reserve(c.html, c.xlsx); err != nil {
+		return err
 	}
 	warn(cmd, w.Warnings...)
 	view := workloadview.View{Workload: w, Share: c.share}
@@ -86,12 +85,9 @@ func (c *workloadCommand) run(cmd *cobra.Command, args []string) (err error) {
 	} else {
 		err = view.WriteTerminal(cmd.OutOrStdout())
 	}
-	if c.html != "" {
-		err = errors.Join(err, writeOutput(cmd, c.html, view.Page().Write))
-	}
-	if c.xlsx != "" {
-		err = errors.Join(err, writeOutput(cmd, c.xlsx, workbook(cmd, c.xlsx, view.Sheets())))
-	}
+	err = errors.Join(err,
+		writeOutput(cmd, outputs, c.html, func(w io.Writer) error { return view.Page().Write(w) }),
+		writeWorkbook(cmd, outputs, c.xlsx, view.Sheets))
 	if err == nil && c.failOnFindings && view.HasFindings() {
 		return errFinding
 	}

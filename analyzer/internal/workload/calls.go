@@ -65,6 +65,9 @@ func (r *reading) readCalls(in *Input, text io.Reader) error {
 				known[origin] = m
 			}
 		}
+		if !c.Decides() {
+			continue
+		}
 		if c.Collective.Tunable() {
 			r.addCall(m, c)
 		} else {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/output/progress"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/calllog"
@@ -42,6 +42,7 @@ func (r *reading) list(paths []string) (found []file, err error) {
 		if target, err := filepath.EvalSymlinks(identity); err == nil {
 			identity = target
 		}
+		r.result.Files = append(r.result.Files, path)
 		if !seen[identity] && !r.takeRules(path) {
 			found = append(found, file{path, info.Size(), named})
 			r.result.Simulated = r.result.Simulated || calllog.IsSimulated(filepath.Dir(path))
@@ -125,7 +126,7 @@ func (r *reading) open(path string) (*bufio.Reader, io.Closer, error) {
 		}
 		source = f
 	}
-	plain, err := files.Decompress(counted{source, r.bar})
+	plain, err := input.Decompress(counted{source, r.bar})
 	if err != nil {
 		_ = source.Close() // it was only read
 		return nil, nil, err

@@ -221,6 +221,9 @@ func (r *reading) finish() {
 		}
 	}
 	w.Groups = r.groups()
+	for i := range w.Groups {
+		w.Groups[i].Hosts = r.hosts(w.Groups[i].Key)
+	}
 	w.Total, w.Untunable = totals(w.Groups)
 	w.Rules = r.ruleUses()
 	if w.Arrivals = r.arrivals(); len(w.Arrivals) == 0 {

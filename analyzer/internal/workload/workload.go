@@ -34,6 +34,8 @@ type Workload struct {
 	// Dropped counts the rows that recordings say they lost.
 	Dropped uint64  `json:"dropped_rows"`
 	Inputs  []Input `json:"inputs"`
+	// Files are all that were opened, which no output may replace.
+	Files []string `json:"-"`
 	// Warnings account for what was skipped, guessed or approximated.
 	Warnings []diag.Problem `json:"warnings"`
 }
@@ -109,6 +111,9 @@ func (k Key) compare(l Key) int {
 type Group struct {
 	Key
 	Traffic
+	// Hosts is how many machines one communicator spans, or 0 if that is not known.
+	// It is above Nodes on multi-node NVLink, where NCCL's node is an NVLink domain.
+	Hosts int `json:"-"`
 	// Sizes has the smallest first.
 	Sizes []Size `json:"sizes"`
 	// Merged are sizes that the tuner was shown but that never ran, because NCCL

@@ -55,17 +55,29 @@ func IsSimulated(folder string) bool {
 }
 
 // Find lists the recordings that lie directly in a folder, compressed or not.
-func Find(folder string) (found Files, err error) {
+func Find(folder string) (Files, error) {
 	entries, err := os.ReadDir(folder)
 	if err != nil {
-		return found, diag.At(folder, 0, err)
+		return Files{}, diag.At(folder, 0, err)
 	}
-	lists := map[string]*[]string{"calls": &found.Calls, "timings": &found.Timings, "comm": &found.Communication}
+	var paths []string
 	for _, entry := range entries {
-		prefix, _, _ := strings.Cut(entry.Name(), "_")
-		if list := lists[prefix]; list != nil && !entry.IsDir() && filepath.Ext(strings.TrimSuffix(entry.Name(), ".gz")) == ".csv" {
-			*list = append(*list, filepath.Join(folder, entry.Name()))
+		if !entry.IsDir() {
+			paths = append(paths, filepath.Join(folder, entry.Name()))
 		}
 	}
-	return found, nil
+	return Sort(paths), nil
+}
+
+// Sort picks the paths that are named as the plugin names its recordings.
+func Sort(paths []string) (found Files) {
+	lists := map[string]*[]string{"calls": &found.Calls, "timings": &found.Timings, "comm": &found.Communication}
+	for _, path := range paths {
+		prefix, _, _ := strings.Cut(filepath.Base(path), "_")
+		isCSV := filepath.Ext(strings.TrimSuffix(path, ".gz")) == ".csv"
+		if list := lists[prefix]; list != nil && isCSV {
+			*list = append(*list, path)
+		}
+	}
+	return found
 }

@@ -39,6 +39,11 @@ type Choice struct {
 	Applied nccl.Setting
 }
 
+// Decides tells the call whose answer NCCL launches with from those that 2.32
+// makes before it, to weigh a symmetric kernel. They have no pipelined
+// operations, and for all-gather and reduce-scatter one rank's share of the bytes.
+func (c *Choice) Decides() bool { return c.PipeOps != 0 }
+
 // Outcome is the setting that NCCL was left with.
 func (c *Choice) Outcome() nccl.Setting {
 	if c.Applied.Pair == nccl.DefaultPair {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/output/page/pagetest"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 )
@@ -27,7 +27,7 @@ func TestTextStaysText(t *testing.T) {
 		}},
 	}}
 	path := filepath.Join(t.TempDir(), "page.html")
-	require.NoError(t, files.Write(path, p.Write))
+	require.NoError(t, output.NewWriter().Write(path, p.Write))
 
 	view := pagetest.Open(t, path)
 	assert.Equal(t, evil, view.Title)

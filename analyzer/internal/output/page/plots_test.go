@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/output/page/pagetest"
 )
 
@@ -32,7 +32,7 @@ func TestBarsAndHeatmapsInABrowser(t *testing.T) {
 		Heatmap{Rows: numbered(1000), Columns: numbered(1000), At: func(r, c int) float64 { return float64(r + 2*c) }},
 	}}}
 	path := filepath.Join(t.TempDir(), "page.html")
-	require.NoError(t, files.Write(path, p.Write))
+	require.NoError(t, output.NewWriter().Write(path, p.Write))
 
 	view := pagetest.Open(t, path)
 	assert.Equal(t, 5, view.Drawings)

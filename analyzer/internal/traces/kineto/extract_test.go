@@ -10,14 +10,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 )
 
 func extractText(t *testing.T, trace *Trace) string {
 	t.Helper()
 	var packed bytes.Buffer
 	require.NoError(t, WriteExtract(&packed, trace))
-	in, err := files.Decompress(&packed)
+	in, err := input.Decompress(&packed)
 	require.NoError(t, err)
 	text, err := io.ReadAll(in)
 	require.NoError(t, err)

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 )
 
 func event(cat, name string, tid int, ts, dur, args string) string {
@@ -149,7 +149,7 @@ func TestDamagedGzip(t *testing.T) {
 	_, _ = io.WriteString(z, sample)
 	require.NoError(t, z.Close())
 	readPacked := func(b []byte) *Trace {
-		in, err := files.Decompress(bytes.NewReader(b))
+		in, err := input.Decompress(bytes.NewReader(b))
 		require.NoError(t, err)
 		trace, err := NewReader().Read("t.gz", in)
 		require.NoError(t, err)

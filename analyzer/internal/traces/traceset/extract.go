@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 	"github.com/nccltune/nccltune/internal/diag"
 )
@@ -70,7 +70,7 @@ func (s *Set) Extract(dir string, o Options) ([]string, error) {
 	paths, problems := make([]string, len(s.Files)), make([][]diag.Problem, len(s.Files))
 	err := s.each(o, func(i int, t *kineto.Trace) error {
 		path := filepath.Join(dir, extractName(s.Files[i].Path, t.Rank))
-		err := files.Write(path, func(w io.Writer) error { return kineto.WriteExtract(w, t) })
+		err := output.NewWriter().Write(path, func(w io.Writer) error { return kineto.WriteExtract(w, t) })
 		if err == nil {
 			paths[i], problems[i] = path, t.Problems
 		}

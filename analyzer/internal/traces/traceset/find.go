@@ -16,7 +16,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/textfile"
@@ -37,6 +37,14 @@ type File struct {
 	Sure bool // the user named it, so it is an error if it is no trace
 
 	Kernels int // that Load found in it
+}
+
+// Paths are those of the files.
+func (s *Set) Paths() (paths []string) {
+	for _, f := range s.Files {
+		paths = append(paths, f.Path)
+	}
+	return paths
 }
 
 // InPaths takes files as they are, and searches folders at any depth for
@@ -117,7 +125,7 @@ var (
 )
 
 func looksLikeTrace(path string) bool {
-	f, err := files.Open(path)
+	f, err := input.Open(path)
 	if err != nil {
 		return false
 	}

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 	"github.com/nccltune/nccltune/internal/diag"
 )
@@ -83,7 +83,7 @@ func read(r *kineto.Reader, path string) (*kineto.Trace, error) {
 		return nil, err
 	}
 	defer f.Close()
-	text, err := files.Decompress(f)
+	text, err := input.Decompress(f)
 	if errors.Is(err, io.ErrUnexpectedEOF) { // a crash left not even gzip's header
 		return nil, kineto.ErrNotTrace
 	} else if err != nil {

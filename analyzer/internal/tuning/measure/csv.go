@@ -105,12 +105,8 @@ func roundTo(digits int, v float64) float64 {
 // file, since the rest could then give other rules.
 type faults []error
 
-// add reports whether it is worth reading on.
-func (f *faults) add(err error) bool {
-	const mostShown = 10
-	*f = append(*f, err)
-	return len(*f) < mostShown
-}
+// full reports that there are as many as are worth showing.
+func (f faults) full() bool { return len(f) >= 10 }
 
 func (set *Set) readCSV(name string, r io.Reader) error {
 	t, err := csvfile.NewReader(name, r, csvfile.Layout{Columns: csvColumns})
@@ -125,13 +121,11 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 		bad     faults
 		seen    = map[Sample]int{}
 	)
-	for t.Next() {
+	for !bad.full() && t.Next() {
 		s, err := csvSample(t)
 		switch {
 		case err != nil:
-			if !bad.add(t.Problem(err)) {
-				return errors.Join(bad...)
-			}
+			bad = append(bad, t.Problem(err))
 		case s.Bytes == 0:
 			set.warn(name, t.Line(), "skipped a row of size 0, which makes no call", "")
 		case s.Values == [numMetrics]float64{} && s.Wrong <= 0:

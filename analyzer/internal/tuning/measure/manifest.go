@@ -2,12 +2,14 @@ package measure
 
 import (
 	"errors"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/csvfile"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -37,34 +39,34 @@ var manifestColumns = []csvfile.Column{
 }
 
 // readManifest reads the logs that a manifest lists, relative to itself.
-func (set *Set) readManifest(path string, labels Labels) error {
-	f, err := files.Open(path)
+func (set *Set) readManifest(name string, r io.Reader, labels Labels) error {
+	t, err := csvfile.NewReader(name, r, csvfile.Layout{Columns: manifestColumns})
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	t, err := csvfile.NewReader(path, f, csvfile.Layout{Columns: manifestColumns})
-	if err != nil {
-		return err
-	}
+	folder := filepath.Dir(name)
 	var bad faults
-	for t.Next() {
-		if err := set.readListed(t, filepath.Dir(path), labels); err != nil && !bad.add(t.Problem(err)) {
-			break
+	for !bad.full() && t.Next() {
+		if err := set.readListed(t, folder, labels); err != nil {
+			bad = append(bad, t.Problem(err))
 		}
 	}
 	set.Warnings = append(set.Warnings, t.Skipped()...)
 	if err := errors.Join(append(bad, t.Err())...); err != nil {
 		return err
 	}
-	entries, _ := os.ReadDir(filepath.Dir(path)) // only for the warning
-	for _, e := range entries {
-		other := filepath.Join(filepath.Dir(path), e.Name())
-		if ext := filepath.Ext(strings.TrimSuffix(other, ".gz")); (ext == ".log" || ext == ".out" || ext == ".txt" || ext == ".json") && !set.visited[identity(other)] {
-			set.warn(other, 0, "skipped a file that the manifest does not list", "")
+	set.warnOfUnlisted(folder)
+	return nil
+}
+
+func (set *Set) warnOfUnlisted(folder string) {
+	entries, _ := new(input.Walker).List(folder) // only for the warning
+	for _, entry := range entries {
+		isLog := slices.Contains([]string{".log", ".out", ".txt", ".json"}, extension(entry.Path))
+		if isLog && !set.walker.Visited(entry.Path) {
+			set.warn(entry.Path, 0, "skipped a file that the manifest does not list", "")
 		}
 	}
-	return nil
 }
 
 func (set *Set) readListed(t *csvfile.Reader, dir string, labels Labels) error {
@@ -91,15 +93,10 @@ func (set *Set) readListed(t *csvfile.Reader, dir string, labels Labels) error {
 		return c.err
 	}
 	path, err := findListed(dir, t.Text(manifestFile))
-	if err != nil || !set.firstVisit(path) {
-		return err
-	}
-	f, err := files.Open(path)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	return set.ReadLog(path, f, labels)
+	return set.readOnce(path, func(r io.Reader) error { return set.ReadLog(path, r, labels) })
 }
 
 // findListed allows for a manifest written on Windows, and logs compressed since.

@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/calllog"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -71,6 +71,10 @@ func Observe(dir string) (_ []Observation, skipped []diag.Problem, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	return observe(found)
+}
+
+func observe(found calllog.Files) (_ []Observation, skipped []diag.Problem, err error) {
 	r := recording{choices: map[observed]*Observation{}, digests: map[uint64]string{}, operations: map[operation]fastest{}}
 	if err := eachFile(found.Calls, r.readCalls); err != nil {
 		return nil, nil, err
@@ -83,7 +87,7 @@ func Observe(dir string) (_ []Observation, skipped []diag.Problem, err error) {
 
 func eachFile(paths []string, read func(string, io.Reader) error) error {
 	for _, path := range paths {
-		f, err := files.Open(path)
+		f, err := input.Open(path)
 		if err != nil {
 			return err
 		}
@@ -102,6 +106,9 @@ func (r *recording) readCalls(name string, in io.Reader) error {
 	for calls.Next() {
 		c := calls.Call()
 		r.digests[c.Comm] = c.Digest
+		if !c.Decides() {
+			continue
+		}
 		key := observed{NewShape(c.Collective, c.Nodes, c.Ranks), c.Bytes, c.Digest}
 		r.choose(key, Observation{Offered: c.Offered, Own: c.Own, Rule: c.Rule, Applied: c.Applied})
 		if len(r.choices) > MaxSamples {
@@ -210,11 +217,9 @@ func typical(calls []fastest) (ran nccl.Setting, micros float64) {
 
 // readRecording makes one sample of each size: a job's calls are no more
 // independent than a benchmark's iterations.
-func (set *Set) readRecording(dir string) error {
-	if !set.firstVisit(dir) {
-		return nil
-	}
-	all, skipped, err := Observe(dir)
+func (set *Set) readRecording(dir string, found calllog.Files) error {
+	set.Files = slices.Concat(set.Files, found.Calls, found.Timings, found.Communication)
+	all, skipped, err := observe(found)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 )
 
@@ -192,7 +192,7 @@ func (r Run) Dir(tb testing.TB) string {
 	tb.Helper()
 	dir, z := tb.TempDir(), gzip.NewWriter(nil)
 	for rank := range r.Ranks {
-		require.NoError(tb, files.Write(filepath.Join(dir, fmt.Sprintf("rank%d_trace.json.gz", rank)), func(w io.Writer) error {
+		require.NoError(tb, output.NewWriter().Write(filepath.Join(dir, fmt.Sprintf("rank%d_trace.json.gz", rank)), func(w io.Writer) error {
 			z.Reset(w)
 			return errors.Join(r.Write(z, rank), z.Close())
 		}))

@@ -1,0 +1,40 @@
+package input
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// An Identity is equal for all paths to one file, whether or not it exists yet.
+type Identity struct {
+	device, inode uint64
+	future        string // the resolved path of a file that does not exist
+}
+
+// Identify sees through symbolic links, hard links and relative paths.
+func Identify(path string) Identity {
+	if info, err := os.Stat(path); err == nil {
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+			return Identity{device: stat.Dev, inode: stat.Ino}
+		}
+	}
+	return Identity{future: Resolve(path)}
+}
+
+// Resolve makes a path absolute, and follows the links in as much of it as exists.
+func Resolve(path string) string {
+	if !filepath.IsAbs(path) {
+		if folder, err := os.Getwd(); err == nil {
+			path = folder + "/" + path // not cleaned, since link/.. is the parent of the link's target
+		}
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	folder, name := filepath.Split(path)
+	if len(folder) <= 1 {
+		return path
+	}
+	return filepath.Join(Resolve(folder[:len(folder)-1]), name)
+}

@@ -1,0 +1,86 @@
+package output
+
+import (
+	"bufio"
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nccltune/nccltune/analyzer/internal/input"
+)
+
+func write(path string, fill func(io.Writer) error) error {
+	if descriptor, ok := descriptorOf(path); ok {
+		// Opening the path again would lose the offset, and the appending of `>> log`.
+		duplicate, err := unix.FcntlInt(uintptr(descriptor), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		return fillAndClose(os.NewFile(uintptr(duplicate), path), fill)
+	}
+	if isDeviceOrPipe(path) {
+		file, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		return fillAndClose(file, fill)
+	}
+	return replace(input.Resolve(path), fill)
+}
+
+// descriptorOf recognizes /dev/stdout, /dev/fd/3 and other links to a descriptor of this process.
+func descriptorOf(path string) (descriptor int, ok bool) {
+	const mostLinks = 40
+	descriptors := input.Resolve("/proc/self/fd")
+	for range mostLinks {
+		folder := input.Resolve(filepath.Dir(path))
+		if folder == descriptors {
+			descriptor, err := strconv.Atoi(filepath.Base(path))
+			return descriptor, err == nil
+		}
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		path = target
+		if !filepath.IsAbs(target) {
+			path = filepath.Join(folder, target)
+		}
+	}
+	return 0, false
+}
+
+func replace(path string, fill func(io.Writer) error) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	temp := filepath.Join(filepath.Dir(path), ".nccltune-"+rand.Text()+".tmp")
+	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp) // which finds nothing after the renaming
+	if err := fillAndClose(file, fill); err != nil {
+		return err
+	}
+	if old, err := os.Stat(path); err == nil {
+		if err := os.Chmod(temp, old.Mode().Perm()); err != nil {
+			return err
+		}
+	}
+	return os.Rename(temp, path)
+}
+
+func fillAndClose(file *os.File, fill func(io.Writer) error) error {
+	buffered := bufio.NewWriterSize(file, 64<<10)
+	err := fill(buffered)
+	if err == nil {
+		err = buffered.Flush()
+	}
+	return errors.Join(err, file.Close())
+}
