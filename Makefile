@@ -26,11 +26,10 @@ $(BUILD)/nccl-sim: FORCE
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags -w -o $@ ./cmd/nccl-sim
 
 # Go's cache does not see include/, so the headers' checksum goes into the flags.
-# Go preempts with SIGURG, which would reach the host's handler, so that is off.
 $(BUILD)/libnccl-tuner.so: FORCE
 	CGO_ENABLED=1 CC="$(CC)" CGO_CFLAGS="-O2 -g -DHEADERS=$(firstword $(shell cat $(HEADERS) csrc/exports.map | cksum))" \
 	$(GO) build -trimpath -buildmode=c-shared -tags "$(TAGS)" -o $@ \
-	  -ldflags "-X runtime.godebugDefault=asyncpreemptoff=1 -w -extldflags '\"-Wl,--version-script=$(CURDIR)/csrc/exports.map\"'" ./cmd/libnccl-tuner
+	  -ldflags "-w -extldflags '\"-Wl,--version-script=$(CURDIR)/csrc/exports.map\"'" ./cmd/libnccl-tuner
 	@rm -f $(BUILD)/libnccl-tuner.h
 
 $(BUILD)/nccltune-host: csrc/host/serve.c $(HOST) $(HEADERS)

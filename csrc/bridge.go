@@ -8,8 +8,10 @@ package csrc
 /*
 #cgo CFLAGS: -std=gnu11 -I${SRCDIR}/../include
 #cgo LDFLAGS: -pthread
+#cgo LDFLAGS: -Wl,--wrap=sigaction -Wl,--wrap=pthread_create -Wl,--wrap=mmap -Wl,--wrap=malloc -Wl,--wrap=abort
 #cgo sanitize CFLAGS: -fsanitize=address,undefined
 #cgo sanitize LDFLAGS: -fsanitize=address,undefined
+#include "go_runtime.h"
 #include "guards.h"
 #include "policy.h"
 */
@@ -17,9 +19,6 @@ import "C"
 
 import (
 	"fmt"
-	"math"
-	"runtime"
-	"runtime/debug"
 	"strings"
 	"unsafe"
 
@@ -28,14 +27,7 @@ import (
 )
 
 func init() {
-	// With one processor and no collector, Go starts few threads and runs nothing
-	// on them. It must not: it leaves SIGCHLD and SIGPROF unblocked there, and a
-	// host's handler would overrun a goroutine's stack. The price is that the
-	// garbage of reading a config stays.
-	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(-1)
-	debug.SetMemoryLimit(math.MaxInt64)
-	C.block_all_signals()
+	C.block_all_signals() // Go unblocked some on its main thread
 	C.restore_file_limit()
 }
 
@@ -71,7 +63,11 @@ func fill(out *C.struct_policy, p policy.Policy) {
 	out.table.later = (*C.struct_choice)(toC(p.Table.Later))
 	for collective, octaves := range p.Table.Octaves {
 		for i, o := range octaves {
-			out.table.octaves[collective][i] = C.struct_octave{base: C.uint32_t(o.Base), shift: C.uint8_t(o.Shift), steps: C.uint8_t(o.Steps)}
+			out.table.octaves[collective][i] = C.struct_octave{
+				base:  C.uint32_t(o.Base),
+				shift: C.uint8_t(o.Shift),
+				steps: C.uint8_t(o.Steps),
+			}
 		}
 	}
 	if len(p.Warnings) > 0 {

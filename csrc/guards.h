@@ -1,25 +1,35 @@
-/* Keeps the Go runtime from being felt by the process that it is loaded into. */
+/* The library's own threads, and what keeps the host from feeling them. */
 #ifndef NCCLTUNE_GUARDS_H
 #define NCCLTUNE_GUARDS_H
 
+#include <semaphore.h>
 #include <stdbool.h>
 
-/* Whether this process is a fork of the one that loaded the library. It has
- * none of the library's threads, and any lock may be held for ever. */
-bool in_forked_child(void);
-
-/* Runs work on a short-lived thread with every signal blocked, and waits for
- * it. This is the only way into Go, which leaves a signal stack and a changed
- * mask on any thread that calls it. Returns false if work did not run. */
-bool run_apart(void *(*work)(void *), void *argument);
-
-/* Starts a thread that no signal of the host's can land on, and that is never
- * joined. It must stay out of Go. */
+/* Starts a thread that no signal of the host's can land on, and that never
+ * ends. It does not keep the process alive once the host's own threads have
+ * all ended. */
 bool start_apart(void *(*work)(void *), void *argument);
+
+/* Declares the calling thread, which must never end, to be the library's. */
+void count_library_thread(void);
 
 void block_all_signals(void);
 
-/* Undoes Go's raising of the soft limit on open files. */
-void restore_file_limit(void);
+/* Puts the calling thread to sleep for good. */
+__attribute__((noreturn)) void park_thread(void);
+
+/* A thread that does one piece of work at a time for a caller who waits. */
+struct worker {
+  sem_t asked;
+  sem_t done;
+  void (*work)(void *);
+  void *argument;
+};
+
+bool worker_start(struct worker *w);
+void worker_run(struct worker *w, void (*work)(void *), void *argument);
+
+/* Lets the caller of worker_run go on, although the work will never finish. */
+void worker_release_caller(struct worker *w);
 
 #endif

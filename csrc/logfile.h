@@ -7,10 +7,15 @@
 
 #include "destination.h"
 
+#define MAX_PATH (PATH_MAX + NAME_MAX + 64)
+
 struct logfile {
   struct logfile *next;
   struct destination to;
   int fd;              /* or -1 */
+  char path[MAX_PATH]; /* of the open file */
+  dev_t device;        /* with the inode, what fd must still lead to */
+  ino_t inode;
   int open_error;      /* of the last attempt */
   uint64_t attempt_ns; /* when that was */
   off_t size;          /* of a file that is not shared */

@@ -4,9 +4,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "destination.h"
-#include "guards.h"
+#include "go_runtime.h"
 #include "log.h"
 #include "variable.h"
 
@@ -35,18 +36,26 @@ static struct policy *find(const struct settings *s) {
   return p;
 }
 
-static void *enter_go(void *policy) {
-  preparePolicy(policy);
-  return NULL;
+/* Whether this is a fork of the process that first wanted Go. It has none of
+ * Go's threads, and any lock may be held for ever. */
+static bool in_forked_child(void) {
+  static pid_t first_user;
+  pid_t found = 0;
+  __atomic_compare_exchange_n(&first_user, &found, getpid(), false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+  return found != 0 && found != getpid();
 }
 
+static void enter_go(void *policy) { preparePolicy(policy); }
+
 static struct policy *make(const struct settings *s, ncclDebugLogger_t log) {
+  if (go_has_failed()) return NULL;
   struct policy *p = calloc(1, sizeof *p);
   if (!p) return NULL;
   p->settings = *s;
   p->settings.config_file = strdup(s->config_file);
   p->settings.digest = strdup(s->digest);
-  if (p->settings.config_file && p->settings.digest) run_apart(enter_go, p);
+  if (p->settings.config_file && p->settings.digest) run_in_go(enter_go, p);
+  if (go_has_failed()) return NULL;
 
   char *rest = p->warnings;
   while (rest) log_line(log, NCCL_LOG_WARN, strsep(&rest, "\n"));
@@ -76,15 +85,17 @@ ncclResult_t policy_for(size_t nodes, size_t ranks, ncclDebugLogger_t log, const
   struct policy *p = find(&s);
   if (!p && !in_forked_child()) {
     pthread_mutex_lock(&making);
-    if (!(p = find(&s))) p = make(&s, log);
+    p = find(&s);
+    if (!p) p = make(&s, log);
     pthread_mutex_unlock(&making);
   }
   *policy = p;
   if (!p) {
     log_line(log, NCCL_LOG_WARN,
-             in_forked_child() ? "no rules are loaded: this process was forked after the library was loaded; start "
-                                 "ranks with exec or spawn, and do not preload the library"
-                               : "no rules are loaded: they could not be compiled in this process");
+             in_forked_child() ? "no rules are loaded: this process was forked after its parent had made a "
+                                 "communicator; start ranks with exec or spawn"
+                               : "no rules are loaded: this process is out of threads or memory; see `ulimit -u`, "
+                                 "`ulimit -d` and `ulimit -v`");
     return s.strict || *s.digest ? ncclInvalidUsage : ncclSuccess;
   }
   log_line(log, p->refusal ? NCCL_LOG_WARN : NCCL_LOG_INFO, p->refusal ? p->refusal : p->greeting);

@@ -24,7 +24,7 @@ endif
 # The recorder under ThreadSanitizer, with a ring small enough to wrap and fill.
 # Older releases of it cannot start under the address randomization of newer kernels.
 test-threads: $(BUILD)/test/recorded
-	$(CC) -std=gnu11 $(CFLAGS) -DRING_SLOTS=256 -Iinclude -shared -fPIC -o $(BUILD)/libnccl-tuner.so csrc/*.c csrc/host/without_go.c -pthread
+	$(CC) -std=gnu11 $(CFLAGS) -DRING_SLOTS=256 -Iinclude -shared -fPIC -o $(BUILD)/libnccl-tuner.so $(filter-out csrc/go_runtime.c,$(wildcard csrc/*.c)) csrc/host/without_go.c -pthread
 	TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0" NCCLTUNE_HOME="$(abspath $(BUILD))" $(shell setarch -R true 2>/dev/null && echo setarch -R) \
 	  $(GO) test -count=1 $(CHECKED) -run TestStrain ./csrc/librarytest
 

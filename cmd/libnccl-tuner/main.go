@@ -1,7 +1,7 @@
 //go:build linux && cgo
 
 // Command libnccl-tuner is the plugin that NCCL loads. Build it with `make`,
-// which also hides Go's symbols and turns off its preemption signal.
+// which also hides Go's symbols.
 package main
 
 import _ "github.com/nccltune/nccltune/csrc"

@@ -6,15 +6,22 @@
  * CONFIG must give Tree/LL to a 1 KiB all-reduce, with as many channels as the
  * communicator has ranks, for 1 to 64 ranks. */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -268,6 +275,195 @@ static void odd_arguments(void) {
   tuner_finalize(&tuner, context);
 }
 
+/* Runs one try in a process of its own, and returns its exit status, or 128 + its signal. */
+static int in_child(void (*attempt)(long), long argument) {
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    attempt(argument);
+    _exit(0);
+  }
+  int status;
+  EXPECT(waitpid(child, &status, 0) == child);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static void other_handler(int number) { (void)number; }
+
+static void (*installed(int number))(int) {
+  struct sigaction action;
+  sigaction(number, NULL, &action);
+  return action.sa_handler;
+}
+
+/* Keeps changing two handlers, one that Go wants for itself and one that it does not. */
+static void *change_handlers(void *unused) {
+  const int numbers[] = {SIGTERM, SIGPIPE};
+  for (int round = 0; !__atomic_load_n(&stop, __ATOMIC_RELAXED); round++) {
+    void (*handler)(int) = round % 2 ? count_signal : other_handler;
+    for (int i = 0; i < 2; i++) signal(numbers[i], handler);
+    if (round == 0) pthread_barrier_wait(&start);
+    for (int look = 0; look < 50; look++) EXPECT(installed(numbers[look % 2]) == handler);
+  }
+  return unused;
+}
+
+static void load_beside_handlers(long unused) {
+  (void)unused;
+  pthread_t changer;
+  pthread_barrier_init(&start, NULL, 2);
+  EXPECT(pthread_create(&changer, NULL, change_handlers, NULL) == 0);
+  pthread_barrier_wait(&start);
+  load();
+  EXPECT(cycle_is_tuned(8));
+  __atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
+  pthread_join(changer, NULL);
+}
+
+static void racing_handlers(void) {
+  for (int i = 0; i < 30; i++) EXPECT(in_child(load_beside_handlers, 0) == 0);
+}
+
+enum { TUNED = 0, UNTUNED = 3 };
+
+static void try_under(int resource, long limit) {
+  load();
+  EXPECT(setrlimit(resource, &(struct rlimit){(rlim_t)limit, (rlim_t)limit}) == 0);
+  bool tuned = cycle_is_tuned(8);
+  if (!tuned) {
+    void *refused;
+    setenv("NCCL_TUNER_STRICT", "1", 1);
+    EXPECT(tuner_init(&tuner, &refused, 1, 1, 8, NULL) != ncclSuccess);
+  }
+  _exit(tuned ? TUNED : UNTUNED);
+}
+
+/* The limit does not bind root, so root takes an unused id for all but files. */
+static void try_threads(long most) {
+  if (getuid() == 0) {
+    uid_t unused_id = 1000000 + (uid_t)getpid();
+    if (setresuid(unused_id, unused_id, 0) != 0) _exit(UNTUNED);
+    setfsuid(0);
+  }
+  try_under(RLIMIT_NPROC, most);
+}
+
+static void try_data(long mebibytes) { try_under(RLIMIT_DATA, mebibytes << 20); }
+static void try_address_space(long mebibytes) { try_under(RLIMIT_AS, mebibytes << 20); }
+static void try_descriptors(long most) { try_under(RLIMIT_NOFILE, most); }
+
+/* Under every limit the host lives. The tightest leaves it untuned. */
+static void sweep(void (*attempt)(long), long first, long last, long step, bool must_reach_tuned) {
+  int outcome = in_child(attempt, first);
+  EXPECT(outcome == UNTUNED);
+  for (long limit = first + step; limit <= last; limit += step) {
+    outcome = in_child(attempt, limit);
+    EXPECT(outcome == TUNED || outcome == UNTUNED);
+  }
+  EXPECT(outcome == TUNED || !must_reach_tuned);
+}
+
+static void tight_limits(void) {
+  /* A user's other processes count against the limit on threads. */
+  sweep(try_threads, 1, 12, 1, false);
+  sweep(try_descriptors, 3, 12, 1, true);
+#ifndef __SANITIZE_ADDRESS__ /* which itself needs terabytes */
+  sweep(try_data, 4, 400, 4, true);
+  sweep(try_address_space, 16, 3000, 32, true);
+#endif
+  (void)try_data;
+  (void)try_address_space;
+}
+
+static void tune_in_child(long unused) {
+  (void)unused;
+  EXPECT(cycle_is_tuned(8));
+}
+
+/* As under LD_PRELOAD, in a launcher that forks its ranks. */
+static void fork_before_use(void) {
+  load();
+  EXPECT(status_field("Threads:") == 1);
+  EXPECT(in_child(tune_in_child, 0) == 0);
+  EXPECT(cycle_is_tuned(8));
+}
+
+static void exit_with_stop(void) { _exit(__atomic_load_n(&stop, __ATOMIC_RELAXED)); }
+
+static void *outlive_main(void *unused) {
+  usleep(1500 * 1000); /* past the library's first look */
+  __atomic_store_n(&stop, 42, __ATOMIC_RELAXED);
+  return unused;
+}
+
+static void leave_by_pthread_exit(long unused) {
+  (void)unused;
+  load();
+  EXPECT(cycle_is_tuned(8));
+  atexit(exit_with_stop);
+  pthread_t last;
+  EXPECT(pthread_create(&last, NULL, outlive_main, NULL) == 0);
+  /* No thread will be left to take SIGALRM, so a hang is ended with the parent. */
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  pthread_exit(NULL);
+}
+
+/* The process ends through its exit handlers, and not before its last thread. */
+static void main_thread_exits(void) {
+  alarm(30);
+  EXPECT(in_child(leave_by_pthread_exit, 0) == 42);
+}
+
+enum { FIRST_FILE = 3, FILES = 16 };
+
+/* Closes every descriptor, as a daemon does, and opens files of its own in their place. */
+static void reuse_descriptors(void) {
+  for (int fd = FIRST_FILE; fd < FIRST_FILE + FILES; fd++) close(fd);
+  for (int i = 0; i < FILES; i++) EXPECT(open("host-file", O_WRONLY | O_CREAT, 0600) >= 0);
+}
+
+#define CLOSE_RANGE_CALL 436
+
+/* Prints how many calls it made, which must all be in the recording. */
+static void reused_descriptors(void) {
+  /* Without that call, the recorder is safe only if it is not writing at the very moment. */
+  bool at_any_moment = syscall(CLOSE_RANGE_CALL, 1000, 1000, 0) == 0;
+  load();
+  int calls = 0;
+  for (int round = 0; round < 5; round++) {
+    void *context = open_communicator(8 + round);
+    for (int i = 0; i < 1000; i++, calls++) {
+      EXPECT(is_tuned(context, 8 + round));
+      if (at_any_moment) reuse_descriptors();
+    }
+    tuner_finalize(&tuner, context); /* which waits until the rows are written */
+    reuse_descriptors();
+  }
+  struct stat status;
+  EXPECT(stat("host-file", &status) == 0 && status.st_size == 0);
+  printf("%d calls\n", calls);
+}
+
+static void reused_descriptors_on_an_old_kernel(void) {
+  struct sock_filter refuse[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CLOSE_RANGE_CALL, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+  EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, refuse}) == 0);
+  reused_descriptors();
+}
+
+/* Prints how many KiB of memory a communicator leaves in use. */
+static void footprint(void) {
+  load();
+  long before = status_field("RssAnon:");
+  cycle_is_tuned(8);
+  printf("%ld\n", status_field("RssAnon:") - before);
+}
+
 int main(int argc, char **argv) {
   static const struct {
     const char *name;
@@ -283,6 +479,13 @@ int main(int argc, char **argv) {
       {"threads", threads},
       {"cycles", cycles},
       {"odd-arguments", odd_arguments},
+      {"racing-handlers", racing_handlers},
+      {"tight-limits", tight_limits},
+      {"fork-before-use", fork_before_use},
+      {"pthread-exit", main_thread_exits},
+      {"reused-descriptors", reused_descriptors},
+      {"reused-descriptors-old-kernel", reused_descriptors_on_an_old_kernel},
+      {"footprint", footprint},
   };
   for (size_t i = 0; argc == 4 && i < sizeof scenarios / sizeof *scenarios; i++) {
     if (strcmp(argv[1], scenarios[i].name) != 0) continue;

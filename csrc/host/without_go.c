@@ -1,6 +1,11 @@
 /* Stands in for the Go half with a policy of no rules, so that all the C can be
  * built under ThreadSanitizer, which cannot follow Go's runtime. */
+#include "../go_runtime.h"
 #include "../policy.h"
+
+void run_in_go(void (*work)(void *), void *argument) { work(argument); }
+
+bool go_has_failed(void) { return false; }
 
 void preparePolicy(struct policy *policy) {
   static const uint32_t bucket;

@@ -9,6 +9,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"syscall"
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/csvfile"
@@ -51,10 +52,13 @@ func Load(path string) (*Config, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() && path != os.DevNull {
 		return nil, diag.Problem{File: path, Cause: "this is not a regular file", Cure: "name the rules file itself"}
 	}
-	f, err := os.Open(path)
+	// os.Open would start Go's poller, which takes two of a job's descriptors for
+	// good, and aborts the job if it cannot have them.
+	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, diag.At(path, 0, err)
 	}
+	f := os.NewFile(uintptr(fd), path)
 	defer f.Close()
 	return Read(path, f)
 }
