@@ -12,7 +12,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
+	"slices"
 	"sync"
 
 	"github.com/nccltune/nccltune/internal/diag"
@@ -58,12 +58,15 @@ func Prepare(s policy.Settings) policy.Policy {
 		problem = diag.At(path, 0, err)
 		p.Warnings = append(p.Warnings, problem.Error()+"; NCCL's own choices stand")
 	}
-	p.Table, p.Digest = table, src.digest
-	p.Greeting = fmt.Sprintf("%s loaded: %s from %s, digest %s; %d for this communicator of %s on %s", version.Number,
-		diag.Count(len(src.rules), "rule"), path, src.digest, fitting, diag.Count(int(s.Ranks), "rank"), diag.Count(int(s.Nodes), "node"))
+	p.Table = table
+	p.Digest = src.digest
+	p.Greeting = fmt.Sprintf("%s loaded: %s from %s, digest %s; %d for this communicator of %s on %s",
+		version.Number, diag.Count(len(src.rules), "rule"), path, src.digest,
+		fitting, diag.Count(int(s.Ranks), "rank"), diag.Count(int(s.Nodes), "node"))
 
-	if want := strings.ToLower(strings.TrimSpace(s.Digest)); want != "" && want != src.digest {
-		p.Refusal = fmt.Sprintf("%s has digest %s on this rank, but NCCL_TUNER_CONFIG_DIGEST is %s; give every rank the same file, or take the new digest from `nccltune check`",
+	if rules.DigestsDiffer(s.Digest, src.digest) {
+		p.Refusal = fmt.Sprintf("%s has digest %s on this rank, but NCCL_TUNER_CONFIG_DIGEST is %s; "+
+			"give every rank the same file, or take the new digest from `nccltune check`",
 			path, src.digest, diag.Quote(s.Digest))
 	}
 	if problem != nil && s.Strict {
@@ -73,20 +76,22 @@ func Prepare(s policy.Settings) policy.Policy {
 }
 
 func read(path string) (src *source, warnings []string) {
-	config, err := rules.Load(path)
+	config, err := rules.LoadInJob(path)
 	if err != nil {
-		return &source{digest: rules.Digest(nil), problem: err}, []string{err.Error() + "; no rules are loaded, so NCCL's own choices stand"}
+		warning := err.Error() + "; no rules are loaded, so NCCL's own choices stand"
+		return &source{digest: rules.Digest(nil), problem: err}, []string{warning}
 	}
 	src = &source{rules: config.Rules, digest: config.Digest()}
-	for _, fault := range config.Faults {
-		src.problem = cmp.Or(src.problem, error(fault))
-		warnings = append(warnings, fault.Error()+"; the rule is ignored")
+	if len(config.Faults) > 0 {
+		src.problem = config.Faults[0]
 	}
-	for _, p := range config.Impossible() {
-		warnings = append(warnings, p.Error())
-	}
-	if more := len(warnings) - maxWarnings; more > 0 {
-		warnings = append(warnings[:maxWarnings], fmt.Sprintf("%s: %d more; `nccltune check` lists them all", path, more))
+	problems := slices.Concat(config.Faults, config.Impossible())
+	for i, p := range diag.Limit(problems, maxWarnings, "which `nccltune check` lists") {
+		warning := diag.At(path, 0, p).Error()
+		if i < min(len(config.Faults), maxWarnings) {
+			warning += "; the rule is ignored"
+		}
+		warnings = append(warnings, warning)
 	}
 	return src, warnings
 }

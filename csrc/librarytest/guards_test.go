@@ -17,7 +17,7 @@ import (
 )
 
 // scenarioIn prepares one of csrc/host/scenarios.c, in a folder of its own.
-func scenarioIn(t *testing.T, name, rules string, env ...string) *exec.Cmd {
+func scenarioIn(t testing.TB, name, rules string, env ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.Command(hosttest.Path(t, "test/scenarios"), name, hosttest.Path(t, host.Library), config(t, rules))
 	cmd.Dir = t.TempDir()

@@ -17,7 +17,7 @@ import (
 	"github.com/nccltune/nccltune/internal/version"
 )
 
-func config(t *testing.T, text string) string {
+func config(t testing.TB, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "100%s.conf")
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))

@@ -1,10 +1,12 @@
 package nccl
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/big"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -40,8 +42,14 @@ var sizePattern = regexp.MustCompile(`^(\d{1,20}(?:\.\d{1,20})?)[\s\x{a0}]*(?:([
 // ParseSize reads a byte count such as 4096, 4M, 4MiB or 1.5 GiB. Every unit
 // is a power of two, as in nccl-tests.
 func ParseSize(s string) (uint64, error) {
+	if size, ok := parseExactSize(s); ok {
+		return size, nil
+	}
 	bad := func(why string) error {
-		return diag.Problem{Cause: fmt.Sprintf("size %s %s", diag.Quote(s), why), Cure: "write a number of bytes, or a size such as 64KiB or 4M"}
+		return diag.Problem{
+			Cause: fmt.Sprintf("size %s %s", diag.Quote(s), why),
+			Cure:  "write a number of bytes, or a size such as 64KiB or 4M",
+		}
 	}
 	m := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(s)))
 	if m == nil {
@@ -60,11 +68,24 @@ func ParseSize(s string) (uint64, error) {
 	return size.Num().Uint64(), nil
 }
 
+// parseExactSize reads what ExactSize writes, without allocating: the plugin
+// never collects the garbage of reading its rules.
+func parseExactSize(s string) (uint64, bool) {
+	digits := strings.TrimRight(s, "BKMGTi")
+	unit := slices.Index(sizeUnits, cmp.Or(s[len(digits):], "B"))
+	n, err := strconv.ParseUint(digits, 10, 64)
+	if err != nil || unit < 0 || n > math.MaxUint64>>(10*unit) {
+		return 0, false
+	}
+	return n << (10 * unit), true
+}
+
 var sizeUnits = []string{"B", "KiB", "MiB", "GiB", "TiB"}
 
 // FormatSize rounds a byte count for people: "512 B", "4 MiB", "5.66 MiB".
 func FormatSize(n uint64) string {
-	value, unit := float64(n), 0
+	value := float64(n)
+	unit := 0
 	for value >= 1024 && unit < len(sizeUnits)-1 {
 		value /= 1024
 		unit++

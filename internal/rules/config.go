@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -20,6 +21,7 @@ import (
 const (
 	MaxFileSize = 16 << 20
 	MaxRules    = 50_000
+	maxLines    = 20 * MaxRules
 )
 
 // DefaultPath is the config that is used when none is named.
@@ -35,6 +37,8 @@ type Config struct {
 	lines    []string
 	spans    []span // for each rule, the lines that spell it
 	spelling spelling
+
+	skipsEvidence bool // that a CSV has in its comments
 }
 
 // span is lines[from:to].
@@ -47,83 +51,113 @@ type spelling interface {
 
 // Load reads the config at path. An error, always a diag.Problem, means that
 // none of the file can be used.
-func Load(path string) (*Config, error) {
+func Load(path string) (*Config, error) { return load(&Config{Path: path}) }
+
+// LoadInJob is Load for the plugin. The rules and faults are the same, but the
+// rules of a CSV have no evidence, which costs more to read than they do.
+func LoadInJob(path string) (*Config, error) { return load(&Config{Path: path, skipsEvidence: true}) }
+
+func load(c *Config) (*Config, error) {
 	// Opening a pipe could block a job for ever.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() && path != os.DevNull {
-		return nil, diag.Problem{File: path, Cause: "this is not a regular file", Cure: "name the rules file itself"}
+	if info, err := os.Stat(c.Path); err == nil && !info.Mode().IsRegular() && c.Path != os.DevNull {
+		return nil, diag.Problem{File: c.Path, Cause: "this is not a regular file", Cure: "name the rules file itself"}
 	}
-	// os.Open would start Go's poller, which takes two of a job's descriptors for
-	// good, and aborts the job if it cannot have them.
-	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	f, err := openWithoutPoller(c.Path)
 	if err != nil {
-		return nil, diag.At(path, 0, err)
+		return nil, diag.At(c.Path, 0, err)
 	}
-	f := os.NewFile(uintptr(fd), path)
 	defer f.Close()
-	return Read(path, f)
+	return readInto(c, f)
+}
+
+// os.Open would start Go's poller, which takes two of a job's descriptors for
+// good, and aborts the job if it cannot have them or if the job closes them.
+func openWithoutPoller(path string) (*os.File, error) {
+	for {
+		fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+		if err == nil {
+			return os.NewFile(uintptr(fd), path), nil
+		}
+		if !errors.Is(err, syscall.EINTR) {
+			return nil, err
+		}
+	}
 }
 
 var (
-	tomlLine = regexp.MustCompile(`^\s*(\[\[?\s*["']?[A-Za-z_]+["']?\s*\]\]?\s*(#|$)|["']?(version|collective|rules?)["']?\s*=)`)
+	tomlLine = regexp.MustCompile(
+		`^\s*(\[\[?\s*["']?[A-Za-z_]+["']?\s*\]\]?\s*(#|$)|["']?(version|collective|rules?)["']?\s*=)`)
 	jsonLine = regexp.MustCompile(`^\s*\{\s*("|$)`)
 )
 
 // Read is Load for content that messages call name.
-func Read(name string, r io.Reader) (*Config, error) {
-	lines, err := readLines(name, r)
+func Read(name string, r io.Reader) (*Config, error) { return readInto(&Config{Path: name}, r) }
+
+func readInto(c *Config, r io.Reader) (*Config, error) {
+	text, err := readText(c.Path, r)
 	if err != nil {
-		return nil, diag.At(name, 0, err)
+		return nil, diag.At(c.Path, 0, err)
 	}
-	c := &Config{Path: name, lines: lines}
+	c.lines = strings.Split(text, "\n")
+	c.lines = c.lines[:len(c.lines)-1]
+	tomlLines, csvLines := countSpellings(c.lines)
+	// The plugin never collects its garbage, so these are not left to grow.
+	expected := min(max(tomlLines/2+1, csvLines), MaxRules)
+	c.Rules = make([]Rule, 0, expected)
+	c.spans = make([]span, 0, expected)
 	switch {
-	case len(lines) > 0 && jsonLine.MatchString(lines[0]):
-		return nil, diag.Problem{File: name, Cause: "this is JSON, not a tuner config", Cure: "write the rules as NVIDIA's CSV or as TOML"}
-	case isTOML(lines):
+	case len(c.lines) > 0 && jsonLine.MatchString(c.lines[0]):
+		err = diag.Problem{Cause: "this is JSON, not a tuner config", Cure: "write the rules as NVIDIA's CSV or as TOML"}
+	case tomlLines > csvLines: // so that one stray line cannot turn a whole file into the other spelling
 		err = c.readTOML()
 	default:
-		err = c.readCSV()
+		err = c.readCSV(text)
 	}
 	if err != nil {
-		return nil, diag.At(name, 0, err)
+		return nil, diag.At(c.Path, 0, err)
 	}
 	return c, nil
 }
 
-// isTOML goes by the majority of lines, so that one stray line cannot turn a
-// whole file into the other spelling.
-func isTOML(lines []string) bool {
-	lead := 0
+// countSpellings counts the lines that are clearly of one spelling. A rule has two in TOML.
+func countSpellings(lines []string) (tomlLines, csvLines int) {
 	for _, line := range lines {
 		text, _, _ := strings.Cut(line, "#")
+		separators := strings.Count(text, ",") + strings.Count(text, ";") + strings.Count(text, "\t")
 		if tomlLine.MatchString(line) {
-			lead++
-		} else if !strings.Contains(text, "=") && strings.Count(text, ",")+strings.Count(text, ";")+strings.Count(text, "\t") >= requiredFields-1 {
-			lead--
+			tomlLines++
+		} else if !strings.Contains(text, "=") && separators >= requiredFields-1 {
+			csvLines++
 		}
 	}
-	return lead > 0
+	return tomlLines, csvLines
 }
 
-func readLines(name string, r io.Reader) ([]string, error) {
+// readText gives UTF-8 in which every line ends in a line feed.
+func readText(name string, r io.Reader) (string, error) {
 	in := bufio.NewReader(r)
 	r = in
 	if head, _ := in.Peek(2); bytes.Equal(head, []byte{0x1f, 0x8b}) {
 		var err error
 		if r, err = gzip.NewReader(in); err != nil {
-			return nil, err
+			return "", err
 		}
 	}
 	limited := &io.LimitedReader{R: r, N: MaxFileSize + 1}
-	scanner := textfile.NewLines(name, limited, csvfile.MaxLine)
-	const mostLines = 20 * MaxRules
-	var lines []string
-	for len(lines) <= mostLines && scanner.Scan() {
-		lines = append(lines, scanner.Text())
+	lines := textfile.NewLines(name, limited, csvfile.MaxLine)
+	var text strings.Builder
+	for lines.Number() <= maxLines && lines.Scan() {
+		text.Grow(len(lines.Bytes()) + 1) // which doubles, where Write would grow in many small steps
+		text.Write(lines.Bytes())
+		text.WriteByte('\n')
 	}
-	if limited.N == 0 || len(lines) > mostLines {
-		return nil, diag.Problem{Cause: fmt.Sprintf("the file is over the limit of %d MiB or %d lines", MaxFileSize>>20, mostLines), Cure: "check that this is the rules file"}
+	if limited.N == 0 || lines.Number() > maxLines {
+		return "", diag.Problem{
+			Cause: fmt.Sprintf("the file is over the limit of %d MiB or %d lines", MaxFileSize>>20, maxLines),
+			Cure:  "check that this is the rules file",
+		}
 	}
-	return lines, scanner.Err()
+	return text.String(), lines.Err()
 }
 
 // add keeps a rule, or the reason it cannot be kept.
@@ -134,10 +168,12 @@ func (c *Config) add(r Rule, at span, err error) error {
 	if err != nil {
 		c.Faults = append(c.Faults, diag.At(c.Path, r.Line, err))
 	} else {
-		c.Rules, c.spans = append(c.Rules, r), append(c.spans, at)
+		c.Rules = append(c.Rules, r)
+		c.spans = append(c.spans, at)
 	}
 	if len(c.Rules)+len(c.Faults) > MaxRules {
-		return diag.Problem{Line: r.Line, Cause: fmt.Sprintf("the file has more than the limit of %d rules", MaxRules), Cure: "keep one file for each cluster"}
+		cause := fmt.Sprintf("the file has more than the limit of %d rules", MaxRules)
+		return diag.Problem{Line: r.Line, Cause: cause, Cure: "keep one file for each cluster"}
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/csvfile"
+	"github.com/nccltune/nccltune/internal/format/tomlfile"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -44,21 +45,19 @@ var csvLayout = csvfile.Layout{Positional: true, Columns: []csvfile.Column{
 	{Name: "regBuff", Stem: "regbu"},
 }}
 
-func (c *Config) readCSV() error {
-	t, err := csvfile.NewReader(c.Path, strings.NewReader(strings.Join(c.lines, "\n")), csvLayout)
+func (c *Config) readCSV(text string) error {
+	t, err := csvfile.NewReader(c.Path, strings.NewReader(text), csvLayout)
 	if err != nil {
 		return err
 	}
-	c.Rules = make([]Rule, 0, min(len(c.lines), MaxRules)) // the plugin never collects its garbage
 	for t.Next() {
 		r, err := csvRule(t)
 		r.Line = t.Line()
 		at := span{r.Line - 1, r.Line}
 		if at.from > 0 && strings.HasPrefix(c.lines[at.from-1], evidencePrefix) {
 			at.from--
-			var comment struct{ Evidence Evidence }
-			if _, err := toml.Decode(c.lines[at.from][1:], &comment); err == nil { // a damaged comment is only a comment
-				r.Evidence = comment.Evidence
+			if !c.skipsEvidence {
+				r.Evidence = evidenceIn(c.lines[at.from])
 			}
 		}
 		if err := c.add(r, at, err); err != nil {
@@ -69,45 +68,88 @@ func (c *Config) readCSV() error {
 	return t.Err()
 }
 
-func csvRule(t *csvfile.Reader) (r Rule, err error) {
+// evidenceIn gives none for a damaged comment, which is only a comment.
+func evidenceIn(comment string) Evidence {
+	const mostWeight = 1000
+	text := strings.TrimPrefix(comment, "#")
+	if weight, err := tomlfile.Weigh(text); err != nil || weight > mostWeight {
+		return Evidence{}
+	}
+	var decoded struct{ Evidence Evidence }
+	if _, err := toml.Decode(text, &decoded); err != nil {
+		return Evidence{}
+	}
+	return decoded.Evidence
+}
+
+func rowFault(t *csvfile.Reader) error {
 	if err := t.Fault(); err != nil {
-		return r, err
+		return err
 	}
 	if !t.HasHeader() && t.Len() < requiredFields {
-		return r, diag.Problem{Cause: fmt.Sprintf("the line has %s, and a rule has 8 to 10", diag.Count(t.Len(), "field")), Cure: "write " + csvFields}
+		cause := fmt.Sprintf("the line has %s, and a rule has 8 to 10", diag.Count(t.Len(), "field"))
+		return diag.Problem{Cause: cause, Cure: "write " + csvFields}
 	}
-	if rest := t.Text(colPipeOps); t.Separator() == ',' && len(rest) == 3 && rest[0] == '0' && strings.Trim(rest, "0123456789") == "" {
-		return r, diag.Problem{Cause: "numPipeOps is " + rest + ", as if a number had a comma in it", Cure: "write the number without a thousands separator"}
+	rest := t.Text(colPipeOps)
+	if t.Separator() == ',' && len(rest) == 3 && rest[0] == '0' && strings.Trim(rest, "0123456789") == "" {
+		return diag.Problem{
+			Cause: "numPipeOps is " + rest + ", as if a number had a comma in it",
+			Cure:  "write the number without a thousands separator",
+		}
 	}
-	keep := func(e error) { err = cmp.Or(err, e) }
-	number := func(column int) int {
+	return nil
+}
+
+func csvRule(t *csvfile.Reader) (r Rule, err error) {
+	if err := rowFault(t); err != nil {
+		return r, err
+	}
+	if r.Collective, err = nccl.ParseCollective(t.Text(colCollective)); err != nil {
+		return r, err
+	}
+	if r.Bytes, err = csvBytes(t); err != nil {
+		return r, err
+	}
+	if r.Algorithm, err = nccl.ParseAlgorithm(t.Text(colAlgorithm)); err != nil {
+		return r, err
+	}
+	if r.Protocol, err = nccl.ParseProtocol(t.Text(colProtocol)); err != nil {
+		return r, err
+	}
+	var numbers [colRegBuff + 1]int
+	for column := colChannels; column <= colRegBuff; column++ {
 		if isAny(t.Text(column)) || column >= requiredFields && t.Text(column) == "" {
-			return Any
+			numbers[column] = Any
+		} else if numbers[column], err = t.Int(column); err != nil {
+			return r, err
 		}
-		n, e := t.Int(column)
-		keep(e)
-		return n
 	}
-	size := func(column int) uint64 {
-		n, e := t.Size(column)
-		if e != nil && column == colMaxBytes {
-			if signed, _ := t.Int(column); signed == Any || isAny(t.Text(column)) {
-				return NoLimit
-			}
-		}
-		keep(e)
-		return n
+	if numbers[colChannels] != Any {
+		r.Channels = numbers[colChannels]
 	}
-	keep(r.Collective.UnmarshalText([]byte(t.Text(colCollective))))
-	r.Bytes = Range{size(colMinBytes), size(colMaxBytes)}
-	keep(r.Algorithm.UnmarshalText([]byte(t.Text(colAlgorithm))))
-	keep(r.Protocol.UnmarshalText([]byte(t.Text(colProtocol))))
-	if r.Channels = number(colChannels); r.Channels == Any {
-		r.Channels = 0
+	r.Nodes = Count(numbers[colNodes])
+	r.Ranks = Count(numbers[colRanks])
+	r.PipeOps = numbers[colPipeOps]
+	r.RegBuff = numbers[colRegBuff]
+	return r, nil
+}
+
+func csvBytes(t *csvfile.Reader) (Range, error) {
+	least, err := t.Size(colMinBytes)
+	if err != nil {
+		return Range{}, err
 	}
-	r.Nodes, r.Ranks = Count(number(colNodes)), Count(number(colRanks))
-	r.PipeOps, r.RegBuff = number(colPipeOps), number(colRegBuff)
-	return r, err
+	if text := t.Text(colMaxBytes); text == "-1" || isAny(text) {
+		return Range{least, NoLimit}, nil
+	}
+	most, err := t.Size(colMaxBytes)
+	if err == nil {
+		return Range{least, most}, nil
+	}
+	if signed, _ := t.Int(colMaxBytes); signed == Any { // as a spreadsheet may spell it
+		return Range{least, NoLimit}, nil
+	}
+	return Range{}, err
 }
 
 func isAny(s string) bool { return strings.EqualFold(s, "any") || strings.EqualFold(s, "default") }
@@ -126,8 +168,9 @@ func (s csvSpelling) spell(r Rule, withEvidence bool) (lines []string) {
 		return strconv.FormatUint(r.Max, 10)
 	}
 	return append(lines, s.table.FormatRow([]string{
-		r.Collective.String(), strconv.FormatUint(r.Bytes.Min, 10), upper(r.Bytes), r.Algorithm.String(), r.Protocol.String(),
-		strconv.Itoa(cmp.Or(r.Channels, Any)), upper(r.Nodes), upper(r.Ranks), strconv.Itoa(r.PipeOps), strconv.Itoa(r.RegBuff),
+		r.Collective.String(), strconv.FormatUint(r.Bytes.Min, 10), upper(r.Bytes),
+		r.Algorithm.String(), r.Protocol.String(), strconv.Itoa(cmp.Or(r.Channels, Any)),
+		upper(r.Nodes), upper(r.Ranks), strconv.Itoa(r.PipeOps), strconv.Itoa(r.RegBuff),
 	}))
 }
 

@@ -190,26 +190,35 @@ func Digest(rules []Rule) string {
 	return hex.EncodeToString(h.Sum(nil)[:8])
 }
 
+// DigestsDiffer reports whether a user's NCCL_TUNER_CONFIG_DIGEST is set, and is not the actual digest.
+func DigestsDiffer(given, actual string) bool {
+	given = strings.TrimSpace(given)
+	return given != "" && strings.ToLower(given) != actual
+}
+
 // validate is the check of values that both spellings share.
 func (r Rule) validate() error {
-	bad := func(cure, format string, args ...any) error {
-		return diag.Problem{Cause: fmt.Sprintf(format, args...), Cure: cure}
-	}
+	const countCure = "use a number from 1, or -1 for any"
 	switch {
 	case !r.Collective.Tunable():
-		return bad("only broadcast, reduce, allgather, reducescatter and allreduce can be tuned", "NCCL never asks a tuner about %s", r.Collective)
+		return diag.Problem{
+			Cause: "NCCL never asks a tuner about " + r.Collective.String(),
+			Cure:  "only broadcast, reduce, allgather, reducescatter and allreduce can be tuned",
+		}
 	case r.Bytes.Min > r.Bytes.Max:
-		return bad("swap them", "min_bytes %d is above max_bytes %d", r.Bytes.Min, r.Bytes.Max)
+		cause := fmt.Sprintf("min_bytes %d is above max_bytes %d", r.Bytes.Min, r.Bytes.Max)
+		return diag.Problem{Cause: cause, Cure: "swap them"}
 	case r.Channels < 0 || r.Channels > nccl.MaxChannels:
-		return bad(fmt.Sprintf("use 1 to %d, or -1 for NCCL's own count", nccl.MaxChannels), "%d channels is out of range", r.Channels)
+		cure := fmt.Sprintf("use 1 to %d, or -1 for NCCL's own count", nccl.MaxChannels)
+		return diag.Problem{Cause: fmt.Sprintf("%d channels is out of range", r.Channels), Cure: cure}
 	case !validCount(r.Nodes):
-		return bad("use a number from 1, or -1 for any", "the number of nodes is out of range")
+		return diag.Problem{Cause: "the number of nodes is out of range", Cure: countCure}
 	case !validCount(r.Ranks):
-		return bad("use a number from 1, or -1 for any", "the number of ranks is out of range")
+		return diag.Problem{Cause: "the number of ranks is out of range", Cure: countCure}
 	case r.PipeOps < Any || r.PipeOps > math.MaxInt32:
-		return bad("use a number from 1, or -1 for any", "numPipeOps %d is out of range", r.PipeOps)
+		return diag.Problem{Cause: fmt.Sprintf("numPipeOps %d is out of range", r.PipeOps), Cure: countCure}
 	case r.RegBuff < Any || r.RegBuff > 1:
-		return bad("use 0, 1, or -1 for any", "regBuff %d is out of range", r.RegBuff)
+		return diag.Problem{Cause: fmt.Sprintf("regBuff %d is out of range", r.RegBuff), Cure: "use 0, 1, or -1 for any"}
 	}
 	return nil
 }

@@ -43,8 +43,12 @@ type word struct {
 	set  bool
 }
 
+func newWord(text string) word {
+	return word{strings.TrimSuffix(strings.TrimSpace(text), ".000000"), true}
+}
+
 func (w *word) UnmarshalText(text []byte) error {
-	*w = word{strings.TrimSuffix(strings.TrimSpace(string(text)), ".000000"), true}
+	*w = newWord(string(text))
 	return nil
 }
 
@@ -54,39 +58,77 @@ func (w word) isAny() bool { return !w.set || w.text == "-1" || isAny(w.text) }
 // than the file, and so that each rule knows its lines.
 func (c *Config) readTOML() error {
 	c.spelling = tomlSpelling{}
-	for _, at := range tomlfile.Tables(c.lines) {
-		lines := c.lines[at[0]:at[1]]
-		var file tomlFile
-		if err := tomlfile.Decode(lines, &file, tomlKeys); err != nil {
-			p := diag.At(c.Path, 1, err)
-			p.Line += at[0]
-			if err := c.add(Rule{Line: p.Line}, span{}, p); err != nil {
+	weight := 0
+	for from, lines := range tomlfile.Tables(c.lines) {
+		var plain tomlRule
+		if plain.readPlain(lines) {
+			if err := c.addTOML([]tomlRule{plain}, from, lines); err != nil {
 				return err
 			}
 			continue
 		}
-		if file.Version > tomlVersion {
-			return diag.Problem{Cause: fmt.Sprintf("the file is of version %d, and this release reads up to %d", file.Version, tomlVersion), Cure: "upgrade nccltune"}
+		own, _ := tomlfile.Weigh(strings.Join(lines, "\n")) // a table that is too heavy is not decoded
+		weight += own + weightOfTable
+		if weight > tomlfile.MaxWeight {
+			return diag.Problem{
+				Line:  from + 1,
+				Cause: "the file is past the limit of TOML that is faulty, or is not one plain value to a line",
+				Cure:  `write each rule as [[rule]] and lines of key = "value", or write CSV`,
+			}
 		}
-		for _, t := range file.Rule {
-			r, key, err := t.rule()
-			if r.Line = at[0] + 1; err != nil {
-				r.Line = at[0] + tomlfile.KeyLine(lines, key)
-			}
-			if err := c.add(r, span{at[0], at[0] + contentLength(lines)}, err); err != nil {
-				return err
-			}
+		if err := c.decodeTable(from, lines); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-const tomlKeys = "a [[rule]] has collective, min_bytes, max_bytes, nodes, ranks, pipe_ops, reg_buff, algorithm, protocol and channels"
+// weightOfTable is what it costs to start the decoder.
+const weightOfTable = 8
+
+func (c *Config) decodeTable(from int, lines []string) error {
+	var file tomlFile
+	if err := tomlfile.Decode(lines, &file, tomlKeys); err != nil {
+		fault := diag.At(c.Path, 1, err)
+		fault.Line += from
+		return c.add(Rule{Line: fault.Line}, span{}, fault)
+	}
+	if file.Version > tomlVersion {
+		return diag.Problem{
+			Cause: fmt.Sprintf("the file is of version %d, and this release reads up to %d", file.Version, tomlVersion),
+			Cure:  "upgrade nccltune",
+		}
+	}
+	return c.addTOML(file.Rule, from, lines)
+}
+
+// addTOML adds the rules of one table, which are thousands if they are inline.
+func (c *Config) addTOML(table []tomlRule, from int, lines []string) error {
+	at := span{from, from + contentLength(lines)}
+	keyLines := map[string]int{}
+	for _, t := range table {
+		r, wrongKey, err := t.rule()
+		r.Line = from + 1
+		if err != nil {
+			if keyLines[wrongKey] == 0 {
+				keyLines[wrongKey] = tomlfile.KeyLine(lines, wrongKey)
+			}
+			r.Line = from + keyLines[wrongKey]
+		}
+		if err := c.add(r, at, err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const tomlKeys = "a [[rule]] has collective, min_bytes, max_bytes, nodes, ranks, pipe_ops, reg_buff, " +
+	"algorithm, protocol and channels"
 
 // contentLength leaves out the comments at the end, which introduce what follows.
 func contentLength(lines []string) int {
 	n := len(lines)
-	for n > 0 && (strings.TrimSpace(lines[n-1]) == "" || isComment(lines[n-1])) {
+	for n > 0 && isBlankOrComment(lines[n-1]) {
 		n--
 	}
 	return n
@@ -94,44 +136,44 @@ func contentLength(lines []string) int {
 
 func isComment(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "#") }
 
-// rule also names the key that is wrong.
-func (t tomlRule) rule() (r Rule, key string, err error) {
-	r = Rule{Conditions: Conditions{Bytes: All, Nodes: All, Ranks: All, PipeOps: Any, RegBuff: Any}, Setting: nccl.DefaultSetting, Evidence: t.Evidence}
+func isBlankOrComment(line string) bool { return strings.TrimSpace(line) == "" || isComment(line) }
+
+func (t tomlRule) rule() (r Rule, wrongKey string, err error) {
+	r.Evidence = t.Evidence
 	if r.Collective, err = nccl.ParseCollective(t.Collective.text); err != nil {
 		return r, "collective", err
 	}
 	if !t.Algorithm.set && !t.Protocol.set && !t.Channels.set {
 		return r, "", diag.Problem{Cause: "the rule sets nothing", Cure: "give it an algorithm, a protocol or channels"}
 	}
-	for _, field := range []struct {
-		key   string
-		value word
-		parse func(string) error
-	}{
-		{"min_bytes", t.MinBytes, into(&r.Bytes.Min, nccl.ParseSize)},
-		{"max_bytes", t.MaxBytes, into(&r.Bytes.Max, nccl.ParseSize)},
-		{"nodes", t.Nodes, into(&r.Nodes, parseCounts)},
-		{"ranks", t.Ranks, into(&r.Ranks, parseCounts)},
-		{"pipe_ops", t.PipeOps, into(&r.PipeOps, parseInt)},
-		{"reg_buff", t.RegBuff, into(&r.RegBuff, parseFlag)},
-		{"algorithm", t.Algorithm, into(&r.Algorithm, nccl.ParseAlgorithm)},
-		{"protocol", t.Protocol, into(&r.Protocol, nccl.ParseProtocol)},
-		{"channels", t.Channels, into(&r.Channels, parseInt)},
-	} {
-		if !field.value.isAny() {
-			if err := field.parse(field.value.text); err != nil {
-				return r, field.key, err
-			}
-		}
-	}
-	return r, "", nil
+	var first keyFault
+	r.Bytes.Min = parseKey(&first, "min_bytes", t.MinBytes, nccl.ParseSize, 0)
+	r.Bytes.Max = parseKey(&first, "max_bytes", t.MaxBytes, nccl.ParseSize, NoLimit)
+	r.Nodes = parseKey(&first, "nodes", t.Nodes, parseCounts, All)
+	r.Ranks = parseKey(&first, "ranks", t.Ranks, parseCounts, All)
+	r.PipeOps = parseKey(&first, "pipe_ops", t.PipeOps, parseInt, Any)
+	r.RegBuff = parseKey(&first, "reg_buff", t.RegBuff, parseFlag, Any)
+	r.Algorithm = parseKey(&first, "algorithm", t.Algorithm, nccl.ParseAlgorithm, nccl.DefaultAlgorithm)
+	r.Protocol = parseKey(&first, "protocol", t.Protocol, nccl.ParseProtocol, nccl.DefaultProtocol)
+	r.Channels = parseKey(&first, "channels", t.Channels, parseInt, 0)
+	return r, first.key, first.err
 }
 
-func into[T any](target *T, parse func(string) (T, error)) func(string) error {
-	return func(s string) (err error) {
-		*target, err = parse(s)
-		return err
+type keyFault struct {
+	key string
+	err error
+}
+
+// parseKey keeps its error in first, and does nothing once one is there.
+func parseKey[T any](first *keyFault, key string, value word, parse func(string) (T, error), ifAny T) T {
+	if value.isAny() || first.err != nil {
+		return ifAny
 	}
+	parsed, err := parse(value.text)
+	if err != nil {
+		*first = keyFault{key, err}
+	}
+	return parsed
 }
 
 func parseInt(s string) (int, error) {
@@ -155,9 +197,13 @@ func parseFlag(s string) (int, error) {
 var countsPattern = regexp.MustCompile(`^(\d{1,10})\s*(?:(-|\+)\s*(\d{1,10})?)?$`)
 
 func parseCounts(s string) (Range, error) {
+	if n, err := strconv.ParseUint(s, 10, 31); err == nil {
+		return Range{n, n}, nil
+	}
 	m := countsPattern.FindStringSubmatch(s)
 	if m == nil || m[2] == "+" && m[3] != "" {
-		return Range{}, diag.Problem{Cause: diag.Quote(s) + " is not a count or a range", Cure: `write 8, "2-16" or "4+"`}
+		cause := diag.Quote(s) + " is not a count or a range"
+		return Range{}, diag.Problem{Cause: cause, Cure: `write 8, "2-16" or "4+"`}
 	}
 	low, lowErr := strconv.ParseUint(m[1], 10, 64)
 	high, highErr := strconv.ParseUint(cmp.Or(m[3], m[1]), 10, 64)

@@ -4,8 +4,8 @@ package tomlfile
 
 import (
 	"errors"
+	"iter"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -13,27 +13,26 @@ import (
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
-// maxBrackets bounds nesting, which the decoder follows by recursion.
-const maxBrackets = 10_000
-
 var typeError = regexp.MustCompile(`^toml: (?:line (\d+) )?\(last key "(.*?)"\): (.*)`)
 
 // Decode fills target from lines. An error is a diag.Problem with a line and
 // no file; keys, which says what keys there are, is the cure for an unknown one.
 func Decode[T any](lines []string, target *T, keys string) error {
 	text := strings.Join(lines, "\n")
-	if strings.Count(text, "[")+strings.Count(text, "{") > maxBrackets {
-		return diag.Problem{Line: 1, Cause: "the table has more than the limit of " + strconv.Itoa(maxBrackets) + " brackets", Cure: "check that this is the right file"}
+	if _, err := Weigh(text); err != nil {
+		return err
 	}
 	meta, err := toml.Decode(text, target)
 	if parse, ok := errors.AsType[toml.ParseError](err); ok {
-		return diag.Problem{Line: min(max(parse.Position.Line, 1), len(lines)), Cause: parse.Message, Cure: "correct the TOML (text needs straight quotes)"}
+		line := min(max(parse.Position.Line, 1), len(lines))
+		return diag.Problem{Line: line, Cause: parse.Message, Cure: "correct the TOML (text needs straight quotes)"}
 	}
 	if err != nil {
 		p := diag.Problem{Line: 1, Cause: strings.TrimPrefix(err.Error(), "toml: "), Cure: "correct the value"}
 		if m := typeError.FindStringSubmatch(err.Error()); m != nil {
 			key := m[2][strings.LastIndexByte(m[2], '.')+1:]
-			p.Line, p.Cause = KeyLine(lines, key), key+": "+m[3]
+			p.Line = KeyLine(lines, key)
+			p.Cause = key + ": " + m[3]
 		}
 		return p
 	}
@@ -49,9 +48,11 @@ func Decode[T any](lines []string, target *T, keys string) error {
 func oneSpelling(lines []string, meta toml.MetaData) error {
 	spellings := map[string]string{}
 	for _, key := range meta.Keys() {
-		name, folded := key[len(key)-1], strings.ToLower(strings.ToUpper(key.String()))
+		name := key[len(key)-1]
+		folded := strings.ToLower(strings.ToUpper(key.String()))
 		if first, seen := spellings[folded]; seen && first != name {
-			return diag.Problem{Line: KeyLine(lines, name), Cause: "the key " + diag.Quote(first) + " is also given as " + diag.Quote(name), Cure: "keep one"}
+			cause := "the key " + diag.Quote(first) + " is also given as " + diag.Quote(name)
+			return diag.Problem{Line: KeyLine(lines, name), Cause: cause, Cure: "keep one"}
 		}
 		spellings[folded] = name
 	}
@@ -72,24 +73,33 @@ func KeyLine(lines []string, key string) int {
 
 var header = regexp.MustCompile(`^\s*\[\[?[\w\s"'.-]*\]?\]?\s*(#|$)`)
 
-// Tables cuts lines at each table header, and returns the [from, to) of each
-// part. The first is what stands above the first header, if anything does.
-func Tables(lines []string) (parts [][2]int) {
-	from, open := 0, ""
-	for i, line := range lines {
-		if open == "" && i > 0 && header.MatchString(line) {
-			parts = append(parts, [2]int{from, i})
-			from = i
-		}
-		if open == "" && strings.HasPrefix(strings.TrimSpace(line), "#") {
-			continue
-		}
-		for _, quotes := range []string{`"""`, `'''`} {
-			if strings.Count(line, quotes)%2 == 1 && (open == "" || open == quotes) {
-				open = strings.TrimPrefix(quotes, open)
-				break
+// Tables cuts lines at each table header, and yields each part with the index of
+// its first line. The first is what stands above the first header, if anything does.
+func Tables(lines []string) iter.Seq2[int, []string] {
+	return func(yield func(int, []string) bool) {
+		from := 0
+		open := "" // the quotes of an unfinished multi-line string
+		for i, line := range lines {
+			if open == "" && i > 0 && header.MatchString(line) {
+				if !yield(from, lines[from:i]) {
+					return
+				}
+				from = i
 			}
+			open = openAfter(line, open)
+		}
+		yield(from, lines[from:])
+	}
+}
+
+func openAfter(line, open string) string {
+	if open == "" && strings.HasPrefix(strings.TrimSpace(line), "#") {
+		return ""
+	}
+	for _, quotes := range []string{`"""`, `'''`} {
+		if strings.Count(line, quotes)%2 == 1 && (open == "" || open == quotes) {
+			return strings.TrimPrefix(quotes, open)
 		}
 	}
-	return append(parts, [2]int{from, len(lines)})
+	return open
 }
