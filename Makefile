@@ -44,4 +44,4 @@ demo: all
 clean:
 	rm -rf build dist
 
-include mk/test.mk mk/bench.mk mk/install.mk
+include mk/nogpu.mk mk/test.mk mk/bench.mk mk/install.mk

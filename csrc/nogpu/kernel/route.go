@@ -1,0 +1,72 @@
+package kernel
+
+import (
+	"bytes"
+
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+// A Transport is how NCCL connected two ranks.
+type Transport int
+
+// The transports. Network has GPUDirect RDMA.
+const (
+	PeerToPeer Transport = iota
+	SharedMemory
+	Network
+	NetworkThroughHost
+	Socket
+)
+
+// A Hop is a connection that a rank sends on.
+type Hop struct {
+	Peer      int
+	Transport Transport
+}
+
+// Hops lists the connections that NCCL set up for this rank's part in an operation, one for each channel.
+// It is empty for an algorithm that follows neither the ring nor the tree.
+func (l *Launch) Hops(o *Operation) ([]Hop, error) {
+	const forCollectives, forTransfers = 0, 1
+	w := &walker{Process: l.Process}
+	host := &l.layout.host
+	if o.Collective == nccl.Send && o.Peer != l.Rank {
+		hop := w.hop(l, o.firstChannel, o.Peer, forTransfers)
+		return []Hop{hop}, w.err
+	}
+	neighbour := host.ringNext
+	if o.Algorithm == nccl.Tree {
+		neighbour = host.treeUp
+	} else if o.Algorithm != nccl.Ring {
+		return nil, nil
+	}
+	var hops []Hop
+	for _, channel := range ChannelsOf(o.ChannelMask) {
+		peer := w.getInt(at(l.hostComm, host.channels, channel), neighbour)
+		if peer >= 0 {
+			hops = append(hops, w.hop(l, channel, peer, forCollectives))
+		}
+	}
+	return hops, w.err
+}
+
+func (w *walker) hop(l *Launch, channel, peer, connection int) Hop {
+	const pointerBytes, directNIC = 8, 0x04
+	host := &w.layout.host
+	peers := w.get(at(l.hostComm, host.channels, channel), host.peers)
+	connector := at(w.number(peers+uint64(peer)*pointerBytes, pointerBytes), host.sends, connection)
+	transport := w.layout.transports[w.get(connector, host.transport)-w.library]
+	if transport == Network && w.get(connector, host.flags)&directNIC == 0 {
+		transport = NetworkThroughHost
+	}
+	if transport == NetworkThroughHost && w.usesSockets(l) {
+		transport = Socket
+	}
+	return Hop{peer, transport}
+}
+
+func (w *walker) usesSockets(l *Launch) bool {
+	name := []byte("Socket\x00")
+	network := w.get(l.hostComm, w.layout.host.network)
+	return bytes.Equal(name, w.bytes(w.get(network, w.layout.host.networkName), uint64(len(name))))
+}
