@@ -27,6 +27,7 @@ union state {
     uint64_t finished : 16; /* channels */
     uint64_t phase : 2;
     uint64_t open_ended : 1;
+    uint64_t no_channels : 1;
     uint64_t enqueued : 1;
     uint64_t quiet : 2; /* ticks since the last event */
   };
@@ -47,7 +48,7 @@ static struct pool {
   struct flight flights[POOL_SLOTS];
   uint64_t next;
   int64_t open_ended;
-} * pool;
+} *pool;
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
@@ -71,7 +72,7 @@ static void set_state(size_t slot, union state s) { __atomic_store_n(&pool->stat
 
 static bool has_all_channels(size_t slot, union state s) {
   uint64_t channels = LOAD(pool->flights[slot].channels);
-  return channels > 0 && s.finished >= channels;
+  return s.no_channels || (channels > 0 && s.finished >= channels);
 }
 
 static void emit(size_t slot, union state s) {
@@ -80,6 +81,8 @@ static void emit(size_t slot, union state s) {
   uint64_t start = LOAD(f->first_start), end = LOAD(f->last_end), sent = LOAD(f->sent), received = LOAD(f->received);
   bool whole = s.pins == 0 && (s.open_ended || has_all_channels(slot, s));
   r.timing.gpu_ns = whole && end > start ? end - start : 0;
+  r.timing.start_ns = start;
+  if (s.no_channels) r.timing.channels = LOAD(f->channels);
   if (s.open_ended) {
     r.timing.channels = s.finished;
     ADD(pool->open_ended, -1);
@@ -110,7 +113,7 @@ static void add_transfer(struct flight *f, const struct record *r) {
   if (r->collective == RECV) ADD(f->received, r->bytes);
 }
 
-flight_id flight_start(const struct record *record, bool open_ended) {
+flight_id flight_start(const struct record *record, enum ending ending) {
   for (int probe = 0; probe < MAX_PROBES; probe++) {
     size_t slot = ADD(pool->next, 1) % POOL_SLOTS;
     union state s = state_of(slot);
@@ -120,10 +123,12 @@ flight_id flight_start(const struct record *record, bool open_ended) {
     f->record = *record;
     STORE(f->source, record->source);
     STORE(f->channels, 0), STORE(f->sent, 0), STORE(f->received, 0);
-    STORE(f->first_start, UINT64_MAX), STORE(f->last_end, 0);
+    STORE(f->first_start, NEVER), STORE(f->last_end, 0);
     add_transfer(f, record);
-    if (open_ended) ADD(pool->open_ended, 1);
-    s = (union state){.generation = s.generation + 1u, .pins = 1, .phase = FLYING, .open_ended = open_ended};
+    s = (union state){.generation = s.generation + 1u, .pins = 1, .phase = FLYING};
+    s.open_ended = ending == OPEN_ENDED;
+    s.no_channels = ending == NO_CHANNELS;
+    if (s.open_ended) ADD(pool->open_ended, 1);
     set_state(slot, s);
     return id_of(slot, s);
   }

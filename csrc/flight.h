@@ -14,10 +14,14 @@ typedef uint64_t flight_id; /* below 2^56; 0 is none */
 /* Makes the pool, once. Returns false if out of memory. */
 bool flights_prepare(void);
 
-/* Starts an operation that ends when its enqueuing has, and as many channels as
- * the record names. If it is open-ended there may be fewer, or the record names
- * none, and it also ends when its channels have been quiet for a while. */
-flight_id flight_start(const struct record *record, bool open_ended);
+/* What an operation waits for, once its enqueuing has ended. */
+enum ending {
+  ALL_CHANNELS, /* as many as the record names */
+  OPEN_ENDED,   /* those; or, since there may be fewer or it names none, for its channels to fall quiet */
+  NO_CHANNELS,  /* nothing: their events were not asked for */
+};
+
+flight_id flight_start(const struct record *record, enum ending ending);
 
 /* Adds a transfer to an operation whose enqueuing has not begun to end. Each
  * needs a flight_enqueued() of its own. */

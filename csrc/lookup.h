@@ -54,7 +54,8 @@ struct call {
   int algorithms;
   int protocols;
   bool multi_node;
-  bool unpriced; /* the costs only say what is safe, so there is no cheapest cell */
+  bool unpriced;          /* the costs only say what is safe, so there is no cheapest cell */
+  bool may_be_broadcasts; /* which NCCL shows as an all-gather, and runs on as many channels as it is told */
 };
 
 struct decision {
@@ -133,6 +134,11 @@ HOT bool uncapped(const struct call *call, int cell) {
   return cell >= collnet && cell < (call->multi_node ? NCCL_ALGO_NVLS_TREE : NCCL_ALGO_NVLS) * call->protocols;
 }
 
+/* A tuner is not told how many channels exist, and there may be only one. */
+HOT int safe_channels(const struct call *call, int cell, int channels) {
+  return uncapped(call, cell) || (call->may_be_broadcasts && channels > 1) ? 0 : channels;
+}
+
 HOT bool admits(const struct choice *c, const struct call *call) {
   return (c->pipe_ops == ANY || c->pipe_ops == call->pipe_ops) && (c->reg_buff == ANY || c->reg_buff == call->reg_buff);
 }
@@ -148,7 +154,7 @@ HOT struct decision decide(const struct table *t, const struct call *call) {
     if (keeps_pair && call->unpriced) return (struct decision){c->line, -1, c->channels};
     int cell = cheapest_cell(call, c->algorithm, c->protocol);
     if (cell < 0 || (!keeps_pair && guarded(call->costs, call->algorithms * call->protocols, cell))) continue;
-    return (struct decision){c->line, keeps_pair ? -1 : cell, uncapped(call, cell) ? 0 : c->channels};
+    return (struct decision){c->line, keeps_pair ? -1 : cell, safe_channels(call, cell, c->channels)};
   }
   return none;
 }

@@ -3,15 +3,19 @@
  * events come from the thread that also drives the network. */
 #include <string.h>
 
+#include "audit.h"
 #include "flight.h"
 #include "log.h"
 #include "nccl_profiler.h"
 #include "recorder.h"
+#include "release.h"
 #include "variable.h"
 
 /* A NULL context is a communicator that is not recorded. */
 struct context {
   struct source *source;
+  bool miscounts;      /* see struct release */
+  uint32_t launches;   /* atomic */
   flight_id transfers; /* the latest sends and receives; atomic */
 };
 
@@ -22,15 +26,35 @@ static void *handle_of(flight_id id, enum kind kind) { return id ? (void *)(uint
 static flight_id flight_of(void *handle) { return (uintptr_t)handle >> 2; }
 static enum kind kind_of(void *handle) { return (uintptr_t)handle & 3; }
 
-static ncclResult_t init_v5(void **context, uint64_t comm_id, int *mask, const char *comm_name, int nodes, int ranks,
-                            int rank, ncclDebugLogger_t log) {
-  (void)comm_name;
+/* As NCCL reads the variable. */
+static bool allgatherv_is_off(void) {
+  const char *value = variable("NCCL_ALLGATHERV_ENABLE");
+  char *end;
+  return strtoll(value, &end, 0) == 0 && end != value;
+}
+
+/* The mask is the whole process's, and NCCL reads it before it shows an operation, so by the time that a
+ * broadcast is seen it is too late to stop asking for timestamps. The first communicator decides for all. */
+static bool timestamps_are_safe(struct release release, ncclDebugLogger_t log) {
+  static enum { UNDECIDED, SAFE, UNSAFE } decision;
+  typeof(decision) known = UNDECIDED;
+  typeof(decision) now = release.loses_broadcasts && !allgatherv_is_off() ? UNSAFE : SAFE;
+  if (!__atomic_compare_exchange_n(&decision, &known, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+    return known == SAFE;
+  if (now == UNSAFE)
+    log_line(log, NCCL_LOG_WARN,
+             "operations are recorded without GPU times, since timing a job with broadcasts can hang or crash this "
+             "NCCL: set NCCL_ALLGATHERV_ENABLE=0 on every rank, as `nccltune run --record` does");
+  return now == SAFE;
+}
+
+static ncclResult_t open_context(void **context, struct communicator comm, int *mask, ncclDebugLogger_t log,
+                                 bool sees_captures) {
   *context = NULL;
   if (!is_set("NCCL_TUNER_LOG_DIR")) {
     static bool warned;
-    if (!__atomic_exchange_n(&warned, true, __ATOMIC_RELAXED))
-      log_line(log, NCCL_LOG_WARN,
-               "NCCL_PROFILER_PLUGIN names this library, but no timings are recorded: set NCCL_TUNER_LOG_DIR");
+    log_once(&warned, log,
+             "NCCL_PROFILER_PLUGIN names this library, but no timings are recorded: set NCCL_TUNER_LOG_DIR");
     return ncclSuccess;
   }
   struct context *c = flights_prepare() ? calloc(1, sizeof *c) : NULL;
@@ -38,19 +62,33 @@ static ncclResult_t init_v5(void **context, uint64_t comm_id, int *mask, const c
     log_line(log, NCCL_LOG_WARN, "out of memory: this communicator is not timed");
     return ncclSuccess;
   }
-  struct communicator comm = {.id = comm_id, .has_id = true, .rank = rank, .nodes = nodes, .ranks = ranks};
-  if (!(c->source = recorder_open(PROFILER, comm, log))) {
+  c->source = recorder_open(PROFILER, comm, log);
+  if (!c->source) {
     free(c);
     return ncclSuccess;
   }
-  __atomic_or_fetch(mask, ncclProfileColl | ncclProfileP2p | ncclProfileKernelCh, __ATOMIC_RELAXED);
+  struct release release = find_release(log, !sees_captures);
+  bool timed = timestamps_are_safe(release, log);
+  c->miscounts = release.miscounts_works;
+  *c->source->audit = (struct audit){
+      .checks_order = release.is_nccl, .no_timestamps = !timed, .may_replay = c->miscounts && !sees_captures};
+  __atomic_or_fetch(mask, ncclProfileColl | ncclProfileP2p | (timed ? ncclProfileKernelCh : 0), __ATOMIC_RELAXED);
   *context = c;
   return ncclSuccess;
 }
 
+static ncclResult_t init_v5(void **context, uint64_t comm_id, int *mask, const char *comm_name, int nodes, int ranks,
+                            int rank, ncclDebugLogger_t log) {
+  (void)comm_name;
+  struct communicator comm = {.id = comm_id, .has_id = true, .rank = rank, .nodes = nodes, .ranks = ranks};
+  return open_context(context, comm, mask, log, true);
+}
+
 static ncclResult_t init_v4(void **context, int *mask, const char *comm_name, uint64_t comm_id, int nodes, int ranks,
                             int rank, ncclDebugLogger_t log) {
-  return init_v5(context, comm_id, mask, comm_name, nodes, ranks, rank, log);
+  (void)comm_name;
+  struct communicator comm = {.id = comm_id, .has_id = true, .rank = rank, .nodes = nodes, .ranks = ranks};
+  return open_context(context, comm, mask, log, false);
 }
 
 static ncclResult_t finalize(void *context) {
@@ -85,11 +123,23 @@ static int8_t find_datatype(const char *name) {
 /* Its bytes are as a tuner counts them. */
 static struct record describe(const struct context *c, const char *function, size_t count, const char *datatype,
                               uint8_t channels) {
-  struct record r = {c->source, clock_ns(CLOCK_REALTIME), count, find(functions, NUM_COLLECTIVES, function),
-                     .timing = {0, 0, channels, UNKNOWN, UNKNOWN, find_datatype(datatype)}};
+  struct record r = {
+      .source = c->source,
+      .time_ns = clock_ns(CLOCK_REALTIME),
+      .bytes = count,
+      .collective = find(functions, NUM_COLLECTIVES, function),
+      .launch = __atomic_load_n(&c->launches, __ATOMIC_RELAXED),
+      .timing = {.start_ns = NEVER, .channels = channels, .algorithm = UNKNOWN, .protocol = UNKNOWN},
+  };
+  r.timing.datatype = find_datatype(datatype);
   if (r.timing.datatype != UNKNOWN) r.bytes *= (uint64_t)datatypes[r.timing.datatype].bytes;
   if (r.collective == ncclFuncAllGather || r.collective == ncclFuncReduceScatter) r.bytes *= c->source->comm.ranks;
   return r;
+}
+
+static enum ending ending_of(const struct record *r, bool open_ended) {
+  if (r->source->audit->no_timestamps) return NO_CHANNELS;
+  return open_ended ? OPEN_ENDED : ALL_CHANNELS;
 }
 
 /* NCCL names no channel count for CollNet, or for NVLS across nodes. */
@@ -97,17 +147,35 @@ static flight_id start_collective(struct record r, uint64_t sequence, const char
   r.timing.sequence = sequence;
   r.timing.algorithm = find(algorithms, NCCL_NUM_ALGORITHMS, algorithm);
   r.timing.protocol = find(protocols, NCCL_NUM_PROTOCOLS, protocol);
-  return r.collective == UNKNOWN ? 0 : flight_start(&r, r.timing.channels == 0);
+  return r.collective == UNKNOWN ? 0 : flight_start(&r, ending_of(&r, r.timing.channels == 0));
+}
+
+/* NCCL cuts a transfer into equal parts of whole pages, one for each channel. */
+static bool leaves_channel_empty(const struct record *r) {
+  const uint64_t page = 4096;
+  uint64_t parts = r->timing.channels;
+  if (parts < 2) return false;
+  uint64_t part_bytes = ((r->bytes + parts - 1) / parts + page - 1) / page * page;
+  return (parts - 1) * part_bytes >= r->bytes;
+}
+
+/* The kernel counts every work, and the host only those that give its proxy something to do. */
+static void watch_for_miscount(const struct context *c, const struct record *r, int peer) {
+  if (peer == c->source->comm.rank)
+    audit_miscount(c->source->audit, r->launch, AFTER_ALL_TO_ALL);
+  else if (leaves_channel_empty(r))
+    audit_miscount(c->source->audit, r->launch, AFTER_EMPTY_PART);
 }
 
 /* The sends and receives of one launch run at once, so they are one operation:
  * timed apart, an all-to-all would count once for every peer. A channel that
  * gets none of their bytes sends no events. */
-static flight_id start_transfer(struct context *c, struct record r) {
+static flight_id start_transfer(struct context *c, struct record r, int peer) {
   if (r.collective != SEND && r.collective != RECV) return 0;
+  if (c->miscounts) watch_for_miscount(c, &r, peer);
   flight_id id = __atomic_load_n(&c->transfers, __ATOMIC_RELAXED);
   if (id && flight_join(id, &r)) return id;
-  id = flight_start(&r, true);
+  id = flight_start(&r, ending_of(&r, true));
   __atomic_store_n(&c->transfers, id, __ATOMIC_RELAXED);
   return id;
 }
@@ -116,13 +184,18 @@ static flight_id start_channel(void *parent, uint64_t gpu_ns) {
   return kind_of(parent) == OPERATION && flight_channel_start(flight_of(parent), gpu_ns) ? flight_of(parent) : 0;
 }
 
-/* The versions' descriptors have these fields under the same names. A group
- * needs a handle, or NCCL does not number the replays of a CUDA graph. */
+/* A group is one kernel. It needs a handle, or NCCL does not number the replays of a CUDA graph. */
+static void *start_group(struct context *c) {
+  __atomic_add_fetch(&c->launches, 1, __ATOMIC_RELAXED);
+  return handle_of(1, GROUP);
+}
+
+/* The versions' descriptors have these fields under the same names. */
 #define DEFINE_START_EVENT(name, descriptor)                                                                   \
   static ncclResult_t name(void *context, void **handle, descriptor *e) {                                      \
     switch (context ? e->type : 0) {                                                                           \
       case ncclProfileGroup:                                                                                   \
-        *handle = handle_of(1, GROUP);                                                                         \
+        *handle = start_group(context);                                                                        \
         break;                                                                                                 \
       case ncclProfileColl: {                                                                                  \
         struct record r = describe(context, e->coll.func, e->coll.count, e->coll.datatype, e->coll.nChannels); \
@@ -131,7 +204,7 @@ static flight_id start_channel(void *parent, uint64_t gpu_ns) {
       }                                                                                                        \
       case ncclProfileP2p: {                                                                                   \
         struct record r = describe(context, e->p2p.func, e->p2p.count, e->p2p.datatype, e->p2p.nChannels);     \
-        *handle = handle_of(start_transfer(context, r), OPERATION);                                            \
+        *handle = handle_of(start_transfer(context, r, e->p2p.peer), OPERATION);                               \
         break;                                                                                                 \
       }                                                                                                        \
       case ncclProfileKernelCh:                                                                                \
@@ -144,7 +217,18 @@ static flight_id start_channel(void *parent, uint64_t gpu_ns) {
   }
 
 DEFINE_START_EVENT(start_event_v4, ncclProfilerEventDescr_v4_t)
-DEFINE_START_EVENT(start_event_v5, ncclProfilerEventDescr_v5_t)
+DEFINE_START_EVENT(start_common_event, ncclProfilerEventDescr_v5_t)
+
+static bool is_captured_call(const ncclProfilerEventDescr_v5_t *e) {
+  if (e->type == ncclProfileCollApi) return e->collApi.graphCaptured;
+  return e->type == ncclProfileP2pApi && e->p2pApi.graphCaptured;
+}
+
+static ncclResult_t start_event_v5(void *context, void **handle, ncclProfilerEventDescr_v5_t *e) {
+  const struct context *c = context;
+  if (c && c->miscounts && is_captured_call(e)) __atomic_store_n(&c->source->audit->may_replay, true, __ATOMIC_RELAXED);
+  return start_common_event(context, handle, e);
+}
 
 /* For an operation this means enqueued, not finished. */
 static ncclResult_t stop_event(void *handle) {

@@ -29,6 +29,7 @@ struct source {
   struct ring *ring;
   struct logfile *rows;          /* calls_*.csv or timings_*.csv; or NULL */
   struct logfile *communication; /* comm_*.csv; or NULL */
+  struct audit *audit;           /* of the profiler's timestamps */
 };
 
 /* More values of ncclFunc_t, which only the profiler meets. */
@@ -47,13 +48,29 @@ struct call_record {
   uint8_t channels;
 };
 
+/* Why an operation has no GPU time. */
+enum untimed {
+  TIMED,
+  UNFINISHED,
+  NOT_ASKED,
+  AFTER_ALL_TO_ALL,
+  AFTER_EMPTY_PART,
+  AFTER_REPLAY,
+  OUT_OF_ORDER,
+  NUM_REASONS
+};
+
+#define NEVER UINT64_MAX
+
 struct timing_record {
-  uint64_t sequence;
-  uint64_t gpu_ns; /* 0 if it was not seen to finish */
-  uint16_t channels;
-  int8_t algorithm;
-  int8_t protocol;
-  int8_t datatype;
+  uint64_t start_ns;    /* on the GPU's clock; or NEVER */
+  uint64_t gpu_ns : 48; /* 0 if it was not seen to finish */
+  uint64_t channels : 16;
+  uint64_t sequence : 40;
+  int64_t algorithm : 6;
+  int64_t protocol : 6;
+  int64_t datatype : 6;
+  uint64_t untimed : 6;
 };
 
 struct record {
@@ -61,6 +78,7 @@ struct record {
   uint64_t time_ns;
   uint64_t bytes;
   int collective;
+  uint32_t launch; /* of a timing: counts the communicator's kernels from 1 */
   union {
     struct call_record call;
     struct timing_record timing;

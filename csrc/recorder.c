@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "audit.h"
 #include "guards.h"
 #include "log.h"
 
@@ -45,6 +46,7 @@ struct recorder {
 
   uint64_t position; /* the writer's own */
   bool capped;
+  struct held_rows held;
 };
 
 static struct recorder *current;
@@ -99,18 +101,29 @@ static bool is_communication(const struct source *s, int collective) {
   return s->communication && collective == ncclFuncAllReduce;
 }
 
-/* Writes all that was claimed before the call. Returns false if it had to stop
- * at a slot whose producer has been interrupted. */
-static bool drain(struct recorder *r) {
+static void release_timings(struct recorder *r, uint64_t now_ns) {
+  for (const struct record *record; (record = audit_release(&r->held, now_ns));)
+    add_row(r, record->source->rows, spell_timing, record);
+}
+
+/* Writes all that was claimed before the call; the newest timings only if someone waits.
+ * Returns false if it had to stop at a slot whose producer has been interrupted. */
+static bool drain(struct recorder *r, uint64_t now_ns, bool awaited) {
   uint64_t end = ring_head(r->ring);
   for (const struct record *record; r->position < end && (record = ring_at(r->ring, r->position));) {
     const struct source *s = record->source;
-    if (s->rows) add_row(r, s->rows, s->half == TUNER ? spell_call : spell_timing, record);
+    if (s->half == PROFILER) {
+      audit_hold(&r->held, record, now_ns);
+      release_timings(r, now_ns);
+    } else if (s->rows) {
+      add_row(r, s->rows, spell_call, record);
+    }
     if (is_communication(s, record->collective)) add_row(r, s->communication, spell_communication, record);
     /* In batches, so that the tail stays in the producers' caches. */
     if (++r->position % 256 == 0) ring_release(r->ring, r->position);
   }
   ring_release(r->ring, r->position);
+  release_timings(r, awaited ? AUDIT_ALL : now_ns);
   for (struct logfile *f = __atomic_load_n(&r->files, __ATOMIC_ACQUIRE); f; f = f->next) {
     flush_file(r, f);
     if (__atomic_load_n(&r->overflowed, __ATOMIC_RELAXED))
@@ -136,8 +149,9 @@ static void *write_for_ever(void *recorder) {
       if (sweep) sweep(false);
     }
     uint64_t start = r->position;
-    bool complete = drain(r);
-    if (complete && ticket != __atomic_load_n(&r->served, __ATOMIC_RELAXED)) {
+    bool awaited = ticket != __atomic_load_n(&r->served, __ATOMIC_RELAXED);
+    bool complete = drain(r, now, awaited);
+    if (complete && awaited) {
       __atomic_store_n(&r->stalled, false, __ATOMIC_RELAXED);
       __atomic_store_n(&r->served, ticket, __ATOMIC_RELEASE);
       announce_change(&r->served);
@@ -240,8 +254,8 @@ struct source *recorder_open(enum half half, struct communicator comm, ncclDebug
   if (!recording_is_on()) return NULL;
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_forks);
-  struct source *s = malloc(sizeof *s);
-  if (s) *s = (struct source){.comm = comm, .half = half};
+  struct source *s = calloc(1, sizeof *s + sizeof(struct audit));
+  if (s) *s = (struct source){.comm = comm, .half = half, .audit = (struct audit *)(s + 1)};
   pthread_mutex_lock(&lock);
   bool attached = s && attach(s, log);
   pthread_mutex_unlock(&lock);

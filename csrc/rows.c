@@ -1,6 +1,7 @@
 #define _GNU_SOURCE
 #include "rows.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* NCCL has no name for uint8. */
@@ -17,6 +18,16 @@ static const char *const collectives[NUM_COLLECTIVES] = {"broadcast", "reduce", 
 static const char *const algorithms[NCCL_NUM_ALGORITHMS] = {
     "tree", "ring", "collnet_direct", "collnet_chain", "nvls", "nvls_tree", "pat"};
 static const char *const protocols[NCCL_NUM_PROTOCOLS] = {"ll", "ll128", "simple"};
+
+static const char *const reasons[NUM_REASONS] = {
+    [TIMED] = "",
+    [UNFINISHED] = "not seen to finish",
+    [NOT_ASKED] = "this NCCL is safe to time only with NCCL_ALLGATHERV_ENABLE=0",
+    [AFTER_ALL_TO_ALL] = "NCCL before 2.32.3 mistimes all from an all-to-all on",
+    [AFTER_EMPTY_PART] = "NCCL before 2.32.3 mistimes all from a send that leaves a channel empty on",
+    [AFTER_REPLAY] = "NCCL before 2.32.3 mistimes all once graph replays mix with plain calls",
+    [OUT_OF_ORDER] = "NCCL gave timestamps out of order",
+};
 
 static char *padded(char *out, uint64_t n, int width) {
   for (int i = width; i-- > 0; n /= 10) out[i] = (char)('0' + n % 10);
@@ -44,6 +55,11 @@ static char *decimal(char *out, uint64_t n, uint64_t unit, int places) {
   out = spell_number(out, n / unit);
   *out++ = '.';
   return comma(padded(out, n % unit, places));
+}
+
+static char *offset(char *out, int64_t ns) {
+  if (ns < 0) *out++ = '-';
+  return decimal(out, (uint64_t)llabs(ns), 1000, 3);
 }
 
 static char *identifier(char *out, const struct communicator *comm) {
@@ -104,7 +120,10 @@ char *spell_timing(char *out, const char *cells, const struct record *r) {
   out = text(out, t->algorithm < 0 ? "" : algorithms[t->algorithm]);
   out = number(text(out, t->protocol < 0 ? "" : protocols[t->protocol]), t->channels);
   out = r->collective >= SEND_RECV && r->collective <= RECV ? comma(out) : number(out, t->sequence);
-  return end(t->gpu_ns ? decimal(out, t->gpu_ns, 1000, 3) : comma(out));
+  out = t->untimed ? comma(out) : decimal(out, t->gpu_ns, 1000, 3);
+  out = t->untimed ? comma(out) : offset(out, (int64_t)t->start_ns);
+  out = number(out, r->launch);
+  return end(text(out, reasons[t->untimed]));
 }
 
 char *spell_communication(char *out, const char *cells, const struct record *r) {

@@ -12,7 +12,7 @@
   "nccl_protocol,rule,algorithm,protocol,channels,nccl_time_us,dropped\n"
 #define TIMINGS_HEADER                                                                                          \
   "time,format,host,rank,comm,comm_rank,nodes,ranks,collective,bytes,datatype,algorithm,protocol,channels,seq," \
-  "gpu_time_us,dropped\n"
+  "gpu_time_us,gpu_start_us,launch,untimed,dropped\n"
 #define COMMUNICATION_HEADER "Algorithm,Batch_size,Sequence_length,Communication\n"
 
 /* Room for a file's constant cells, and for any row that holds them. */

@@ -15,6 +15,7 @@ enum {
   ncclProfileKernelCh = 0x40,
   ncclProfileGroupApi = 0x100,
   ncclProfileCollApi = 0x200,
+  ncclProfileP2pApi = 0x400,
 };
 
 typedef enum {
@@ -86,6 +87,21 @@ typedef struct {
   void *parentObj;
   int rank;
   union {
+    struct {
+      const char *func;
+      size_t count;
+      const char *datatype;
+      int root;
+      void *stream;
+      bool graphCaptured;
+    } collApi;
+    struct {
+      const char *func;
+      size_t count;
+      const char *datatype;
+      void *stream;
+      bool graphCaptured;
+    } p2pApi;
     struct {
       COLL_EVENT_FIELDS;
       void *parentGroup;

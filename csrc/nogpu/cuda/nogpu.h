@@ -32,8 +32,8 @@ long setting(const char *name);
 void each_setting(const char *name, void (*visit)(const char *value));
 
 /* redirect.c */
-void *entry_point(const char *name);  /* the stand-in's, or NULL */
-uintptr_t nccl_load_address(void);    /* 0 until it is loaded */
+void *entry_point(const char *name); /* the stand-in's, or NULL */
+uintptr_t nccl_load_address(void);   /* 0 until it is loaded */
 struct dl_phdr_info;
 bool object_holds(const struct dl_phdr_info *object, const void *address);
 

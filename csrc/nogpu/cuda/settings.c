@@ -14,7 +14,7 @@ static struct line {
   const char *name;
   const char *value;
   struct line *next;
-} * lines;
+} *lines;
 
 void die(const char *format, ...) {
   char text[1024];

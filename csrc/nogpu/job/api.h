@@ -24,35 +24,35 @@ struct config {
 #define CONFIG(is_blocking) \
   ((struct config){sizeof(struct config), 0xcafebeef, 21700, is_blocking, INT_MIN, INT_MIN, INT_MIN, NULL, INT_MIN})
 
-#define EACH_FUNCTION(F)                                                     \
-  F(ncclGetUniqueId, struct unique_id *)                                     \
-  F(ncclCommInitRankConfig, void **, int, struct unique_id, int, void *)     \
-  F(ncclCommSplit, void *, int, int, void **, void *)                        \
-  F(ncclCommGetAsyncError, void *, int *)                                    \
-  F(ncclCommFinalize, void *)                                                \
-  F(ncclCommDestroy, void *)                                                 \
-  F(ncclCommAbort, void *)                                                   \
-  F(ncclGroupStart, void)                                                    \
-  F(ncclGroupEnd, void)                                                      \
-  F(ncclAllReduce, void *, void *, size_t, int, int, void *, void *)         \
-  F(ncclReduceScatter, void *, void *, size_t, int, int, void *, void *)     \
-  F(ncclAllGather, void *, void *, size_t, int, void *, void *)              \
-  F(ncclBroadcast, void *, void *, size_t, int, int, void *, void *)         \
-  F(ncclReduce, void *, void *, size_t, int, int, int, void *, void *)       \
-  F(ncclSend, void *, size_t, int, int, void *, void *)                      \
-  F(ncclRecv, void *, size_t, int, int, void *, void *)                      \
-  F(cudaGetDeviceCount, int *)                                               \
-  F(cudaSetDevice, int)                                                      \
-  F(cudaMalloc, void **, size_t)                                             \
-  F(cudaFree, void *)                                                        \
-  F(cudaMemcpy, void *, const void *, size_t, int)                           \
-  F(cudaStreamCreateWithFlags, void **, unsigned)                            \
-  F(cudaStreamSynchronize, void *)                                           \
-  F(cudaStreamBeginCapture, void *, int)                                     \
-  F(cudaStreamEndCapture, void *, void **)                                   \
-  F(cudaGraphInstantiateWithFlags, void **, void *, unsigned long long)      \
-  F(cudaGraphLaunch, void *, void *)                                         \
-  F(cudaGraphDestroy, void *)                                                \
+#define EACH_FUNCTION(F)                                                 \
+  F(ncclGetUniqueId, struct unique_id *)                                 \
+  F(ncclCommInitRankConfig, void **, int, struct unique_id, int, void *) \
+  F(ncclCommSplit, void *, int, int, void **, void *)                    \
+  F(ncclCommGetAsyncError, void *, int *)                                \
+  F(ncclCommFinalize, void *)                                            \
+  F(ncclCommDestroy, void *)                                             \
+  F(ncclCommAbort, void *)                                               \
+  F(ncclGroupStart, void)                                                \
+  F(ncclGroupEnd, void)                                                  \
+  F(ncclAllReduce, void *, void *, size_t, int, int, void *, void *)     \
+  F(ncclReduceScatter, void *, void *, size_t, int, int, void *, void *) \
+  F(ncclAllGather, void *, void *, size_t, int, void *, void *)          \
+  F(ncclBroadcast, void *, void *, size_t, int, int, void *, void *)     \
+  F(ncclReduce, void *, void *, size_t, int, int, int, void *, void *)   \
+  F(ncclSend, void *, size_t, int, int, void *, void *)                  \
+  F(ncclRecv, void *, size_t, int, int, void *, void *)                  \
+  F(cudaGetDeviceCount, int *)                                           \
+  F(cudaSetDevice, int)                                                  \
+  F(cudaMalloc, void **, size_t)                                         \
+  F(cudaFree, void *)                                                    \
+  F(cudaMemcpy, void *, const void *, size_t, int)                       \
+  F(cudaStreamCreateWithFlags, void **, unsigned)                        \
+  F(cudaStreamSynchronize, void *)                                       \
+  F(cudaStreamBeginCapture, void *, int)                                 \
+  F(cudaStreamEndCapture, void *, void **)                               \
+  F(cudaGraphInstantiateWithFlags, void **, void *, unsigned long long)  \
+  F(cudaGraphLaunch, void *, void *)                                     \
+  F(cudaGraphDestroy, void *)                                            \
   F(cudaGraphExecDestroy, void *)
 
 #define DECLARE(name, ...) int (*name)(__VA_ARGS__);
