@@ -49,6 +49,7 @@ linters:
           allow:
             - $gostd
             - github.com/BurntSushi/toml
+            - golang.org/x/text
             - github.com/nccltune/nccltune/csrc
             - github.com/nccltune/nccltune/include
             - github.com/nccltune/nccltune/internal

@@ -10,9 +10,9 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/progress"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
-	"github.com/nccltune/nccltune/analyzer/internal/workload/inspector"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/calllog"
+	"github.com/nccltune/nccltune/internal/format/inspector"
 	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/rules"
 )

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/nccltune/nccltune/analyzer/internal/workload/inspector"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/calllog"
+	"github.com/nccltune/nccltune/internal/format/inspector"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 

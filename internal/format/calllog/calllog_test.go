@@ -156,3 +156,18 @@ func FuzzCommunicationShortCut(f *testing.F) {
 		}
 	})
 }
+
+func TestLaunchAndUntimedAreOptional(t *testing.T) {
+	const row = "1766640000.000001,1,h,0,0x1,0,1,2,allreduce,64,int8,ring,ll,1,0,,0"
+	marked := TimingsHeader + ",launch,untimed\n" + row + ",7,after a graph\n" + row + ",,\n"
+	for _, text := range []string{marked, strings.ReplaceAll(marked, "\n", "\r\n")} {
+		r, err := NewTimings("f", strings.NewReader(text+TimingsHeader+"\n"+row+"\n"))
+		rows, problems := drain(r, err, func() string {
+			t := r.Timing()
+			return fmt.Sprintln(t.UnixMicro, r.MarksLaunches(), t.HasLaunch, t.Launch, t.Untimed)
+		})
+		assert.Equal(t, []string{
+			"1766640000000001 true true 7 after a graph\n", "1766640000000001 true false 0 \n", "1766640000000001 false false 0 \n",
+		}, append(rows, problems...))
+	}
+}

@@ -16,9 +16,9 @@ import (
 // A Label is the variables that a job was run with, as text.
 type Label struct {
 	// Algorithm is SU_ALGO, joined by _ to NCCL_PROTO if that was set.
-	Algorithm      string `json:"algorithm"`
-	BatchSize      string `json:"batch_size"`
-	SequenceLength string `json:"sequence_length"`
+	Algorithm      string
+	BatchSize      string
+	SequenceLength string
 }
 
 // An AllReduce is a row of a communication CSV: one call on one rank.
@@ -57,7 +57,6 @@ type Communication struct {
 
 	plain     *bufio.Reader
 	labels    map[string]*Label
-	lastCells []byte
 	plainRows int
 
 	table *csvfile.Reader
@@ -87,7 +86,7 @@ func (r *Communication) Next() bool {
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			rest = ended{err}
 		}
-		r.table, r.err = csvfile.NewReader(r.name, io.MultiReader(strings.NewReader(CommunicationHeader+"\n"+string(line)), rest), communicationLayout)
+		r.table, r.err = csvfile.NewReader(r.name, io.MultiReader(withHeader(line), rest), communicationLayout)
 	}
 	for r.err == nil && r.table.Next() {
 		err := r.table.Fault()
@@ -98,37 +97,40 @@ func (r *Communication) Next() bool {
 			r.skipped.Add(r.place(r.table.Problem(err)))
 			continue
 		}
-		if raw := (Label{r.table.Text(algorithmColumn), r.table.Text(batchColumn), r.table.Text(lengthColumn)}); raw != r.raw || raw == (Label{}) {
-			r.raw, r.row.Label = raw, readLabel(r.table)
+		raw := Label{r.table.Text(algorithmColumn), r.table.Text(batchColumn), r.table.Text(lengthColumn)}
+		if raw != r.raw || raw == (Label{}) {
+			r.raw = raw
+			r.row.Label = readLabel(r.table)
 		}
 		return true
 	}
 	return false
 }
 
+func withHeader(line []byte) io.Reader {
+	return strings.NewReader(CommunicationHeader + "\n" + string(line))
+}
+
 func (r *Communication) takePlain(line []byte) bool {
-	c := cells{rest: line}
-	if rest, same := bytes.CutPrefix(line, r.lastCells); same && len(r.lastCells) > 0 {
-		if r.row.Bytes = c.whole(rest); !c.bad {
-			return true
-		}
-		c.bad = false
-	}
-	r.row.Bytes = c.whole(c.last(false))
-	if c.bad || len(c.rest) == 0 {
+	const mostLabels = 1000 // each costs a tolerant reader
+	comma := bytes.LastIndexByte(line, ',')
+	size, err := strconv.ParseUint(string(line[comma+1:]), 10, 64)
+	if err != nil || comma < 0 {
 		return false
 	}
-	label := r.labels[string(c.rest)]
+	label := r.labels[string(line[:comma])]
 	if label == nil {
-		const mostLabels = 1000 // each costs a tolerant reader
-		one, err := csvfile.NewReader(r.name, strings.NewReader(CommunicationHeader+"\n"+string(line)), communicationLayout)
-		if err != nil || len(r.labels) == mostLabels || bytes.Contains(line, []byte("\r")) || !one.Next() || one.Fault() != nil || one.Len() != len(communicationLayout.Columns) {
+		if len(r.labels) == mostLabels || bytes.Contains(line, []byte("\r")) {
+			return false
+		}
+		one, err := csvfile.NewReader(r.name, withHeader(line), communicationLayout)
+		if err != nil || !one.Next() || one.Fault() != nil || one.Len() != len(communicationLayout.Columns) {
 			return false
 		}
 		label = readLabel(one)
-		r.labels[string(c.rest)] = label
+		r.labels[string(line[:comma])] = label
 	}
-	r.row.Label, r.lastCells = label, append(r.lastCells[:0], c.rest...)
+	r.row = AllReduce{Label: label, Bytes: size}
 	return true
 }
 

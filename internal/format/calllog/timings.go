@@ -6,8 +6,28 @@ import (
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
-// TimingsHeader starts a timings_*.csv.
-const TimingsHeader = "time,format,host,rank,comm,comm_rank,nodes,ranks,collective,bytes,datatype,algorithm,protocol,channels,seq,gpu_time_us,dropped"
+// TimingsHeader is the columns that every timings_*.csv has. Those of releases
+// after 0.1.0 also have launch and untimed.
+const TimingsHeader = "time,format,host,rank,comm,comm_rank,nodes,ranks,collective,bytes,datatype," +
+	"algorithm,protocol,channels,seq,gpu_time_us,dropped"
+
+const (
+	timingComm = numCommonColumns + iota
+	timingCommRank
+	timingNodes
+	timingRanks
+	timingCollective
+	timingBytes
+	timingDatatype
+	timingPair
+	_
+	timingChannels
+	timingSequence
+	timingMicros
+	timingDropped
+	timingLaunch
+	timingUntimed
+)
 
 // A Timing is one operation as it ran on one rank. Rows are in the order of
 // finishing, more or less.
@@ -27,6 +47,12 @@ type Timing struct {
 	// Micros is the time on the GPU, waiting for later ranks included; or 0 if
 	// the operation was not seen to finish.
 	Micros float64
+	// Untimed is why the plugin withheld the time, if it did.
+	Untimed string
+	// Launch is alike for the operations of one communicator in one process that
+	// NCCL launched together as a group. Their times overlap.
+	Launch    uint64
+	HasLaunch bool
 	// Dropped counts the rows that the file lost at about this one.
 	Dropped uint64
 }
@@ -43,12 +69,12 @@ type Execution struct {
 type Timings struct {
 	*rows
 	timing     Timing
-	executions memo[Execution]
+	executions cache[Execution]
 }
 
 // NewTimings reads r, which messages call name.
 func NewTimings(name string, r io.Reader) (*Timings, error) {
-	t, err := newRows(name, r, TimingsHeader)
+	t, err := newRows(name, r, TimingsHeader, "launch", "untimed")
 	return &Timings{rows: t}, err
 }
 
@@ -58,22 +84,32 @@ func (r *Timings) Next() bool { return r.next(r.parse) }
 // Timing is the current one, and is overwritten by Next.
 func (r *Timings) Timing() *Timing { return &r.timing }
 
-func (r *Timings) parse(c *cells) {
-	t := &r.timing
-	t.UnixMicro = r.time(c)
-	t.Origin = r.origin(c, 7, func(c *cells, o *Origin) {
-		o.Comm, o.HasComm = c.comm()
-		o.CommRank = c.optional()
-	})
-	t.Collective = c.collective()
-	t.Bytes = c.number()
-	t.Dropped = c.dropped()
-	t.Micros = c.decimal(c.last(true))
-	sequence := c.last(true)
-	if t.Sequence, t.HasSequence = 0, len(sequence) > 0; t.HasSequence {
-		t.Sequence = c.whole(sequence)
+// MarksLaunches is false for a recording of release 0.1.0, which says nothing of
+// groups, and withholds no time.
+func (r *Timings) MarksLaunches() bool { return r.has(timingLaunch) }
+
+func (r *Timings) parse() {
+	r.timing = Timing{
+		UnixMicro:  r.unixMicro(),
+		Origin:     r.origins.get(r.rows, formatColumn, timingRanks, r.parseOrigin),
+		Collective: r.collective(timingCollective),
+		Bytes:      r.whole(timingBytes),
+		Execution:  r.executions.get(r.rows, timingDatatype, timingChannels, r.parseExecution),
+		Micros:     r.decimal(timingMicros),
+		Dropped:    r.whole(timingDropped),
+		Untimed:    r.text(timingUntimed),
 	}
-	t.Execution = r.executions.of(c, c.rest, func(c *cells) *Execution {
-		return &Execution{string(c.next()), nccl.Setting{Pair: c.pair(), Channels: c.count()}}
-	})
+	r.timing.Sequence, r.timing.HasSequence = r.optionalWhole(timingSequence)
+	r.timing.Launch, r.timing.HasLaunch = r.optionalWhole(timingLaunch)
+}
+
+func (r *Timings) parseOrigin() *Origin {
+	o := r.origin(timingComm, timingNodes)
+	o.CommRank = r.optionalCount(timingCommRank)
+	return o
+}
+
+func (r *Timings) parseExecution() *Execution {
+	setting := nccl.Setting{Pair: r.pair(timingPair), Channels: r.count(timingChannels)}
+	return &Execution{Datatype: r.text(timingDatatype), Setting: setting}
 }

@@ -1,4 +1,4 @@
-// Package csvfile reads a table as people save it: any encoding and line end;
+// Package csvfile reads a table as people save it: UTF-8 or UTF-16, any line end;
 // commas, semicolons or tabs; decimal commas and thousands separators; a title
 // above the header; columns renamed in case, reordered or added.
 //
@@ -176,8 +176,11 @@ func (t *Reader) Len() int { return len(t.cells) }
 // Has reports whether the file has the column.
 func (t *Reader) Has(column int) bool { return column >= len(t.at) || t.at[column] >= 0 }
 
-// Text is the trimmed cell; empty if the row or the file lacks it.
-func (t *Reader) Text(column int) string {
+// Text is the trimmed cell; empty if the row or the file lacks it. Bytes that
+// are not UTF-8 become U+FFFD.
+func (t *Reader) Text(column int) string { return strings.ToValidUTF8(t.cell(column), "\ufffd") }
+
+func (t *Reader) cell(column int) string {
 	if column < len(t.at) {
 		column = t.at[column]
 	}

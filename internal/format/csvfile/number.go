@@ -22,6 +22,10 @@ var (
 
 	fromPoint = strings.NewReplacer(",", "", " ", "")
 	fromComma = strings.NewReplacer(".", "", " ", "", ",", ".")
+
+	// Excel's plain CSV has the one byte A0 for a no-break space.
+	typography = strings.NewReplacer("\u2212", "-", "\u2013", "-",
+		"\u00a0", " ", "\xa0", " ", "\u202f", " ", "\u2009", " ", "'", " ", "\u2019", " ", "_", " ")
 )
 
 const maxNumberLength = 100
@@ -29,16 +33,7 @@ const maxNumberLength = 100
 // plain undoes typography: wide digits, group spaces and apostrophes, and the
 // accountant's ways to write a minus.
 func plain(cell string) string {
-	s := strings.Map(func(r rune) rune {
-		switch r {
-		case '\u2212', '\u2013':
-			return '-'
-		case '\u00a0', '\u202f', '\u2009', '\'', '\u2019', '_':
-			return ' '
-		}
-		return textfile.Narrow(r)
-	}, cell)
-	s = strings.TrimSpace(s)
+	s := strings.TrimSpace(strings.Map(textfile.Narrow, typography.Replace(cell)))
 	if len(s) > 2 && s[0] == '(' && s[len(s)-1] == ')' {
 		return "-" + s[1:len(s)-1]
 	}
@@ -82,7 +77,7 @@ func sniffDecimalMarks(r *records) (file decimalMarks) {
 
 // number rewrites a cell as strconv would read it.
 func (t *Reader) number(column int, whole bool) (string, error) {
-	s := plain(t.Text(column))
+	s := plain(t.cell(column))
 	m := fits(s)
 	if m.point && m.comma && strings.ContainsAny(s, ".,") { // 1.234 or 1,234
 		point := strings.Contains(s, ".")
@@ -172,7 +167,7 @@ func (t *Reader) Int(column int) (int, error) {
 
 // Size reads a byte count: a whole number, or one with a unit such as 4MiB.
 func (t *Reader) Size(column int) (uint64, error) {
-	s := t.Text(column)
+	s := t.cell(column)
 	if n, err := strconv.ParseUint(s, 10, 64); err == nil {
 		return n, nil
 	}

@@ -131,7 +131,7 @@ func isComment(cells []string) bool {
 
 // split appends the trimmed cells of text, less any empty ones at its end.
 func split(cells []string, text string, separator byte, inlineComments bool) (_ []string, closed bool) {
-	text = strings.TrimPrefix(textfile.Unicode(text), "\ufeff") // files joined with cat keep their marks
+	text = strings.TrimPrefix(text, "\ufeff") // files joined with cat keep their marks
 	if strings.HasPrefix(strings.TrimSpace(text), "# ") {
 		return append(cells, "#"), true
 	}

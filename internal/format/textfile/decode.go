@@ -4,83 +4,20 @@ package textfile
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/binary"
-	"errors"
 	"io"
 	"strings"
 	"unicode"
-	"unicode/utf16"
-	"unicode/utf8"
+
+	encodings "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// Decode returns r as UTF-8 with no byte-order mark. UTF-16 is recognised by
-// its mark, or by the zero bytes of its first two characters.
+// Decode returns r as UTF-8, as its byte-order mark says and without the mark.
+// The bytes of a file that has no mark are left as they are.
 func Decode(r io.Reader) *bufio.Reader {
-	in := bufio.NewReaderSize(r, 64<<10)
-	head, _ := in.Peek(4)
-	var order binary.ByteOrder
-	mark := 0
-	switch {
-	case bytes.HasPrefix(head, []byte("\xef\xbb\xbf")):
-		mark = 3
-	case bytes.HasPrefix(head, []byte("\xff\xfe")):
-		order, mark = binary.LittleEndian, 2
-	case bytes.HasPrefix(head, []byte("\xfe\xff")):
-		order, mark = binary.BigEndian, 2
-	case len(head) == 4 && head[0] != 0 && head[1] == 0 && head[2] != 0 && head[3] == 0:
-		order = binary.LittleEndian
-	case len(head) == 4 && head[0] == 0 && head[1] != 0 && head[2] == 0 && head[3] != 0:
-		order = binary.BigEndian
-	}
-	_, _ = in.Discard(mark) // just peeked, so it cannot fail
-	if order == nil {
-		return in
-	}
-	return bufio.NewReaderSize(&utf16Reader{in: in, order: order}, 64<<10)
-}
-
-type utf16Reader struct {
-	in      *bufio.Reader
-	order   binary.ByteOrder
-	decoded bytes.Buffer
-}
-
-func (u *utf16Reader) Read(p []byte) (int, error) {
-	for u.decoded.Len() < len(p) {
-		next, err := u.in.Peek(4)
-		if len(next) < 2 {
-			if u.decoded.Len() > 0 {
-				break
-			}
-			if len(next) == 1 && errors.Is(err, io.EOF) {
-				return 0, errors.New("UTF-16 text ends in the middle of a character")
-			}
-			return 0, err
-		}
-		r, width := rune(u.order.Uint16(next)), 2
-		if utf16.IsSurrogate(r) && len(next) == 4 {
-			if r = utf16.DecodeRune(r, rune(u.order.Uint16(next[2:]))); r != utf8.RuneError {
-				width = 4
-			}
-		}
-		u.decoded.WriteRune(r)
-		_, _ = u.in.Discard(width) // just peeked, so it cannot fail
-	}
-	return u.decoded.Read(p)
-}
-
-// Unicode takes a line that is not UTF-8 for Latin-1. Excel's plain CSV has its
-// µ and its no-break space there.
-func Unicode(line string) string {
-	if utf8.ValidString(line) {
-		return line
-	}
-	runes := make([]rune, len(line))
-	for i := range runes {
-		runes[i] = rune(line[i])
-	}
-	return string(runes)
+	const buffer = 64 << 10
+	decoded := transform.NewReader(bufio.NewReaderSize(r, buffer), encodings.BOMOverride(transform.Nop))
+	return bufio.NewReaderSize(decoded, buffer)
 }
 
 // Narrow maps the full-width forms of ASCII characters to ASCII.
@@ -92,15 +29,18 @@ func Narrow(r rune) rune {
 }
 
 // Fold reduces a name to its letters and digits in lower case, so that
-// "Size (bytes)" and "size_bytes" compare equal.
+// "Size (bytes)" and "size_bytes" compare equal. So do "µs" and "us".
 func Fold(s string) string {
-	return strings.Map(func(r rune) rune {
-		if r == 'µ' || r == 'μ' {
-			return 'u'
+	const excelMicro = 0xb5 // the one byte that Excel's plain CSV has for it
+	var folded strings.Builder
+	for i, r := range s {
+		r = Narrow(r)
+		switch {
+		case r == 'µ' || r == 'μ' || r == '\u039c' || s[i] == excelMicro: // U+039C is its upper case
+			folded.WriteByte('u')
+		case unicode.IsLetter(r) || unicode.IsDigit(r):
+			folded.WriteRune(unicode.ToLower(r))
 		}
-		if r = Narrow(r); unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, s)
+	}
+	return folded.String()
 }

@@ -23,12 +23,12 @@ func asUTF16(order binary.AppendByteOrder, s string) (b []byte) {
 
 func TestLinesHoweverSaved(t *testing.T) {
 	for name, data := range map[string][]byte{
-		"plain":         []byte("ab\n\n😀\n"),
-		"mark, CRLF":    []byte("\ufeffab\r\n\r\n😀"),
-		"CR":            []byte("ab\r\r😀\r"),
-		"CR CR LF":      []byte("ab\r\r\n\r\r\n😀\r\r\n"),
-		"UTF-16 LE":     asUTF16(binary.LittleEndian, "\ufeffab\r\n\r\n😀"),
-		"UTF-16 BE raw": asUTF16(binary.BigEndian, "ab\n\n😀"),
+		"plain":      []byte("ab\n\n😀\n"),
+		"mark, CRLF": []byte("\ufeffab\r\n\r\n😀"),
+		"CR":         []byte("ab\r\r😀\r"),
+		"CR CR LF":   []byte("ab\r\r\n\r\r\n😀\r\r\n"),
+		"UTF-16 LE":  asUTF16(binary.LittleEndian, "\ufeffab\r\n\r\n😀"),
+		"UTF-16 BE":  asUTF16(binary.BigEndian, "\ufeffab\n\n😀"),
 	} {
 		lines := NewLines("f", iotest.OneByteReader(bytes.NewReader(data)), 100)
 		var got []string
