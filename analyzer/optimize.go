@@ -4,12 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/output"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/curves"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/rules"
@@ -40,15 +44,21 @@ shapes and sizes that were measured again.`,
 		RunE: c.run,
 	}
 	f := cmd.Flags()
-	f.StringVarP(&c.output, "output", "o", rules.DefaultPath, "the rules `file`: NVIDIA's CSV, or TOML if it ends in .toml")
-	f.VarP(parsed(&c.metric, "name", optional(measure.ParseMetric), ""), "metric", "m", "cost_metric, latency_us or bandwidth_gbps (default: the first of these that is present)")
+	f.StringVarP(&c.output, "output", "o", rules.DefaultPath,
+		"the rules `file`: NVIDIA's CSV, or TOML if it ends in .toml")
+	f.VarP(parsed(&c.metric, "name", optional(measure.ParseMetric), ""), "metric", "m",
+		"cost_metric, latency_us or bandwidth_gbps (default: the first of these that is present)")
 	f.BoolVar(&c.dryRun, "dry-run", false, "print the new rules alone on standard output, and write no rules file")
 	f.BoolVar(&c.noHeader, "no-header", false, "add no comments to the rules")
-	f.Var(parsed(&c.options.MinGain, "percent", optimize.ParseGain, "2%"), "min-gain", "the least share of the default's time that a rule must save")
-	f.Var(parsed(&c.options.Extend, "factor", optimize.ParseExtend, "1.5"), "extend", "how far past the measured sizes a rule may reach; inf for no limit")
-	f.Var(parsed(&c.options.Ranges, "ranges", optimize.ParseRanges, ""), "size-ranges", "one setting for each of these ranges, such as 0-64K,65537-1G")
+	f.Var(parsed(&c.options.MinGain, "percent", plan.ParseGain, "2%"), "min-gain",
+		"the least share of the default's time that a rule must save")
+	f.Var(parsed(&c.options.Extend, "factor", plan.ParseExtend, "1.5"), "extend",
+		"how far past the measured sizes a rule may reach; inf for no limit")
+	f.Var(parsed(&c.options.Ranges, "ranges", plan.ParseRanges, ""), "size-ranges",
+		"one setting for each of these ranges, such as 0-64K,65537-1G")
 	f.BoolVar(&c.noAutoRanges, "no-auto-ranges", false, "use five fixed ranges, cut at 1KiB, 64KiB, 1MiB and 16MiB")
-	f.StringArrayVar(&c.workload, "workload", nil, "weight the sizes by this recording, log or trace `path`, and predict the saving; may be repeated")
+	f.StringArrayVar(&c.workload, "workload", nil,
+		"weight the sizes by this recording, log or trace `path`, and predict the saving; may be repeated")
 	f.StringVar(&c.html, "html", "", "also write a page with the curves and the chosen ranges to this `file`")
 	f.BoolVar(&c.asJSON, "json", false, "print JSON in place of the table, or of the rules with --dry-run")
 	addLabelFlags(cmd, &c.labels)
@@ -56,80 +66,90 @@ shapes and sizes that were measured again.`,
 }
 
 func (c *optimizeCommand) run(cmd *cobra.Command, args []string) error {
-	if err := files.Spare(c.html, append([]string{c.output}, args...)...); err != nil {
+	result, inputs, err := c.optimize(cmd, args)
+	if err != nil {
 		return err
 	}
-	set, err := readMeasurements(cmd, args, c.labels)
+	outputs := output.NewWriter(append(inputs, c.output)...)
+	document := rules.NewDocument(c.output)
+	if !c.dryRun {
+		outputs = output.NewWriter(inputs...)
+		if err := outputs.Reserve(c.output); err != nil {
+			return err
+		}
+		document, err = rules.OpenDocument(c.output)
+	}
+	if err := errors.Join(err, outputs.Reserve(c.html)); err != nil {
+		return err
+	}
+	document.Bare = c.noHeader
+	replaced := result.Groups.Update(document)
+	result.Config, err = document.Text()
+	if err != nil {
+		return err
+	}
+	if err := c.print(cmd, result); err != nil {
+		return err
+	}
+	warn(cmd, document.Faults()...)
+	if c.noHeader && document.NeedsOurPlugin() {
+		note(cmd, "warning:"+strings.TrimPrefix(rules.DefaultsNote, "#"))
+	}
+	if c.html != "" {
+		err = outputs.Write(c.html, result.Page().Write)
+	}
+	if err != nil || c.dryRun {
+		return err
+	}
+	if err := outputs.WriteText(c.output, result.Config); err != nil {
+		return err
+	}
+	note(cmd, fmt.Sprintf("wrote %s: %s, %d of them new; %s replaced; digest %s", c.output,
+		diag.Count(len(document.Rules()), "rule"), len(result.Groups.Rules()), diag.Count(replaced, "old rule"),
+		rules.Digest(document.Rules())))
+	return nil
+}
+
+// optimize also lists the files that it has read.
+func (c *optimizeCommand) optimize(cmd *cobra.Command, paths []string) (*view.Optimization, []string, error) {
+	set, err := readMeasurements(cmd, paths, c.labels)
+	var metric measure.Metric
 	if err == nil {
-		c.options.Metric, err = set.Metric(c.metric)
+		metric, err = set.Metric(c.metric)
 	}
-	if warn(cmd, set.Warnings...); err != nil {
-		return err
+	warn(cmd, set.Warnings...)
+	if err != nil {
+		return nil, nil, err
 	}
+	inputs := set.Files
 	if len(c.workload) > 0 {
 		w, err := workload.Read(c.workload, workload.Options{Stdin: cmd.InOrStdin(), Progress: cmd.ErrOrStderr()})
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		warn(cmd, w.Warnings...)
+		inputs = append(inputs, w.Files...)
 		c.options.Workload = optimize.Uses(w)
 	}
 	if c.noAutoRanges && c.options.Ranges == nil {
 		c.options.Ranges = optimize.FiveRanges
 	}
-	result := optimize.Optimize(set.Samples, c.options)
-	if warn(cmd, result.Warnings...); len(result.Groups) == 0 {
-		return errors.New("none of the measurements is of a collective that can be tuned")
+	sets, warnings := curves.Estimate(set.Samples, metric)
+	warn(cmd, warnings...)
+	if len(sets) == 0 {
+		return nil, nil, errors.New("none of the measurements is of a collective that can be tuned")
 	}
-
-	document := rules.NewDocument(c.output)
-	if !c.dryRun {
-		if document, err = rules.OpenDocument(c.output); err != nil {
-			return err
-		}
-	}
-	document.Bare = c.noHeader
-	replaced := result.Update(document)
-	text, err := document.Text()
-	if err != nil {
-		return err
-	}
-	if err := c.print(cmd, result, text); err != nil {
-		return err
-	}
-	if warn(cmd, document.Faults()...); c.noHeader && document.NeedsOurPlugin() {
-		note(cmd, "warning:"+rules.DefaultsNote[1:])
-	}
-	if c.html != "" {
-		if err := files.Write(c.html, result.Page(text).Write); err != nil {
-			return err
-		}
-	}
-	if c.dryRun {
-		return nil
-	}
-	return writeRules(cmd, c.output, text, fmt.Sprintf("%s, %d of them new; %s replaced; digest %s",
-		diag.Count(len(document.Rules()), "rule"), len(result.Rules()), diag.Count(replaced, "old rule"), rules.Digest(document.Rules())))
+	groups := optimize.Choose(sets, c.options)
+	return &view.Optimization{Metric: metric, Groups: groups, Saving: groups.Saving(c.options.Workload)}, inputs, nil
 }
 
-func (c *optimizeCommand) print(cmd *cobra.Command, result optimize.Result, config string) error {
+func (c *optimizeCommand) print(cmd *cobra.Command, result *view.Optimization) error {
 	switch {
 	case c.asJSON:
-		return printJSON(cmd, struct {
-			optimize.Result
-			Config string `json:"config"`
-		}{result, config})
+		return printJSON(cmd, result.JSON())
 	case c.dryRun:
-		_, err := io.WriteString(cmd.OutOrStdout(), config)
-		return errors.Join(err, result.WriteSummary(cmd.ErrOrStderr()))
+		_, err := io.WriteString(cmd.OutOrStdout(), result.Config)
+		return errors.Join(err, result.WriteTerminal(cmd.ErrOrStderr()))
 	}
-	return result.WriteSummary(cmd.OutOrStdout())
-}
-
-func writeRules(cmd *cobra.Command, path, text, what string) error {
-	err := files.WriteText(path, text)
-	if err == nil {
-		note(cmd, "wrote "+path+": "+what)
-	}
-	return err
+	return result.WriteTerminal(cmd.OutOrStdout())
 }

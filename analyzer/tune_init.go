@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
-	"github.com/nccltune/nccltune/analyzer/internal/tuning"
+	"github.com/nccltune/nccltune/analyzer/internal/output"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
@@ -21,7 +21,7 @@ func newTuneInitCommand() *cobra.Command {
 			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 				return diag.Problem{File: path, Cause: "the file exists", Cure: "name another, or remove it"}
 			}
-			if err := files.WriteText(path, tuning.Template); err != nil {
+			if err := output.NewWriter().WriteText(path, plan.Template); err != nil {
 				return err
 			}
 			note(cmd, "wrote "+path+"; edit it, then try `nccltune tune "+path+" --dry-run`")

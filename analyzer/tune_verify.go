@@ -6,7 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/tuning"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
 )
 
 func newTuneVerifyCommand() *cobra.Command {
@@ -19,43 +20,40 @@ fresh runs in turn. The exit status is 1 if a rule has gone stale, or the job
 does worse. Without --shapes, the rules' own are launched.`,
 		Example: `  nccltune tune verify nccltune-tuning/rules.toml plan.toml
   nccltune tune verify nccl_tuner.conf --launcher srun --benchmark /opt/nccl-tests/build`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			args, job := splitAtDash(cmd, args)
-			if err := needs("a rules file, and perhaps a plan", 1, 2)(cmd, args); err != nil {
-				return err
-			}
-			config, err := loadRules(cmd, args[0])
-			if err != nil {
-				return err
-			}
-			warn(cmd, config.Faults...)
-			s, err := flags.session(cmd, args[1:], job)
-			if err != nil {
-				return err
-			}
-			if err := s.Plan.Check(true); err != nil {
-				return err
-			}
-			result, err := supervise(cmd, s, func(ctx context.Context) (*tuning.Result, error) { return s.Verify(ctx, config) })
-			if err != nil {
-				return err
-			}
-			if flags.asJSON {
-				err = printJSON(cmd, result)
-			} else {
-				err = result.WriteChecks(cmd.OutOrStdout())
-			}
-			switch {
-			case err != nil:
-				return err
-			case result.Count(tuning.Stale) > 0 || result.Job.Harmed():
-				return errFinding
-			case len(config.Rules) > 0 && result.Count(tuning.Holds) == 0:
-				return errors.New("no rule could be judged; see why in the table, and check the shapes, the sizes and the budget")
-			}
-			return nil
-		},
+		RunE: flags.verify,
 	}
 	flags.add(cmd)
 	return cmd
+}
+
+func (t *tuneFlags) verify(cmd *cobra.Command, args []string) error {
+	args, job := splitAtDash(cmd, args)
+	if err := needs("a rules file, and perhaps a plan", 1, 2)(cmd, args); err != nil {
+		return err
+	}
+	config, err := loadRules(cmd, args[0])
+	if err != nil {
+		return err
+	}
+	warn(cmd, config.Faults...)
+	s, err := t.session(cmd, args[1:], job)
+	if err != nil {
+		return err
+	}
+	if err := s.Plan.Check(true); err != nil {
+		return err
+	}
+	result, err := supervise(cmd, s, func(ctx context.Context) (*search.Result, error) { return s.Verify(ctx, config) })
+	if err != nil {
+		return err
+	}
+	switch err := printTuning(cmd, view.Verification{Result: result}, t.asJSON); {
+	case err != nil:
+		return err
+	case result.Count(search.Stale) > 0 || result.Job.Harmed():
+		return errFinding
+	case len(config.Rules) > 0 && result.Count(search.Holds) == 0:
+		return errors.New("no rule could be judged; see why in the table, and check the shapes, the sizes and the budget")
+	}
+	return nil
 }

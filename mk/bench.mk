@@ -4,8 +4,8 @@
 bench-optimize:
 	$(GO) test ./analyzer/internal/tuning/optimize -run '^$$' -bench SimulatedSweeps -benchtime 1x
 
-bench-tune: all
-	$(GO_TEST) ./analyzer/internal/tuning -run '^$$' -bench SimulatedClusters -benchtime 1x -timeout 60m
+bench-tune:
+	$(GO) test ./analyzer/internal/tuning/search -run '^$$' -bench SimulatedClusters -benchtime 1x
 
 bench-msccl:
 	$(GO) test -run '^$$' -bench . -benchtime 10x ./analyzer/msccl

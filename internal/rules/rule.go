@@ -114,6 +114,9 @@ type Evidence struct {
 	Simulated   bool    `toml:"simulated" json:"simulated,omitempty"`
 	Hardware    string  `toml:"hardware" json:"hardware,omitempty"`
 	NCCLVersion string  `toml:"nccl_version" json:"nccl_version,omitempty"`
+	// Hosts is how many machines it was measured on, where that is more than its
+	// nodes: on multi-node NVLink, NCCL's node is an NVLink domain.
+	Hosts int `toml:"hosts" json:"hosts,omitempty"`
 }
 
 // String reads "14.2% less time (9.8% to 18.4%), provisional".

@@ -267,6 +267,9 @@ func (e Evidence) keys() (keys []string) {
 	if e.NCCLVersion != "" {
 		keys = append(keys, "nccl_version = "+quote(e.NCCLVersion))
 	}
+	if e.Hosts != 0 {
+		keys = append(keys, "hosts = "+strconv.Itoa(e.Hosts))
+	}
 	return keys
 }
 

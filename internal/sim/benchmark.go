@@ -30,50 +30,58 @@ func (r *run) benchmark() error {
 			size += r.step
 		}
 	}
-	verdict, err := "OK", error(nil)
+	const footer = "# Out of bounds values : %d %s\n# Avg bus bandwidth    : %g\n#\n# Collective test concluded: %s\n"
+	average := r.busBandwidth / float64(max(r.results, 1))
 	if wrong > 0 {
-		verdict, err = "FAILED", errWrong
+		fmt.Fprintf(r.out, footer, wrong, "FAILED", average, r.collective.Benchmark())
+		return errWrong
 	}
-	fmt.Fprintf(r.out, "# Out of bounds values : %d %s\n# Avg bus bandwidth    : %g\n#\n# Collective test concluded: %s\n", wrong, verdict, r.busBandwidth/float64(max(r.results, 1)), r.collective.Benchmark())
-	return err
+	fmt.Fprintf(r.out, footer, 0, "OK", average, r.collective.Benchmark())
+	return nil
 }
 
 func (r *run) printHeading() {
-	step, kind := uint64(r.factor), "factor"
+	step := fmt.Sprintf("%d(factor)", r.factor)
 	if r.factor == 1 {
-		step, kind = r.step, "bytes"
+		step = fmt.Sprintf("%d(bytes)", r.step)
 	}
-	fmt.Fprintf(r.out, "# nccl-sim: these figures are SIMULATED; no GPU was involved\n# Collective test starting: %s\n", r.collective.Benchmark())
-	fmt.Fprintf(r.out, "# nThread %d nGpus %d minBytes %d maxBytes %d step: %d(%s) warmup iters: %d iters: %d agg iters: 1 validation: %d graph: %d\n#\n# Using devices\n",
-		r.threads, r.gpus, r.first, r.last, step, kind, r.warmups, r.iterations, r.check, r.graphs)
+	fmt.Fprintln(r.out, "# nccl-sim: these figures are SIMULATED; no GPU was involved")
+	fmt.Fprintln(r.out, "# Collective test starting:", r.collective.Benchmark())
+	fmt.Fprintf(r.out, "# nThread %d nGpus %d minBytes %d maxBytes %d step: %s ", r.threads, r.gpus, r.first, r.last, step)
+	fmt.Fprintf(r.out, "warmup iters: %d iters: %d agg iters: 1 validation: %d graph: %d\n#\n# Using devices\n",
+		r.warmups, r.iterations, r.check, r.graphs)
 	gpu := fmt.Sprintf("%s H100 of cluster %d", nccltests.SimulatedGPU, r.cluster)
 	if r.replay != "" {
 		gpu = nccltests.SimulatedGPU + " by replay"
 	}
 	for rank := range r.world {
-		fmt.Fprintf(r.out, "#  Rank %2d Group %2d Pid %6d on %s device %2d [0000:00:00] %s\n", rank, rank%r.split, 1, hostName(rank/r.perNode), rank%r.perNode, gpu)
+		fmt.Fprintf(r.out, "#  Rank %2d Group %2d Pid %6d on %s device %2d [0000:00:00] %s\n",
+			rank, rank%r.split, 1, hostName(rank/r.perNode), rank%r.perNode, gpu)
 	}
-	for _, name := range []string{"NCCL_ALGO", "NCCL_PROTO"} {
+	for _, name := range []string{nccl.AlgorithmVariable, nccl.ProtocolVariable} {
 		if value := r.getenv(name); value != "" {
 			r.debug("INIT", name+" set by environment to "+value)
 		}
 	}
-	const leading, placement = "#%11s  %12s  %8s  %6s  %6s", "  %7s  %6s  %6s  %6s"
+	const columns = "#%11s  %12s  %8s  %6s  %6s  %7s  %6s  %6s  %6s  %7[6]s  %6s  %6s  %6s\n"
 	fmt.Fprintf(r.out, "#\n#%74s%31s\n", "out-of-place", "in-place")
-	fmt.Fprintf(r.out, leading+placement+placement+"\n", "size", "count", "type", "redop", "root", "time", "algbw", "busbw", "#wrong", "time", "algbw", "busbw", "#wrong")
-	fmt.Fprintf(r.out, leading+placement+placement+"\n", "(B)", "(elements)", "", "", "", "(us)", "(GB/s)", "(GB/s)", "", "(us)", "(GB/s)", "(GB/s)", "")
+	fmt.Fprintf(r.out, columns, "size", "count", "type", "redop", "root", "time", "algbw", "busbw", "#wrong")
+	fmt.Fprintf(r.out, columns, "(B)", "(elements)", "", "", "", "(us)", "(GB/s)", "(GB/s)", "")
 }
 
 func (r *run) row(size uint64) (wrong bool, err error) {
-	c, element := r.collective, nccltests.TypeSize(r.datatype)
-	share, shares := size/element*element, c.TunerBytes(1, r.machine.Ranks())
+	c := r.collective
+	element := nccltests.TypeSize(r.datatype)
+	shares := c.TunerBytes(1, r.machine.Ranks())
+	share := size / element * element
 	if shares > 1 {
 		share = size / shares &^ 15
 	}
-	reduction, root := "sum", -1
+	reduction := "sum"
 	if c == nccl.Broadcast || c == nccl.AllGather {
 		reduction = "none"
 	}
+	root := -1
 	if c == nccl.Broadcast || c == nccl.Reduce {
 		root = 0
 	}
@@ -93,14 +101,16 @@ func (r *run) row(size uint64) (wrong bool, err error) {
 			}
 		}
 		check := "N/A"
-		if wrong = chosen.wrong && r.check > 0; wrong {
+		wrong = chosen.wrong && r.check > 0
+		if wrong {
 			check = "1"
 		} else if r.check > 0 {
 			check = "0"
 		}
 		bandwidth := float64(size) / micros / 1000
 		bus := bandwidth * c.BusFactor(r.machine.Ranks())
-		r.busBandwidth, r.results = r.busBandwidth+bus, r.results+1
+		r.busBandwidth += bus
+		r.results++
 		fmt.Fprintf(r.out, "  %7s  %6s  %6s  %6s", fit(micros, 7), fit(bandwidth, 6), fit(bus, 6), check)
 	}
 	_, err = fmt.Fprintln(r.out)

@@ -1,15 +1,15 @@
 package sim
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/spf13/pflag"
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -22,19 +22,6 @@ decisions come from the real tuner plugin; its times are SIMULATED.
 
 It takes nccl-tests' flags (-b -e -f -i -g -t -n -w -c -d -G and others), and:
 
-  --collective NAME   default: from the program's name, else all_reduce
-  --gpus-per-node N   default 8
-  --cluster SEED      a cluster that departs from NCCL's model (default 1);
-                      0 is one that does not, so nothing can be gained
-  --replay CSV        take the times from the output of nccltune import
-  --run-noise X       log-normal noise of a whole run (default 0.03)
-  --sample-noise X    and of each sample (default 0.04)
-  --withhold PAIRS    do not offer these, such as ll128,nvls
-  --fault KIND:PAIR   crash, hang, wrong or ignore when a tuner forces PAIR; may be repeated
-  --ledger FILE       add each launch's simulated seconds to FILE, and draw the
-                      noise from what it holds, so that a series of launches repeats
-  --job               act as a training job: send profiler events, print step times
-  --steps N           of the job (default 20)
 `
 
 type options struct {
@@ -47,11 +34,12 @@ type options struct {
 	datatype               string
 
 	cluster               uint64
+	hostsPerDomain        int
 	replay, ledger        string
 	runNoise, sampleNoise float64
 	withheld              []nccl.Pair
 	faults                []fault
-	job                   bool
+	job, extraCalls       bool
 	steps                 int
 }
 
@@ -60,57 +48,70 @@ type fault struct {
 	pair nccl.Pair
 }
 
-var errHelp = errors.New("help")
-
-func into[T int | uint64 | float64 | string | nccl.Collective](target *T, parse func(string) (T, error)) func(string) error {
-	return func(s string) (err error) {
-		*target, err = parse(s)
+func into[T uint64 | nccl.Collective](target *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*target, err = parse(text)
 		return err
 	}
 }
 
-func atLeast(least int) func(string) (int, error) {
-	return func(s string) (int, error) {
-		n, err := strconv.Atoi(s)
-		if err != nil || n < least || n > 1<<20 {
-			return 0, fmt.Errorf("%s is not a whole number from %d", diag.Quote(s), least)
-		}
-		return n, nil
+// parseOptions returns pflag.ErrHelp once it has written the help.
+func parseOptions(argv []string, help io.Writer) (options, error) {
+	o := options{collective: nccl.AllReduce, first: 32 << 20, last: 32 << 20, step: 1 << 20}
+	if c, err := nccl.ParseCollective(filepath.Base(argv[0])); err == nil {
+		o.collective = c
+	}
+	f := pflag.NewFlagSet("nccl-sim", pflag.ContinueOnError)
+	f.SortFlags = false
+	f.Usage = func() { fmt.Fprint(help, usage+f.FlagUsagesWrapped(100)) }
+	o.addBenchmarkFlags(f)
+	f.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
+	o.addOwnFlags(f)
+	if err := f.Parse(argv[1:]); err != nil {
+		return o, fmt.Errorf("%w; see --help", err)
+	}
+	if f.NArg() > 0 {
+		return o, fmt.Errorf("unknown flag %s; see --help", diag.Quote(f.Arg(0)))
+	}
+	return o, o.validate()
+}
+
+func (o *options) addBenchmarkFlags(f *pflag.FlagSet) {
+	f.FuncP("minbytes", "b", "", into(&o.first, nccl.ParseSize))
+	f.FuncP("maxbytes", "e", "", into(&o.last, nccl.ParseSize))
+	f.FuncP("stepbytes", "i", "", into(&o.step, nccl.ParseSize))
+	f.IntVarP(&o.factor, "stepfactor", "f", 1, "")
+	f.IntVarP(&o.gpus, "ngpus", "g", 1, "")
+	f.IntVarP(&o.threads, "nthreads", "t", 1, "")
+	f.IntVarP(&o.iterations, "iters", "n", 20, "")
+	f.IntVarP(&o.warmups, "warmup_iters", "w", 1, "")
+	f.IntVarP(&o.check, "check", "c", 1, "")
+	f.IntVarP(&o.graphs, "cudagraph", "G", 0, "")
+	f.StringVarP(&o.datatype, "datatype", "d", "float", "")
+	ignored := map[string]string{
+		"op": "o", "root": "r", "average": "a", "blocking": "z", "parallel_init": "p", "timeout": "T", "local_register": "R",
+	}
+	for name, letter := range ignored {
+		f.StringP(name, letter, "", "")
 	}
 }
 
-func noise(s string) (float64, error) {
-	x, err := strconv.ParseFloat(s, 64)
-	if err != nil || !(x >= 0 && x <= 1) {
-		return 0, fmt.Errorf("%s is not a number from 0 to 1", diag.Quote(s))
-	}
-	return x, nil
-}
-
-func text(s string) (string, error) { return s, nil }
-
-// setters has an entry for each spelling of each flag that takes a value.
-func (o *options) setters() map[string]func(string) error {
-	all := map[string]func(string) error{}
-	for names, set := range map[string]func(string) error{
-		"-b --minbytes": into(&o.first, nccl.ParseSize), "-e --maxbytes": into(&o.last, nccl.ParseSize),
-		"-i --stepbytes": into(&o.step, nccl.ParseSize), "-f --stepfactor": into(&o.factor, atLeast(1)),
-		"-g --ngpus": into(&o.gpus, atLeast(1)), "-t --nthreads": into(&o.threads, atLeast(1)),
-		"-n --iters": into(&o.iterations, atLeast(1)), "-w --warmup_iters": into(&o.warmups, atLeast(0)),
-		"-c --check": into(&o.check, atLeast(0)), "-G --cudagraph": into(&o.graphs, atLeast(0)), "-d --datatype": into(&o.datatype, text),
-		"-o --op -r --root -a --average -z --blocking -p --parallel_init -T --timeout -R --local_register": func(string) error { return nil },
-
-		"--collective": into(&o.collective, nccl.ParseCollective), "--gpus-per-node": into(&o.perNode, atLeast(1)),
-		"--cluster": into(&o.cluster, func(s string) (uint64, error) { return strconv.ParseUint(s, 10, 64) }),
-		"--replay":  into(&o.replay, text), "--ledger": into(&o.ledger, text), "--steps": into(&o.steps, atLeast(1)),
-		"--run-noise": into(&o.runNoise, noise), "--sample-noise": into(&o.sampleNoise, noise),
-		"--withhold": o.withhold, "--fault": o.addFault,
-	} {
-		for name := range strings.FieldsSeq(names) {
-			all[name] = set
-		}
-	}
-	return all
+func (o *options) addOwnFlags(f *pflag.FlagSet) {
+	f.Func("collective", "its `name` (default: from the program's name, else all_reduce)",
+		into(&o.collective, nccl.ParseCollective))
+	f.IntVar(&o.perNode, "gpus-per-node", 8, "GPUs of each host")
+	f.IntVar(&o.hostsPerDomain, "hosts-per-domain", 1, "hosts that multi-node NVLink joins into one of NCCL's nodes")
+	f.Uint64Var(&o.cluster, "cluster", 1, "the `seed` of a cluster that departs from NCCL's model; on 0, nothing can be gained")
+	f.StringVar(&o.replay, "replay", "", "take the times from this `CSV`, the output of nccltune import")
+	f.Float64Var(&o.runNoise, "run-noise", 0.03, "log-normal noise of a whole run")
+	f.Float64Var(&o.sampleNoise, "sample-noise", 0.04, "and of each sample")
+	f.Func("withhold", "do not offer these `pairs`, such as ll128,nvls", o.withhold)
+	f.Func("fault", "`KIND:PAIR`: crash, hang, wrong or ignore when a tuner forces PAIR; may be repeated", o.addFault)
+	f.BoolVar(&o.extraCalls, "extra-calls", false, "ask the tuner twice more for each call, as NCCL 2.32 does on one node")
+	f.StringVar(&o.ledger, "ledger", "", "add each launch's simulated seconds to this `file`, "+
+		"and draw the noise from what it holds, so that a series of launches repeats")
+	f.BoolVar(&o.job, "job", false, "act as a training job: send profiler events, print step times")
+	f.IntVar(&o.steps, "steps", 20, "of the job")
 }
 
 func (o *options) withhold(list string) error {
@@ -124,8 +125,8 @@ func (o *options) withhold(list string) error {
 	return nil
 }
 
-func (o *options) addFault(s string) error {
-	kind, name, _ := strings.Cut(s, ":")
+func (o *options) addFault(text string) error {
+	kind, name, _ := strings.Cut(text, ":")
 	if !slices.Contains([]string{"crash", "hang", "wrong", "ignore"}, kind) {
 		return fmt.Errorf("%s is not crash, hang, wrong or ignore", diag.Quote(kind))
 	}
@@ -134,47 +135,16 @@ func (o *options) addFault(s string) error {
 	return err
 }
 
-// parseOptions is written out because nccl-tests' "-b8" and "--minbytes=8" are
-// beyond package flag, and this program should start in a millisecond.
-func parseOptions(argv []string, help io.Writer) (options, error) {
-	o := options{
-		collective: nccl.AllReduce, first: 32 << 20, last: 32 << 20, step: 1 << 20, factor: 1, gpus: 1, threads: 1, perNode: 8,
-		iterations: 20, warmups: 1, check: 1, datatype: "float", cluster: 1, runNoise: 0.03, sampleNoise: 0.04, steps: 20,
-	}
-	if c, err := nccl.ParseCollective(filepath.Base(argv[0])); err == nil {
-		o.collective = c
-	}
-	setters := o.setters()
-	for args := argv[1:]; len(args) > 0; args = args[1:] {
-		name, value, joined := strings.Cut(args[0], "=")
-		if len(name) > 2 && name[0] == '-' && name[1] != '-' {
-			name, value, joined = args[0][:2], args[0][2:], true
-		}
-		switch set := setters[name]; {
-		case name == "-h" || name == "--help":
-			_, err := io.WriteString(help, usage)
-			return o, cmp.Or(err, errHelp)
-		case name == "--job":
-			o.job = true
-		case set == nil:
-			return o, fmt.Errorf("unknown flag %s; see --help", diag.Quote(name))
-		case !joined && len(args) == 1:
-			return o, fmt.Errorf("%s needs a value", name)
-		default:
-			if !joined {
-				args, value = args[1:], args[1]
-			}
-			if err := set(value); err != nil {
-				return o, fmt.Errorf("%s: %w", name, err)
-			}
-		}
-	}
-	return o, o.validate()
-}
-
 func (o *options) validate() error {
-	const mostSizes = 100_000
+	const mostSizes, mostCount = 100_000, 1 << 20
+	counts := []int{o.factor, o.gpus, o.threads, o.iterations, o.perNode, o.hostsPerDomain, o.steps}
 	switch {
+	case slices.Min(counts) < 1 || slices.Max(counts) > mostCount:
+		return fmt.Errorf("-f, -g, -t, -n, --gpus-per-node, --hosts-per-domain and --steps must be from 1 to %d", mostCount)
+	case min(o.warmups, o.check, o.graphs) < 0:
+		return errors.New("-w, -c and -G must be at least 0")
+	case !(min(o.runNoise, o.sampleNoise) >= 0 && max(o.runNoise, o.sampleNoise) <= 1):
+		return errors.New("--run-noise and --sample-noise must be from 0 to 1")
 	case !o.collective.Tunable():
 		return fmt.Errorf("%s is not simulated, since no tuner sees it", o.collective)
 	case o.job && o.replay != "":

@@ -28,14 +28,16 @@ const mostPlayed = 4
 
 func (r *run) loadPlugin() (*plugin, error) {
 	p := &plugin{run: r}
-	tuner, profiler := r.getenv("NCCL_TUNER_PLUGIN"), r.getenv("NCCL_PROFILER_PLUGIN")
+	tuner := r.getenv("NCCL_TUNER_PLUGIN")
+	profiler := r.getenv("NCCL_PROFILER_PLUGIN")
 	wanted := func(name string) bool { return name != "" && !strings.EqualFold(name, "none") }
 	if !wanted(tuner) && !wanted(profiler) {
 		return p, nil
 	}
 	if folder := r.getenv("NCCL_TUNER_LOG_DIR"); folder != "" && os.MkdirAll(folder, 0o777) == nil {
 		// A folder that cannot be written gets no recording either.
-		_ = os.WriteFile(filepath.Join(folder, calllog.SimulatedMark), []byte("Recorded from nccl-sim: no GPU was involved.\n"), 0o666)
+		const text = "Recorded from nccl-sim: no GPU was involved.\n"
+		_ = os.WriteFile(filepath.Join(folder, calllog.SimulatedMark), []byte(text), 0o666)
 	}
 	program, err := host.Locate(host.Program)
 	if err != nil {
@@ -102,6 +104,14 @@ func (p *plugin) ask(c nccl.Collective, bytes uint64, costs nccl.Costs, register
 	if registered {
 		q.RegBuff = 1
 	}
+	if p.run.extraCalls { // with numPipeOps 0 and one rank's share, first with nothing on offer
+		for _, offer := range []nccl.Costs{nccl.Offer(), costs} {
+			share := bytes / c.TunerBytes(1, p.run.machine.Ranks())
+			if _, err := p.tuner.Ask(host.Query{Collective: c, Bytes: share, Costs: offer}); err != nil {
+				return host.Answer{}, err
+			}
+		}
+	}
 	return p.tuner.Ask(q)
 }
 
@@ -110,11 +120,16 @@ func (p *plugin) play(c nccl.Collective, bytes uint64, s nccl.Setting, micros fl
 	r := p.run
 	duration := func(us float64) time.Duration { return time.Duration(us * float64(time.Microsecond)) }
 	// Every process draws alike, so that they stay in step.
-	last, lateness := r.random.IntN(min(r.machine.Ranks(), mostPlayed)), 50*r.random.ExpFloat64()
+	last := r.random.IntN(min(r.machine.Ranks(), mostPlayed))
+	lateness := 50 * r.random.ExpFloat64()
 	for i, profiler := range p.profilers {
-		o := host.Operation{Collective: c, Sequence: p.sequence[c], Bytes: bytes, Setting: s, Start: duration(1e6 * r.seconds), Duration: duration(micros + lateness)}
+		o := host.Operation{
+			Collective: c, Sequence: p.sequence[c], Bytes: bytes, Setting: s,
+			Start: duration(1e6 * r.seconds), Duration: duration(micros + lateness),
+		}
 		if r.firstRank/r.split+i == last {
-			o.Start, o.Duration = o.Start+duration(lateness), duration(micros)
+			o.Start += duration(lateness)
+			o.Duration = duration(micros)
 		}
 		if err := profiler.Play(o); err != nil {
 			return err

@@ -26,8 +26,9 @@ type measured struct {
 }
 
 var replayColumns = []csvfile.Column{
-	{Name: "collective", Required: true}, {Name: "size_bytes", Required: true}, {Name: "algorithm", Required: true}, {Name: "protocol", Required: true},
-	{Name: "channels", Required: true}, {Name: "ranks", Required: true}, {Name: "latency_us", Required: true},
+	{Name: "collective", Required: true}, {Name: "size_bytes", Required: true},
+	{Name: "algorithm", Required: true}, {Name: "protocol", Required: true}, {Name: "channels", Required: true},
+	{Name: "ranks", Required: true}, {Name: "latency_us", Required: true},
 }
 
 func readReplay(path string, collective nccl.Collective, ranks int, random *rand.Rand) (*replay, error) {
@@ -49,17 +50,20 @@ func readReplay(path string, collective nccl.Collective, ranks int, random *rand
 		channels, channelsErr := t.Int(4)
 		rowRanks, ranksErr := t.Int(5)
 		micros, microsErr := t.Float(6)
-		if err := cmp.Or(t.Fault(), cErr, bytesErr, algorithmErr, protocolErr, channelsErr, ranksErr, microsErr); err != nil {
+		err := cmp.Or(t.Fault(), cErr, bytesErr, algorithmErr, protocolErr, channelsErr, ranksErr, microsErr)
+		if err != nil {
 			return nil, t.Problem(err)
 		}
 		if c == collective && rowRanks == ranks && bytes > 0 && micros > 0 {
-			r.add(nccl.Setting{Pair: nccl.Pair{Algorithm: algorithm, Protocol: protocol}, Channels: max(channels, 0)}, bytes, micros)
+			pair := nccl.Pair{Algorithm: algorithm, Protocol: protocol}
+			r.add(nccl.Setting{Pair: pair, Channels: max(channels, 0)}, bytes, micros)
 		}
 	}
 	costs := r.costs(collective, 1)
 	if _, offered := costs.Cheapest(nccl.DefaultPair); !offered {
-		err = diag.Problem{File: path, Cause: "the default and a whole pair were not both measured for " + collective.String() + " on " + diag.Count(ranks, "rank"),
-			Cure: "give the output of `nccltune import` for such a sweep"}
+		cause := "the default and a whole pair were not both measured for " + collective.String() +
+			" on " + diag.Count(ranks, "rank")
+		err = diag.Problem{File: path, Cause: cause, Cure: "give the output of `nccltune import` for such a sweep"}
 	}
 	return r, errors.Join(t.Err(), err)
 }

@@ -17,6 +17,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/nccltune/nccltune/internal/costmodel"
 	"github.com/nccltune/nccltune/internal/host"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -51,7 +53,7 @@ func Main(argv []string, getenv func(string) string, stdout, stderr io.Writer) i
 		err = r.run()
 	}
 	switch {
-	case err == nil || errors.Is(err, errHelp):
+	case err == nil || errors.Is(err, pflag.ErrHelp):
 		return 0
 	case errors.Is(err, errWrong):
 		return 1
@@ -83,38 +85,36 @@ func (r *run) run() (err error) {
 	return r.benchmark()
 }
 
-func (r *run) firstOf(names ...string) (value string) {
-	for _, name := range names {
-		value = cmp.Or(value, r.getenv(name))
-	}
-	return value
-}
-
 // place works out the shape from the launcher's variables and the flags.
 func (r *run) place() error {
-	processes, _ := strconv.Atoi(r.firstOf("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"))
-	process, _ := strconv.Atoi(r.firstOf("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "RANK"))
+	process, _ := nccl.LaunchedProcess(r.getenv)
 	r.ownRanks = r.gpus * r.threads
-	r.world, r.firstRank, r.split = max(processes, 1)*r.ownRanks, process*r.ownRanks, 1
+	r.world = max(process.Count, 1) * r.ownRanks
+	r.firstRank = process.Rank * r.ownRanks
+	r.split = 1
 	r.perNode = min(r.perNode, r.world)
 	if split := r.getenv("NCCL_TESTS_SPLIT"); split != "" {
 		modulus, isModulus := strings.CutPrefix(strings.ToUpper(split), "MOD")
-		if r.split, _ = strconv.Atoi(strings.TrimSpace(modulus)); !isModulus || r.split < 1 || r.perNode%r.split != 0 {
+		r.split, _ = strconv.Atoi(strings.TrimSpace(modulus))
+		if !isModulus || r.split < 1 || r.perNode%r.split != 0 {
 			return errors.New(`of NCCL_TESTS_SPLIT, only "MOD N" with N dividing the GPUs of a node is simulated`)
 		}
 	}
-	r.machine = costmodel.Machine{Nodes: r.world / r.perNode, PerNode: r.perNode / r.split}
-	if r.world%r.perNode != 0 || r.machine.Ranks() < 2 {
-		return fmt.Errorf("%d ranks do not make a communicator on whole nodes of %d; set -g or --gpus-per-node", r.world, r.perNode)
+	perDomain := min(r.perNode*r.hostsPerDomain, r.world)
+	r.machine = costmodel.Machine{Nodes: r.world / perDomain, PerNode: perDomain / r.split}
+	if r.world%perDomain != 0 || r.world%r.perNode != 0 || r.machine.Ranks() < 2 {
+		return fmt.Errorf("%d ranks do not make a communicator on whole nodes of %d; set -g or --gpus-per-node",
+			r.world, perDomain)
 	}
 	return nil
 }
 
 func (r *run) seed() error {
 	h := fnv.New64a()
-	switch launch := r.firstOf("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "TORCHELASTIC_RUN_ID") + r.getenv("SLURM_JOB_ID") + r.getenv("SLURM_STEP_ID"); {
-	case r.world > r.ownRanks:
-		fmt.Fprint(h, launch, r.getenv("OMPI_MCA_orte_precondition_transports"))
+	switch {
+	case r.world > r.ownRanks: // what all the processes of a launch share
+		fmt.Fprint(h, cmp.Or(r.getenv("PMIX_NAMESPACE"), r.getenv("OMPI_MCA_ess_base_jobid"), r.getenv("TORCHELASTIC_RUN_ID")),
+			r.getenv("SLURM_JOB_ID"), r.getenv("SLURM_STEP_ID"), r.getenv("OMPI_MCA_orte_precondition_transports"))
 	case r.ledger != "":
 		launches, err := os.ReadFile(r.ledger)
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
@@ -148,19 +148,24 @@ type choice struct {
 	wrong     bool
 }
 
-var errCrash = errors.New("Test CUDA failure common.cu:1 'an illegal memory access was encountered (simulated)'") //nolint:staticcheck // nccl-tests' spelling
+// nccl-tests' words for its failures.
+const (
+	cudaFailure = "Test CUDA failure common.cu:1 'an illegal memory access was encountered (simulated)'"
+	ncclFailure = "Test NCCL failure common.cu:1 'invalid usage'"
+)
 
 // choose does what NCCL does for one call: price the pairs, ask the tuner, and take the cheapest.
 func (r *run) choose(c nccl.Collective, size uint64) (choice, error) {
 	costs := r.truth.costs(c, size)
 	for _, p := range c.Pairs() {
-		if slices.ContainsFunc(r.withheld, func(w nccl.Pair) bool { return w.Covers(p) }) || !r.userAllows(p) {
+		withheld := slices.ContainsFunc(r.withheld, func(w nccl.Pair) bool { return w.Covers(p) })
+		if withheld || !nccl.UserAllows(r.getenv, c, p) {
 			costs[p.Algorithm][p.Protocol] = nccl.NotOffered
 		}
 	}
 	own, offered := costs.Cheapest(nccl.DefaultPair)
 	if !offered {
-		return choice{}, errors.New("Test NCCL failure common.cu:1 'invalid usage'") //nolint:staticcheck // nccl-tests' spelling
+		return choice{}, errors.New(ncclFailure)
 	}
 	answer, err := r.plugin.ask(c, size, costs, r.graphs > 0)
 	if err != nil {
@@ -172,7 +177,7 @@ func (r *run) choose(c nccl.Collective, size uint64) (choice, error) {
 		switch {
 		case answer.Costs == costs || !f.pair.Covers(pair):
 		case f.kind == "crash":
-			return chosen, errCrash
+			return chosen, errors.New(cudaFailure)
 		case f.kind == "hang":
 			time.Sleep(24 * time.Hour)
 		case f.kind == "wrong":
@@ -183,30 +188,17 @@ func (r *run) choose(c nccl.Collective, size uint64) (choice, error) {
 	}
 	chosen.Setting = nccl.Setting{Pair: pair, Channels: r.truth.channels(pair, size, answer.Channels)}
 	chosen.untouched = chosen.Setting == nccl.Setting{Pair: own, Channels: r.truth.channels(own, size, 0)}
-	r.debug("TUNING", fmt.Sprintf("%s: %d Bytes -> Algo %s proto %s channel{Lo..Hi}={0..%d}", host.FunctionName(c), size/c.TunerBytes(1, r.machine.Ranks()),
+	r.debug("TUNING", fmt.Sprintf("%s: %d Bytes -> Algo %s proto %s channel{Lo..Hi}={0..%d}",
+		host.FunctionName(c), size/c.TunerBytes(1, r.machine.Ranks()),
 		strings.ToUpper(pair.Algorithm.String()), strings.ToUpper(pair.Protocol.String()), chosen.Channels-1))
 	return chosen, nil
-}
-
-// userAllows reads the plain forms of NCCL_ALGO and NCCL_PROTO: a list, or ^ and a list.
-func (r *run) userAllows(p nccl.Pair) bool {
-	for _, name := range []string{"NCCL_ALGO", "NCCL_PROTO"} {
-		list, excludes := strings.CutPrefix(r.getenv(name), "^")
-		listed := slices.ContainsFunc(strings.Split(list, ","), func(item string) bool {
-			named, err := nccl.ParsePair(item)
-			return err == nil && named.Covers(p)
-		})
-		if list != "" && listed == excludes {
-			return false
-		}
-	}
-	return true
 }
 
 // debug prints a line of NCCL's log, if the variables ask for it.
 func (r *run) debug(subsystem, message string) {
 	subsystems := cmp.Or(strings.ToUpper(r.getenv("NCCL_DEBUG_SUBSYS")), "INIT")
-	if strings.EqualFold(r.getenv("NCCL_DEBUG"), "INFO") && (subsystems == "ALL" || strings.Contains(subsystems, subsystem)) {
+	wanted := subsystems == "ALL" || strings.Contains(subsystems, subsystem)
+	if wanted && strings.EqualFold(r.getenv("NCCL_DEBUG"), "INFO") {
 		fmt.Fprintf(r.out, "%s:1:1 [0] NCCL INFO %s\n", hostName(0), message)
 	}
 }

@@ -1,44 +1,62 @@
 package tuning
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // Preview lists the kinds of command that Tune would run, and the most launches in all.
-func (s *Session) Preview() (commands []string, most int, err error) {
-	show := func(r request, what string) {
-		commands = append(commands, fmt.Sprintf("# %s: %s\n%s", r.target, what, s.command(r, filepath.Join(s.Dir, "launches", "N")).Line(s.Env)))
+func (s *Session) Preview() (preview view.Preview, err error) {
+	dir, err := filepath.Abs(s.Dir)
+	if err != nil {
+		return preview, err
 	}
-	targets := []target{s.jobTarget()}
-	switch {
-	case s.Plan.recordsJob():
-		show(request{target: s.jobTarget(), observed: true}, "record which sizes matter; they will replace the shapes and sizes below")
-		assumed := s.Plan
-		if len(assumed.Shapes) == 0 {
-			assumed.Shapes = []Placement{{1, 8}}
-		}
-		targets, _ = assumed.targets(nil)
-	case !s.Plan.Job.Sweep:
-		if targets, _, err = s.targetsOf(s.Plan.Workload); err != nil {
-			return nil, 0, err
-		}
+	show := func(trial runner.Trial, what string) {
+		trial.Folder = runner.LaunchFolder(dir, "N")
+		line := s.processes().Command(trial).Line(s.Env)
+		preview.Commands = append(preview.Commands, fmt.Sprintf("# %s: %s\n%s", trial.Target, what, line))
 	}
-	s.allow(len(commands) + s.Plan.mostLaunches(len(targets)))
+	targets, err := s.previewTargets()
+	if err != nil {
+		return preview, err
+	}
+	job := s.Plan.JobTarget()
+	if s.Plan.LearnsFromJob() {
+		show(runner.Trial{Target: job, Observe: true}, "record which sizes matter; they will replace the shapes and sizes below")
+	}
+	preview.MostLaunches = cmp.Or(s.Plan.Budget.Launches, len(preview.Commands)+search.MostLaunches(&s.Plan, len(targets)))
 	some := []rules.Rule{{}}
 	for _, t := range targets {
-		show(request{target: t, rules: harmless, observed: true}, "probe what NCCL offers and picks")
-		if !t.job {
-			show(request{target: t, rules: some, observed: true}, "confirm that candidates run, untimed; each launch has its own rules and digest")
+		show(runner.Trial{Target: t, Candidates: runner.NoOpRules, Observe: true}, "probe what NCCL offers and picks")
+		if !t.Job {
+			show(runner.Trial{Target: t, Candidates: some, Observe: true},
+				"confirm that candidates run, untimed; each launch has its own rules and digest")
 		}
-		show(request{target: t, rules: some, observed: t.job}, "time candidates, in turn with the default; later, validate the rules")
-		show(request{target: t, alone: true, observed: t.job}, "validate against no tuner at all")
+		show(runner.Trial{Target: t, Candidates: some, Observe: t.Job},
+			"time candidates, in turn with the default; later, validate the rules")
+		show(runner.Trial{Target: t, NoTuner: true, Observe: t.Job}, "validate against no tuner at all")
 	}
 	if s.Plan.Job.Metric != "" {
-		show(request{target: s.jobTarget(), rules: some}, fmt.Sprintf("%d runs with the rules", s.Plan.Job.Runs))
-		show(request{target: s.jobTarget(), alone: true}, fmt.Sprintf("%d runs with no plugin", s.Plan.Job.Runs))
+		show(runner.Trial{Target: job, Candidates: some}, fmt.Sprintf("%d runs with the rules", s.Plan.Job.Runs))
+		show(runner.Trial{Target: job, NoTuner: true}, fmt.Sprintf("%d runs with no plugin", s.Plan.Job.Runs))
 	}
-	return commands, s.most, nil
+	return preview, nil
+}
+
+// previewTargets assumes one node of 8 GPUs where only a run of the job would tell.
+func (s *Session) previewTargets() ([]runner.Target, error) {
+	if s.Plan.LearnsFromJob() && len(s.Plan.Shapes) == 0 {
+		return s.plannedTargets([]runner.Hosts{{Count: 1, GPUs: 8}}), nil
+	}
+	w, err := s.readWorkload(s.Plan.Workload)
+	if err != nil {
+		return nil, err
+	}
+	return s.targets(w)
 }

@@ -1,39 +1,43 @@
+// Package tuning drives `tune` and `tune verify`: it opens the journal, learns
+// what to tune, hands a runner to the search, and delivers the files.
 package tuning
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
-	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner/process"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
-// A Session is one use of a plan. Its exported fields are the outside world.
+// A Session is one use of a plan.
 type Session struct {
-	Plan    Plan
-	Library string
-	Env     launch.Environment
-	// Dir is absolute, and holds the journal and each launch's files.
-	Dir     string
-	Restart bool
-	// Progress and Warn may not be nil.
+	Plan plan.Plan
+	// PlanPath is the file that it was read from, if any.
+	PlanPath string
+	Library  string
+	Env      launch.Environment
+	// Dir holds the journal, each launch's files, and the results.
+	Dir string
+	// RulesPath is where the rules go. The default is in Dir.
+	RulesPath string
+	Restart   bool
+	// None of these may be nil.
 	Progress func(Progress)
 	Warn     func(diag.Problem)
+	Note     func(string)
 
-	ctx     context.Context
-	journal *journal
-	asked   map[string]int // how often each request has been made
-	lastKey string
-	// most is the budget in launches, or what the loop could use.
-	most, launches, resumed int
-	seconds, longest        float64
-	// shapes are the communicators of the benchmarks, as the tuner saw them.
-	shapes  map[Placement]measure.Shape
-	samples []measure.Sample
+	journal *runner.Journal
+	search  *search.Search
 }
 
 // Progress is reported before each launch.
@@ -44,36 +48,80 @@ type Progress struct {
 	Left time.Duration
 }
 
-const (
-	journalName = "journal.jsonl"
-	// staleName is left by a verification that found rules stale: the cluster
-	// is no longer the one that the journal measured.
-	staleName = "stale"
-)
+// stalePath is left by a verification that found rules stale: the cluster is no
+// longer the one that the journal measured.
+func stalePath(dir string) string { return filepath.Join(dir, "stale") }
 
-func (s *Session) open(ctx context.Context) (err error) {
-	s.ctx, s.asked, s.shapes = ctx, map[string]int{}, map[Placement]measure.Shape{}
-	if err := os.MkdirAll(s.Dir, 0o777); err != nil {
-		return diag.At(s.Dir, 0, err)
-	}
-	if s.journal, err = openJournal(filepath.Join(s.Dir, journalName), entry{Version: journalVersion, Plan: s.Plan.digest(s.Env), Scope: s.Plan.scope()}, s.Restart); err != nil {
+func (s *Session) processes() *process.Runner {
+	return &process.Runner{Plan: &s.Plan, Library: s.Library, Env: s.Env}
+}
+
+// open builds the search on the journal of a folder. The caller closes the journal.
+func (s *Session) open(dir string) error {
+	dir, err := filepath.Abs(dir) // ranks may start in other folders
+	if err != nil {
 		return err
 	}
-	mark := filepath.Join(s.Dir, staleName)
-	if _, err := os.Stat(mark); err == nil && len(s.journal.entries) > 0 {
-		return errors.Join(diag.Problem{File: s.Dir, Cause: "`tune verify` has found stale rules since these launches were measured", Cure: "use --restart to measure afresh"}, s.journal.file.Close())
+	s.journal, err = runner.OpenJournal(dir, s.Plan.Identity(s.Env), s.Restart)
+	if err != nil {
+		return err
 	}
-	_ = os.Remove(mark) // there is usually none
-	if s.journal.rescoped {
-		s.Warn(diag.Problem{File: s.Dir, Cause: "the plan has changed, and the launches that it still asks for are reused", Cure: "use --restart to measure everything afresh"})
+	s.journal.Runner = runner.Func(s.launch)
+	s.search = search.New(&s.Plan, s.journal, s.Warn)
+
+	if _, err := os.Stat(stalePath(dir)); err == nil && !s.journal.IsEmpty() {
+		const cause = "`tune verify` has found stale rules since these launches were measured"
+		return errors.Join(diag.Problem{File: dir, Cause: cause, Cure: "use --restart to measure afresh"}, s.journal.Close())
 	}
-	for _, name := range []string{"NCCL_ALGO", "NCCL_PROTO"} {
+	_ = os.Remove(stalePath(dir)) // there is usually none
+	if s.journal.Rescoped {
+		const cause = "the plan has changed, and the launches that it still asks for are reused"
+		s.Warn(diag.Problem{File: dir, Cause: cause, Cure: "use --restart to measure everything afresh"})
+	}
+	s.warnOfEnvironment()
+	return nil
+}
+
+func (s *Session) warnOfEnvironment() {
+	for _, name := range []string{nccl.AlgorithmVariable, nccl.ProtocolVariable} {
 		if s.Env.Get(name) != "" {
-			s.Warn(diag.Problem{Cause: name + " is set, so only what it allows is tried", Cure: "unset it, unless the job sets it too"})
+			cause := name + " is set, so only what it allows is tried"
+			s.Warn(diag.Problem{Cause: cause, Cure: "unset it, unless the job sets it too"})
 		}
 	}
-	if other := s.Env.Get(launch.TunerVariable); other != "" && other != "none" && filepath.Base(other) != filepath.Base(s.Library) {
-		s.Warn(diag.Problem{Cause: "NCCL loads one tuner, so these rules replace " + other + " but are compared with plain NCCL", Cure: "compare the two on your job before you switch"})
+	other := s.Env.Get(launch.TunerVariable)
+	if other != "" && other != "none" && filepath.Base(other) != filepath.Base(s.Library) {
+		cause := "NCCL loads one tuner, so these rules replace " + other + " but are compared with plain NCCL"
+		s.Warn(diag.Problem{Cause: cause, Cure: "compare the two on your job before you switch"})
 	}
-	return nil
+}
+
+// launch runs a trial that the journal does not have.
+func (s *Session) launch(ctx context.Context, trial runner.Trial) (runner.Outcome, error) {
+	budget := s.search.Budget
+	s.Progress(Progress{fmt.Sprintf("%s: %s", trial.Target, trial.Phase), budget.Launches, budget.Most, budget.TimeLeft()})
+	return s.processes().Run(ctx, trial)
+}
+
+// recordingChangesJob reports whether the job's recorded runs get a variable that it lacks.
+func (s *Session) recordingChangesJob() bool {
+	return s.Env.Get(process.PlainBroadcasts.Name) != process.PlainBroadcasts.Value
+}
+
+func (s *Session) noteRecording() {
+	if s.recordingChangesJob() {
+		s.Note("the job's recorded runs get " + process.PlainBroadcasts.String() +
+			", without which NCCL 2.29.2 and later cannot time a job that has broadcasts")
+	}
+}
+
+// finish adds what the search does not know.
+func (s *Session) finish(result *search.Result) *search.Result {
+	result.Launches = s.search.Budget.Launches
+	result.Seconds = s.search.Budget.Seconds
+	result.Resumed = s.journal.Resumed
+	if s.Plan.Job.Sweep && s.recordingChangesJob() {
+		result.TimedUnder = process.PlainBroadcasts.String()
+	}
+	return result
 }

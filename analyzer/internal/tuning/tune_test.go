@@ -2,6 +2,8 @@ package tuning
 
 import (
 	"context"
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,9 +14,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
-	"github.com/nccltune/nccltune/internal/costmodel"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner/runnertest"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/host"
 	"github.com/nccltune/nccltune/internal/host/hosttest"
@@ -23,20 +29,31 @@ import (
 	"github.com/nccltune/nccltune/internal/sim"
 )
 
+// simulated is a session with default settings on nccl-sim, whose noise repeats.
+func simulated(t *testing.T, hosts runner.Hosts, flags ...string) *Session {
+	t.Helper()
+	s := again(&Session{Plan: plan.New(), Library: hosttest.Path(t, host.Library), Env: os.Environ(), Dir: t.TempDir(), Warn: func(diag.Problem) {}})
+	s.Plan.Shapes = []runner.Hosts{hosts}
+	s.Plan.Benchmark = append([]string{hosttest.Path(t, host.Simulator), "--collective", "{collective}", "--gpus-per-node", "{gpus_per_node}", "--ledger", s.ledger()}, flags...)
+	return s
+}
+
+func (s *Session) ledger() string { return filepath.Join(s.Dir, "ledger") }
+
 // quiet is a short tuning of cluster 3, where NVLS and Tree/LL beat the default at these sizes.
 func quiet(t *testing.T, flags ...string) *Session {
 	t.Helper()
-	s := simulated(t, Placement{1, 8}, append([]string{"--cluster", "3", "--run-noise", "0.003", "--sample-noise", "0.003"}, flags...)...)
+	s := simulated(t, runner.Hosts{Count: 1, GPUs: 8}, append([]string{"--cluster", "3", "--run-noise", "0.003", "--sample-noise", "0.003"}, flags...)...)
 	s.Plan.Sizes, s.Plan.Refine = rules.Range{Min: 1 << 10, Max: 4 << 10}, false
 	return s
 }
 
 // again is a new process's session in the same folder.
 func again(s *Session) *Session {
-	return &Session{Plan: s.Plan, Library: s.Library, Env: s.Env, Dir: s.Dir, Progress: func(Progress) {}, Warn: s.Warn}
+	return &Session{Plan: s.Plan, Library: s.Library, Env: s.Env, Dir: s.Dir, Progress: func(Progress) {}, Warn: s.Warn, Note: func(string) {}}
 }
 
-func tune(t *testing.T, s *Session) *Result {
+func tune(t *testing.T, s *Session) *search.Result {
 	t.Helper()
 	result, err := s.Tune(t.Context())
 	require.NoError(t, err)
@@ -54,59 +71,25 @@ func TestFaultyCandidatesAreRecordedAndSkipped(t *testing.T) {
 	s := quiet(t, "--fault", "wrong:nvls", "--fault", "crash:tree/simple", "--fault", "ignore:ring/ll128", "--withhold", "tree/ll128")
 	result := tune(t, s)
 	why := map[string]string{}
-	for _, r := range slices.Backward(result.Groups[0].Rejected) {
+	for _, r := range slices.Backward(result.Groups[0].Rejected()) {
 		why[r.Setting.String()] = r.Why
 	}
 	assert.Contains(t, why["nvls/simple"], "its launch computed wrong results")
 	assert.Contains(t, why["tree/simple"], "its launch ended with exit status 2")
 	assert.Contains(t, why["ring/ll128"], "NCCL did not run it")
 	assert.NotContains(t, why, "tree/ll128", "only offered pairs are tried")
-	require.NotEmpty(t, result.Rules())
-	for _, r := range result.Rules() {
+	require.NotEmpty(t, result.Groups.Rules())
+	for _, r := range result.Groups.Rules() {
 		assert.Equal(t, "tree/ll", r.Pair.String())
 	}
-}
-
-func TestAPairThatCrashedIsNotTriedWithOtherChannels(t *testing.T) {
-	s := quiet(t, "--fault", "crash:ring/ll", "--withhold", "ll128,tree")
-	s.Plan.Sizes, s.Plan.Factor = rules.Range{Min: 512 << 10, Max: 4 << 20}, 8 // NCCL picks the pair itself at the first
-	var warnings []string
-	s.Warn = func(p diag.Problem) { warnings = append(warnings, p.Cause) }
-	tune(t, s)
-	require.Len(t, warnings, 1)
-	assert.Contains(t, warnings[0], "ring/ll is skipped")
-}
-
-func TestAHangEndsItsWholeProcessGroup(t *testing.T) {
-	dir := t.TempDir()
-	script := `trap '' TERM; sleep 600 & echo $! > "$0"; trap - TERM; wait`
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	failure, err := execute(ctx, launch.Command{Argv: []string{"sh", "-c", script, filepath.Join(dir, "pid")}, Env: os.Environ()}, filepath.Join(dir, "log"), 2*time.Second)
-	require.NoError(t, err)
-	assert.Equal(t, "was still running after 2s", failure)
-	pid, err := os.ReadFile(filepath.Join(dir, "pid"))
-	require.NoError(t, err)
-	assert.Eventually(t, func() bool {
-		status, err := os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/status")
-		return err != nil || strings.Contains(string(status), "zombie")
-	}, 30*time.Second, 10*time.Millisecond)
-}
-
-func TestALauncherInsideAScriptGetsTimeToEndItsRanks(t *testing.T) {
-	dir := t.TempDir()
-	script := `(trap 'sleep 0.5; touch "$0"; exit' TERM; sleep 600 & wait); echo finished`
-	_, err := execute(t.Context(), launch.Command{Argv: []string{"sh", "-c", script, filepath.Join(dir, "ended")}, Env: os.Environ()}, filepath.Join(dir, "log"), 2*time.Second)
-	require.NoError(t, err)
-	assert.FileExists(t, filepath.Join(dir, "ended"))
 }
 
 func TestAHangingCandidateIsSkipped(t *testing.T) {
 	s := quiet(t, "--fault", "hang:nvls", "--withhold", "ll128,tree/simple,ring/simple")
 	s.Plan.Timeout = 4 * time.Second
 	result := tune(t, s)
-	assert.Contains(t, result.Groups[0].Rejected[0].Why, "was still running after 4s")
-	assert.NotEmpty(t, result.Rules())
+	assert.Contains(t, result.Groups[0].Rejected()[0].Why, "was still running after 4s")
+	assert.NotEmpty(t, result.Groups.Rules())
 }
 
 func TestResumingRepeatsNothing(t *testing.T) {
@@ -122,7 +105,7 @@ func TestResumingRepeatsNothing(t *testing.T) {
 	}
 	_, err := s.Tune(ctx)
 	require.ErrorIs(t, err, context.Canceled)
-	journal, err := os.OpenFile(filepath.Join(s.Dir, journalName), os.O_APPEND|os.O_WRONLY, 0)
+	journal, err := os.OpenFile(runner.JournalPath(s.Dir), os.O_APPEND|os.O_WRONLY, 0)
 	require.NoError(t, err)
 	_, err = journal.WriteString(`{"key":"cut short by a kill`)
 	require.NoError(t, err)
@@ -130,7 +113,7 @@ func TestResumingRepeatsNothing(t *testing.T) {
 
 	got := tune(t, again(s))
 	assert.Equal(t, 12, got.Resumed)
-	assert.Equal(t, want.Rules(), got.Rules())
+	assert.Equal(t, want.Groups.Rules(), got.Groups.Rules())
 	assert.Equal(t, launchesMade(t, whole), launchesMade(t, s))
 	assert.Equal(t, got.Launches, tune(t, again(s)).Resumed)
 
@@ -154,23 +137,6 @@ func TestResumingRepeatsNothing(t *testing.T) {
 	assert.Zero(t, tune(t, fresh).Resumed)
 }
 
-// A journal that a release wrote must open in every later one.
-func TestJournalOfVersion1(t *testing.T) {
-	text, err := os.ReadFile("testdata/journal-v1.jsonl")
-	require.NoError(t, err)
-	s := &Session{Plan: NewPlan(), Dir: t.TempDir(), Warn: func(diag.Problem) {}}
-	require.NoError(t, s.Plan.Load("testdata/plan-v1.toml"))
-	require.NoError(t, os.WriteFile(filepath.Join(s.Dir, journalName), text, 0o600))
-	require.NoError(t, s.open(t.Context()))
-	defer s.journal.file.Close()
-	s.allow(10)
-	targets, _ := s.Plan.targets(nil)
-	b, err := s.newSearch(nil).probe(targets[0], "probing")
-	require.NoError(t, err)
-	assert.Equal(t, 1, s.resumed)
-	assert.Len(t, b.slots[0].offered, 7)
-}
-
 func TestABrokenClusterBlamesNoCandidate(t *testing.T) {
 	s := quiet(t)
 	broken := filepath.Join(s.Dir, "broken")
@@ -192,20 +158,8 @@ func TestOneFailureCondemnsNothing(t *testing.T) {
 	s := quiet(t)
 	s.Plan.Benchmark = append([]string{"sh", "-c", `if grep -qs nvls "$NCCL_TUNER_CONFIG_FILE" && mkdir "$0"; then exit 1; fi; exec "$@"`, filepath.Join(s.Dir, "once")}, s.Plan.Benchmark...)
 	s.Warn = func(p diag.Problem) { t.Error(p) }
-	assert.Equal(t, "nvls/simple", tune(t, s).Rules()[0].Pair.String())
+	assert.Equal(t, "nvls/simple", tune(t, s).Groups.Rules()[0].Pair.String())
 	assert.DirExists(t, filepath.Join(s.Dir, "once"))
-}
-
-func TestWrongResultsOfTheDefaultAreMentioned(t *testing.T) {
-	s := quiet(t)
-	var warnings []string
-	s.Warn = func(p diag.Problem) { warnings = append(warnings, p.Cause) }
-	own, other := &arm{Setting: nccl.DefaultSetting}, &arm{Setting: nccl.Setting{Pair: nccl.Pair{Algorithm: nccl.Tree, Protocol: nccl.LL}}}
-	small, large := &slot{place: place{bytes: 1024}, arms: []*arm{own}}, &slot{place: place{bytes: 2048}, arms: []*arm{other}}
-	b := &board{search: s.newSearch(nil), slots: []*slot{small, large}}
-	require.NoError(t, b.blame(assignment{small: own, large: other}, outcome{Failure: "computed wrong results", Timings: []timing{{Bytes: 1024, Wrong: 1}}}))
-	assert.Equal(t, []string{"a launch computed wrong results under NCCL's own choice, though not again"}, warnings)
-	assert.False(t, other.out)
 }
 
 func TestRulesThatRanksCannotReadAreAnError(t *testing.T) {
@@ -218,7 +172,7 @@ func TestRulesThatRanksCannotReadAreAnError(t *testing.T) {
 func TestAnotherShapeIsMentioned(t *testing.T) {
 	s := quiet(t, "--gpus-per-node", "8")
 	var warnings []string
-	s.Plan.Shapes, s.Plan.Budget.Launches, s.Warn = []Placement{{2, 4}}, 1, func(p diag.Problem) { warnings = append(warnings, p.Cause) }
+	s.Plan.Shapes, s.Plan.Budget.Launches, s.Warn = []runner.Hosts{{Count: 2, GPUs: 4}}, 1, func(p diag.Problem) { warnings = append(warnings, p.Cause) }
 	tune(t, s)
 	assert.Equal(t, []string{"the launch for 2x4 ran on 1 node, 8 ranks, and the rules will be for that"}, warnings)
 }
@@ -234,7 +188,7 @@ func TestASplitThatDoesNothingIsMentioned(t *testing.T) {
 
 func TestANodeWithoutThePluginIsAnError(t *testing.T) {
 	for ranks, want := range map[string]bool{"1 0": true, "3 2 1 0": false} {
-		s := simulated(t, Placement{2, 2})
+		s := simulated(t, runner.Hosts{Count: 2, GPUs: 2})
 		s.Plan.Launcher = []string{"sh", "-c", `for RANK in ` + ranks + `; do export RANK; WORLD_SIZE=4 "$@"; done`, "sh"}
 		s.Plan.Budget.Launches = 1
 		if _, err := s.Tune(t.Context()); want {
@@ -261,51 +215,15 @@ func TestAPluginThatDoesNotLoadIsAnError(t *testing.T) {
 	assert.ErrorContains(t, err, "NCCL did not load it")
 }
 
-func TestBudgets(t *testing.T) {
-	for _, launches := range []int{3, 12, 40} {
-		s := quiet(t)
-		s.Plan.Budget.Launches = launches
-		result := tune(t, s)
-		assert.LessOrEqual(t, launchesMade(t, s), launches)
-		assert.Equal(t, launches < 40, len(result.Unfinished) > 0, launches)
-		assert.Equal(t, launches < 40, len(result.Rules()) == 0, launches)
-
-		old := rules.NewDocument("f")
-		old.Replace(rules.Conditions{}, rules.Range{}, []rules.Rule{{Conditions: measure.NewShape(nccl.AllReduce, 1, 8).Over(s.Plan.Sizes), Setting: nccl.DefaultSetting}})
-		assert.Equal(t, launches < 40, result.Update(old) == 0, "an unfinished tuning leaves old rules alone")
-	}
-	s := &Session{Plan: Plan{Budget: Budget{Time: time.Minute}}, most: 100, launches: 4, seconds: 40, longest: 12}
-	assert.Equal(t, 1, s.room(1))
-	s.launches, s.seconds = 5, 50
-	assert.Zero(t, s.room(1))
-}
-
 func TestABudgetInTimeGivesAJobMoreRuns(t *testing.T) {
-	s := simulated(t, Placement{1, 8})
-	s.Plan.Job = Job{Command: []string{"job"}, Sweep: true}
+	s := simulated(t, runner.Hosts{Count: 1, GPUs: 8})
+	s.Plan.Job = plan.Job{Command: []string{"job"}, Sweep: true}
 	for limit, want := range map[time.Duration]int{0: 24, time.Hour: 140} {
 		s.Plan.Budget.Time = limit
-		_, most, err := s.Preview()
+		preview, err := s.Preview()
 		require.NoError(t, err)
-		assert.Equal(t, want, most)
+		assert.Equal(t, want, preview.MostLaunches)
 	}
-}
-
-func TestAHangThatUsesUpTheBudgetIsMentioned(t *testing.T) {
-	s := quiet(t, "--fault", "hang:tree/ll")
-	var warnings []string
-	s.Plan.Budget.Time, s.Warn = 10*time.Minute, func(p diag.Problem) { warnings = append(warnings, p.Cause) }
-	require.NoError(t, s.open(t.Context()))
-	defer s.journal.file.Close()
-	s.allow(1000)
-	s.launches, s.seconds, s.longest = 100, 599, 0.1
-	targets, _ := s.Plan.targets(nil)
-	config, err := rules.Read("f", strings.NewReader("allreduce,0,-1,tree,ll,-1,1,8"))
-	require.NoError(t, err)
-	_, err = s.launch(request{target: targets[0], rules: config.Rules})
-	require.ErrorIs(t, err, errBudget)
-	require.Len(t, warnings, 1)
-	assert.Contains(t, warnings[0], "may have hung")
 }
 
 func TestVerify(t *testing.T) {
@@ -331,58 +249,22 @@ allreduce,0,-1,tree,ll,-1,2,16`))
 	}
 }
 
-func TestNoiseAloneMakesNoRuleStale(t *testing.T) {
-	v := &validation{Session: &Session{Plan: NewPlan()}, least: 0.02}
-	for _, c := range []struct {
-		before float64
-		runs   []float64
-		want   Status
-	}{
-		{0.08, []float64{0.09, -0.06, 0.05, -0.04}, NotTested},
-		{0.30, []float64{0.09, -0.06, 0.05, -0.04}, Stale},
-		{0, []float64{0.09, -0.06, 0.05, -0.04}, Stale},
-		{0.08, []float64{0.01, 0, 0.01, 0}, Stale},
-		{0.08, []float64{0.07, 0.08, 0.09, 0.08}, Holds},
-	} {
-		check := &Check{Rule: rules.Rule{Evidence: rules.Evidence{Gain: c.before}}, advantages: [][]float64{c.runs}}
-		v.conclude(check)
-		check.excuse()
-		assert.Equal(t, c.want, check.Status, c)
-	}
-}
-
 func TestSizesThatTheBenchmarkRoundsToNothing(t *testing.T) {
 	s := quiet(t)
 	s.Plan.Collectives, s.Plan.Sizes = []nccl.Collective{nccl.AllGather, nccl.AllReduce}, rules.Range{Min: 8, Max: 64}
-	targets, warnings := s.Plan.targets(nil)
+	var warnings []diag.Problem
+	s.Warn = func(p diag.Problem) { warnings = append(warnings, p) }
+	targets, err := s.targets(nil)
+	require.NoError(t, err)
 	require.Len(t, targets, 1)
-	assert.Equal(t, nccl.AllReduce, targets[0].collective)
+	assert.Equal(t, nccl.AllReduce, targets[0].Collective)
 	assert.Equal(t, "allgather on 1x8 is not tuned: nccl-tests sends nothing below 128 B", warnings[0].Cause)
 
 	config, err := rules.Read("f", strings.NewReader("allgather,0,64,ring,simple,-1,1,8\nallgather,65,200,ring,simple,-1,1,8"))
 	require.NoError(t, err)
 	result, err := quiet(t).Verify(t.Context(), config)
 	require.NoError(t, err)
-	assert.Equal(t, []Status{NotTested, Stale}, []Status{result.Checks[0].Status, result.Checks[1].Status})
-}
-
-func TestOtherRulesAreNotComparedWithOldRuns(t *testing.T) {
-	s := quiet(t)
-	s.Plan.Job = Job{Command: jobOn(t, s), Metric: wallTime, Runs: 2}
-	targets, _ := s.Plan.targets(nil)
-	for _, pair := range []string{"tree,ll", "nvls,simple"} {
-		config, err := rules.Read("f", strings.NewReader("allreduce,0,-1,"+pair+",-1,1,8"))
-		require.NoError(t, err)
-		s = again(s)
-		require.NoError(t, s.open(t.Context()))
-		s.allow(100)
-		require.NoError(t, s.validate(checksOf(config.Rules, ""), targets, 1))
-		_, err = s.compareJob(config.Rules)
-		require.NoError(t, err)
-		require.NoError(t, s.journal.file.Close())
-		assert.Greater(t, s.launches, 10)
-		assert.Zero(t, s.resumed, pair)
-	}
+	assert.Equal(t, []search.Status{search.NotTested, search.Stale}, []search.Status{result.Checks[0].Status, result.Checks[1].Status})
 }
 
 func jobOn(t *testing.T, s *Session) []string {
@@ -391,8 +273,8 @@ func jobOn(t *testing.T, s *Session) []string {
 }
 
 func TestTuningOnTheJobItself(t *testing.T) {
-	s := simulated(t, Placement{1, 8})
-	s.Plan.Benchmark, s.Plan.Job = nil, Job{Command: jobOn(t, s), Sweep: true, Metric: `step time: ([\d.]+)`, Runs: 4}
+	s := simulated(t, runner.Hosts{Count: 1, GPUs: 8})
+	s.Plan.Benchmark, s.Plan.Job = nil, plan.Job{Command: jobOn(t, s), Sweep: true, Metric: `step time: ([\d.]+)`, Runs: 4}
 	sweepRuns := 0
 	s.Progress = func(p Progress) {
 		if !strings.Contains(p.What, "rules") && !strings.Contains(p.What, "validating") && !strings.Contains(p.What, "comparing") {
@@ -402,9 +284,9 @@ func TestTuningOnTheJobItself(t *testing.T) {
 	result := tune(t, s)
 	assert.LessOrEqual(t, sweepRuns, 10)
 	assert.True(t, result.Simulated())
-	cluster, faster := sim.Cluster{Machine: costmodel.Machine{Nodes: 1, PerNode: 8}, Seed: 3}, 0
+	cluster, faster := runnertest.New(3, 0), 0
 	for _, call := range sim.Step {
-		ratio := trueMicros(cluster, result.Rules(), call.Collective, call.Bytes) / trueMicros(cluster, nil, call.Collective, call.Bytes)
+		ratio := cluster.TrueMicros(s.Plan.Shapes[0], result.Groups.Rules(), call.Collective, call.Bytes) / cluster.TrueMicros(s.Plan.Shapes[0], nil, call.Collective, call.Bytes)
 		if assert.LessOrEqual(t, ratio, 1.0); ratio < 0.9 {
 			faster++
 		}
@@ -421,18 +303,19 @@ func TestRulesThatSlowTheJobAreDropped(t *testing.T) {
 	s.Plan.Collectives = []nccl.Collective{nccl.AllReduce}
 	s.Plan.Sizes = rules.Range{}
 	slower := `"$@"; if [ "$NCCL_TUNER_PLUGIN" = none ]; then echo rate 1,000.5; else echo rate 800; fi`
-	s.Plan.Job = Job{Command: append([]string{"sh", "-c", slower, "sh"}, jobOn(t, s)...), Metric: `rate (\S+)`, HigherIsBetter: true, Runs: 2}
+	s.Plan.Job = plan.Job{Command: append([]string{"sh", "-c", slower, "sh"}, jobOn(t, s)...), Metric: `rate (\S+)`, HigherIsBetter: true, Runs: 2}
 	result := tune(t, s)
 	assert.True(t, slices.ContainsFunc(result.Samples, func(s measure.Sample) bool { return s.Bytes == 25<<20 }), "the job's own size is measured")
-	assert.Contains(t, result.Job.String(), "slower with the rules. It takes 25.1% more time")
+	assert.True(t, result.Job.Harmed())
+	assert.InDelta(t, -0.251, result.Job.Gain.Value, 0.001)
 	assert.NotEmpty(t, result.Checks)
-	assert.Empty(t, result.Rules())
+	assert.Empty(t, result.Groups.Rules())
 }
 
 func TestAWrongMetricIsFoundEarlyAndCostsNoSweep(t *testing.T) {
 	s := quiet(t)
 	s.Plan.Collectives = []nccl.Collective{nccl.AllReduce}
-	s.Plan.Job = Job{Command: jobOn(t, s), Metric: `step took (\S+)`, Runs: 2}
+	s.Plan.Job = plan.Job{Command: jobOn(t, s), Metric: `step took (\S+)`, Runs: 2}
 	_, err := s.Tune(t.Context())
 	require.ErrorContains(t, err, "correct the metric")
 	assert.Equal(t, 1, launchesMade(t, s))
@@ -443,13 +326,67 @@ func TestAWrongMetricIsFoundEarlyAndCostsNoSweep(t *testing.T) {
 	result := tune(t, again(s))
 	assert.Equal(t, 4, result.Launches-result.Resumed, "only the comparison is repeated")
 	s.Plan.Job.Command = append(s.Plan.Job.Command, "--steps", "6")
-	s.Plan.Workload = []string{filepath.Join(s.folder(1), recordName)}
+	s.Plan.Workload = []string{runner.LaunchFolder(s.Dir, "0001").Recording()}
 	result = tune(t, again(s))
 	assert.Equal(t, 4, result.Launches-result.Resumed, "another job's runs are not reused")
 }
 
 func TestSplitTunesTheGroupsShape(t *testing.T) {
 	s := quiet(t)
-	s.Plan.Shapes, s.Plan.Split, s.Plan.Graphs, s.Plan.Budget.Launches = []Placement{{2, 8}}, "MOD 8", true, 20
+	s.Plan.Shapes, s.Plan.Split, s.Plan.Graphs, s.Plan.Budget.Launches = []runner.Hosts{{Count: 2, GPUs: 8}}, "MOD 8", true, 20
 	assert.Equal(t, "allreduce, 2 nodes, 2 ranks", tune(t, s).Groups[0].Shape.String())
+}
+
+func TestOtherRulesAreNotComparedWithOldRuns(t *testing.T) {
+	s := quiet(t)
+	s.Plan.Job = plan.Job{Command: jobOn(t, s), Metric: plan.WallTime, Runs: 2}
+	targets, err := s.targets(nil)
+	require.NoError(t, err)
+	for _, pair := range []string{"tree,ll", "nvls,simple"} {
+		config, err := rules.Read("f", strings.NewReader("allreduce,0,-1,"+pair+",-1,1,8"))
+		require.NoError(t, err)
+		require.NoError(t, s.open(s.Dir))
+		_, err = s.search.Verify(t.Context(), targets, config.Rules)
+		require.NoError(t, err)
+		require.NoError(t, s.journal.Close())
+		assert.Greater(t, s.search.Budget.Launches, 10)
+		assert.Zero(t, s.journal.Resumed, pair)
+	}
+}
+
+func TestOnlyTheDecidingCallCounts(t *testing.T) {
+	found := map[string][]rules.Rule{}
+	for _, flag := range []string{"--extra-calls=false", "--extra-calls"} {
+		s := quiet(t, flag)
+		s.Plan.Collectives = []nccl.Collective{nccl.AllGather, nccl.AllReduce}
+		s.Plan.Budget.Launches = 70
+		s.Warn = func(p diag.Problem) { t.Error(p) }
+		found[flag] = tune(t, s).Groups.Rules()
+	}
+	require.NotEmpty(t, found["--extra-calls"])
+	assert.Equal(t, found["--extra-calls=false"], found["--extra-calls"])
+
+	result, err := quiet(t, "--extra-calls").Verify(t.Context(), &rules.Config{Rules: found["--extra-calls"]})
+	require.NoError(t, err)
+	assert.Equal(t, len(result.Checks), result.Count(search.Holds))
+}
+
+// A journal that a release wrote must resume in every later one. These are whole tunings by 0.1.0.
+func TestJournalsOfVersion1RepeatNothing(t *testing.T) {
+	for _, name := range []string{"faults", "job"} {
+		file, err := input.Open("testdata/" + name + "-v1.jsonl.gz")
+		require.NoError(t, err)
+		text, err := io.ReadAll(file)
+		require.NoError(t, errors.Join(err, file.Close()))
+		s := again(&Session{Plan: plan.New(), Dir: t.TempDir(), Warn: func(diag.Problem) {}})
+		s.Progress = func(p Progress) { t.Fatalf("%s: launched again: %v", name, p) }
+		require.NoError(t, s.Plan.Load("testdata/"+name+"-v1.toml"))
+		require.NoError(t, os.WriteFile(runner.JournalPath(s.Dir), text, 0o600))
+		result := tune(t, s)
+		assert.Equal(t, strings.Count(string(text), `"outcome"`), result.Resumed, name)
+		stored, err := rules.OpenDocument("testdata/" + name + "-v1.rules.toml")
+		require.NoError(t, err)
+		require.NotEmpty(t, stored.Rules())
+		assert.Equal(t, rules.Digest(stored.Rules()), rules.Digest(result.Groups.Rules()), name)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/curves"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -16,109 +17,125 @@ const (
 	channelPrice = 0.002
 )
 
-// eligibleCost is a candidate's cost at a size where a rule may use it: where
-// it wins, or between two sizes where it does.
-func (s *sweep) eligibleCost(c *curve, i int) (cost float64, ok bool) {
-	low, high, ok := c.bracket(i)
-	if !ok || !c.cells[low].wins || !c.cells[high].wins {
-		return 0, false
+// Handicap is added to the logarithm of a cost. It breaks ties in favour of
+// fewer channels, and of pairs that NCCL always offers.
+func Handicap(s nccl.Setting) float64 {
+	handicap := channelPrice * math.Log2(float64(cmp.Or(s.Channels, nccl.MaxChannels)))
+	if s.MayBeWithheld() {
+		handicap += channelPrice
 	}
-	return s.costAt(c, s.sizes[i])
+	return handicap
 }
 
-// Handicap is added to the logarithm of a cost. It breaks ties: in favour of fewer channels, and of pairs that NCCL
-// always offers.
-func Handicap(s nccl.Setting) float64 {
-	h := channelPrice * math.Log2(float64(cmp.Or(s.Channels, nccl.MaxChannels)))
-	if s.MayBeWithheld() {
-		h += channelPrice
+// eligibleCost is a candidate's cost at a size where a rule may use it: where
+// it wins, or between two sizes where it does.
+func (g *Group) eligibleCost(c *curves.Curve, i int) (cost float64, ok bool) {
+	low, high, ok := c.Bracket(i)
+	if !ok || !g.wins[c][low] || !g.wins[c][high] {
+		return 0, false
 	}
-	return h
+	return g.CostAt(c, g.Sizes[i])
 }
 
 // switchPrice is what a change of setting before size i must earn: about the
 // error of one comparison.
-func (s *sweep) switchPrice(candidates []*curve, i int) float64 {
+func (g *Group) switchPrice(candidates []*curves.Curve, i int) float64 {
 	runs := 1
 	for _, c := range candidates {
-		if c.cells[i].wins {
-			runs = max(runs, len(c.cells[i].runs))
+		if g.wins[c][i] {
+			runs = max(runs, c.Points[i].Runs)
 		}
 	}
-	return max(leastTie, s.deviation[i]/math.Sqrt(float64(runs)))
+	return max(leastTie, g.Info[i].Deviation/math.Sqrt(float64(runs)))
 }
 
-// choose picks a candidate, or nil, for each size: the sequence with the least
-// total cost, counting a price for each change.
-func (s *sweep) choose(candidates []*curve) []*curve {
-	type step struct {
-		curve    *curve
-		total    float64
-		previous *step
-	}
-	byTotal := func(a, b *step) int { return cmp.Compare(a.total, b.total) }
-	steps := []*step{{}}
-	for i := range s.sizes {
-		cheapest, price := slices.MinFunc(steps, byTotal), s.switchPrice(candidates, i)
-		var next []*step
+// A path is a choice for one size, and for all those before it.
+type path struct {
+	curve    *curves.Curve
+	total    float64
+	previous *path
+}
+
+func cheapest(paths []*path) *path {
+	return slices.MinFunc(paths, func(a, b *path) int { return cmp.Compare(a.total, b.total) })
+}
+
+// chooseBySize picks a candidate, or nil, for each size. The Viterbi algorithm
+// finds the sequence with the least total cost, with a price for each change.
+func (g *Group) chooseBySize(candidates []*curves.Curve) []*curves.Curve {
+	paths := []*path{{}}
+	for i := range g.Sizes {
+		best := cheapest(paths)
+		price := g.switchPrice(candidates, i)
+		var extended []*path
 		for _, c := range candidates {
-			cost, ok := s.eligibleCost(c, i)
+			cost, ok := g.eligibleCost(c, i)
 			if !ok {
 				continue
 			}
-			from := &step{c, cheapest.total + price, cheapest}
-			if j := slices.IndexFunc(steps, func(st *step) bool { return st.curve == c }); j >= 0 && steps[j].total <= from.total {
-				from.total, from.previous = steps[j].total, steps[j]
+			next := &path{c, best.total + price, best}
+			own := slices.IndexFunc(paths, func(p *path) bool { return p.curve == c })
+			if own >= 0 && paths[own].total <= next.total {
+				next = &path{c, paths[own].total, paths[own]}
 			}
-			from.total += s.weights[i] * (cost + Handicap(c.Setting))
-			next = append(next, from)
+			next.total += g.weights[i] * (cost + Handicap(c.Setting))
+			extended = append(extended, next)
 		}
-		if steps = next; len(next) == 0 {
-			steps = []*step{{previous: cheapest}}
+		paths = extended
+		if len(paths) == 0 {
+			paths = []*path{{previous: best}}
 		}
 	}
-	chosen := make([]*curve, len(s.sizes))
-	for i, st := len(chosen)-1, slices.MinFunc(steps, byTotal); i >= 0; i, st = i-1, st.previous {
-		chosen[i] = st.curve
+	chosen := make([]*curves.Curve, len(g.Sizes))
+	last := cheapest(paths)
+	for i := range slices.Backward(chosen) {
+		chosen[i] = last.curve
+		last = last.previous
 	}
 	return chosen
 }
 
-// chooseFor picks one candidate, or nil, for all the sizes from from to to. It
-// is judged by its ratio to the others at each size, so that large sizes do not
-// drown small ones, nor the reverse.
-func (s *sweep) chooseFor(candidates []*curve, from, to int) (best *curve) {
-	lowest := make([]float64, len(s.sizes))
-	for i := from; i < to; i++ {
-		lowest[i] = math.Inf(1)
-		for _, c := range s.curves() {
-			if c.cells[i].measured() {
-				lowest[i] = min(lowest[i], c.cells[i].cost)
-			}
-		}
-	}
-	bestSizes, bestRegret := 0, 0.0
+// chooseForRange picks one candidate, or nil, for all the sizes from from to to:
+// the one measured at the most of them, and then the one with the least regret.
+// Regret is a ratio at each size, so that large sizes do not drown small ones.
+func (g *Group) chooseForRange(candidates []*curves.Curve, from, to int) (best *curves.Curve) {
+	least := g.options.LeastAdvantage()
+	bestSizes := 0
+	bestRegret := 0.0
 	for _, c := range candidates {
-		var (
-			sizes                     int
-			weight, regret, advantage float64
-			wins, loses               bool
-		)
+		var weight, regret, advantage float64
+		var wins, loses bool
+		sizes := 0
 		for i := from; i < to; i++ {
-			if cell := &c.cells[i]; cell.compared || cell.wins {
-				sizes++
-				weight += s.weights[i]
-				regret += s.weights[i] * (cell.cost - lowest[i] + Handicap(c.Setting))
-				advantage += s.weights[i] * cell.advantage
-				wins = wins || cell.wins
-				loses = loses || cell.compared && -cell.advantage > max(s.leastAdvantage(), cell.margin(risk))
+			point := &c.Points[i]
+			if !point.Compared && !g.wins[c][i] {
+				continue
 			}
+			sizes++
+			weight += g.weights[i]
+			regret += g.weights[i] * (point.Cost - fastest(g.All(), i).Points[i].Cost + Handicap(c.Setting))
+			advantage += g.weights[i] * point.Advantage
+			wins = wins || g.wins[c][i]
+			loses = loses || point.Compared && -point.Advantage > max(least, point.Margin(alpha))
 		}
-		if !wins || loses || s.baseline != nil && advantage/weight <= s.leastAdvantage() {
+		if !wins || loses || g.Default != nil && advantage/weight <= least {
 			continue
 		}
-		if regret /= weight; sizes > bestSizes || sizes == bestSizes && regret < bestRegret {
-			best, bestSizes, bestRegret = c, sizes, regret
+		regret /= weight
+		if sizes > bestSizes || sizes == bestSizes && regret < bestRegret {
+			best = c
+			bestSizes = sizes
+			bestRegret = regret
+		}
+	}
+	return best
+}
+
+// fastest is nil if none of the curves was measured at size i.
+func fastest(all []*curves.Curve, i int) (best *curves.Curve) {
+	for _, c := range all {
+		if c.Points[i].Measured() && (best == nil || c.Points[i].Cost < best.Points[i].Cost) {
+			best = c
 		}
 	}
 	return best

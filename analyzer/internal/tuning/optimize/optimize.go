@@ -1,32 +1,22 @@
-// Package optimize turns measurements into rules. Its opinion is that a rule
-// is evidence: it exists only where a setting beat NCCL's default by more than
-// the noise, and "nothing to gain" is a result.
+// Package optimize turns curves into rules. A rule is evidence: it exists only
+// where a setting beat NCCL's default by more than the noise, and "nothing to
+// gain" is a result.
 //
-// Each shape goes through five steps, one file each:
-//
-//   - gather: label samples by what ran, drop isolated slow ones, and reduce
-//     each run to one log time for each size;
-//   - noise: estimate how far runs differ, near each size;
-//   - compare: find where each candidate beats the default, allowing for the
-//     number of comparisons made;
-//   - choose: pick among those, switching only for more than a tie;
-//   - ranges: put the boundaries where the curves cross, and add fallbacks.
+// For each shape it finds where each candidate wins (wins.go), picks among the
+// winners (choose.go), and lays boundaries and fallbacks (ranges.go).
 package optimize
 
 import (
-	"fmt"
-	"maps"
+	"math"
 	"slices"
 
-	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
-	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/curves"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // Options has no useful zero value: start from Defaults.
 type Options struct {
-	Metric measure.Metric
 	// MinGain is the fraction of the default's time that a rule must save.
 	MinGain float64
 	// Extend is how many times past the measured sizes a rule may reach.
@@ -35,156 +25,111 @@ type Options struct {
 	Ranges []rules.Range
 	// Workload, if any, says which sizes matter.
 	Workload []Use
-	// Revise, if set, may change each rule's evidence, or drop the rule.
-	Revise func(*rules.Rule) (keep bool)
 }
 
 // Defaults are the command's.
-func Defaults() Options { return Options{Metric: measure.Latency, MinGain: 0.02, Extend: 1.5} }
+func Defaults() Options { return Options{MinGain: 0.02, Extend: 1.5} }
 
-// A Result is the answer for every shape, specific ones first.
-type Result struct {
-	Metric   measure.Metric `json:"metric"`
-	Groups   []*Group       `json:"groups"`
-	Saving   *Saving        `json:"workload,omitempty"`
-	Warnings []diag.Problem `json:"-"`
+// LeastAdvantage is MinGain as a difference of logarithms.
+func (o *Options) LeastAdvantage() float64 { return -math.Log1p(-o.MinGain) }
+
+// FiveRanges are the fixed ranges of NVIDIA's optimizer.
+var FiveRanges = []rules.Range{
+	{Min: 0, Max: 1 << 10}, {Min: 1<<10 + 1, Max: 64 << 10}, {Min: 64<<10 + 1, Max: 1 << 20},
+	{Min: 1<<20 + 1, Max: 16 << 20}, {Min: 16<<20 + 1, Max: math.MaxUint32},
 }
 
-// A Group is the answer for one shape.
+// A Group is the answer for one shape. All that it says follows from its fields,
+// so a caller may drop rules or replace their evidence.
 type Group struct {
-	measure.Shape
-	Origin     measure.Origin `json:"origin"`
-	HasDefault bool           `json:"has_default"`
-	Sizes      []Size         `json:"sizes"`
+	*curves.Set
 	// Rules has each rule followed by its fallbacks.
-	Rules    []rules.Rule `json:"rules"`
-	Rejected []Rejection  `json:"rejected"`
-	Curves   []Curve      `json:"-"`
+	Rules []rules.Rule
+	// Skipped lists the candidates that a search gave up on.
+	Skipped []curves.Rejection
+	// Unsettled says that the measurements fell short. Where the group has no
+	// rule it then has no answer, and older rules stand.
+	Unsettled bool
 
-	scopes []scope
-	// uncompared counts the sizes at which a setting had nothing to be compared with.
-	uncompared int
-	unsettled  bool
+	options Options
+	wins    map[*curves.Curve][]bool // for each size
+	weights []float64                // how much each size matters, 1 on average
 }
 
-// Unsettle says that the measurements were cut short. Where the group has no
-// rule it then has no answer, and older rules stand.
-func (g *Group) Unsettle() {
-	g.unsettled, g.scopes = true, nil
-	for _, r := range g.Rules {
-		if !slices.ContainsFunc(g.scopes, func(s scope) bool { return s.Overlaps(r.Bytes) }) {
-			g.scopes = append(g.scopes, scope{Range: r.Bytes})
+// Groups are the answers for several shapes, specific ones first.
+type Groups []*Group
+
+// Choose finds the rules for each set of curves.
+func Choose(sets []*curves.Set, o Options) (groups Groups) {
+	for _, set := range sets {
+		g := &Group{Set: set, options: o}
+		g.findWins()
+		g.weighSizes()
+		for _, p := range g.withFallbacks(g.Candidates, rules.All) {
+			g.Rules = append(g.Rules, rules.Rule{Conditions: g.Over(p.bytes), Setting: p.Setting, Evidence: g.evidence(p)})
 		}
+		groups = append(groups, g)
 	}
-}
-
-// A Gain is the fraction of the default's time that a setting saves, with its
-// 95% interval.
-type Gain struct {
-	Value float64 `json:"value"`
-	Low   float64 `json:"low"`
-	High  float64 `json:"high"`
-}
-
-// An Outcome is how one setting did at one size.
-type Outcome struct {
-	nccl.Setting
-	Cost float64 `json:"cost"`
-	Runs int     `json:"runs"`
-	Gain *Gain   `json:"gain,omitempty"` // nil with no default to compare with
-}
-
-// A Size is one row of the answer.
-type Size struct {
-	Bytes   uint64   `json:"bytes"`
-	Default *Outcome `json:"default"`
-	// Best is the setting of the rule if there is one, and else the fastest candidate.
-	Best    *Outcome `json:"best"`
-	Verdict Verdict  `json:"verdict"`
-	// Fallback is what runs if NCCL withholds Best; nil for NCCL's default.
-	Fallback *Outcome `json:"fallback,omitempty"`
-}
-
-// A Verdict is why a size has a rule or has none.
-type Verdict string
-
-// The verdicts.
-const (
-	Ruled       Verdict = "rule"
-	Provisional Verdict = "provisional rule"
-	DefaultWins Verdict = "default is best"
-	TooSmall    Verdict = "below min-gain"
-	WithinNoise Verdict = "within noise"
-	NotCompared Verdict = "not compared"
-	NotKept     Verdict = "not kept" // it wins here, but not over a whole range or in validation
-)
-
-// A Rejection says why a candidate has no rule.
-type Rejection struct {
-	nccl.Setting
-	Why string `json:"why"`
-}
-
-// A Curve is a setting's cost by size.
-type Curve struct {
-	nccl.Setting
-	Points []Point
-}
-
-// A Point is a setting at one size.
-type Point struct {
-	Bytes uint64
-	Cost  float64
-	Runs  int
-	// Error is the standard error of the cost, relative to it.
-	Error float64
-}
-
-// Optimize finds the rules for each shape among the samples.
-func Optimize(samples []measure.Sample, o Options) Result {
-	byShape := map[measure.Shape][]*measure.Sample{}
-	for i := range samples {
-		byShape[samples[i].Shape] = append(byShape[samples[i].Shape], &samples[i])
-	}
-	result := Result{Metric: o.Metric, Groups: []*Group{}}
-	var sweeps []*sweep
-	for _, shape := range slices.SortedFunc(maps.Keys(byShape), measure.Shape.Compare) {
-		if !shape.Collective.Tunable() {
-			result.Warnings = append(result.Warnings, diag.Problem{Cause: fmt.Sprintf("skipped %s: NCCL never asks a tuner about it", shape)})
-			continue
-		}
-		s := gather(shape, byShape[shape], o)
-		s.compare()
-		s.weigh()
-		s.answer()
-		sweeps = append(sweeps, s)
-		result.Groups = append(result.Groups, s.group)
-		result.Warnings = append(result.Warnings, s.warnings...)
-	}
-	if len(o.Workload) > 0 {
-		result.Saving = predictSaving(sweeps, o)
-	}
-	return result
+	return groups
 }
 
 // Rules lists all the rules, in the order that a config needs.
-func (r Result) Rules() (all []rules.Rule) {
-	for _, g := range r.Groups {
+func (groups Groups) Rules() (all []rules.Rule) {
+	for _, g := range groups {
 		all = append(all, g.Rules...)
 	}
 	return all
 }
 
-// Update makes a document say what the result says wherever the result has an
-// answer, "no rule" included. It returns how many old rules gave way.
-func (r Result) Update(d *rules.Document) (replaced int) {
-	groups := slices.Clone(r.Groups)
-	slices.SortStableFunc(groups, func(a, b *Group) int { return b.Wildcards() - a.Wildcards() })
-	for _, g := range groups {
-		for _, scope := range g.scopes {
-			inScope := slices.DeleteFunc(slices.Clone(g.Rules), func(r rules.Rule) bool { return !scope.Overlaps(r.Bytes) })
-			replaced += d.Replace(g.Over(scope.Range), scope.margin, inScope)
+// IsFallback reports whether a rule of one shape stands behind an earlier one.
+func (g *Group) IsFallback(i int) bool {
+	return slices.ContainsFunc(g.Rules[:i], func(r rules.Rule) bool { return r.Bytes.Overlaps(g.Rules[i].Bytes) })
+}
+
+// A Gain is the fraction of the default's time that a setting saves, with its 95% interval.
+type Gain struct{ Value, Low, High float64 }
+
+// GainOf turns a difference of log times, and its margin, into a Gain.
+func GainOf(advantage, margin float64) *Gain {
+	fraction := func(advantage float64) float64 { return -math.Expm1(-advantage) }
+	return &Gain{fraction(advantage), fraction(advantage - margin), fraction(advantage + margin)}
+}
+
+// Prove makes a gain the evidence of a rule.
+func (g *Gain) Prove(e *rules.Evidence) {
+	e.Gain = g.Value
+	e.GainLow = g.Low
+	e.GainHigh = g.High
+}
+
+// evidence averages a piece's gain over its measured sizes. Its interval
+// narrows with their number only as far as they vary independently.
+func (g *Group) evidence(p piece) rules.Evidence {
+	e := rules.Evidence{Hardware: g.Origin.Hardware, NCCLVersion: g.Origin.NCCLVersion, Simulated: g.Origin.Simulated}
+	var sizes, advantage, margin, correlation float64
+	from, to := g.indexes(p.bytes)
+	for i := from; i < to; i++ {
+		e.Provisional = e.Provisional || isProvisional(p.Curve, i)
+		if point := &p.Points[i]; point.Compared {
+			sizes++
+			advantage += point.Advantage
+			margin += point.Margin(stats.Tail95)
+			correlation += g.Info[i].Correlation
 		}
 	}
-	return replaced
+	if sizes == 0 {
+		return e
+	}
+	correlation /= sizes
+	if e.Provisional {
+		correlation = 1
+	}
+	GainOf(advantage/sizes, margin/sizes*math.Sqrt(correlation+(1-correlation)/sizes)).Prove(&e)
+	return e
+}
+
+// isProvisional goes by the sizes on either side where the curve is interpolated.
+func isProvisional(c *curves.Curve, i int) bool {
+	low, high, ok := c.Bracket(i)
+	return ok && (c.Points[low].Provisional || c.Points[high].Provisional)
 }

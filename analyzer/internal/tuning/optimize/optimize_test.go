@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/curves"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
@@ -43,7 +44,16 @@ func exact(times map[nccl.Setting][]float64) (samples []measure.Sample) {
 	return samples
 }
 
-func spell(result Result) (all []string) {
+func optimizeSamples(samples []measure.Sample, o Options) Groups {
+	return optimizeBy(measure.Latency, samples, o)
+}
+
+func optimizeBy(metric measure.Metric, samples []measure.Sample, o Options) Groups {
+	sets, _ := curves.Estimate(samples, metric)
+	return Choose(sets, o)
+}
+
+func spell(result Groups) (all []string) {
 	for _, r := range result.Rules() {
 		all = append(all, fmt.Sprint(r.Bytes.Min, "-", r.Bytes.Max, " ", r.Setting))
 	}
@@ -74,7 +84,7 @@ func TestBoundaries(t *testing.T) {
 			[]string{"667-1500 nvls/simple", "667-1500 ring/ll128", "667-1500 ring/simple"},
 		},
 	} {
-		assert.Equal(t, c.want, spell(Optimize(exact(c.times), Defaults())), name)
+		assert.Equal(t, c.want, spell(optimizeSamples(exact(c.times), Defaults())), name)
 	}
 }
 
@@ -82,10 +92,10 @@ func TestFixedRangesJudgeEverySize(t *testing.T) {
 	o := Defaults()
 	o.Ranges = []rules.Range{{Min: 0, Max: 5000}, {Min: 5001, Max: 20000}, {Min: 20001, Max: 1 << 30}}
 	times := map[nccl.Setting][]float64{treeLL: {98, 6000, 10}, ringSimple: {100, 1000, 20}}
-	assert.Equal(t, []string{"0-5000 ring/simple", "5001-20000 tree/ll"}, spell(Optimize(exact(times), o)))
+	assert.Equal(t, []string{"0-5000 ring/simple", "5001-20000 tree/ll"}, spell(optimizeSamples(exact(times), o)))
 
 	times[nccl.DefaultSetting] = []float64{50, 9000, 20}
-	assert.Equal(t, []string{"5001-20000 tree/ll"}, spell(Optimize(exact(times), o)), "a rule may slow no size")
+	assert.Equal(t, []string{"5001-20000 tree/ll"}, spell(optimizeSamples(exact(times), o)), "a rule may slow no size")
 }
 
 func TestOneLuckySampleDoesNotWin(t *testing.T) {
@@ -93,7 +103,7 @@ func TestOneLuckySampleDoesNotWin(t *testing.T) {
 		sample(treeLL, 1000, "1", 10), sample(treeLL, 1000, "2", 100), sample(treeLL, 1000, "3", 100),
 		sample(ringSimple, 1000, "1", 11), sample(ringSimple, 1000, "2", 11),
 	}
-	assert.Equal(t, []string{"667-1500 ring/simple"}, spell(Optimize(samples, Defaults())))
+	assert.Equal(t, []string{"667-1500 ring/simple"}, spell(optimizeSamples(samples, Defaults())))
 }
 
 func TestPlacementsAreNotRepeats(t *testing.T) {
@@ -104,16 +114,16 @@ func TestPlacementsAreNotRepeats(t *testing.T) {
 				sample(treeLL, 8<<i, "1", 100), sample(treeLL, 8<<i, "2", 101))
 		}
 	}
-	assert.Empty(t, spell(Optimize(samples, Defaults())))
+	assert.Empty(t, spell(optimizeSamples(samples, Defaults())))
 }
 
 func TestWrongResultsDisqualify(t *testing.T) {
 	samples := exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99}, ringLL128: {10, 10}, treeLL: {50, 50}})
 	wrong := sample(ringLL128, 4000, "4", 10)
 	wrong.Wrong = 3
-	result := Optimize(append(samples, wrong), Defaults())
+	result := optimizeSamples(append(samples, wrong), Defaults())
 	assert.Equal(t, []string{"667-6000 tree/ll"}, spell(result))
-	assert.Equal(t, []Rejection{{ringLL128, "it computed wrong results"}}, result.Groups[0].Rejected)
+	assert.Equal(t, []curves.Rejection{{Setting: ringLL128, Why: "it computed wrong results"}}, result[0].Rejected())
 }
 
 func TestWhatRanCounts(t *testing.T) {
@@ -123,9 +133,9 @@ func TestWhatRanCounts(t *testing.T) {
 			samples[i].Ran = nccl.Setting{Pair: treeLL.Pair, Channels: 8}
 		}
 	}
-	result := Optimize(samples, Defaults())
-	assert.Equal(t, 6, result.Groups[0].Sizes[1].Default.Runs)
-	assert.Equal(t, NotCompared, result.Groups[0].Sizes[1].Verdict)
+	result := optimizeSamples(samples, Defaults())
+	assert.Equal(t, 6, result[0].Rows()[1].Default.Runs)
+	assert.Equal(t, NotCompared, result[0].Rows()[1].Verdict)
 }
 
 func TestRulesAroundNCCLsOwnChanges(t *testing.T) {
@@ -139,7 +149,7 @@ func TestRulesAroundNCCLsOwnChanges(t *testing.T) {
 				}
 			}
 		}
-		return spell(Optimize(samples, Defaults()))
+		return spell(optimizeSamples(samples, Defaults()))
 	}
 	assert.Equal(t, []string{"667-3841 tree/ll", "4164-24000 tree/ll"}, optimize(map[nccl.Setting][]float64{nccl.DefaultSetting: {100, 100, 100}, treeLL: {50, 0, 50}}),
 		"no rule where the pair is the default anyway")
@@ -157,41 +167,44 @@ func TestOldRulesStandWhereNothingWasCompared(t *testing.T) {
 	for name, c := range map[string]struct {
 		samples    []measure.Sample
 		want       []string
-		conclusion string
+		conclusion Conclusion
 	}{
 		"a job that ran with rules": {
 			inJob(exact(map[nccl.Setting][]float64{treeLL: {50, 50}})),
-			[]string{"0-9999999 ring/ll"}, "Nothing to compare",
+			[]string{"0-9999999 ring/ll"}, DefaultMissing,
 		},
 		"and with none for one size": {
 			inJob(exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {99}, treeLL: {0, 50, 50}})),
-			[]string{"0-9999999 ring/ll"}, "Nothing to compare",
+			[]string{"0-9999999 ring/ll"}, DefaultMissing,
 		},
 		"two jobs with different rules": {
 			inJob(exact(map[nccl.Setting][]float64{treeLL: {50}, ringSimple: {60}})),
-			[]string{"0-666 ring/ll", "1501-9999999 ring/ll", "667-1500 tree/ll"}, "no gain can be stated",
+			[]string{"0-666 ring/ll", "1501-9999999 ring/ll", "667-1500 tree/ll"}, RulesWithoutDefault,
 		},
 		"a default that stopped early": {
 			exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99}, treeLL: {99, 99, 50, 50}}),
-			[]string{"0-999 ring/ll", "4001-9999999 ring/ll"}, "At 2 sizes a setting had nothing to be compared with",
+			[]string{"0-999 ring/ll", "4001-9999999 ring/ll"}, NoGain,
 		},
 		"a gap between two sweeps": {
 			exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99, 0, 0, 0, 0, 99, 99}, treeLL: {99, 99, 0, 0, 0, 0, 99, 99}}),
-			[]string{"0-999 ring/ll", "4001-4095999 ring/ll"}, "Nothing to gain",
+			[]string{"0-999 ring/ll", "4001-4095999 ring/ll"}, NoGain,
 		},
 	} {
 		old := rules.Rule{Conditions: c.samples[0].Over(rules.Range{Max: 9_999_999}), Setting: nccl.Setting{Pair: nccl.Pair{Algorithm: nccl.Ring, Protocol: nccl.LL}}}
 		d := rules.NewDocument("f")
 		d.Replace(old.Conditions, rules.Range{}, []rules.Rule{old})
-		result := Optimize(c.samples, Defaults())
+		result := optimizeSamples(c.samples, Defaults())
 		result.Update(d)
-		assert.Equal(t, c.want, spell(Result{Groups: []*Group{{Rules: d.Rules()}}}), name)
-		assert.Contains(t, strings.Join(result.Groups[0].Conclusions(), " "), c.conclusion, name)
+		assert.Equal(t, c.want, spell(Groups{{Rules: d.Rules()}}), name)
+		assert.Equal(t, c.conclusion, result[0].Conclusion(), name)
+		if name == "a default that stopped early" {
+			assert.Equal(t, 2, result[0].Uncompared())
+		}
 	}
 }
 
 func TestAFallbackBetweenSingleRunsIsProvisional(t *testing.T) {
-	result := Optimize([]measure.Sample{
+	result := optimizeSamples([]measure.Sample{
 		sample(treeLL, 1000, "1", 10), sample(ringLL128, 4000, "1", 5), sample(treeLL, 16000, "1", 10),
 	}, Defaults())
 	require.Len(t, result.Rules(), 4)
@@ -203,19 +216,17 @@ func TestAFallbackBetweenSingleRunsIsProvisional(t *testing.T) {
 func TestSingleSamplesNeedALargeGain(t *testing.T) {
 	for micros, want := range map[float64][]string{94: nil, 90: {"667-1500 tree/ll"}} {
 		samples := []measure.Sample{sample(nccl.DefaultSetting, 1000, "1", 100), sample(treeLL, 1000, "1", micros)}
-		assert.Equal(t, want, spell(Optimize(samples, Defaults())), micros)
+		assert.Equal(t, want, spell(optimizeSamples(samples, Defaults())), micros)
 	}
 }
 
 func TestARoundedBandwidthIsNoGain(t *testing.T) {
-	o := Defaults()
-	o.Metric = measure.Bandwidth
 	for bandwidth, want := range map[float64][]string{0.02: nil, 0.04: {"667-1500 tree/ll"}, 0.0201: {"667-1500 tree/ll"}} {
 		samples := exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {0.01}, treeLL: {bandwidth}})
 		for i := range samples {
 			samples[i].Values[measure.Bandwidth] = samples[i].Values[measure.Latency]
 		}
-		assert.Equal(t, want, spell(Optimize(samples, o)), bandwidth)
+		assert.Equal(t, want, spell(optimizeBy(measure.Bandwidth, samples, Defaults())), bandwidth)
 	}
 }
 
@@ -223,15 +234,18 @@ func TestWorkloadWeighsAndPredicts(t *testing.T) {
 	samples := exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {100, 100}, treeLL: {50, 90}, ringSimple: {90, 80}})
 	o := Defaults()
 	o.Ranges = []rules.Range{{Min: 0, Max: 9999}}
-	assert.Equal(t, []string{"0-9999 tree/ll"}, spell(Optimize(samples, o)))
+	assert.Equal(t, []string{"0-9999 tree/ll"}, spell(optimizeSamples(samples, o)))
 
 	o.Workload = []Use{{nccl.AllReduce, 1, 8, 4000, 10, 1, true}, {nccl.AllGather, 1, 8, 4000, 5, 3000, false}}
-	result := Optimize(samples, o)
+	result := optimizeSamples(samples, o)
 	assert.Equal(t, []string{"0-9999 ring/simple"}, spell(result))
-	assert.Equal(t, "Predicted saving on the workload: 200.0 us of 4.00 ms in communication (5.0%). The measurements do not reach 33.3% of its 15 calls.", result.Saving.String())
+	saving := result.Saving(o.Workload)
+	assert.InDelta(t, 200, saving.SavedMicros, 1e-9)
+	assert.InDelta(t, 4000, saving.TotalMicros, 1e-9)
+	assert.Equal(t, []float64{5, 15}, []float64{saving.UnmeasuredCalls, saving.Calls})
 
 	o.Workload = o.Workload[1:]
-	assert.Contains(t, Optimize(samples, o).Saving.String(), "No saving can be predicted")
+	assert.Equal(t, &Saving{TotalMicros: 3000, UnmeasuredCalls: 5, Calls: 5}, optimizeSamples(samples, o).Saving(o.Workload))
 }
 
 func TestRulesAreAlwaysSound(t *testing.T) {
@@ -252,8 +266,14 @@ func TestRulesAreAlwaysSound(t *testing.T) {
 			o.Ranges = []rules.Range{{Min: 0, Max: 100}, {Min: 101, Max: 1000}, {Min: 1 << 20, Max: rules.NoLimit}}
 		}
 		o.Workload = []Use{{nccl.AllReduce, 1, 8, 90, 1, 1, true}, {nccl.AllReduce, 2, 8, 500, 1, 7, false}}
-		result := Optimize(samples, o)
-		require.NoError(t, result.WriteSummary(&strings.Builder{}))
+		result := optimizeSamples(samples, o)
+		require.NotNil(t, result.Saving(o.Workload))
+		for _, g := range result {
+			require.NotEmpty(t, g.Rows())
+			for _, rejection := range g.Rejected() {
+				require.False(t, g.Uses(rejection.Setting))
+			}
+		}
 		d := rules.NewDocument("f")
 		result.Update(d)
 		text, err := d.Text()
@@ -265,17 +285,4 @@ func TestRulesAreAlwaysSound(t *testing.T) {
 		result.Update(d)
 		require.Equal(t, config.Digest(), rules.Digest(d.Rules()), "a second run changes nothing")
 	})
-}
-
-func TestFlagValues(t *testing.T) {
-	ranges, err := ParseRanges("1M-, 0-64K,64K-1M")
-	require.NoError(t, err)
-	assert.Equal(t, []rules.Range{{Min: 0, Max: 65536}, {Min: 65537, Max: 1 << 20}, {Min: 1<<20 + 1, Max: rules.NoLimit}}, ranges)
-	_, err = ParseRanges("0-2K,1K-4K")
-	assert.ErrorContains(t, err, "overlap")
-	for _, text := range []string{"5%", "5", "0.05"} {
-		gain, err := ParseGain(text)
-		require.NoError(t, err)
-		assert.InDelta(t, 0.05, gain, 1e-12)
-	}
 }

@@ -51,11 +51,11 @@ func (e experiment) sweep(r *rand.Rand, planted nccl.Setting, first int) (sample
 func (e experiment) score(trials int) (falseRules, captured float64) {
 	r := rand.New(rand.NewPCG(7, 11))
 	for range trials {
-		if len(Optimize(e.sweep(r, nccl.DefaultSetting, -1), Defaults()).Rules()) > 0 {
+		if len(optimizeSamples(e.sweep(r, nccl.DefaultSetting, -1), Defaults()).Rules()) > 0 {
 			falseRules++
 		}
 		planted, first := nccl.Setting{Pair: nccl.AllReduce.Pairs()[r.IntN(6)]}, r.IntN(19)
-		found := Optimize(e.sweep(r, planted, first), Defaults()).Rules()
+		found := optimizeSamples(e.sweep(r, planted, first), Defaults()).Rules()
 		for i := first; i < first+6; i++ {
 			if at := slices.IndexFunc(found, func(r rules.Rule) bool { return r.Bytes.Contains(64 << i) }); at >= 0 && found[at].Setting == planted {
 				captured++

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/curves"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -14,28 +15,99 @@ import (
 // A Use is one size that a job sends.
 type Use struct {
 	Collective   nccl.Collective
-	Nodes, Ranks int // rules.Any if not known
-	Bytes        uint64
+	Nodes, Ranks int    // rules.Any if not known
+	Bytes        uint64 // 0 if no rule can reach it
 	Calls        float64
-	// Micros is the time of all those calls in the job.
+	// Micros is the time of all those calls. If it is Estimated, it gives way to
+	// the default's curve, where there is one.
 	Micros    float64
 	Estimated bool
 }
 
-// Uses lists the sizes of a workload. A time that was not measured gives way
-// to the default's curve, where there is one.
+// Uses lists the sizes of a workload, which may be nil.
 func Uses(w *workload.Workload) (uses []Use) {
-	known := func(n int) int { return cmp.Or(n, rules.Any) }
+	if w == nil {
+		return nil
+	}
 	for _, g := range w.Groups {
 		for _, size := range g.Sizes {
-			u := Use{g.Collective, known(g.Nodes), known(g.Ranks), size.Bytes, float64(size.Calls), size.Micros, size.Basis != workload.Measured}
-			if g.Bypass != "" {
-				u.Bytes = 0 // which no rule reaches
+			use := Use{
+				Collective: g.Collective, Nodes: cmp.Or(g.Nodes, rules.Any), Ranks: cmp.Or(g.Ranks, rules.Any),
+				Calls: float64(size.Calls), Micros: size.Micros, Estimated: size.Basis != workload.Measured,
 			}
-			uses = append(uses, u)
+			if g.Bypass == "" {
+				use.Bytes = size.Bytes
+			}
+			uses = append(uses, use)
 		}
 	}
 	return uses
+}
+
+func (g *Group) fits(u Use) bool {
+	agree := func(a, b int) bool { return a == b || a == rules.Any || b == rules.Any }
+	return u.Bytes > 0 && u.Collective == g.Collective && agree(u.Nodes, g.Nodes) && agree(u.Ranks, g.Ranks)
+}
+
+// defaultNear is the default's cost at a size, or at its nearest end if a rule could reach that far.
+func (g *Group) defaultNear(bytes uint64) (cost float64, ok bool) {
+	if g.Default == nil {
+		return 0, false
+	}
+	known := g.sizesWhere(g.Default, (*curves.Point).Known)
+	if !g.extend(known).Contains(bytes) {
+		return 0, false
+	}
+	return g.CostAt(g.Default, clamp(bytes, known))
+}
+
+// sizesWhere spans the sizes whose points pass a test.
+func (g *Group) sizesWhere(c *curves.Curve, test func(*curves.Point) bool) rules.Range {
+	span := rules.Range{Min: rules.NoLimit}
+	for i, size := range g.Sizes {
+		if test(&c.Points[i]) {
+			span = span.Span(rules.Range{Min: size, Max: size})
+		}
+	}
+	return span
+}
+
+func (g *Group) micros(u Use) float64 {
+	if cost, ok := g.defaultNear(u.Bytes); ok && u.Estimated && g.Metric != measure.Cost {
+		return u.Calls * math.Exp(cost)
+	}
+	return u.Micros
+}
+
+// weighSizes credits the job's time to the nearest measured sizes. Sizes that the
+// job does not use keep a little weight, so they still get a sensible rule.
+func (g *Group) weighSizes() {
+	const leastWeight = 0.05
+	bySize := make([]float64, len(g.Sizes))
+	total := 0.0
+	for _, u := range g.options.Workload {
+		if g.fits(u) {
+			micros := g.micros(u)
+			bySize[g.nearestSize(u.Bytes)] += micros
+			total += micros
+		}
+	}
+	for _, micros := range bySize {
+		weight := 1.0
+		if total > 0 {
+			weight = leastWeight + (1-leastWeight)*float64(len(g.Sizes))*micros/total
+		}
+		g.weights = append(g.weights, weight)
+	}
+}
+
+// nearestSize goes by ratio.
+func (g *Group) nearestSize(bytes uint64) int {
+	i, _ := slices.BinarySearch(g.Sizes, bytes)
+	if i == len(g.Sizes) || i > 0 && float64(bytes)/float64(g.Sizes[i-1]) < float64(g.Sizes[i])/float64(bytes) {
+		return i - 1
+	}
+	return i
 }
 
 // A Saving is what the rules should do for a job. It is a prediction from
@@ -43,101 +115,50 @@ func Uses(w *workload.Workload) (uses []Use) {
 type Saving struct {
 	// TotalMicros is the job's time in the calls whose time is known or can be
 	// read off the default's curve.
-	TotalMicros float64 `json:"total_us"`
-	SavedMicros float64 `json:"saved_us"`
+	TotalMicros, SavedMicros float64
 	// SavedWithoutMicros supposes that NCCL withholds every pair it may.
-	SavedWithoutMicros float64 `json:"saved_without_withheld_us"`
+	SavedWithoutMicros float64
 	// UnmeasuredCalls are of a shape or size that the measurements do not reach.
-	UnmeasuredCalls float64 `json:"unmeasured_calls"`
-	Calls           float64 `json:"calls"`
+	UnmeasuredCalls, Calls float64
 }
 
-func (s *sweep) fits(u Use) bool {
-	agree := func(a, b int) bool { return a == b || a == rules.Any || b == rules.Any }
-	return u.Collective == s.group.Collective && agree(u.Nodes, s.group.Nodes) && agree(u.Ranks, s.group.Ranks)
-}
-
-// within moves a size that is in reach of a curve onto it.
-func (s *sweep) within(c *curve, bytes uint64) (cost float64, ok bool) {
-	if c == nil {
-		return 0, false
+// Saving is nil for no workload.
+func (groups Groups) Saving(uses []Use) *Saving {
+	if len(uses) == 0 {
+		return nil
 	}
-	_, first, _ := c.bracket(0)
-	last, _, _ := c.bracket(len(s.sizes) - 1)
-	if last < 0 || !s.reach(rules.Range{Min: s.sizes[first], Max: s.sizes[last]}).Contains(bytes) {
-		return 0, false
-	}
-	return s.costAt(c, min(max(bytes, s.sizes[first]), s.sizes[last]))
-}
-
-func (s *sweep) micros(u Use) float64 {
-	if cost, ok := s.within(s.baseline, u.Bytes); ok && u.Estimated && s.Metric != measure.Cost {
-		return u.Calls * math.Exp(cost)
-	}
-	return u.Micros
-}
-
-// weigh credits the job's time to the nearest measured sizes. Sizes that the
-// job does not use keep a little weight, so they still get a sensible rule.
-func (s *sweep) weigh() {
-	const leastWeight = 0.05
-	s.weights = make([]float64, len(s.sizes))
-	total := 0.0
-	for _, u := range s.Workload {
-		if !s.fits(u) || u.Bytes == 0 {
-			continue
-		}
-		i, _ := slices.BinarySearch(s.sizes, u.Bytes)
-		if i == len(s.sizes) || i > 0 && float64(u.Bytes)/float64(s.sizes[i-1]) < float64(s.sizes[i])/float64(u.Bytes) {
-			i--
-		}
-		micros := s.micros(u)
-		s.weights[i] += micros
-		total += micros
-	}
-	for i, w := range s.weights {
-		if s.weights[i] = 1; total > 0 {
-			s.weights[i] = leastWeight + (1-leastWeight)*float64(len(s.sizes))*w/total
-		}
-	}
-}
-
-func predictSaving(sweeps []*sweep, o Options) *Saving {
 	saving := &Saving{}
-	for _, u := range o.Workload {
+	for _, u := range uses {
 		saving.Calls += u.Calls
-		i := slices.IndexFunc(sweeps, func(s *sweep) bool {
-			_, reached := s.within(s.baseline, u.Bytes)
-			return s.fits(u) && reached && u.Bytes > 0
+		i := slices.IndexFunc(groups, func(g *Group) bool {
+			_, reached := g.defaultNear(u.Bytes)
+			return g.fits(u) && reached
 		})
 		if i < 0 {
 			saving.TotalMicros += u.Micros
 			saving.UnmeasuredCalls += u.Calls
 			continue
 		}
-		s := sweeps[i]
-		micros, serving := s.micros(u), s.serving(u.Bytes)
+		g := groups[i]
+		micros := g.micros(u)
+		serving := g.rulesFor(u.Bytes)
 		saving.TotalMicros += micros
-		saving.SavedMicros += micros * s.gainAt(serving, u.Bytes)
-		saving.SavedWithoutMicros += micros * s.gainAt(slices.DeleteFunc(serving, func(p piece) bool { return p.MayBeWithheld() }), u.Bytes)
+		saving.SavedMicros += micros * g.gainAt(serving, u.Bytes)
+		alwaysOffered := slices.DeleteFunc(serving, rules.Rule.MayBeWithheld)
+		saving.SavedWithoutMicros += micros * g.gainAt(alwaysOffered, u.Bytes)
 	}
 	return saving
 }
 
-// gainAt is that of the first piece, at the nearest size where both it and the default were measured.
-func (s *sweep) gainAt(serving []piece, bytes uint64) float64 {
+// gainAt is that of the first rule, at the nearest size where it was compared with the default.
+func (g *Group) gainAt(serving []rules.Rule, bytes uint64) float64 {
 	if len(serving) == 0 {
 		return 0
 	}
-	c := serving[0].curve
-	first := slices.IndexFunc(c.cells, func(c cell) bool { return c.compared })
-	last := len(c.cells) - 1
-	for last > first && !c.cells[last].compared {
-		last--
-	}
-	bytes = min(max(bytes, s.sizes[first]), s.sizes[last])
-	cost, known := s.costAt(c, bytes)
-	base, baseKnown := s.costAt(s.baseline, bytes)
+	c := g.Curve(serving[0].Setting)
+	bytes = clamp(bytes, g.sizesWhere(c, func(p *curves.Point) bool { return p.Compared }))
+	cost, known := g.CostAt(c, bytes)
+	base, baseKnown := g.CostAt(g.Default, bytes)
 	if !known || !baseKnown {
 		return 0
 	}

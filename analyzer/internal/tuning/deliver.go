@@ -1,0 +1,89 @@
+package tuning
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
+	"github.com/nccltune/nccltune/analyzer/internal/output"
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
+	"github.com/nccltune/nccltune/analyzer/internal/workload"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+func (s *Session) inDir(name string) string { return filepath.Join(s.Dir, name) }
+
+func (s *Session) rulesPath() string        { return cmp.Or(s.RulesPath, s.inDir("rules.toml")) }
+func (s *Session) measurementsPath() string { return s.inDir("measurements.csv") }
+func (s *Session) pagePath() string         { return s.inDir("report.html") }
+
+// checkOutputs refuses now what Deliver could not write, or would destroy.
+func (s *Session) checkOutputs(w *workload.Workload) error {
+	inputs := []string{s.PlanPath, s.Library}
+	if w != nil {
+		inputs = append(inputs, w.Files...)
+	}
+	own := []string{runner.JournalPath(s.Dir), stalePath(s.Dir), s.measurementsPath(), s.pagePath()}
+	if err := output.NewWriter(inputs...).Reserve(append(own, s.rulesPath())...); err != nil {
+		return err
+	}
+	_, err := rules.OpenDocument(s.rulesPath())
+	return err
+}
+
+// Deliver updates the rules file with what Tune found, and writes the measurements and the page.
+func (s *Session) Deliver(result *search.Result) (*view.Tuning, error) {
+	document, err := rules.OpenDocument(s.rulesPath())
+	if err != nil {
+		return nil, err
+	}
+	result.Groups.Update(document)
+	tuning := &view.Tuning{Result: result, RulesPath: s.rulesPath(), Digest: rules.Digest(document.Rules())}
+	tuning.Config, err = document.Text()
+	if err == nil && len(document.Rules()) > 0 {
+		tuning.JobScript, err = s.jobScript(tuning.Digest)
+	}
+	if err != nil {
+		return nil, err
+	}
+	outputs := output.NewWriter()
+	writeMeasurements := func(w io.Writer) error { return table.WriteCSV(w, measure.Table(result.Samples)) }
+	err = errors.Join(
+		outputs.WriteText(s.rulesPath(), tuning.Config),
+		outputs.Write(s.measurementsPath(), writeMeasurements),
+		outputs.Write(s.pagePath(), tuning.Page().Write))
+	if err != nil {
+		return nil, err
+	}
+	s.Note(fmt.Sprintf("wrote %s, %s and %s", s.rulesPath(), s.measurementsPath(), s.pagePath()))
+	return tuning, nil
+}
+
+// jobScript is the lines that apply the rules.
+func (s *Session) jobScript(digest string) (string, error) {
+	config, err := filepath.Abs(s.rulesPath())
+	if err != nil {
+		return "", err
+	}
+	var lines strings.Builder
+	variables := launch.Plugin{Library: s.Library, Config: config, Digest: digest}.Variables(nil)
+	for _, v := range slices.Backward(variables) {
+		value := launch.Quote(v.Value)
+		if v.Name == launch.PathVariable {
+			value += "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+		}
+		fmt.Fprintf(&lines, "export %s=%s\n", v.Name, value)
+	}
+	quoted := table.Printable(launch.Quote(config))
+	fmt.Fprintf(&lines, "# mpirun needs -x for each. Or: nccltune run --config %s -- COMMAND\n", quoted)
+	return lines.String(), nil
+}

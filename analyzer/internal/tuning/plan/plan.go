@@ -1,0 +1,139 @@
+// Package plan says what to tune and how to launch it, in a file or in flags.
+package plan
+
+import (
+	"cmp"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/format/nccltests"
+	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+// Template is the commented plan that `tune init` writes.
+//
+//go:embed plan.toml
+var Template string
+
+// A Plan has a field for each of its Keys. Start from New.
+type Plan struct {
+	Launcher, Benchmark, Arguments []string
+
+	Shapes      []runner.Hosts
+	Collectives []nccl.Collective
+	Sizes       rules.Range // zero if it is to be learnt
+	Factor      int
+	Refine      bool
+	Workload    []string
+
+	Datatype string
+	Graphs   bool
+	Split    string
+
+	MinGain float64
+	Budget  runner.Limit
+	Timeout time.Duration
+
+	Job Job
+}
+
+// A Job is a short run of the user's own program.
+type Job struct {
+	Command []string
+	// Metric is empty, WallTime, or a pattern whose first group is a number.
+	Metric         string
+	HigherIsBetter bool
+	Runs           int
+	Sweep          bool
+}
+
+// WallTime is the metric that times the whole job.
+const WallTime = "wall"
+
+// New has the defaults.
+func New() Plan {
+	return Plan{Factor: 2, Refine: true, Datatype: "float", MinGain: 0.02, Timeout: 10 * time.Minute, Job: Job{Runs: 4}}
+}
+
+// Check finds what a plan lacks. A caller that knows the shapes says so.
+func (p *Plan) Check(shapesKnown bool) error {
+	learns := len(p.Workload) > 0 || len(p.Job.Command) > 0
+	switch {
+	case len(p.Job.Command) == 0 && (p.Job.Sweep || p.Job.Metric != ""):
+		return errors.New("there is no job to run; give job.command, or the command after --")
+	case p.Job.Sweep:
+	case len(p.Benchmark) == 0:
+		return errors.New("there is no benchmark; name the folder of the nccl-tests binaries with --benchmark, " +
+			"tune on your job with --job-sweep, or start a plan with `nccltune tune init`")
+	case len(p.Shapes) == 0 && !learns && !shapesKnown:
+		return errors.New("there is no shape to tune; give --shapes, such as 1x8 for one node of 8 GPUs")
+	}
+	return nil
+}
+
+// LearnsFromJob reports whether a run of the job must be recorded to find what to tune.
+func (p *Plan) LearnsFromJob() bool {
+	return !p.Job.Sweep && len(p.Workload) == 0 && len(p.Job.Command) > 0
+}
+
+// JobTarget is the job, on the first shape if there is one.
+func (p *Plan) JobTarget() runner.Target {
+	target := runner.Target{Calls: runner.Calls{Job: true}}
+	if len(p.Shapes) > 0 {
+		target.Hosts = p.Shapes[0]
+	}
+	return target
+}
+
+// Target is the benchmark of a collective over the plan's sizes.
+func (p *Plan) Target(hosts runner.Hosts, c nccl.Collective) runner.Target {
+	sizes := p.sizes()
+	calls := runner.Calls{Collective: c, First: sizes.Min, Last: sizes.Max, Factor: uint64(p.Factor)}
+	return runner.Target{Hosts: hosts, Calls: calls}
+}
+
+func (p *Plan) sizes() rules.Range { return cmp.Or(p.Sizes, rules.Range{Min: 1 << 10, Max: 1 << 30}) }
+
+// LeastSize is the least that nccl-tests does not round down to no call at all.
+func (p *Plan) LeastSize(t runner.Target) uint64 {
+	ranks := t.Hosts.Ranks()
+	if p.Split != "" { // into groups of unknown size
+		ranks = 2
+	}
+	if shares := t.Collective.TunerBytes(1, ranks); shares > 1 {
+		return 16 * shares
+	}
+	return nccltests.TypeSize(p.Datatype)
+}
+
+// overridden are NCCL's variables that every launch sets for itself, or that do not bear on speed.
+var overridden = regexp.MustCompile(`^NCCL_(DEBUG|TUNER|PROFILER)`)
+
+// Identity is stored in journals, so its recipe must not change.
+func (p *Plan) Identity(env []string) runner.Identity {
+	irrelevant := func(v string) bool { return !strings.HasPrefix(v, "NCCL_") || overridden.MatchString(v) }
+	variables := slices.DeleteFunc(slices.Sorted(slices.Values(env)), irrelevant)
+	job := fingerprint(fmt.Sprintf("%q %q", p.Job.Command, p.Job.Metric))
+	return runner.Identity{
+		Setup: fingerprint(fmt.Sprintf("%q %q %q %q %t %q %q",
+			p.Launcher, p.Benchmark, p.Arguments, p.Datatype, p.Graphs, p.Split, variables)),
+		Scope: fmt.Sprint(p.Shapes, p.Collectives, p.sizes(), p.Factor, p.Refine, p.Workload, p.MinGain, p.Job.Sweep, job),
+		Job:   job,
+		// The profiler times these launches, so the metric does not count.
+		ObservedJob: fingerprint(fmt.Sprintf("%q %q", p.Job.Command, "")),
+	}
+}
+
+func fingerprint(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:8])
+}

@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+func TestEveryLineOfTheTemplateIsValid(t *testing.T) {
+	p := New()
+	uncommented := regexp.MustCompile(`(?m)^# (\w+ = |\[job\])`).ReplaceAllString(Template, "$1")
+	require.NoError(t, p.read("f", strings.NewReader("\ufeff"+strings.ReplaceAll(uncommented, "\n", "\r\n"))))
+	require.NoError(t, p.Check(false))
+	assert.Equal(t, 45*time.Minute, p.Budget.Time)
+	assert.Equal(t, []string{"torchrun", "--nproc-per-node", "8", "train.py", "--steps", "50"}, p.Job.Command)
+	for _, key := range p.Keys() {
+		assert.Contains(t, uncommented, "\n"+strings.TrimPrefix(key.Name, "job.")+" = ")
+	}
+}
+
+func TestAPastedCommandIsCutAtItsNoBreakSpaces(t *testing.T) {
+	p := New()
+	require.NoError(t, p.read("f", strings.NewReader("launcher = 'srun\u00a0-N\u00a0{nodes}'")))
+	assert.Equal(t, []string{"srun", "-N", "{nodes}"}, p.Launcher)
+}
+
+func TestBadPlans(t *testing.T) {
+	for text, want := range map[string]string{
+		"\nshape = '1x8'":            `f:2: unknown key "shape"`,
+		"\nshapes = ['8']":           `f:2: shapes: "8" is not a shape`,
+		"collectives = 'alltoall'":   "f:1: collectives: NCCL never asks a tuner about alltoall",
+		"[job]\nbudget = 5":          `f:2: unknown key "job.budget"`,
+		"[job]\nmetric = 'time'":     "f:2: job.metric: \"time\" is neither wall nor a pattern",
+		"version = 2":                "upgrade nccltune",
+		"launcher = \"srun 'open\"":  "f:1: launcher: Unterminated single-quoted string",
+		"sizes = 1K-1G":              "f:1: ",
+		strings.Repeat("#\n", 1<<20): "over the limit",
+	} {
+		p := New()
+		assert.ErrorContains(t, p.read("f", strings.NewReader(text)), want)
+	}
+}
+
+func FuzzPlan(f *testing.F) {
+	f.Add(Template)
+	f.Fuzz(func(t *testing.T, text string) {
+		p := New()
+		if p.read("f", strings.NewReader(text)) != nil {
+			return
+		}
+		for _, hosts := range p.Shapes {
+			assert.NotEmpty(t, p.Target(hosts, nccl.AllReduce).Sizes())
+		}
+	})
+}
+
+func TestFlagValues(t *testing.T) {
+	ranges, err := ParseRanges("1M-, 0-64K,64K-1M")
+	require.NoError(t, err)
+	assert.Equal(t, []rules.Range{{Min: 0, Max: 65536}, {Min: 65537, Max: 1 << 20}, {Min: 1<<20 + 1, Max: rules.NoLimit}}, ranges)
+	_, err = ParseRanges("0-2K,1K-4K")
+	assert.ErrorContains(t, err, "overlap")
+	for _, text := range []string{"5%", "5", "0.05"} {
+		gain, err := ParseGain(text)
+		require.NoError(t, err)
+		assert.InDelta(t, 0.05, gain, 1e-12)
+	}
+}

@@ -1,0 +1,236 @@
+package runner
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+const journalVersion = 1
+
+// JournalPath is where a folder's journal is.
+func JournalPath(dir string) string { return filepath.Join(dir, "journal.jsonl") }
+
+// LaunchFolder is for the files of one launch.
+func LaunchFolder(dir, name string) Folder { return Folder(filepath.Join(dir, "launches", name)) }
+
+// An Identity tells what a journal's outcomes were measured under.
+type Identity struct {
+	// Setup covers what would make them mean something else. If it changes, the journal is refused.
+	Setup string
+	// Scope covers what is to be measured. If it changes, what still applies is reused.
+	Scope string
+	// ObservedJob and Job tell the job's launches from another job's.
+	ObservedJob, Job string
+}
+
+// A Journal keeps a line of JSON for each finished trial, and answers from it. A
+// search is a function of its plan and the outcomes, so it resumes by running
+// again from the start. Entries are found by what was launched, not by their
+// place, so they also serve a changed budget or release.
+type Journal struct {
+	Runner
+	// Resumed counts the trials that were answered from the file.
+	Resumed int
+	// Rescoped says that the file has outcomes for another scope.
+	Rescoped bool
+
+	dir        string
+	identity   Identity
+	file       *os.File
+	outcomes   map[string]Outcome
+	asked      map[string]int // how often each trial has been run
+	lastNumber int
+	lastFailed string // the key of the previous trial, if it failed
+}
+
+// An entry is a heading, an outcome, or with neither the withdrawal of one.
+type entry struct {
+	Version int      `json:"version,omitempty"`
+	Setup   string   `json:"plan,omitempty"`
+	Scope   string   `json:"scope,omitempty"`
+	Key     string   `json:"key,omitempty"`
+	Outcome *Outcome `json:"outcome,omitempty"`
+}
+
+// OpenJournal locks the journal of a folder, and reads it unless restart discards it.
+func OpenJournal(dir string, identity Identity, restart bool) (*Journal, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, diag.At(dir, 0, err)
+	}
+	path := JournalPath(dir)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return nil, diag.At(path, 0, err)
+	}
+	j := &Journal{dir: dir, identity: identity, file: file, outcomes: map[string]Outcome{}, asked: map[string]int{}}
+	if err := j.open(restart); err != nil {
+		return nil, errors.Join(diag.At(path, 0, err), file.Close())
+	}
+	return j, nil
+}
+
+func (j *Journal) open(restart bool) error {
+	// Some cluster file systems have no locks; only a held one counts.
+	err := syscall.Flock(int(j.file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return diag.Problem{Cause: "another tuning is using this folder", Cure: "wait for it, or name another with --dir"}
+	}
+	var kept int64
+	var heading entry
+	if !restart {
+		kept, heading, err = j.load(j.file)
+		if err != nil {
+			return err
+		}
+	}
+	if err := j.file.Truncate(kept); err != nil {
+		return err
+	}
+	if kept > 0 && heading.Scope == j.identity.Scope {
+		return nil
+	}
+	j.Rescoped = !j.IsEmpty()
+	return j.append(entry{Version: journalVersion, Setup: j.identity.Setup, Scope: j.identity.Scope})
+}
+
+// load returns how many bytes to keep, which leaves out a line that a kill cut
+// short, and the last heading among them.
+func (j *Journal) load(r io.Reader) (kept int64, heading entry, err error) {
+	const (
+		longestLine = 64 << 20
+		cure        = "use --restart to discard it, or name another folder with --dir"
+	)
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, longestLine)
+	lines.Split(func(data []byte, _ bool) (int, []byte, error) {
+		advance, line, err := bufio.ScanLines(data, false)
+		kept += int64(advance)
+		return advance, line, err
+	})
+	for number := 1; lines.Scan(); number++ {
+		var e entry
+		switch err := json.Unmarshal(lines.Bytes(), &e); {
+		case err != nil || number == 1 && e.Version == 0:
+			return 0, heading, diag.Problem{Line: number, Cause: "the journal is damaged", Cure: "delete this line, or " + cure}
+		case e.Version > journalVersion:
+			cause := fmt.Sprintf("the journal is of version %d", e.Version)
+			return 0, heading, diag.Problem{Line: number, Cause: cause, Cure: "upgrade nccltune"}
+		case e.Version > 0:
+			heading = e
+		case e.Outcome != nil:
+			e.Outcome.typeOldFailure()
+			j.outcomes[e.Key] = *e.Outcome
+			j.lastNumber = max(j.lastNumber, e.Outcome.Number)
+		default:
+			delete(j.outcomes, e.Key)
+		}
+	}
+	if heading.Setup == j.identity.Setup || lines.Err() != nil {
+		return kept, heading, lines.Err()
+	}
+	if j.IsEmpty() {
+		return 0, heading, nil
+	}
+	const cause = "the plan has changed since these launches were measured: " +
+		"its launcher, benchmark, datatype, graphs, split or NCCL_ variables differ"
+	return 0, heading, diag.Problem{Cause: cause, Cure: cure}
+}
+
+// typeOldFailure is for the entries of release 0.1.0, which have only a reason.
+func (o *Outcome) typeOldFailure() {
+	switch {
+	case o.Reason == "" || o.Failed():
+	case o.WrongWithin(rules.All):
+		o.Failure = WrongResults
+	case strings.HasPrefix(o.Reason, "was still running"):
+		o.Failure = Hung
+	case strings.HasPrefix(o.Reason, "printed"):
+		o.Failure = NoResults
+	default:
+		o.Failure = Crashed
+	}
+}
+
+// key must not change for a trial that a release has stored.
+func (j *Journal) key(t Trial) string {
+	key := fmt.Sprintf("%t %s %s %d %d %d %s %t %t",
+		t.Job, t.Hosts, t.Collective, t.First, t.Last, t.Factor, rules.Digest(t.Candidates), t.NoTuner, t.Observe)
+	if t.Job && t.Observe {
+		key += " of " + j.identity.ObservedJob
+	} else if t.Job {
+		key += " of " + j.identity.Job
+	}
+	if t.Comparison != "" {
+		key += " for " + t.Comparison
+	}
+	if len(t.Variables) > 0 {
+		key += fmt.Sprintf(" under %q", t.Variables)
+	}
+	j.asked[key]++
+	return fmt.Sprint(key, " ", j.asked[key])
+}
+
+// Run keeps out of the file what shows a broken cluster, and withdraws a failure
+// just before it, so that both are launched again once the cluster is mended.
+func (j *Journal) Run(ctx context.Context, trial Trial) (Outcome, error) {
+	key := j.key(trial)
+	outcome, found := j.outcomes[key]
+	var err error
+	if found {
+		j.Resumed++
+	} else {
+		j.lastNumber++
+		trial.Folder = j.folder(j.lastNumber)
+		outcome, err = j.Runner.Run(ctx, trial)
+		outcome.Number = j.lastNumber
+	}
+	outcome.Folder = j.folder(outcome.Number)
+	broken := err != nil && ctx.Err() == nil || err == nil && outcome.Failed() && trial.ChangesNothing()
+	if broken && j.lastFailed != "" {
+		err = errors.Join(err, j.append(entry{Key: j.lastFailed}))
+	}
+	j.lastFailed = ""
+	if err != nil || broken {
+		return outcome, err
+	}
+	if outcome.Failed() {
+		j.lastFailed = key
+	}
+	if found {
+		return outcome, nil
+	}
+	return outcome, j.append(entry{Key: key, Outcome: &outcome})
+}
+
+func (j *Journal) folder(number int) Folder { return LaunchFolder(j.dir, fmt.Sprintf("%04d", number)) }
+
+func (j *Journal) append(e entry) error {
+	err := json.NewEncoder(j.file).Encode(e)
+	if err == nil {
+		err = j.file.Sync()
+	}
+	if err != nil {
+		return diag.At(j.file.Name(), 0, err)
+	}
+	return nil
+}
+
+// IsEmpty reports whether the file had no outcome when it was opened.
+func (j *Journal) IsEmpty() bool { return len(j.outcomes) == 0 }
+
+// Discard empties the file.
+func (j *Journal) Discard() error { return j.file.Truncate(0) }
+
+// Close unlocks the file.
+func (j *Journal) Close() error { return j.file.Close() }

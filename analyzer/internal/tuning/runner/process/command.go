@@ -1,0 +1,135 @@
+package process
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+// PlainBroadcasts is set when a job is observed. From NCCL 2.29.2, a broadcast
+// under the profiler otherwise gets no time, shifts others' times, or hangs the job.
+var PlainBroadcasts = launch.Variable{Name: "NCCL_ALLGATHERV_ENABLE", Value: "0"}
+
+// Command fills the placeholders in after the template is cut into arguments, so
+// a value is never more than one. {env} alone becomes the variables, for a
+// launcher that does not pass them on.
+func (r *Runner) Command(trial runner.Trial) launch.Command {
+	template := r.Plan.Job.Command
+	if !trial.Job {
+		template = slices.Concat(r.launcher(), r.program(), r.benchmarkFlags(trial), r.Plan.Arguments)
+	}
+	placeholders := strings.NewReplacer(
+		"{nodes}", strconv.Itoa(trial.Hosts.Count),
+		"{ranks}", strconv.Itoa(trial.Hosts.Ranks()),
+		"{gpus_per_node}", strconv.Itoa(trial.Hosts.GPUs),
+		"{collective}", strings.TrimSuffix(trial.Collective.Benchmark(), "_perf"))
+	variables := r.variables(trial)
+	var argv []string
+	for _, word := range template {
+		if word != "{env}" {
+			argv = append(argv, placeholders.Replace(word))
+			continue
+		}
+		for _, v := range variables {
+			argv = append(argv, v.String())
+		}
+	}
+	return launch.Identify(argv).Wrap(launch.Command{Argv: argv, Env: r.Env}, variables)
+}
+
+// launcher gives a bare name its usual options.
+func (r *Runner) launcher() []string {
+	if len(r.Plan.Launcher) != 1 {
+		return r.Plan.Launcher
+	}
+	program := r.Plan.Launcher[0]
+	switch name := filepath.Base(program); {
+	case launch.Identify(r.Plan.Launcher).Kind == launch.OpenMPI:
+		return []string{program, "-np", "{ranks}", "-N", "{gpus_per_node}"}
+	case name == "mpirun" || name == "mpiexec":
+		return []string{program, "-np", "{ranks}", "-ppn", "{gpus_per_node}"}
+	case name == "srun":
+		return []string{program, "--nodes={nodes}", "--ntasks={ranks}", "--ntasks-per-node={gpus_per_node}"}
+	}
+	return r.Plan.Launcher
+}
+
+// program takes a single word that names no file for the folder of the binaries.
+func (r *Runner) program() []string {
+	words := r.Plan.Benchmark
+	info, err := os.Stat(words[0])
+	if len(words) == 1 && !strings.Contains(words[0], "{") && (err != nil || info.IsDir()) {
+		return []string{words[0] + "/{collective}_perf"}
+	}
+	return words
+}
+
+func (r *Runner) benchmarkFlags(trial runner.Trial) []string {
+	number := func(n uint64) string { return strconv.FormatUint(n, 10) }
+	gpus := "1"
+	if len(r.Plan.Launcher) == 0 {
+		gpus = "{ranks}"
+	}
+	flags := []string{"-b", number(trial.First), "-e", number(trial.Last), "-f", number(trial.Factor), "-g", gpus}
+	if trial.Observe {
+		flags = append(flags, "-n", "2", "-w", "1")
+	} else {
+		flags = append(flags, "-n", "20", "-w", "5")
+	}
+	flags = append(flags, "-c", "1", "-d", r.Plan.Datatype)
+	if r.Plan.Graphs {
+		flags = append(flags, "-G", "1")
+	}
+	return flags
+}
+
+func (r *Runner) variables(trial runner.Trial) []launch.Variable {
+	plugin := launch.Plugin{Library: r.Library, Profile: trial.Observe}
+	if len(trial.Candidates) > 0 {
+		plugin.Config = trial.Folder.Rules()
+		plugin.Digest = rules.Digest(trial.Candidates)
+	}
+	if trial.Observe {
+		plugin.Record = trial.Folder.Recording()
+	}
+	all := append(launch.Inherited(r.Env), plugin.Variables(r.Env)...)
+	set := func(name, value string) {
+		all = slices.DeleteFunc(all, func(v launch.Variable) bool { return v.Name == name })
+		all = append(all, launch.Variable{Name: name, Value: value})
+	}
+	if trial.NoTuner {
+		set(launch.TunerVariable, "none")
+	}
+	if !trial.Observe {
+		set(launch.ProfilerVariable, "none")
+	}
+	if r.Env.Get("SU_ALGO") != "" { // which would turn on a recorder
+		set("SU_ALGO", "")
+	}
+	switch {
+	case trial.Job && trial.Observe:
+		set(PlainBroadcasts.Name, PlainBroadcasts.Value)
+	case trial.Job:
+	case trial.Observe: // NCCL before 2.27 has no profiler to say what ran
+		set("NCCL_DEBUG", "INFO")
+		set("NCCL_DEBUG_SUBSYS", "INIT,TUNING")
+		if r.Env.Get("NCCL_DEBUG_FILE") != "" { // which would take the lines away
+			set("NCCL_DEBUG_FILE", "")
+		}
+	default:
+		set("NCCL_DEBUG", "WARN")
+	}
+	if r.Plan.Split != "" && !trial.Job {
+		set("NCCL_TESTS_SPLIT", r.Plan.Split)
+	}
+	for _, v := range trial.Variables {
+		set(v.Name, v.Value)
+	}
+	return all
+}

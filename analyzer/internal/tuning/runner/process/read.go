@@ -1,0 +1,144 @@
+package process
+
+import (
+	"io"
+	"math"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/format/calllog"
+	"github.com/nccltune/nccltune/internal/format/textfile"
+	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+const longestLine = 64 << 20
+
+// read fills in what a launch left in its folder.
+func (r *Runner) read(trial runner.Trial, outcome *runner.Outcome) error {
+	if trial.Observe {
+		outcome.Origin.Simulated = calllog.IsSimulated(trial.Folder.Recording())
+		outcome.Seen, _, _ = measure.Observe(trial.Folder.Recording()) // checkSetUp reports that there is none
+	}
+	log, err := os.Open(trial.Folder.Log())
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	if !trial.Job {
+		readBenchmark(log, trial.Collective, outcome)
+		return nil
+	}
+	for _, seen := range outcome.Seen {
+		if seen.Micros > 0 {
+			timing := runner.Timing{Place: runner.PlaceOf(seen), Micros: seen.Micros, Wrong: measure.Unchecked}
+			outcome.Timings = append(outcome.Timings, timing)
+		}
+	}
+	if r.Plan.Job.Metric == plan.WallTime {
+		outcome.Metric = outcome.Seconds
+	} else if r.Plan.Job.Metric != "" {
+		outcome.Metric = readMetric(log, regexp.MustCompile(r.Plan.Job.Metric)) // the plan has checked it
+	}
+	return nil
+}
+
+func readBenchmark(log io.Reader, collective nccl.Collective, outcome *runner.Outcome) {
+	var set measure.Set
+	labels := measure.Labels{
+		Collective: &collective, Algorithm: new(nccl.DefaultAlgorithm), Protocol: new(nccl.DefaultProtocol),
+	}
+	err := set.ReadLog("output.log", log, labels)
+	for _, s := range set.Samples {
+		outcome.Origin = s.Origin
+		outcome.Timings = append(outcome.Timings, runner.Timing{
+			Place:  runner.Place{Shape: measure.Shape{Collective: s.Collective}, Bytes: s.Bytes}, // see runner.Shaper
+			Micros: s.Values[measure.Latency], Placement: s.Placement, Datatype: s.Datatype, Wrong: s.Wrong,
+		})
+		for i := range outcome.Seen {
+			if seen := &outcome.Seen[i]; seen.Bytes == s.Bytes && !seen.Ran.Exact() {
+				seen.Ran = s.Ran
+			}
+		}
+	}
+	switch {
+	case outcome.WrongWithin(rules.All):
+		outcome.Fail(runner.WrongResults, "computed wrong results")
+	case outcome.Failed():
+	case err != nil:
+		outcome.Fail(runner.NoResults, "printed something that cannot be read: "+err.Error())
+	case len(outcome.Timings) == 0:
+		outcome.Fail(runner.NoResults, "printed no results")
+	}
+}
+
+// readMetric is the median of the numbers that a pattern finds, which leaves warm-up steps out.
+func readMetric(log io.Reader, pattern *regexp.Regexp) float64 {
+	var found []float64
+	for lines := textfile.NewLines("", log, longestLine); lines.Scan(); {
+		match := pattern.FindStringSubmatch(lines.Text())
+		if match == nil {
+			continue
+		}
+		value, err := strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(match[1]), ",", ""), 64)
+		if err == nil && value > 0 && !math.IsInf(value, 0) {
+			found = append(found, value)
+		}
+	}
+	return stats.Median(found)
+}
+
+// A layout is where a benchmark's ranks are, over all the groups of a split.
+type layout struct {
+	count, perProcess int
+	hosts             map[string]bool
+}
+
+func (l layout) processes() int { return l.count / max(l.perProcess, 1) }
+
+var (
+	headingLine = regexp.MustCompile(`# nThread (\d{1,4}) nGpus (\d{1,4})`)
+	rankLine    = regexp.MustCompile(`# +Rank +(\d{1,9}) .*? on +(\S+)`)
+)
+
+// readLayout is empty for a log with no heading.
+func readLayout(path string) layout {
+	log, err := os.Open(path)
+	if err != nil {
+		return layout{}
+	}
+	defer log.Close()
+	l := layout{hosts: map[string]bool{}}
+	for lines := textfile.NewLines(path, log, longestLine); lines.Scan(); {
+		if match := headingLine.FindStringSubmatch(lines.Text()); match != nil {
+			threads, _ := strconv.Atoi(match[1])
+			gpus, _ := strconv.Atoi(match[2])
+			l.perProcess = threads * gpus
+		} else if match := rankLine.FindStringSubmatch(lines.Text()); match != nil && l.perProcess > 0 {
+			rank, _ := strconv.Atoi(match[1])
+			l.count = max(l.count, rank+1)
+			l.hosts[match[2]] = true
+		}
+	}
+	return l
+}
+
+// logTail is the end of a log on one line. That is where a launcher says what it disliked.
+func logTail(path string) string {
+	const mostBytes = 300
+	log, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer log.Close()
+	_, _ = log.Seek(-mostBytes, io.SeekEnd) // a short file stays at its start
+	tail, _ := io.ReadAll(log)
+	withoutRulers := strings.ReplaceAll(string(tail), "--", "")
+	return strings.Join(strings.Fields(strings.ToValidUTF8(withoutRulers, "")), " ")
+}

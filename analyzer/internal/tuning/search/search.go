@@ -1,0 +1,235 @@
+// Package search finds rules by trials: it sweeps the settings that NCCL offers,
+// and keeps the rules that hold up on fresh runs. It knows no processes or
+// files, only a runner.
+//
+// Journals are found again by what was asked of the runner. A change to which
+// trials are run, or to the use of random numbers, makes stored tunings measure again.
+package search
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/curves"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+// Without a budget, a benchmark and a job get at most this many launches. A
+// search that has its answer stops sooner.
+const (
+	benchmarkLaunches = 140
+	jobLaunches       = 24
+)
+
+// MostLaunches is what tuning some targets could use. With a budget in time, a
+// job gets as many as a benchmark.
+func MostLaunches(p *plan.Plan, targets int) int {
+	if p.Job.Sweep && p.Budget.Time == 0 {
+		return jobLaunches + comparisonLaunches(p)
+	}
+	return targets*benchmarkLaunches + comparisonLaunches(p)
+}
+
+// A Search is one tuning or verification.
+type Search struct {
+	// Runner has the budget, and lets through only the failures of candidates.
+	Runner runner.Runner
+	Budget *runner.Budget
+
+	plan    *plan.Plan
+	warn    func(diag.Problem)
+	options optimize.Options
+	random  *rand.Rand
+	result  Result
+	skipped map[measure.Shape][]curves.Rejection
+	banned  map[measure.Shape][]nccl.Setting
+}
+
+// New searches on the cluster that a runner stands for.
+func New(p *plan.Plan, cluster runner.Runner, warn func(diag.Problem)) *Search {
+	budget := &runner.Budget{Runner: cluster, Limit: p.Budget, Warn: warn}
+	s := &Search{
+		Runner:  runner.Retry{Runner: &runner.Shaper{Runner: budget, Split: p.Split != "", Warn: warn}},
+		Budget:  budget,
+		plan:    p,
+		warn:    warn,
+		options: optimize.Defaults(),
+		random:  rand.New(rand.NewPCG(1, 1)),
+		skipped: map[measure.Shape][]curves.Rejection{},
+		banned:  map[measure.Shape][]nccl.Setting{},
+	}
+	s.options.MinGain = p.MinGain
+	return s
+}
+
+// A Result is a finished tuning or verification.
+type Result struct {
+	// Groups has only the rules that held, with the gains that validation found.
+	Groups optimize.Groups
+	Saving *optimize.Saving
+	Checks []*Check
+	Job    *JobComparison
+	// Unfinished lists the targets that the budget left no room to settle.
+	Unfinished []string
+	// Untuned lists the sizes of a job that could not be tuned, and Unmeasured
+	// the shapes for which no candidate could be timed.
+	Untuned, Unmeasured []runner.Untuned
+	Samples             []measure.Sample
+
+	// The rest is for the caller to fill in. Launches include those that were Resumed from a journal.
+	Launches, Resumed int
+	Seconds           float64
+	// TimedUnder is a variable that the rules were timed under, and that the job does not set.
+	TimedUnder string
+}
+
+// Tune sweeps and validates each target, and then compares the job.
+func (s *Search) Tune(ctx context.Context, targets []runner.Target, workload []optimize.Use) (*Result, error) {
+	s.options.Workload = workload
+	s.Budget.Expect(s.Budget.Launches + MostLaunches(s.plan, len(targets)))
+	var swept []measure.Sample
+	for i, target := range targets {
+		samples, err := s.tuneTarget(ctx, target, s.nextWindow(len(targets)-i))
+		if err != nil {
+			return nil, err
+		}
+		swept = append(swept, samples...)
+	}
+	r := &s.result
+	if err := s.compareJob(ctx, r.heldRules()); err != nil {
+		return nil, err
+	}
+	for _, c := range r.Checks {
+		if c.Status == Holds && r.Job.Harmed() {
+			c.mark(Stale, "the job did worse with the rules")
+		}
+	}
+	for _, g := range r.Groups {
+		g.Rules = provenRules(g, r.Checks)
+	}
+	slices.SortStableFunc(r.Groups, func(a, b *optimize.Group) int { return a.Compare(b.Shape) })
+	r.Saving = r.Groups.Saving(workload)
+	r.Samples = append(swept, r.Samples...)
+	return r, nil
+}
+
+// tuneTarget returns the samples of the sweep. A target is settled unless the
+// budget cut the sweep short, or left a rule other than a fallback untested.
+func (s *Search) tuneTarget(ctx context.Context, target runner.Target, w window) ([]measure.Sample, error) {
+	sweep := &sweep{Search: s, target: target}
+	settled, err := sweep.run(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	groups := optimize.Choose(sweep.estimate(), s.options)
+	checks := newChecks(groups.Rules(), "the budget ran out first")
+	if err := s.validate(ctx, checks, target, w.to); err != nil {
+		return nil, err
+	}
+	own := checks
+	for _, g := range groups {
+		for i := range g.Rules {
+			own[i].group = g
+			settled = settled && (own[i].Status != NotTested || g.IsFallback(i))
+			if !target.Job && g.Ranks == target.Hosts.Ranks() && g.Nodes < target.Hosts.Count {
+				own[i].Rule.Evidence.Hosts = target.Hosts.Count
+			}
+		}
+		own = own[len(g.Rules):]
+		g.Skipped = s.skipped[g.Shape]
+	}
+	for _, g := range groups {
+		g.Unsettled = !settled
+	}
+	if !settled {
+		s.result.Unfinished = append(s.result.Unfinished, target.String())
+	}
+	s.result.Groups = append(s.result.Groups, groups...)
+	s.result.Checks = append(s.result.Checks, checks...)
+	return sweep.samples, nil
+}
+
+func (r *Result) heldRules() (all []rules.Rule) {
+	for _, c := range r.Checks {
+		if c.Status == Holds {
+			all = append(all, c.Rule)
+		}
+	}
+	return all
+}
+
+// provenRules are a group's rules that held. Their gains become those of the
+// fresh runs, which, unlike the sweep's, were not the ones that they were picked for.
+func provenRules(g *optimize.Group, checks []*Check) (all []rules.Rule) {
+	for _, c := range checks {
+		if c.group == g && c.Status == Holds {
+			rule := c.Rule
+			rule.Evidence.Provisional = false
+			c.Gain.Prove(&rule.Evidence)
+			all = append(all, rule)
+		}
+	}
+	return all
+}
+
+// Count is how many rules have a status.
+func (r *Result) Count(status Status) (n int) {
+	for _, c := range r.Checks {
+		if c.Status == status {
+			n++
+		}
+	}
+	return n
+}
+
+// Simulated reports whether any measurement was.
+func (r *Result) Simulated() bool {
+	return slices.ContainsFunc(r.Samples, func(s measure.Sample) bool { return s.Simulated })
+}
+
+// IsComplete reports whether having no rules means that there is nothing to gain.
+func (r *Result) IsComplete() bool { return len(r.Unfinished) == 0 && len(r.Unmeasured) == 0 }
+
+// Err says where a tuning has no answer, since no candidate could be timed.
+func (r *Result) Err() error {
+	var all []error
+	for _, u := range r.Unmeasured {
+		all = append(all, fmt.Errorf("nothing was measured for %s; mend that, and run again with --restart", u))
+	}
+	return errors.Join(all...)
+}
+
+// A window is the part of the budget that some work may use.
+type window struct{ from, to float64 }
+
+// at is the share of the whole budget that is gone a fraction of the way through.
+func (w window) at(fraction float64) float64 { return w.from + fraction*(w.to-w.from) }
+
+// nextWindow is the first of some equal parts of what is left of the budget,
+// after up to a quarter is set aside for comparing the job.
+func (s *Search) nextWindow(parts int) window {
+	const mostForJob = 0.25
+	forJob := min(float64(comparisonLaunches(s.plan))/float64(s.Budget.Most), mostForJob)
+	if s.plan.Budget.Time > 0 && forJob > 0 {
+		forJob = mostForJob
+	}
+	spent := s.Budget.Spent()
+	return window{spent, spent + (1-forJob-spent)/float64(parts)}
+}
+
+// ignoreBudget is for work whose results so far stand when the budget ends.
+func ignoreBudget(err error) error {
+	if errors.Is(err, runner.ErrBudget) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,142 @@
+package tuning
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/analyzer/internal/workload"
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+// targets lists what to launch. A workload, if there is one, says what the plan leaves open.
+func (s *Session) targets(w *workload.Workload) (all []runner.Target, err error) {
+	if s.Plan.Job.Sweep {
+		return []runner.Target{s.Plan.JobTarget()}, nil
+	}
+	wanted := s.plannedTargets(s.Plan.Shapes)
+	nothing := diag.Problem{Cause: "the plan has nothing that can be tuned"}
+	if w != nil {
+		wanted = s.workloadTargets(w)
+		nothing.Cause = "the workload has nothing that this plan can tune"
+		nothing.Cure = "see `nccltune workload` for what it holds, and give --shapes if it does not say"
+	}
+	for _, target := range wanted {
+		if s.sendsAnything(target) {
+			all = append(all, target)
+			continue
+		}
+		least := nccl.FormatSize(s.Plan.LeastSize(target))
+		cause := fmt.Sprintf("%s is not tuned: nccl-tests sends nothing below %s", target, least)
+		s.Warn(diag.Problem{Cause: cause, Cure: "give larger --sizes, or use --job-sweep"})
+	}
+	if len(all) == 0 {
+		return nil, nothing
+	}
+	return all, nil
+}
+
+func (s *Session) sendsAnything(t runner.Target) bool {
+	return slices.Max(t.Sizes()) >= s.Plan.LeastSize(t)
+}
+
+func (s *Session) plannedTargets(shapes []runner.Hosts) (all []runner.Target) {
+	collectives := s.Plan.Collectives
+	if len(collectives) == 0 {
+		collectives = []nccl.Collective{nccl.AllReduce}
+	}
+	for _, hosts := range shapes {
+		for _, c := range collectives {
+			all = append(all, s.Plan.Target(hosts, c))
+		}
+	}
+	return all
+}
+
+// workloadTargets takes the longest calls first, so each target's sizes run
+// through its most important one where the smallest lets them.
+func (s *Session) workloadTargets(w *workload.Workload) (all []runner.Target) {
+	warned := map[workload.Key]bool{}
+	for _, hot := range w.Dominant(workload.DominantShare) {
+		if len(s.Plan.Collectives) > 0 && !slices.Contains(s.Plan.Collectives, hot.Collective) || hot.Bytes == 0 {
+			continue
+		}
+		shapes := s.shapesFor(cmp.Or(recordedHosts(w, hot.Nodes, hot.Ranks), hot.Nodes), hot.Ranks)
+		if len(shapes) == 0 && !warned[hot.Key] {
+			warned[hot.Key] = true
+			s.Warn(diag.Problem{Cause: "the workload's " + hot.Key.String() + " is not tuned", Cure: "add its shape to the plan"})
+		}
+		for _, hosts := range shapes {
+			target := s.Plan.Target(hosts, hot.Collective)
+			i := slices.IndexFunc(all, func(t runner.Target) bool { return t.Hosts == hosts && t.Collective == hot.Collective })
+			learnsSizes := s.Plan.Sizes == rules.Range{}
+			switch {
+			case i >= 0 && learnsSizes:
+				all[i].Include(hot.Bytes)
+			case learnsSizes:
+				target.First = hot.Bytes
+				target.Last = hot.Bytes
+				all = append(all, target)
+			case i < 0:
+				all = append(all, target)
+			}
+		}
+	}
+	return all
+}
+
+// recordedHosts is how many hosts a workload shows a communicator to span, or 0.
+// On multi-node NVLink that is more than its nodes.
+func recordedHosts(w *workload.Workload, nodes, ranks int) (hosts int) {
+	if w == nil {
+		return 0
+	}
+	for _, g := range w.Groups {
+		if g.Nodes == nodes && g.Ranks == ranks {
+			hosts = max(hosts, g.Hosts)
+		}
+	}
+	return hosts
+}
+
+// shapesFor lists the launches that stand for a communicator, whose numbers are
+// 0 if unknown. With a split, their shapes are not the communicator's, and the
+// user's word counts.
+func (s *Session) shapesFor(hosts, ranks int) []runner.Hosts {
+	if len(s.Plan.Shapes) == 0 && hosts > 0 && ranks > 1 && ranks%hosts == 0 {
+		return []runner.Hosts{{Count: hosts, GPUs: ranks / hosts}}
+	}
+	differs := func(h runner.Hosts) bool { return hosts > 0 && hosts != h.Count || ranks > 0 && ranks != h.Ranks() }
+	return slices.DeleteFunc(slices.Clone(s.Plan.Shapes), func(h runner.Hosts) bool { return s.Plan.Split == "" && differs(h) })
+}
+
+// targetsToVerify has the plan's shapes that a rule may be for, or else the rules' own.
+func (s *Session) targetsToVerify(all []rules.Rule) (targets []runner.Target) {
+	if s.Plan.Job.Sweep {
+		return []runner.Target{s.Plan.JobTarget()}
+	}
+	var w *workload.Workload
+	if len(s.Plan.Shapes) == 0 {
+		w, _ = s.readWorkload(s.Plan.Workload) // only a hint of the hosts, so it may be gone by now
+	}
+	for _, r := range all {
+		shapes := s.Plan.Shapes
+		if len(shapes) == 0 && r.Nodes.Min == r.Nodes.Max && r.Ranks.Min == r.Ranks.Max {
+			nodes := int(r.Nodes.Min)
+			ranks := int(r.Ranks.Min)
+			shapes = s.shapesFor(cmp.Or(r.Evidence.Hosts, recordedHosts(w, nodes, ranks), nodes), ranks)
+		}
+		for _, hosts := range shapes {
+			target := s.Plan.Target(hosts, r.Collective)
+			// NCCL may make fewer nodes of the hosts, but never more.
+			mayFit := r.Ranks.Contains(uint64(hosts.Ranks())) && r.Nodes.Min <= uint64(hosts.Count)
+			if (mayFit || s.Plan.Split != "") && s.sendsAnything(target) && !slices.Contains(targets, target) {
+				targets = append(targets, target)
+			}
+		}
+	}
+	return targets
+}

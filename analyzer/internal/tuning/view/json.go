@@ -1,0 +1,243 @@
+package view
+
+// The types in this file are the commands' JSON. Scripts depend on their names,
+// their order, and on which lists are null when empty.
+
+import (
+	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/curves"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
+	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+// OptimizationJSON is what `optimize --json` prints.
+type OptimizationJSON struct {
+	answerJSON
+	Config string `json:"config"`
+}
+
+// VerificationJSON is what `tune verify --json` prints.
+type VerificationJSON struct {
+	answerJSON
+	Checks     []checkJSON   `json:"checks"`
+	Job        *jobJSON      `json:"job,omitempty"`
+	Launches   int           `json:"launches"`
+	Resumed    int           `json:"resumed"`
+	Seconds    float64       `json:"seconds"`
+	Unfinished []string      `json:"unfinished,omitempty"`
+	NotTuned   []untunedJSON `json:"not_tuned,omitempty"`
+	TimedUnder string        `json:"timed_under,omitempty"`
+}
+
+// TuningJSON is what `tune --json` prints.
+type TuningJSON struct {
+	VerificationJSON
+	Config string `json:"config"`
+	Digest string `json:"digest"`
+}
+
+// PreviewJSON is what `tune --dry-run --json` prints.
+type PreviewJSON struct {
+	Commands     []string `json:"commands"`
+	MostLaunches int      `json:"most_launches"`
+}
+
+type (
+	answerJSON struct {
+		Metric   string      `json:"metric"`
+		Groups   []groupJSON `json:"groups"`
+		Workload *savingJSON `json:"workload,omitempty"`
+	}
+	groupJSON struct {
+		shapeJSON
+		Origin     originJSON      `json:"origin"`
+		HasDefault bool            `json:"has_default"`
+		Sizes      []sizeJSON      `json:"sizes"`
+		Rules      []ruleJSON      `json:"rules"`
+		Rejected   []rejectionJSON `json:"rejected"`
+	}
+	shapeJSON struct {
+		Collective string `json:"collective"`
+		Nodes      int    `json:"nodes"`
+		Ranks      int    `json:"ranks"`
+		PipeOps    int    `json:"pipe_ops"`
+		RegBuff    int    `json:"reg_buff"`
+	}
+	originJSON struct {
+		Hardware    string `json:"hardware,omitempty"`
+		NCCLVersion string `json:"nccl_version,omitempty"`
+		Simulated   bool   `json:"simulated"`
+	}
+	sizeJSON struct {
+		Bytes    uint64       `json:"bytes"`
+		Default  *outcomeJSON `json:"default"`
+		Best     *outcomeJSON `json:"best"`
+		Verdict  string       `json:"verdict"`
+		Fallback *outcomeJSON `json:"fallback,omitempty"`
+	}
+	outcomeJSON struct {
+		settingJSON
+		Cost float64   `json:"cost"`
+		Runs int       `json:"runs"`
+		Gain *gainJSON `json:"gain,omitempty"`
+	}
+	settingJSON struct {
+		Algorithm string `json:"algorithm"`
+		Protocol  string `json:"protocol"`
+		Channels  int    `json:"channels"`
+	}
+	gainJSON struct {
+		Value float64 `json:"value"`
+		Low   float64 `json:"low"`
+		High  float64 `json:"high"`
+	}
+	rejectionJSON struct {
+		settingJSON
+		Why string `json:"why"`
+	}
+	ruleJSON struct {
+		Collective string    `json:"collective"`
+		Bytes      rangeJSON `json:"bytes"`
+		Nodes      rangeJSON `json:"nodes"`
+		Ranks      rangeJSON `json:"ranks"`
+		PipeOps    int       `json:"pipe_ops"`
+		RegBuff    int       `json:"reg_buff"`
+		settingJSON
+		Evidence evidenceJSON `json:"evidence,omitzero"`
+		Line     int          `json:"line,omitempty"`
+	}
+	rangeJSON struct {
+		Min uint64 `json:"min"`
+		Max uint64 `json:"max"`
+	}
+	evidenceJSON struct {
+		Gain        float64 `json:"gain,omitempty"`
+		GainLow     float64 `json:"gain_low,omitempty"`
+		GainHigh    float64 `json:"gain_high,omitempty"`
+		Provisional bool    `json:"provisional,omitempty"`
+		Simulated   bool    `json:"simulated,omitempty"`
+		Hardware    string  `json:"hardware,omitempty"`
+		NCCLVersion string  `json:"nccl_version,omitempty"`
+		Hosts       int     `json:"hosts,omitempty"`
+	}
+	savingJSON struct {
+		TotalMicros        float64 `json:"total_us"`
+		SavedMicros        float64 `json:"saved_us"`
+		SavedWithoutMicros float64 `json:"saved_without_withheld_us"`
+		UnmeasuredCalls    float64 `json:"unmeasured_calls"`
+		Calls              float64 `json:"calls"`
+	}
+	checkJSON struct {
+		Rule   ruleJSON  `json:"rule"`
+		Status string    `json:"status"`
+		Why    string    `json:"why,omitempty"`
+		Gain   *gainJSON `json:"gain,omitempty"`
+		Runs   int       `json:"runs"`
+	}
+	jobJSON struct {
+		Metric  string    `json:"metric"`
+		Without []float64 `json:"without"`
+		With    []float64 `json:"with"`
+		Gain    *gainJSON `json:"gain,omitempty"`
+		Failure string    `json:"failure,omitempty"`
+	}
+	untunedJSON struct {
+		shapeJSON
+		Sizes []uint64 `json:"sizes"`
+		Why   string   `json:"why"`
+	}
+)
+
+// JSON has everything.
+func (o *Optimization) JSON() OptimizationJSON {
+	answer := answerJSON{o.Metric.String(), convertAll(o.Groups, newGroupJSON), (*savingJSON)(o.Saving)}
+	return OptimizationJSON{answer, o.Config}
+}
+
+// JSON has no groups, and its metric means nothing.
+func (v Verification) JSON() VerificationJSON {
+	j := VerificationJSON{
+		answerJSON: answerJSON{Metric: measure.Cost.String()},
+		Checks:     convertAll(v.Checks, newCheckJSON),
+		Launches:   v.Launches, Resumed: v.Resumed, Seconds: v.Seconds,
+		Unfinished: v.Unfinished, TimedUnder: v.TimedUnder,
+		NotTuned: convertAll(slices.Concat(v.Unmeasured, v.Untuned), newUntunedJSON),
+	}
+	if job := v.Job; job != nil {
+		j.Job = &jobJSON{job.Metric, job.Without, job.With, (*gainJSON)(job.Gain), job.Failure}
+	}
+	return j
+}
+
+// JSON has everything.
+func (t *Tuning) JSON() TuningJSON {
+	j := TuningJSON{Verification{t.Result}.JSON(), t.RulesPath, t.Digest}
+	j.answerJSON = answerJSON{measure.Latency.String(), convertAll(t.Groups, newGroupJSON), (*savingJSON)(t.Saving)}
+	return j
+}
+
+// JSON has everything.
+func (p Preview) JSON() PreviewJSON { return PreviewJSON(p) }
+
+// convertAll gives [] for none, not null.
+func convertAll[From, To any](all []From, convert func(From) To) []To {
+	converted := make([]To, len(all))
+	for i, item := range all {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+func newGroupJSON(g *optimize.Group) groupJSON {
+	j := groupJSON{
+		shapeJSON: newShapeJSON(g.Shape), Origin: originJSON(g.Origin), HasDefault: g.Default != nil,
+		Sizes: convertAll(g.Rows(), newSizeJSON), Rules: convertAll(g.Rules, newRuleJSON),
+	}
+	if rejected := g.Rejected(); len(rejected) > 0 {
+		j.Rejected = convertAll(rejected, newRejectionJSON)
+	}
+	return j
+}
+
+func newShapeJSON(s measure.Shape) shapeJSON {
+	return shapeJSON{s.Collective.String(), s.Nodes, s.Ranks, s.PipeOps, s.RegBuff}
+}
+
+func newSizeJSON(r optimize.Row) sizeJSON {
+	return sizeJSON{r.Bytes, newOutcomeJSON(r.Default), newOutcomeJSON(r.Best), string(r.Verdict), newOutcomeJSON(r.Fallback)}
+}
+
+func newOutcomeJSON(o *optimize.Outcome) *outcomeJSON {
+	if o == nil {
+		return nil
+	}
+	return &outcomeJSON{newSettingJSON(o.Setting), o.Cost, o.Runs, (*gainJSON)(o.Gain)}
+}
+
+func newSettingJSON(s nccl.Setting) settingJSON {
+	return settingJSON{s.Algorithm.String(), s.Protocol.String(), s.Channels}
+}
+
+func newRejectionJSON(r curves.Rejection) rejectionJSON {
+	return rejectionJSON{newSettingJSON(r.Setting), r.Why}
+}
+
+func newRuleJSON(r rules.Rule) ruleJSON {
+	return ruleJSON{
+		r.Collective.String(), rangeJSON(r.Bytes), rangeJSON(r.Nodes), rangeJSON(r.Ranks), r.PipeOps, r.RegBuff,
+		newSettingJSON(r.Setting), evidenceJSON(r.Evidence), r.Line,
+	}
+}
+
+func newCheckJSON(c *search.Check) checkJSON {
+	return checkJSON{newRuleJSON(c.Rule), string(c.Status), c.Why, (*gainJSON)(c.Gain), c.Runs}
+}
+
+func newUntunedJSON(u runner.Untuned) untunedJSON {
+	return untunedJSON{newShapeJSON(u.Shape), u.Sizes, u.Why}
+}
