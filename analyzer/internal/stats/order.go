@@ -2,7 +2,10 @@
 // nothing of NCCL, and no function changes its arguments.
 package stats
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // A Number is a measured value, or a count of whole units such as nanoseconds.
 type Number interface {
@@ -15,9 +18,9 @@ func Median[T Number](values []T) T {
 	if len(values) == 0 {
 		return 0
 	}
-	sorted := sortedCopy(values)
-	low := sorted[(len(sorted)-1)/2]
-	high := sorted[len(sorted)/2]
+	values = slices.Clone(values)
+	low := quickselect(values, (len(values)-1)/2)
+	high := quickselect(values, len(values)/2)
 	return low + (high-low)/2 // the sum of two timestamps may overflow
 }
 
@@ -28,11 +31,36 @@ func Quantile[T Number](values []T, fraction float64) T {
 	if len(values) == 0 {
 		return 0
 	}
-	return sortedCopy(values)[int(fraction*float64(len(values)-1))]
+	return quickselect(slices.Clone(values), int(fraction*float64(len(values)-1)))
 }
 
-func sortedCopy[T Number](values []T) []T {
-	sorted := slices.Clone(values)
-	slices.Sort(sorted)
-	return sorted
+// quickselect reorders values just enough to find the one that sorting would put at rank.
+func quickselect[T Number](values []T, rank int) T {
+	const worthSorting = 12
+	// Lucky or not, it takes no longer than a few sorts.
+	for tries := 0; len(values) > worthSorting && tries < 32; tries++ {
+		pivot := values[len(values)/2]
+		low := 0
+		high := len(values) - 1
+		for low <= high {
+			switch {
+			case cmp.Less(values[low], pivot):
+				low++
+			case cmp.Less(pivot, values[high]):
+				high--
+			default:
+				values[low], values[high] = values[high], values[low]
+				low++
+				high--
+			}
+		}
+		if rank < low {
+			values = values[:low]
+		} else {
+			values = values[low:]
+			rank -= low
+		}
+	}
+	slices.Sort(values)
+	return values[rank]
 }

@@ -2,6 +2,8 @@ package stats
 
 import (
 	"math"
+	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,6 +24,19 @@ func TestQuantileIsOneOfTheValues(t *testing.T) {
 		assert.Equal(t, want, Quantile(values, fraction), fraction)
 	}
 	assert.Zero(t, Quantile([]int(nil), 0.5))
+}
+
+func TestSelectingEqualsSorting(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		values := make([]int, 1+random.IntN(300))
+		distinct := 1 + random.IntN(len(values))
+		for i := range values {
+			values[i] = random.IntN(distinct)
+		}
+		rank := random.IntN(len(values))
+		assert.Equal(t, slices.Sorted(slices.Values(values))[rank], quickselect(values, rank))
+	}
 }
 
 func TestCriticalValuesMatchTheTables(t *testing.T) {

@@ -55,10 +55,10 @@ func (f *fixture) targets() []runner.Target {
 	return []runner.Target{f.plan.Target(f.plan.Shapes[0], nccl.AllReduce)}
 }
 
-func (f *fixture) tune(tb testing.TB) *Result {
-	tb.Helper()
-	result, err := f.search().Tune(tb.Context(), f.targets(), nil)
-	require.NoError(tb, err)
+func (f *fixture) tune(t *testing.T) *Result {
+	t.Helper()
+	result, err := f.search().Tune(t.Context(), f.targets(), nil)
+	require.NoError(t, err)
 	return result
 }
 

@@ -2,13 +2,18 @@ package search
 
 import (
 	"math"
+	"runtime"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner/runnertest"
 	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // A score adds up tunings of simulated clusters. A gain is the mean, over the
@@ -24,10 +29,7 @@ type score struct {
 
 var simulatedShapes = []runner.Hosts{oneNode, {Count: 2, GPUs: 8}, {Count: 4, GPUs: 8}, {Count: 1, GPUs: 4}, {Count: 8, GPUs: 1}}
 
-func (sc *score) add(tb testing.TB, hosts runner.Hosts, cluster *runnertest.Cluster) {
-	tb.Helper()
-	result := newFixture(cluster, hosts).tune(tb)
-	found := result.Groups.Rules()
+func (sc *score) add(hosts runner.Hosts, cluster *runnertest.Cluster, found []rules.Rule) {
 	truth := cluster.Truth(hosts)
 	slowdown := func(bytes uint64) float64 {
 		return cluster.TrueMicros(hosts, found, nccl.AllReduce, bytes)/cluster.TrueMicros(hosts, nil, nccl.AllReduce, bytes) - 1
@@ -70,13 +72,27 @@ func (sc *score) add(tb testing.TB, hosts runner.Hosts, cluster *runnertest.Clus
 // simulate tunes random clusters or, with nothingToGain, ones that match NCCL's model.
 func simulate(tb testing.TB, clusters int, nothingToGain bool) (sc score) {
 	tb.Helper()
+	var tunings errgroup.Group
+	tunings.SetLimit(runtime.GOMAXPROCS(0))
+	var mu sync.Mutex
 	for i := range clusters {
 		seed := uint64(i + 1)
 		if nothingToGain {
 			seed = 0
 		}
-		sc.add(tb, simulatedShapes[i%len(simulatedShapes)], runnertest.New(seed, uint64(i)))
+		hosts := simulatedShapes[i%len(simulatedShapes)]
+		f := newFixture(runnertest.New(seed, uint64(i)), hosts)
+		tunings.Go(func() error {
+			result, err := f.search().Tune(tb.Context(), f.targets(), nil)
+			if err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				sc.add(hosts, f.Cluster, result.Groups.Rules())
+			}
+			return err
+		})
 	}
+	require.NoError(tb, tunings.Wait())
 	return sc
 }
 
