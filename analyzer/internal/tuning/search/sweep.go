@@ -106,7 +106,11 @@ func (w *sweep) confirm(outcome runner.Outcome, tried assignment) {
 		c.ran = whatRan(seen)
 		if !found || seen.Applied != c.Setting || c.ran.Pair != c.Pair {
 			c.retired = true
-			w.skip(s.Shape, c.Setting, fmt.Sprintf("at %s, NCCL did not run it when asked to", nccl.FormatSize(s.Bytes)))
+			why := "NCCL did not run it when asked to"
+			if seen.Applied == (nccl.Setting{Pair: c.Pair}) && c.Channels > 0 {
+				why = "the plugin sets no channel count for it, which could crash this release of NCCL"
+			}
+			w.skip(s.Shape, c.Setting, fmt.Sprintf("at %s, %s", nccl.FormatSize(s.Bytes), why))
 			continue
 		}
 		c.ran.Channels = cmp.Or(c.ran.Channels, c.Channels)
