@@ -1,13 +1,9 @@
 package analyzer
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/output/table"
-	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/analyzer/internal/job/view"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -28,19 +24,8 @@ NCCL_TUNER_CONFIG_DIGEST. CONFIG may be - for standard input.`,
 				return err
 			}
 			findings := config.Review()
-			if asJSON {
-				err = printJSON(cmd, struct {
-					Rules    []rules.Rule    `json:"rules"`
-					Digest   string          `json:"digest"`
-					Findings []rules.Finding `json:"findings"`
-				}{append([]rules.Rule{}, config.Rules...), config.Digest(), findings})
-			} else {
-				printFindings(cmd, config, findings)
-			}
-			if err == nil && slices.ContainsFunc(findings, func(f rules.Finding) bool { return f.Kind.IsError() }) {
-				return errFinding
-			}
-			return err
+			hasErrors := len(rules.Errors(findings)) > 0
+			return printResult(cmd, asJSON, view.NewCheckJSON(config, findings), view.Check(config, findings), hasErrors)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -52,18 +37,4 @@ func loadRules(cmd *cobra.Command, path string) (*rules.Config, error) {
 		return rules.Read("standard input", cmd.InOrStdin())
 	}
 	return rules.Load(path)
-}
-
-func printFindings(cmd *cobra.Command, config *rules.Config, findings []rules.Finding) {
-	errorCount := 0
-	for _, f := range findings {
-		level := "warning:"
-		if f.Kind.IsError() {
-			level = "error:"
-			errorCount++
-		}
-		fmt.Fprintln(cmd.OutOrStdout(), level, table.Printable(f.Error()))
-	}
-	fmt.Fprintf(cmd.OutOrStdout(), "%s, %s, %s\ndigest %s\n", diag.Count(len(config.Rules), "rule"),
-		diag.Count(errorCount, "error"), diag.Count(len(findings)-errorCount, "warning"), config.Digest())
 }

@@ -3,6 +3,7 @@ package analyzer
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -18,7 +19,8 @@ func usageError(cmd *cobra.Command, err error) error {
 func needs(what string, least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || most >= 0 && len(args) > most {
-			return usageError(cmd, fmt.Errorf("%s takes %s, and got %s", cmd.Name(), what, diag.Count(len(args), "argument")))
+			got := diag.Count(len(args), "argument")
+			return usageError(cmd, fmt.Errorf("%s takes %s, and got %s", cmd.Name(), what, got))
 		}
 		return nil
 	}
@@ -31,6 +33,25 @@ func warn(cmd *cobra.Command, problems ...diag.Problem) {
 	for _, p := range problems {
 		note(cmd, "warning: "+p.Error())
 	}
+}
+
+func printText(cmd *cobra.Command, text string) error {
+	_, err := io.WriteString(cmd.OutOrStdout(), text)
+	return err
+}
+
+// printResult prints a command's result once, as JSON or as text. A result that
+// is a finding then ends the command with that exit status.
+func printResult[T any](cmd *cobra.Command, asJSON bool, value T, text string, isFinding bool) (err error) {
+	if asJSON {
+		err = printJSON(cmd, value)
+	} else {
+		err = printText(cmd, text)
+	}
+	if err == nil && isFinding {
+		return errFinding
+	}
+	return err
 }
 
 func printJSON[T any](cmd *cobra.Command, value T) error {

@@ -62,6 +62,10 @@ func TestDoctor(t *testing.T) {
 		{"NCCL_TUNER_CONFIG_FILE=" + tuned, "--nccl 2.28.9", true, "tuned on NCCL 2.27.3, and this is 2.28.9"},
 		{"NCCL_TUNER_CONFIG_FILE=" + tuned, "--nccl 2.27.3", false, "1 rule from"},
 		{"NCCL_PROFILER_PLUGIN=" + library, "", true, "nowhere to record"},
+		{"NCCL_PROFILER_PLUGIN=" + library, "--record out", false, "no GPU times would be recorded"},
+		{"NCCL_ALLGATHERV_ENABLE=0 NCCL_PROFILER_PLUGIN=" + library, "--record out", false, "can be written\nnote     library"},
+		{"NCCL_PROFILER_PLUGIN=" + library, "--record out --nccl 2.28.9", false, "can be written\nnote     library"},
+		{"GODEBUG=gctrace=1,asyncpreemptoff=0", "", false, "and answers"},
 	} {
 		dir := jobFolder(t)
 		o := finish(t, built(t, dir, append([]string{"NCCL_TUNER_CONFIG_FILE=my rules"}, strings.Fields(c.env)...), strings.Fields("doctor --nccl 2.30.7 "+c.flags)...))
@@ -71,10 +75,18 @@ func TestDoctor(t *testing.T) {
 	}
 }
 
-func TestDoctorUnderATightAddressLimit(t *testing.T) {
-	o := finish(t, exec.Command("sh", "-c", `ulimit -v 3000000; exec "$0" doctor`, hosttest.Path(t, "nccltune")))
-	assert.Equal(t, 1, o.status, o.stderr)
-	assert.Contains(t, o.stdout, "`ulimit -v` is 2.86 GiB")
+func TestTightLimitsAreCaughtBeforehand(t *testing.T) {
+	for limit, want := range map[string]string{
+		"-v 3000000": "`ulimit -v` is 2.86 GiB", "-d 1048576": "`ulimit -d` is 1 GiB", "-n 30": "`ulimit -n` is 30",
+	} {
+		script := "ulimit " + limit + `; exec "$0" "$@"`
+		o := finish(t, exec.Command("sh", "-c", script, hosttest.Path(t, "nccltune"), "doctor"))
+		assert.Equal(t, 1, o.status, o.stderr)
+		assert.Contains(t, o.stdout, want)
+		o = finish(t, exec.Command("sh", "-c", script, hosttest.Path(t, "nccltune"), "run", "true"))
+		assert.Zero(t, o.status)
+		assert.Contains(t, o.stderr, "warning: "+want)
+	}
 }
 
 func TestDoctorComparesNodes(t *testing.T) {

@@ -1,12 +1,9 @@
 package analyzer
 
 import (
-	"fmt"
-	"io"
-
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/job/view"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -36,11 +33,7 @@ whole buffer, as in nccl-tests.`,
 				call.RegBuff = 1
 			}
 			e := rules.Explain(config.Rules, call, withheld)
-			if asJSON {
-				return printJSON(cmd, e)
-			}
-			printExplanation(cmd.OutOrStdout(), table.Printable(config.Path), call, e)
-			return nil
+			return printResult(cmd, asJSON, view.NewExplainJSON(e), view.Explain(config.Path, call, e), false)
 		},
 	}
 	f := cmd.Flags()
@@ -56,27 +49,4 @@ whole buffer, as in nccl-tests.`,
 		cobra.CheckErr(cmd.MarkFlagRequired(name))
 	}
 	return cmd
-}
-
-func printExplanation(w io.Writer, path string, call rules.Call, e rules.Explanation) {
-	switch r := e.Decides; {
-	case !call.Collective.Tunable():
-		fmt.Fprintf(w, "No rule applies: NCCL never asks a tuner about %s.\n", call.Collective)
-	case r == nil:
-		fmt.Fprintln(w, "No rule applies: NCCL's own choice stands.")
-	default:
-		fmt.Fprintf(w, "%s:%d decides: %s\n  it is the first offered rule for %s, %s, %s\n", path, r.Line, r.Setting, r.Collective, r.Bytes.Sizes(), r.Shape())
-		if r.Evidence.Gain != 0 {
-			fmt.Fprintf(w, "  %s\n", table.Printable(r.Evidence.String()))
-		}
-		if r.Channels > 0 && rules.Uncapped(r.Algorithm, call.Nodes > 1) {
-			fmt.Fprintln(w, "  its channel count is not applied, since NCCL would not check it")
-		}
-	}
-	for _, p := range e.Passed {
-		fmt.Fprintf(w, "passed over, line %d (%s): %s\n", p.Rule.Line, p.Rule, p.Why)
-	}
-	for _, r := range e.Fallbacks {
-		fmt.Fprintf(w, "if NCCL withholds that, line %d: %s\n", r.Line, r.Setting)
-	}
 }

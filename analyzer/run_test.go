@@ -64,6 +64,29 @@ func TestRunSetsTheJobUp(t *testing.T) {
 	assert.NoDirExists(t, filepath.Join(dir, "new"))
 }
 
+func TestRunDisablesAllGatherVOnlyForTimings(t *testing.T) {
+	const name = "NCCL_ALLGATHERV_ENABLE"
+	conf := "NCCL_CONF_FILE=" + tempFile(t, "nccl.conf", name+"=1\n")
+	for _, c := range []struct {
+		env, args      string
+		sets, passesOn bool
+	}{
+		{"", "--record out mpirun.openmpi a", true, true},
+		{"", "--record out --no-timings mpirun.openmpi a", false, false},
+		{"NCCL_PROFILER_PLUGIN=other", "--record out mpirun.openmpi a", false, false},
+		{name + "=1", "--record out mpirun.openmpi a", false, true},
+		{conf, "--record out mpirun.openmpi a", false, false},
+		{"", "--record out mpirun.openmpi -x " + name + "=1 a", false, false},
+	} {
+		o := finish(t, built(t, t.TempDir(), strings.Fields(c.env), strings.Fields("run --dry-run "+c.args)...))
+		assert.Equal(t, c.sets, strings.Contains(o.stdout, name+"=0 "), c)
+		assert.Equal(t, c.sets, strings.Contains(o.stderr, name+"=0 is set"), c)
+		userEnables := strings.Contains(c.env+c.args, name+"=1") || c.env == conf
+		assert.Equal(t, userEnables, strings.Contains(o.stderr, "will give no GPU times"), c)
+		assert.Equal(t, c.passesOn, strings.Contains(o.stdout, "-x "+name+" "), c)
+	}
+}
+
 func TestRunWhenTheCommandSetsVariablesItself(t *testing.T) {
 	dir, byName := jobFolder(t), "NCCL_TUNER_PLUGIN="+host.Library+" "
 	start := func(argv ...string) outcome {

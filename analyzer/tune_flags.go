@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/output/progress"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
@@ -85,7 +86,7 @@ func (t *tuneFlags) session(cmd *cobra.Command, plans, job []string) (s *tuning.
 	if len(job) > 0 {
 		s.Plan.Job.Command = job
 	}
-	s.Library, err = (&pluginFlags{library: t.library}).findLibrary()
+	s.Library, err = launch.Request{Library: t.library}.FindLibrary()
 	return s, err
 }
 

@@ -1,8 +1,6 @@
 package analyzer
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/nccltune/nccltune/internal/version"
@@ -16,11 +14,8 @@ func newVersionCommand() *cobra.Command {
 		Example: "  nccltune version",
 		Args:    needs("no arguments", 0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if asJSON {
-				return printJSON(cmd, map[string]string{"version": version.Number})
-			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "nccltune", version.Number)
-			return err
+			result := map[string]string{"version": version.Number}
+			return printResult(cmd, asJSON, result, "nccltune "+version.Number+"\n", false)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

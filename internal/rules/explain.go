@@ -10,29 +10,34 @@ import (
 // An Explanation says which rule decides a call, and why the others do not.
 type Explanation struct {
 	// Decides is nil where NCCL's own choice stands.
-	Decides *Rule `json:"rule"`
+	Decides *Rule
+	// ChannelsIgnored is set if its channel count is not applied.
+	ChannelsIgnored bool
 	// Fallbacks take over, in turn, where NCCL withholds the pair before.
-	Fallbacks []Rule `json:"fallbacks"`
+	Fallbacks []Rule
 	// Passed are the earlier rules for this collective and size that do not apply.
-	Passed []Passed `json:"passed"`
+	Passed []Passed
 }
 
 // Passed is a rule that came close.
 type Passed struct {
-	Rule Rule   `json:"rule"`
-	Why  string `json:"why"`
+	Rule Rule
+	Why  string
 }
 
 // Explain supposes that NCCL offers every pair it can, but for the withheld ones.
 func Explain(rules []Rule, call Call, withheld []nccl.Pair) Explanation {
 	offered := slices.DeleteFunc(call.Collective.Pairs(), func(p nccl.Pair) bool {
-		return p.Algorithm == nccl.NVLSTree && call.Nodes == 1 || slices.ContainsFunc(withheld, func(w nccl.Pair) bool { return w.Covers(p) })
+		isWithheld := slices.ContainsFunc(withheld, func(w nccl.Pair) bool { return w.Covers(p) })
+		return isWithheld || p.Algorithm == nccl.NVLSTree && call.Nodes == 1
 	})
-	e := Explanation{Fallbacks: []Rule{}, Passed: []Passed{}}
+	var e Explanation
 	decides := Decide(rules, call, nccl.Offer(offered...)).Rule
 	earlier := rules
 	if decides >= 0 {
-		e.Decides, earlier = &rules[decides], rules[:decides]
+		e.Decides = &rules[decides]
+		e.ChannelsIgnored = e.Decides.Channels > 0 && Uncapped(e.Decides.Algorithm, call.Nodes > 1)
+		earlier = rules[:decides]
 	}
 	for _, r := range earlier {
 		if r.Collective != call.Collective || !r.Bytes.Contains(call.Bytes) {

@@ -101,6 +101,10 @@ func (t *tomlRule) setPlain(key string, value plain) bool {
 	case "nccl_version":
 		t.NCCLVersion = value.text
 		return value.quoted
+	case "hosts":
+		var err error
+		t.Hosts, err = strconv.Atoi(value.text)
+		return !value.quoted && err == nil
 	}
 	return false
 }

@@ -24,7 +24,7 @@ func plainEqualsDecoded(t require.TestingT, lines []string) (isPlain bool) {
 
 func TestPlainTablesReadAsTheDecoderReadsThem(t *testing.T) {
 	keys := strings.Fields(`collective min_bytes max_bytes nodes ranks pipe_ops reg_buff algorithm protocol channels
-		gain gain_low gain_high provisional simulated hardware nccl_version Gain version other`)
+		gain gain_low gain_high provisional simulated hardware nccl_version hosts Gain version other`)
 	values := []string{
 		`"ring"`, `'4 MiB '`, `"a#b"`, `"é'"`, `'\n'`, `"\n"`, `""`, `"8.000000"`, `"true"`, `"0.5"`, "\"\xff\"",
 		`0`, `-0`, `-1`, `01`, `1_024`, `1__0`, `0x10`, `999999999999999`, `9223372036854775808`,
@@ -43,6 +43,11 @@ func TestPlainTablesReadAsTheDecoderReadsThem(t *testing.T) {
 		}
 	})
 	assert.Greater(t, plain, 50)
+}
+
+func TestEveryKeyOfEvidenceIsPlain(t *testing.T) {
+	evidence := Evidence{0.5, 0.25, 0.75, true, true, "H100", "2.27.3", 4}
+	assert.True(t, plainEqualsDecoded(t, tomlSpelling{}.spell(Rule{Evidence: evidence}, true)))
 }
 
 func FuzzPlainTable(f *testing.F) {

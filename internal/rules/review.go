@@ -29,13 +29,17 @@ func (k Kind) IsError() bool { return k == BadLine || k == ImpossiblePair || k =
 
 // A Finding is something that the author of a config should know.
 type Finding struct {
-	Kind Kind `json:"kind"`
+	Kind Kind
 	diag.Problem
 }
 
+// Errors leaves out the warnings.
+func Errors(findings []Finding) []Finding {
+	return slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool { return !f.Kind.IsError() })
+}
+
 // Review lists the findings by line.
-func (c *Config) Review() []Finding {
-	findings := []Finding{}
+func (c *Config) Review() (findings []Finding) {
 	for _, p := range c.Faults {
 		findings = append(findings, Finding{BadLine, p})
 	}
@@ -47,9 +51,11 @@ func (c *Config) Review() []Finding {
 			findings = append(findings, Finding{kind, diag.Problem{File: c.Path, Line: r.Line, Cause: cause, Cure: cure}})
 		}
 		if line, shadowed := shadowedBy(c.Rules[:i], r); shadowed && r.Collective.CanRun(r.Pair) {
-			add(Shadowed, fmt.Sprintf("the rule is shadowed: earlier rules, from line %d, take all its calls", line), "move it above them, or remove it")
+			add(Shadowed, fmt.Sprintf("the rule is shadowed: earlier rules, from line %d, take all its calls", line),
+				"move it above them, or remove it")
 		}
-		if r.Bytes.Max == math.MaxUint32 && !slices.ContainsFunc(c.Rules, func(s Rule) bool { return s.Bytes.Contains(1<<32) && s.meets(r.Conditions) }) {
+		continues := func(s Rule) bool { return s.Bytes.Contains(1<<32) && s.meets(r.Conditions) }
+		if r.Bytes.Max == math.MaxUint32 && !slices.ContainsFunc(c.Rules, continues) {
 			add(Ceiling, "max_bytes 4294967295 is a 4 GiB ceiling, and larger calls miss the rule", "write -1 for no limit")
 		}
 		if r.RegBuff != Any {

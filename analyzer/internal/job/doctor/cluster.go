@@ -3,93 +3,126 @@ package doctor
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
+	"errors"
+	"io"
 	"maps"
+	"os"
+	"os/exec"
 	"slices"
 	"strings"
 
+	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/rules"
 )
+
+// ExamineCluster runs `nccltune doctor` through a launcher, set up as a job would be.
+func ExamineCluster(plugin launch.Plugin, launcher launch.Command, givenNCCL string, stderr io.Writer) (Report, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return Report{}, err
+	}
+	if config, err := rules.Load(plugin.Config); err == nil { // else every node will say why not
+		plugin.Digest = config.Digest()
+	}
+	launcher.Argv = slices.Concat(launcher.Argv, []string{self, "doctor", "--as-node", "--nccl=" + givenNCCL})
+	job := plugin.Apply(launcher)
+	process := exec.Command(job.Argv[0], job.Argv[1:]...)
+	process.Env = job.Env
+	process.Stderr = stderr
+	output, err := process.Output()
+	if _, ran := errors.AsType[*exec.ExitError](err); err != nil && !ran {
+		return Report{}, diag.At(job.Argv[0], 0, cmp.Or(errors.Unwrap(err), err))
+	}
+	nodes := collect(string(output))
+	var e examination
+	e.merge(nodes)
+	e.compare(nodes)
+	if err != nil {
+		e.problem("nodes", "%s ended with %v", job.Argv[0], err)
+	}
+	return Report{Checks: e.Checks, Nodes: nodes}, nil
+}
 
 // marker starts a Node in a launcher's output, after whatever prefix it adds.
 const marker = "nccltune-node "
 
-// Line is the node as one line, for Collect.
+// Line is the node as one line, for the doctor that launched this one.
 func (n Node) Line() string {
 	text, _ := json.Marshal(n) // strings and numbers always can be
 	return marker + string(text) + "\n"
 }
 
-// Collect finds the nodes in a launcher's output.
-func Collect(output string) (nodes []Node) {
+func collect(output string) (nodes []Node) {
 	for _, text := range strings.Split(output, marker)[1:] {
 		var n Node
 		if json.NewDecoder(strings.NewReader(text)).Decode(&n) == nil {
 			nodes = append(nodes, n)
 		}
 	}
-	slices.SortStableFunc(nodes, func(a, b Node) int { return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Host, b.Host)) })
+	slices.SortStableFunc(nodes, func(a, b Node) int { return cmp.Or(a.Rank-b.Rank, cmp.Compare(a.Host, b.Host)) })
 	return nodes
 }
 
-// Compare merges the checks of all nodes, saying where those that are not
-// everywhere are from, and adds whether the nodes are alike.
-func Compare(nodes []Node) (all []Check) {
-	if len(nodes) == 0 {
-		return []Check{{Problem, "nodes", "no node answered", "nccltune must be at the same path on every node, and the launcher's command must end where a program would follow"}}
-	}
-	var order []Check
+// merge takes each check once, and says where those that are not everywhere are from.
+func (e *examination) merge(nodes []Node) {
 	where := map[Check][]Node{}
 	for _, n := range nodes {
 		for _, c := range n.Checks {
-			if where[c] = append(where[c], n); len(where[c]) == 1 {
-				order = append(order, c)
+			if where[c] == nil {
+				e.Checks = append(e.Checks, c)
 			}
+			where[c] = append(where[c], n)
 		}
 	}
-	for _, c := range order {
-		if on := where[c]; len(on) < len(nodes) {
-			c.Text = "on " + names(on) + ": " + c.Text
+	for i, c := range e.Checks {
+		if len(where[c]) < len(nodes) {
+			e.Checks[i].Text = "on " + names(where[c]) + ": " + c.Text
 		}
-		all = append(all, c)
 	}
-	return append(all, alike(nodes)...)
 }
 
-func alike(nodes []Node) (checks []Check) {
-	hosts, ranks := map[string]bool{}, map[int]bool{}
+func (e *examination) compare(nodes []Node) {
+	if len(nodes) == 0 {
+		e.problem("nodes", "no node answered").cure("nccltune must be at the same path on every node, " +
+			"and the launcher's command must end where a program would follow")
+		return
+	}
+	before := len(e.Checks)
+	hosts := map[string]bool{}
+	ranks := map[int]bool{}
 	for _, n := range nodes {
-		hosts[n.Host], ranks[n.Rank] = true, true
+		hosts[n.Host] = true
+		ranks[n.Rank] = true
 	}
 	// One torchrun among several sees only the ranks of its own node.
 	if want := nodes[0].Ranks; len(ranks) < want {
-		checks = append(checks, Check{Problem, "nodes", fmt.Sprintf("only %d of %s answered", len(ranks), diag.Count(want, "rank")), "use a launcher that reaches every node, and see its messages"})
+		e.problem("nodes", "only %d of %s answered", len(ranks), diag.Count(want, "rank")).
+			cure("use a launcher that reaches every node, and see its messages")
 	}
-	for _, aspect := range []struct {
-		name string
-		of   func(Node) string
-	}{
-		{"library", func(n Node) string { return n.LibraryDigest }},
-		{"rules", func(n Node) string { return n.ConfigDigest }},
-		{"NCCL release", func(n Node) string { return n.NCCL }},
-		{"NCCL_ALGO or NCCL_PROTO", func(n Node) string { return n.Overrides }},
-	} {
-		sides := map[string][]Node{}
-		for _, n := range nodes {
-			sides[aspect.of(n)] = append(sides[aspect.of(n)], n)
-		}
-		var texts []string
-		for _, value := range slices.Sorted(maps.Keys(sides)) {
-			texts = append(texts, cmp.Or(value, "none")+" on "+names(sides[value]))
-		}
-		if len(sides) > 1 {
-			checks = append(checks, Check{Problem, "nodes", "the ranks differ in their " + aspect.name + ": " + strings.Join(texts, "; "), "make them alike, since ranks that choose differently hang"})
-		}
+	e.checkAlike(nodes, "library", func(n Node) string { return n.LibraryDigest })
+	e.checkAlike(nodes, "rules", func(n Node) string { return n.ConfigDigest })
+	e.checkAlike(nodes, "NCCL release", func(n Node) string { return n.NCCL })
+	e.checkAlike(nodes, "NCCL_ALGO or NCCL_PROTO", func(n Node) string { return n.Overrides })
+	if len(e.Checks) == before && nodes[0].LibraryDigest != "" {
+		e.ok("nodes", "library %s and rules %s on all %s of %s", nodes[0].LibraryDigest, nodes[0].ConfigDigest,
+			diag.Count(len(nodes), "process"), diag.Count(len(hosts), "node"))
 	}
-	if checks == nil && nodes[0].LibraryDigest != "" {
-		return []Check{{OK, "nodes", fmt.Sprintf("library %s and rules %s on all %s of %s", nodes[0].LibraryDigest, nodes[0].ConfigDigest, diag.Count(len(nodes), "process"), diag.Count(len(hosts), "node")), ""}}
+}
+
+func (e *examination) checkAlike(nodes []Node, what string, valueOf func(Node) string) {
+	sides := map[string][]Node{}
+	for _, n := range nodes {
+		sides[valueOf(n)] = append(sides[valueOf(n)], n)
 	}
-	return checks
+	var texts []string
+	for _, value := range slices.Sorted(maps.Keys(sides)) {
+		texts = append(texts, cmp.Or(value, "none")+" on "+names(sides[value]))
+	}
+	if len(sides) > 1 {
+		e.problem("nodes", "the ranks differ in their %s: %s", what, strings.Join(texts, "; ")).
+			cure("make them alike, since ranks that choose differently hang")
+	}
 }
 
 func names(nodes []Node) string {

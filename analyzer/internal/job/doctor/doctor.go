@@ -4,13 +4,13 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"os"
-	"slices"
-	"strconv"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // Level is how a Check came out.
@@ -33,10 +33,11 @@ type Check struct {
 
 func (c Check) String() string { return diag.Problem{Cause: c.Text, Cure: c.Cure}.Error() }
 
-// A Node is the examination of one process's surroundings.
+// A Node is the examination of one process's surroundings. Its JSON is what it
+// sends to the doctor that launched it, which may be of another release.
 type Node struct {
 	Host string `json:"host"`
-	// Rank and Ranks are the launcher's; Ranks is 0 without one.
+	// Rank and Ranks are the launcher's; Ranks is 0 if none says.
 	Rank          int     `json:"rank"`
 	Ranks         int     `json:"ranks"`
 	Library       string  `json:"library"`
@@ -47,61 +48,93 @@ type Node struct {
 	Checks        []Check `json:"checks"`
 }
 
-// HasProblems reports whether any check failed.
-func HasProblems(checks []Check) bool {
-	return slices.ContainsFunc(checks, func(c Check) bool { return c.Level == Problem })
+// CountProblems counts the checks that failed.
+func CountProblems(checks []Check) (n int) {
+	for _, c := range checks {
+		if c.Level == Problem {
+			n++
+		}
+	}
+	return n
 }
 
-// Options say what to examine.
-type Options struct {
-	// Env is the job's environment.
-	Env launch.Environment
-	// Library is examined if Env names none. It may be empty.
-	Library string
-	// NCCL is the job's libnccl or its version, if it is not to be searched for.
-	NCCL string
+// A Report is the examination of one process, or of all that a launcher started.
+type Report struct {
+	Checks []Check
+	Nodes  []Node
+	// OneOfMany gives the digests of a process that the user launched on every
+	// rank, and that cannot see the others.
+	OneOfMany *Check
 }
+
+// Healthy reports whether no check failed.
+func (r Report) Healthy() bool { return CountProblems(r.Checks) == 0 }
 
 type examination struct {
 	Node
 	env launch.Environment
 }
 
-func (e *examination) add(level Level, topic, cure, text string) {
-	e.Checks = append(e.Checks, Check{level, topic, text, cure})
+func (e *examination) add(level Level, topic, text string) *Check {
+	e.Checks = append(e.Checks, Check{Level: level, Topic: topic, Text: text})
+	return &e.Checks[len(e.Checks)-1]
 }
 
-// Examine runs every check on this node.
-func Examine(o Options) Node {
-	e := &examination{env: withConfFiles(o.Env)}
+func (e *examination) ok(topic, format string, args ...any) {
+	e.add(OK, topic, fmt.Sprintf(format, args...))
+}
+
+func (e *examination) note(topic, format string, args ...any) *Check {
+	return e.add(Note, topic, fmt.Sprintf(format, args...))
+}
+
+func (e *examination) problem(topic, format string, args ...any) *Check {
+	return e.add(Problem, topic, fmt.Sprintf(format, args...))
+}
+
+func (c *Check) cure(text string) { c.Cure = text }
+
+// Examine runs every check on this node. It takes the environment as it is, but
+// for what the request names. givenNCCL is the job's libnccl or its version, or
+// empty if it is to be searched for.
+func Examine(request launch.Request, env launch.Environment, givenNCCL string) Report {
+	library, _ := request.FindLibrary() // its absence is a finding
+	if request.Library != "" || request.ByPath {
+		env = env.With(launch.Plugin{Library: library, ByPath: request.ByPath}.LibraryVariables(env)...)
+	}
+	env = env.With(
+		launch.Variable{Name: launch.ConfigVariable, Value: cmp.Or(request.Config, env.Get(launch.ConfigVariable))},
+		launch.Variable{Name: launch.RecordVariable, Value: cmp.Or(request.Record, env.Get(launch.RecordVariable))})
+
+	e := &examination{env: env.WithConfFiles()}
 	e.Host, _ = os.Hostname() // only a label
-	e.findRank()
-	releases := e.checkNCCL(o.NCCL)
+	process, _ := nccl.LaunchedProcess(e.env.Get)
+	e.Rank = process.Rank
+	e.Ranks = process.Count
+	releases := e.checkNCCL(givenNCCL)
 	config := e.checkConfig(releases)
 	e.checkOverrides(config)
-	e.checkRecording()
-	fit := e.checkRuntime()
-	if names := e.checkLibraryFile(o.Library); names != nil && fit {
+	e.checkRecording(releases)
+	starts := e.checkMemoryLimit()
+	e.checkLimits()
+	if names := e.checkLibraryFile(library); names != nil && starts {
 		e.checkLoading(names, releases, config)
 	}
-	e.checkLibraryDigest(o.Library)
-	return e.Node
-}
+	e.checkLibraryDigest(library)
 
-func (e *examination) findRank() {
-	for _, names := range [][2]string{{"RANK", "WORLD_SIZE"}, {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, {"PMI_RANK", "PMI_SIZE"}, {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}} {
-		rank, rankErr := strconv.Atoi(e.env.Get(names[0]))
-		ranks, ranksErr := strconv.Atoi(e.env.Get(names[1]))
-		if rankErr == nil && ranksErr == nil && (names[0] != "RANK" || e.env.Get("LOCAL_RANK") != "") {
-			e.Rank, e.Ranks = rank, ranks
-			return
+	report := Report{Checks: e.Checks, Nodes: []Node{e.Node}}
+	if e.Ranks > 1 {
+		report.OneOfMany = e.note("nodes", "library %s, rules %s", cmp.Or(e.LibraryDigest, "none"), e.ConfigDigest)
+		if env.Get(launch.LibraryDigestVariable) == "" {
+			report.OneOfMany.cure("`nccltune doctor -- LAUNCHER` compares these across nodes")
 		}
 	}
+	return report
 }
 
 // Name reads "gpu-07 (rank 3)".
 func (n Node) Name() string {
-	if n.Ranks == 0 {
+	if n.Ranks == 0 && n.Rank == 0 {
 		return n.Host
 	}
 	return fmt.Sprintf("%s (rank %d)", n.Host, n.Rank)

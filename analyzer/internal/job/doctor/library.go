@@ -1,12 +1,9 @@
 package doctor
 
 import (
-	"crypto/sha256"
 	"debug/elf"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,23 +20,6 @@ import (
 
 const useRun = "start the job with `nccltune run`"
 
-// LibraryDigestVariable tells the examination of another node what to expect.
-const LibraryDigestVariable = "NCCLTUNE_LIBRARY_DIGEST"
-
-// Digest identifies a file's content.
-func Digest(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", diag.At(path, 0, err)
-	}
-	defer f.Close()
-	h := sha256.New()
-	if _, err := io.Copy(h, f); err != nil {
-		return "", diag.At(path, 0, err)
-	}
-	return hex.EncodeToString(h.Sum(nil)[:8]), nil
-}
-
 // checkLibraryFile returns the names that NCCL would try to open, or nil if
 // there is no point in trying.
 func (e *examination) checkLibraryFile(fallback string) []string {
@@ -47,16 +27,19 @@ func (e *examination) checkLibraryFile(fallback string) []string {
 	names := []string{name}
 	switch {
 	case name == "" && fallback == "":
-		e.add(Problem, "library", "run `make` or `make install`, or give --library", host.Library+" is not found, and "+launch.TunerVariable+" is not set")
+		e.problem("library", "%s is not found, and %s is not set", host.Library, launch.TunerVariable).
+			cure("run `make` or `make install`, or give --library")
 		return nil
 	case name == "":
-		e.add(Note, "library", useRun, launch.TunerVariable+" is not set, so a job started plainly from here would not load the plugin")
+		e.note("library", "%s is not set, so a job started plainly from here would not load the plugin",
+			launch.TunerVariable).cure(useRun)
 		names = []string{fallback}
-	case strings.EqualFold(name, "none") || strings.HasPrefix("static_plugin", strings.ToLower(name)): //nolint:gocritic // NCCL takes any prefix
-		e.add(Problem, "library", useRun, fmt.Sprintf("%s=%s tells NCCL to open no library", launch.TunerVariable, name))
+	case strings.EqualFold(name, "none"),
+		strings.HasPrefix("static_plugin", strings.ToLower(name)): //nolint:gocritic // NCCL takes any prefix
+		e.problem("library", "%s=%s tells NCCL to open no library", launch.TunerVariable, name).cure(useRun)
 		return nil
 	case len(name) >= 255:
-		e.add(Problem, "library", useRun, "NCCL cuts "+launch.TunerVariable+" off at 254 characters")
+		e.problem("library", "NCCL cuts %s off at 254 characters", launch.TunerVariable).cure(useRun)
 		return nil
 	case !strings.Contains(name, "/") && (!strings.HasPrefix(name, "lib") || !strings.HasSuffix(name, ".so")):
 		names = append(names, "libnccl-tuner-"+name+".so")
@@ -67,7 +50,7 @@ func (e *examination) checkLibraryFile(fallback string) []string {
 		}
 		if err := Loadable(e.Library); err != nil {
 			p := diag.At(e.Library, 0, err)
-			e.add(Problem, "library", p.Cure, p.File+": "+p.Cause)
+			e.problem("library", "%s: %s", p.File, p.Cause).cure(p.Cure)
 			return nil
 		}
 		break
@@ -108,10 +91,12 @@ func Loadable(path string) error {
 	defer f.Close()
 	if want, known := machines[runtime.GOARCH]; known && f.Machine != want {
 		spell := func(m elf.Machine) string { return strings.ToLower(strings.TrimPrefix(m.String(), "EM_")) }
-		return diag.Problem{File: path, Cause: fmt.Sprintf("wrong architecture: it is built for %s, and this machine is %s", spell(f.Machine), spell(want)), Cure: rebuild}
+		cause := "wrong architecture: it is built for " + spell(f.Machine) + ", and this machine is " + spell(want)
+		return diag.Problem{File: path, Cause: cause, Cure: rebuild}
 	}
-	if needed, has := neededGlibc(f), systemGlibc(); has != nil && slices.Compare(needed, has) > 0 {
-		return diag.Problem{File: path, Cause: fmt.Sprintf("it needs glibc %s, and this system has %s", needed, has), Cure: rebuild}
+	if has := systemGlibc(); has != nil && has.before(neededGlibc(f)...) {
+		cause := fmt.Sprintf("it needs glibc %s, and this system has %s", neededGlibc(f), has)
+		return diag.Problem{File: path, Cause: cause, Cure: rebuild}
 	}
 	return nil
 }
@@ -120,7 +105,7 @@ func neededGlibc(f *elf.File) (newest version) {
 	needs, _ := f.DynamicVersionNeeds() // a library may need none
 	for _, library := range needs {
 		for _, need := range library.Needs {
-			if number, ok := strings.CutPrefix(need.Dep, "GLIBC_"); ok && slices.Compare(parseVersion(number), newest) > 0 {
+			if number, ok := strings.CutPrefix(need.Dep, "GLIBC_"); ok && newest.before(parseVersion(number)...) {
 				newest = parseVersion(number)
 			}
 		}
@@ -138,10 +123,10 @@ func (e *examination) checkLoading(names []string, releases []release, config *r
 	program, err := host.Locate(host.Program)
 	var h *host.Host
 	if err == nil {
-		h, err = host.Start(program, e.env.With(launch.Variable{Name: launch.RecordVariable}, launch.Variable{Name: "SU_ALGO"})...)
+		h, err = host.Start(program, slices.Concat(e.env, []string{launch.RecordVariable + "=", "SU_ALGO="})...)
 	}
 	if err != nil {
-		e.add(Problem, "loading", "", "the library cannot be tried: "+err.Error())
+		e.problem("loading", "the library cannot be tried: %v", err)
 		return
 	}
 	defer h.Close()
@@ -157,42 +142,48 @@ func (e *examination) checkLoading(names []string, releases []release, config *r
 		}
 	}
 	if err != nil {
-		e.add(Problem, "loading", loadingCure(err.Error()), "NCCL would run untuned, since the library does not load: "+firstLine(err))
+		e.problem("loading", "NCCL would run untuned, since the library does not load: %s", firstLines(err)).
+			cure(loadingCure(err.Error()))
 		return
 	}
 	if path, err := h.LibraryPath(); err == nil {
 		e.Library = path
 	}
 	if tuner != "nccltune" {
-		e.add(Problem, "loading", useRun, fmt.Sprintf("NCCL would load %s, which is another tuner, %s", e.Library, diag.Quote(tuner)))
+		e.problem("loading", "NCCL would load %s, which is another tuner, %s", e.Library, diag.Quote(tuner)).cure(useRun)
 		return
 	}
-	if err := e.askOnce(h, config); err != nil {
-		e.add(Problem, "loading", "", "the job would fail as it creates a communicator: "+firstLine(err))
-		return
+	said, err := askOnce(h)
+	switch {
+	case err != nil:
+		e.problem("loading", "the job would fail as it creates a communicator: %s", firstLines(err))
+	case strings.HasPrefix(said, "no rules are loaded: "):
+		e.problem("loading", "NCCL would run untuned: %s", said)
+	case said != "" && config != nil && !strings.Contains(said, "digest "+config.Digest()):
+		e.problem("loading", "the library reads other rules than nccltune does: %s", said).
+			cure("use the library and nccltune of one release")
+	default:
+		e.ok("loading", "%s loads as tuner v%d, and answers", e.Library, abi)
 	}
-	e.add(OK, "loading", "", fmt.Sprintf("%s loads as tuner v%d, and answers", e.Library, abi))
 }
 
-func (e *examination) askOnce(h *host.Host, config *rules.Config) error {
+// askOnce makes a communicator and one call, and returns the last that the library logged.
+func askOnce(h *host.Host) (said string, err error) {
 	c, err := h.Init(1, 1, 2)
 	if err == nil {
-		_, err = c.Ask(host.Query{Collective: nccl.AllReduce, Bytes: 1 << 20, PipeOps: 1, Costs: nccl.Offer(nccl.AllReduce.Pairs()...)})
+		offered := nccl.Offer(nccl.AllReduce.Pairs()...)
+		_, err = c.Ask(host.Query{Collective: nccl.AllReduce, Bytes: 1 << 20, PipeOps: 1, Costs: offered})
 	}
-	if len(h.Log) == 0 {
-		return err
+	if len(h.Log) > 0 {
+		said = strings.TrimPrefix(h.Log[len(h.Log)-1].Text, "TUNER/nccltune: ")
 	}
-	last := h.Log[len(h.Log)-1].Text
-	if errors.As(err, new(host.Result)) {
-		return errors.New(strings.TrimPrefix(last, "TUNER/nccltune: "))
+	if said != "" && errors.As(err, new(host.Result)) {
+		err = errors.New(said)
 	}
-	if err == nil && config != nil && !strings.Contains(last, "digest "+config.Digest()) {
-		e.add(Problem, "loading", "use the library and nccltune of one release", "the library reads other rules than nccltune does: "+last)
-	}
-	return err
+	return said, err
 }
 
-func firstLine(err error) string {
+func firstLines(err error) string {
 	lines := strings.Split(err.Error(), "\n")
 	return strings.Join(lines[:min(len(lines), 2)], ": ")
 }
@@ -213,10 +204,11 @@ func (e *examination) checkLibraryDigest(own string) {
 	if e.Library == "" || Loadable(e.Library) != nil {
 		return
 	}
-	e.LibraryDigest, _ = Digest(e.Library) // it was just read
-	if want := e.env.Get(LibraryDigestVariable); want != "" && want != e.LibraryDigest {
-		e.add(Problem, "library", "install one build on every node", fmt.Sprintf("%s has digest %s here, and %s where the job is launched", e.Library, e.LibraryDigest, want))
-	} else if theirs, err := Digest(own); err == nil && theirs != e.LibraryDigest {
-		e.add(Note, "library", "", fmt.Sprintf("%s is not the build that came with this nccltune, %s", e.Library, own))
+	e.LibraryDigest = launch.FileDigest(e.Library)
+	if want := e.env.Get(launch.LibraryDigestVariable); want != "" && want != e.LibraryDigest {
+		e.problem("library", "%s has digest %s here, and %s where the job is launched", e.Library, e.LibraryDigest, want).
+			cure("install one build on every node")
+	} else if ours := launch.FileDigest(own); ours != "" && ours != e.LibraryDigest {
+		e.note("library", "%s is not the build that came with this nccltune, %s", e.Library, own)
 	}
 }

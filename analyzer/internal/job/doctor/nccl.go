@@ -52,9 +52,11 @@ func (r release) tunerABI() int {
 func (e *examination) checkNCCL(given string) []release {
 	releases := e.findNCCL(given)
 	if releases == nil && given != "" {
-		e.add(Problem, "nccl", "give the path of libnccl.so.2, or a version such as 2.27.3", "--nccl "+given+" is no NCCL library and no version")
+		e.problem("nccl", "--nccl %s is no NCCL library and no version", given).
+			cure("give the path of libnccl.so.2, or a version such as 2.27.3")
 	} else if releases == nil {
-		e.add(Note, "nccl", "name the job's with --nccl", "no libnccl.so.2 is found, so nothing that depends on its release is checked")
+		e.note("nccl", "no libnccl.so.2 is found, so nothing that depends on its release is checked").
+			cure("name the job's with --nccl")
 	}
 	name := e.env.Get(launch.TunerVariable)
 	var versions []string
@@ -63,15 +65,16 @@ func (e *examination) checkNCCL(given string) []release {
 		which := strings.TrimSuffix("NCCL "+r.String()+" at "+r.path, " at ")
 		switch {
 		case r.before(2, 21):
-			e.add(Problem, "nccl", "upgrade to NCCL 2.22 or later", which+" is too old to load this tuner")
+			e.problem("nccl", "%s is too old to load this tuner", which).cure("upgrade to NCCL 2.22 or later")
 		case !r.before(2, 27) && r.before(2, 27, 5) && strings.Contains(name, "/"):
-			e.add(Problem, "nccl", "give the bare file name, and put its folder in LD_LIBRARY_PATH, as `nccltune run` does", which+" cannot load a path in "+launch.TunerVariable)
+			e.problem("nccl", "%s cannot load a path in %s", which, launch.TunerVariable).
+				cure("give the bare file name, and put its folder in LD_LIBRARY_PATH, as `nccltune run` does")
 		case r.before(2, 22):
-			e.add(Note, "nccl", "", which+" shows a tuner no costs, so rules for LL128 or a default pair never apply")
+			e.note("nccl", "%s shows a tuner no costs, so rules for LL128 or a default pair never apply", which)
 		case r.before(2, 27) && e.profiles():
-			e.add(Note, "nccl", "", which+" gives no GPU timings, which need 2.27")
+			e.note("nccl", "%s gives no GPU timings, which need 2.27", which)
 		default:
-			e.add(OK, "nccl", "", which)
+			e.ok("nccl", "%s", which)
 		}
 	}
 	e.NCCL = strings.Join(versions, ", ")
@@ -116,7 +119,7 @@ func (e *examination) pythonLibraries() (paths []string) {
 }
 
 func (e *examination) systemLibraries() (paths []string) {
-	for _, preloaded := range strings.FieldsFunc(e.env.Get("LD_PRELOAD"), func(r rune) bool { return r == ':' || r == ' ' }) {
+	for preloaded := range strings.FieldsSeq(strings.ReplaceAll(e.env.Get("LD_PRELOAD"), ":", " ")) {
 		if strings.HasPrefix(filepath.Base(preloaded), "libnccl.so") {
 			paths = append(paths, preloaded)
 		}

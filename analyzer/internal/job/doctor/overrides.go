@@ -1,13 +1,11 @@
 package doctor
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -16,52 +14,38 @@ func (e *examination) checkOverrides(config *rules.Config) {
 	if config == nil {
 		config = &rules.Config{}
 	}
-	var set []string
-	for _, name := range []string{"NCCL_ALGO", "NCCL_PROTO"} {
-		value := e.env.Get(name)
-		if value == "" {
-			continue
-		}
-		set = append(set, name+"="+value)
-		silenced := slices.DeleteFunc(slices.Clone(config.Rules), func(r rules.Rule) bool {
-			choice := r.Algorithm.String()
-			if name == "NCCL_PROTO" {
-				choice = r.Protocol.String()
-			}
-			return choice == "default" || allows(value, r.Collective, choice)
-		})
-		if len(silenced) > 0 {
-			e.add(Problem, "overrides", "unset it", fmt.Sprintf("%s=%s overrides %s, from line %d", name, value, diag.Count(len(silenced), "rule"), silenced[0].Line))
-		} else {
-			e.add(Note, "overrides", "", fmt.Sprintf("%s=%s limits what NCCL offers, but overrides no rule", name, value))
-		}
-	}
-	e.Overrides = strings.Join(set, " ")
+	e.checkSelection(config, nccl.AlgorithmVariable, func(s nccl.Selection, r rules.Rule) bool {
+		return s.AllowsAlgorithm(r.Algorithm)
+	})
+	e.checkSelection(config, nccl.ProtocolVariable, func(s nccl.Selection, r rules.Rule) bool {
+		return s.AllowsProtocol(r.Protocol)
+	})
 	e.checkCTAPolicy()
 	for _, name := range []string{"NCCL_MAX_NCHANNELS", "NCCL_MAX_CTAS"} {
-		most, err := strconv.Atoi(e.env.Get(name))
-		if i := slices.IndexFunc(config.Rules, func(r rules.Rule) bool { return r.Channels > most }); err == nil && most > 0 && i >= 0 {
-			e.add(Problem, "overrides", "unset it", fmt.Sprintf("%s=%d is below the %d channels of the rule on line %d", name, most, config.Rules[i].Channels, config.Rules[i].Line))
+		most, _ := strconv.Atoi(e.env.Get(name))
+		i := slices.IndexFunc(config.Rules, func(r rules.Rule) bool { return r.Channels > most })
+		if most > 0 && i >= 0 {
+			e.problem("overrides", "%s=%d is below the %d channels of the rule on line %d",
+				name, most, config.Rules[i].Channels, config.Rules[i].Line).cure("unset it")
 		}
 	}
 }
 
-// allows reads NCCL's syntax: "ring,tree", "^ll128" or "ring;allreduce:tree".
-func allows(value string, collective nccl.Collective, choice string) bool {
-	allowed := true
-	for entry := range strings.SplitSeq(value, ";") {
-		if prefix, list, ok := strings.Cut(entry, ":"); ok {
-			if c, err := nccl.ParseCollective(prefix); err != nil || c != collective {
-				continue
-			}
-			entry = list
-		}
-		if entry = strings.TrimSpace(entry); entry != "" {
-			listed := slices.ContainsFunc(strings.Split(entry, ","), func(item string) bool { return textfile.Fold(item) == textfile.Fold(choice) })
-			allowed = listed != strings.HasPrefix(entry, "^")
-		}
+func (e *examination) checkSelection(config *rules.Config, name string, allows func(nccl.Selection, rules.Rule) bool) {
+	value := e.env.Get(name)
+	if value == "" {
+		return
 	}
-	return allowed
+	e.Overrides = strings.TrimPrefix(e.Overrides+" "+name+"="+value, " ")
+	overridden := slices.DeleteFunc(slices.Clone(config.Rules), func(r rules.Rule) bool {
+		return allows(nccl.ParseSelection(value, r.Collective), r)
+	})
+	if len(overridden) == 0 {
+		e.note("overrides", "%s=%s limits what NCCL offers, but overrides no rule", name, value)
+		return
+	}
+	e.problem("overrides", "%s=%s overrides %s, from line %d",
+		name, value, diag.Count(len(overridden), "rule"), overridden[0].Line).cure("unset it")
 }
 
 // NCCL takes the policy as a number of two bits, or as their names.
@@ -70,8 +54,10 @@ func (e *examination) checkCTAPolicy() {
 	bits, _ := strconv.Atoi(value)
 	switch upper := strings.ToUpper(value); {
 	case bits&2 != 0 || strings.Contains(upper, "ZERO"):
-		e.add(Problem, "overrides", "unset it where rules must apply", "NCCL_CTA_POLICY="+value+" sends some collectives through the copy engines, past any tuner")
+		e.problem("overrides", "NCCL_CTA_POLICY=%s sends some collectives through the copy engines, past any tuner", value).
+			cure("unset it where rules must apply")
 	case bits&1 != 0 || strings.Contains(upper, "EFFICIENCY"):
-		e.add(Problem, "overrides", "unset it, and write rules for NVLS instead", "NCCL_CTA_POLICY="+value+" prefers NVLS, which NCCL stops doing once any tuner is loaded")
+		e.problem("overrides", "NCCL_CTA_POLICY=%s prefers NVLS, which NCCL stops doing once any tuner is loaded", value).
+			cure("unset it, and write rules for NVLS instead")
 	}
 }

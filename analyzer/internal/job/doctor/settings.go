@@ -1,11 +1,11 @@
 package doctor
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
@@ -13,31 +13,14 @@ import (
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
-// withConfFiles adds what NCCL reads from its files, which the environment overrides.
-func withConfFiles(env launch.Environment) launch.Environment {
-	for _, path := range []string{cmp.Or(env.Get("NCCL_CONF_FILE"), filepath.Join(env.Get("HOME"), ".nccl.conf")), "/etc/nccl.conf"} {
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
-			continue
-		}
-		text, _ := os.ReadFile(path) // NCCL too passes over a file that it cannot read
-		for line := range strings.SplitSeq(string(text), "\n") {
-			name, value, ok := strings.Cut(line, "=")
-			if ok && strings.HasPrefix(name, "NCCL_") && env.Get(name) == "" {
-				env = env.With(launch.Variable{Name: name, Value: value})
-			}
-		}
-	}
-	return env
-}
-
-// Preflight is the checks of a job's variables, which take no time. What would
-// surely abort the job is an error.
+// Preflight is the checks of a job's variables, which take no time. A malformed
+// GOMEMLIMIT is an error.
 func Preflight(env launch.Environment, config *rules.Config) (warnings []diag.Problem, err error) {
-	e := &examination{env: withConfFiles(env)}
+	e := &examination{env: env.WithConfFiles()}
 	if !e.checkMemoryLimit() {
 		return nil, errors.New(e.Checks[0].String())
 	}
-	e.checkAddressSpace()
+	e.checkLimits()
 	e.checkOverrides(config)
 	for _, c := range e.Checks {
 		if c.Level == Problem {
@@ -49,28 +32,38 @@ func Preflight(env launch.Environment, config *rules.Config) (warnings []diag.Pr
 
 func (e *examination) profiles() bool {
 	profiler := e.env.Get(launch.ProfilerVariable)
-	return profiler != "" && (profiler == e.env.Get(launch.TunerVariable) || strings.Contains(profiler, "libnccl-tuner"))
+	isTheTuner := profiler != "" && profiler == e.env.Get(launch.TunerVariable)
+	return isTheTuner || strings.Contains(profiler, "libnccl-tuner")
 }
 
-func (e *examination) checkRecording() {
+func (e *examination) checkRecording(releases []release) {
 	folder := e.env.Get(launch.RecordVariable)
 	if folder == "" {
 		if e.profiles() {
-			e.add(Problem, "recording", "set "+launch.RecordVariable, launch.ProfilerVariable+" names the library, but it has nowhere to record")
+			e.problem("recording", "%s names the library, but it has nowhere to record", launch.ProfilerVariable).
+				cure("set " + launch.RecordVariable)
 		}
 		return
 	}
 	if err := Writable(folder); err != nil {
-		e.add(Problem, "recording", "", "nothing would be recorded: "+err.Error())
+		e.problem("recording", "nothing would be recorded: %v", err)
 	} else {
-		e.add(OK, "recording", "", folder+" can be written")
+		e.ok("recording", "%s can be written", folder)
+	}
+	mayHaveAllGatherV := releases == nil || slices.ContainsFunc(releases, func(r release) bool { return !r.before(2, 29, 2) })
+	if e.profiles() && mayHaveAllGatherV && e.env.Get(launch.AllGatherVVariable) != "0" {
+		e.note("recording", "no GPU times would be recorded on NCCL 2.29.2 or later").
+			cure("set " + launch.AllGatherVVariable + "=0, as `nccltune run --record` does")
 	}
 }
 
 // Writable says why a folder could not be made or written in. It leaves nothing behind.
 func Writable(folder string) error {
 	nearest := filepath.Clean(folder)
-	for _, err := os.Stat(nearest); errors.Is(err, fs.ErrNotExist) && nearest != filepath.Dir(nearest); _, err = os.Stat(nearest) {
+	for nearest != filepath.Dir(nearest) {
+		if _, err := os.Stat(nearest); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
 		nearest = filepath.Dir(nearest)
 	}
 	f, err := os.CreateTemp(nearest, ".nccltune-")

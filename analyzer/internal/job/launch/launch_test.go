@@ -16,7 +16,7 @@ func TestVariables(t *testing.T) {
 		return Command{Env: Environment(env).With(p.Variables(env)...)}.Line(env)
 	}
 	assert.Equal(t, "NCCL_TUNER_PLUGIN=libnccl-tuner.so LD_LIBRARY_PATH=/opt/t:/cuda NCCL_PROFILER_PLUGIN=libnccl-tuner.so "+
-		"NCCL_TUNER_CONFIG_FILE='/my rules' NCCL_TUNER_CONFIG_DIGEST=ab NCCL_TUNER_LOG_DIR=/out",
+		"NCCL_ALLGATHERV_ENABLE=0 NCCL_TUNER_CONFIG_FILE='/my rules' NCCL_TUNER_CONFIG_DIGEST=ab NCCL_TUNER_LOG_DIR=/out",
 		spell(Plugin{Library: "/opt/t/libnccl-tuner.so", Config: "/my rules", Digest: "ab", Record: "/out", Profile: true}, "LD_LIBRARY_PATH=/cuda:/opt/t"))
 	assert.Equal(t, "NCCL_TUNER_PLUGIN=/a:b/libnccl-tuner.so NCCL_TUNER_CONFIG_FILE=/dev/null NCCL_TUNER_CONFIG_DIGEST='' NCCL_TUNER_LOG_DIR=''",
 		spell(Plugin{Library: "/a:b/libnccl-tuner.so"}, "NCCL_TUNER_CONFIG_DIGEST=old", "NCCL_TUNER_LOG_DIR=old"))

@@ -14,10 +14,11 @@ const (
 // how its options are told from those of the program that it runs.
 var (
 	bareLetters = "EHhIKklOQsuVvXZ"
-	bareOptions = strings.Fields(`bcast compress contiguous disable-status exact exclusive external-launcher help hold immediate
-		kill-on-bad-exit label multi-prog nice no-allocate no-kill oom-kill-step overcommit overlap oversubscribe preserve-env propagate
-		pty quiet quit-on-interrupt reboot send-libs spread-job test-only unbuffered usage use-min-nodes verbose version x11
-		container-entrypoint container-entrypoint-log container-mount-home container-readonly container-remap-root container-writable
+	bareOptions = strings.Fields(`bcast compress contiguous disable-status exact exclusive external-launcher help hold
+		immediate kill-on-bad-exit label multi-prog nice no-allocate no-kill oom-kill-step overcommit overlap
+		oversubscribe preserve-env propagate pty quiet quit-on-interrupt reboot send-libs spread-job test-only
+		unbuffered usage use-min-nodes verbose version x11 container-entrypoint container-entrypoint-log
+		container-mount-home container-readonly container-remap-root container-writable
 		no-container-entrypoint no-container-mount-home no-container-remap-root`)
 )
 

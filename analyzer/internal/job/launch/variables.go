@@ -1,12 +1,14 @@
 // Package launch turns a job's command into one that runs with the plugin: the
 // variables to set, and the arguments that get them through a launcher to every
-// rank. Only Identify looks at anything but its arguments.
+// rank. It starts nothing.
 package launch
 
 import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // The variables that NCCL and the plugin read.
@@ -18,7 +20,15 @@ const (
 	StrictVariable   = "NCCL_TUNER_STRICT"
 	RecordVariable   = "NCCL_TUNER_LOG_DIR"
 	PathVariable     = "LD_LIBRARY_PATH"
+
+	AllGatherVVariable = "NCCL_ALLGATHERV_ENABLE"
+	// LibraryDigestVariable tells `doctor` on another node which build to expect.
+	LibraryDigestVariable = "NCCLTUNE_LIBRARY_DIGEST"
 )
+
+// AllGatherVNote is what to tell the user where Plugin.DisablesAllGatherV.
+const AllGatherVNote = AllGatherVVariable + "=0 is set for this recording, " +
+	"since NCCL 2.29.2 and later cannot be timed safely without it"
 
 // A Variable is one that every rank must get.
 type Variable struct{ Name, Value string }
@@ -42,7 +52,8 @@ func (e Environment) Get(name string) string {
 func (e Environment) With(variables ...Variable) Environment {
 	e = slices.Clone(e)
 	for _, v := range variables {
-		e = append(slices.DeleteFunc(e, func(entry string) bool { return strings.HasPrefix(entry, v.Name+"=") }), v.String())
+		e = slices.DeleteFunc(e, func(entry string) bool { return strings.HasPrefix(entry, v.Name+"=") })
+		e = append(e, v.String())
 	}
 	return e
 }
@@ -61,23 +72,40 @@ type Plugin struct {
 	Record string
 	// Profile records GPU timings there too.
 	Profile bool
+
+	commandSetsAllGatherV bool
+}
+
+// DisablesAllGatherV reports whether Variables sets NCCL_ALLGATHERV_ENABLE=0, without
+// which a broadcast gets no profiler events from NCCL 2.29.2 on. A value
+// of the user's own, in the environment or in nccl.conf, is left alone.
+func (p Plugin) DisablesAllGatherV(env Environment) bool {
+	return p.Profile && !p.commandSetsAllGatherV && env.WithConfFiles().Get(AllGatherVVariable) == ""
+}
+
+// LibraryVariables make NCCL load the library as its tuner.
+func (p Plugin) LibraryVariables(env Environment) []Variable {
+	folder := filepath.Dir(p.Library)
+	name := filepath.Base(p.Library)
+	if p.ByPath || !strings.HasPrefix(name, "lib") || !strings.HasSuffix(name, ".so") || strings.ContainsAny(folder, ":;$") {
+		return []Variable{{TunerVariable, p.Library}}
+	}
+	path := []string{folder}
+	if old := env.Get(PathVariable); old != "" {
+		path = append(path, slices.DeleteFunc(strings.Split(old, ":"), func(f string) bool { return f == folder })...)
+	}
+	return []Variable{{TunerVariable, name}, {PathVariable, strings.Join(path, ":")}}
 }
 
 // Variables lists what to set. Whatever env says of the config, the digest and
 // the folder is overridden, if need be by an empty value.
 func (p Plugin) Variables(env Environment) []Variable {
-	folder, name := filepath.Dir(p.Library), filepath.Base(p.Library)
-	searchable := strings.HasPrefix(name, "lib") && strings.HasSuffix(name, ".so") && !strings.ContainsAny(folder, ":;$")
-	variables := []Variable{{TunerVariable, p.Library}}
-	if searchable && !p.ByPath {
-		path := []string{folder}
-		if old := env.Get(PathVariable); old != "" {
-			path = append(path, slices.DeleteFunc(strings.Split(old, ":"), func(f string) bool { return f == folder })...)
-		}
-		variables = []Variable{{TunerVariable, name}, {PathVariable, strings.Join(path, ":")}}
-	}
+	variables := p.LibraryVariables(env)
 	if p.Profile {
 		variables = append(variables, Variable{ProfilerVariable, variables[0].Value})
+	}
+	if p.DisablesAllGatherV(env) {
+		variables = append(variables, Variable{AllGatherVVariable, "0"})
 	}
 	if p.Config == "" {
 		p.Config = "/dev/null" // or a config in some rank's working directory would be read
@@ -93,7 +121,10 @@ func (p Plugin) Variables(env Environment) []Variable {
 // Inherited lists the user's own variables that bear on what the plugin does.
 // Ranks on this node would get them anyway, so the others must too.
 func Inherited(env Environment) (variables []Variable) {
-	for _, name := range []string{StrictVariable, "NCCL_TUNER_LOG_MAX_BYTES", "BATCH_SIZE", "SEQUENCE_LENGTH", "SU_ALGO", "NCCL_ALGO", "NCCL_PROTO"} {
+	for _, name := range []string{
+		StrictVariable, "NCCL_TUNER_LOG_MAX_BYTES", "BATCH_SIZE", "SEQUENCE_LENGTH", "SU_ALGO",
+		nccl.AlgorithmVariable, nccl.ProtocolVariable, AllGatherVVariable,
+	} {
 		if value := env.Get(name); value != "" {
 			variables = append(variables, Variable{name, value})
 		}
@@ -105,14 +136,14 @@ func Inherited(env Environment) (variables []Variable) {
 // `env A=1`, `mpirun -x A=1`, `mpirun -genv A 1` and `srun --export=ALL,A=1`.
 // In a list or a script, the value has all that follows it in its word.
 func Assigned(argv []string, name string) (value string, ok bool) {
-	for i, word := range argv {
+	for i, word := range slices.Backward(argv) {
 		before, after, found := strings.Cut(word, name+"=")
-		switch {
-		case found && (before == "" || strings.ContainsAny(before[len(before)-1:], " \t\n,;=")):
-			value, ok = after, true
-		case word == name && i > 0 && i+1 < len(argv) && (argv[i-1] == "-genv" || argv[i-1] == "-env"):
-			value, ok = argv[i+1], true
+		if found && (before == "" || strings.ContainsAny(before[len(before)-1:], " \t\n,;=")) {
+			return after, true
+		}
+		if word == name && i > 0 && i+1 < len(argv) && (argv[i-1] == "-genv" || argv[i-1] == "-env") {
+			return argv[i+1], true
 		}
 	}
-	return value, ok
+	return "", false
 }

@@ -1,5 +1,5 @@
 // Package memlimit lets nccltune start under a GOMEMLIMIT that Go's runtime
-// would abort on, so that `doctor` and `run` can say that the plugin will.
+// would abort on, so that `doctor` and `run` can say what is wrong with it.
 //
 // The runtime reads the variable before any Go code runs. So the Makefile links
 // the program to start in this package's assembly, which renames it; init then

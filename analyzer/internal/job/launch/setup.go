@@ -1,0 +1,157 @@
+package launch
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/host"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+// A Request is what the user asked of the plugin. An empty path takes its default.
+type Request struct {
+	Config, Record, Library string
+	ByPath, NoTimings       bool
+}
+
+// FindLibrary gives the library that was named, or else the one that came with nccltune.
+func (r Request) FindLibrary() (string, error) {
+	if r.Library != "" {
+		return absolute(r.Library), nil
+	}
+	return host.Locate(host.Library)
+}
+
+func absolute(path string) string {
+	if abs, err := filepath.Abs(path); err == nil && path != "" {
+		return abs
+	}
+	return path
+}
+
+// A Setup is how the plugin is set up for one command, and what the user is told of that.
+type Setup struct {
+	Plugin
+	Notes    []string
+	Warnings []diag.Problem
+}
+
+// Resolve settles the paths for a command. It reads neither the library nor the rules.
+func (r Request) Resolve(c Command) (Setup, error) {
+	library, err := r.FindLibrary()
+	if err != nil {
+		return Setup{}, err
+	}
+	s := Setup{Plugin: Plugin{
+		Library: library,
+		ByPath:  r.ByPath,
+		Config:  absolute(cmp.Or(r.Config, c.Env.Get(ConfigVariable))),
+		Record:  absolute(cmp.Or(r.Record, c.Env.Get(RecordVariable))),
+	}}
+	if _, err := os.Lstat(rules.DefaultPath); err == nil && s.Config == "" {
+		s.Config = absolute(rules.DefaultPath)
+	}
+	if s.Record != "" && !r.NoTimings {
+		s.addProfiler(c)
+	}
+	if reason := s.reasonForPath(c); reason != "" && !s.ByPath {
+		s.ByPath = true
+		s.Notes = append(s.Notes, "the library is named by its path, which NCCL 2.27.0 to 2.27.4 cannot load, "+reason)
+	}
+	for _, v := range s.Variables(c.Env) {
+		if value, ok := Assigned(c.Argv, v.Name); ok && value != v.Value && v.Name != PathVariable {
+			cause := "the command sets " + v.Name + " itself, which overrides what nccltune sets"
+			s.Warnings = append(s.Warnings, diag.Problem{Cause: cause, Cure: "take it out of the command"})
+		}
+	}
+	return s, nil
+}
+
+func (s *Setup) addProfiler(c Command) {
+	if other := c.Env.Get(ProfilerVariable); other != "" && filepath.Base(other) != filepath.Base(s.Library) {
+		cause := "no timings are recorded, since " + ProfilerVariable + " is " + diag.Quote(other)
+		s.Warnings = append(s.Warnings, diag.Problem{Cause: cause, Cure: "unset it to have them"})
+		return
+	}
+	s.Profile = true
+	value := c.Env.WithConfFiles().Get(AllGatherVVariable)
+	if own, ok := Assigned(c.Argv, AllGatherVVariable); ok {
+		s.commandSetsAllGatherV = true
+		value = own
+	}
+	if s.DisablesAllGatherV(c.Env) {
+		s.Notes = append(s.Notes, AllGatherVNote)
+	} else if !strings.HasPrefix(value, "0") {
+		const cause = "NCCL 2.29.2 and later will give no GPU times, since " + AllGatherVVariable + " is not 0"
+		s.Warnings = append(s.Warnings, diag.Problem{Cause: cause, Cure: "unset it to have them"})
+	}
+}
+
+// reasonForPath says why the library's folder cannot go on the ranks' LD_LIBRARY_PATH, or is empty.
+func (p Plugin) reasonForPath(c Command) string {
+	folder := filepath.Dir(p.Library)
+	isFirst := strings.HasPrefix(c.Env.Get(PathVariable)+":", folder+":")
+	entries, _ := os.ReadDir(folder) // a missing library is reported elsewhere
+	for _, e := range entries {
+		isLibrary := strings.HasPrefix(e.Name(), "lib") && strings.Contains(e.Name(), ".so")
+		isOurs := strings.HasPrefix(e.Name(), "libnccl-tuner") || e.Name() == filepath.Base(p.Library)
+		if isLibrary && !isOurs && !isFirst {
+			return "so that the job does not also pick up " + filepath.Join(folder, e.Name())
+		}
+	}
+	if _, ok := Assigned(c.Argv, PathVariable); !ok {
+		return ""
+	}
+	value, _ := Assigned(Identify(c.Argv).Wrap(c, p.Variables(c.Env)).Argv, PathVariable)
+	extends := strings.Contains(value, "$"+PathVariable) || strings.Contains(value, "${"+PathVariable)
+	if extends || slices.Contains(strings.Split(value, ":"), folder) {
+		return ""
+	}
+	return "since the command replaces " + PathVariable
+}
+
+// Apply gives every rank of a command all that it needs, and what lets `doctor` check it there.
+func (p Plugin) Apply(c Command) Command {
+	variables := append(p.Variables(c.Env), Inherited(c.Env)...)
+	if digest := FileDigest(p.Library); digest != "" {
+		variables = append(variables, Variable{LibraryDigestVariable, digest})
+	}
+	return Identify(c.Argv).Wrap(c, variables)
+}
+
+// FileDigest identifies a file's content. It is empty if the file cannot be read.
+func FileDigest(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return ""
+	}
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:8])
+}
+
+// WithConfFiles adds what NCCL reads from its files, which the environment overrides.
+func (e Environment) WithConfFiles() Environment {
+	users := cmp.Or(e.Get("NCCL_CONF_FILE"), filepath.Join(e.Get("HOME"), ".nccl.conf"))
+	for _, path := range []string{users, "/etc/nccl.conf"} {
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
+			continue
+		}
+		text, _ := os.ReadFile(path) // NCCL too passes over a file that it cannot read
+		for line := range strings.SplitSeq(string(text), "\n") {
+			name, value, ok := strings.Cut(line, "=")
+			if ok && strings.HasPrefix(name, "NCCL_") && e.Get(name) == "" {
+				e = e.With(Variable{name, value})
+			}
+		}
+	}
+	return e
+}
