@@ -1,7 +1,6 @@
 package analyzer
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 
@@ -55,8 +54,5 @@ func printResult[T any](cmd *cobra.Command, asJSON bool, value T, text string, i
 }
 
 func printJSON[T any](cmd *cobra.Command, value T) error {
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	return table.EncodeJSON(cmd.OutOrStdout(), value)
 }

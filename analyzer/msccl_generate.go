@@ -9,34 +9,25 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
-	mscclgen "github.com/nccltune/nccltune/analyzer/internal/msccl/generate"
+	"github.com/nccltune/nccltune/analyzer/internal/msccl/generate"
+	"github.com/nccltune/nccltune/analyzer/internal/msccl/judge"
+	"github.com/nccltune/nccltune/analyzer/internal/msccl/view"
+	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/msccl"
-	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 type generateFlags struct {
-	mscclgen.Spec
+	generate.Spec
 	placement      msccl.Placement
 	matrix, output string
 	asJSON         bool
 }
 
-// generatedFile is what --json says of the file.
-type generatedFile struct {
-	File         string   `json:"file"`
-	Name         string   `json:"name"`
-	Channels     int      `json:"channels"`
-	ThreadBlocks int      `json:"thread_blocks"`
-	Chunks       int      `json:"chunks"`
-	Runtimes     []string `json:"runtimes"`
-}
-
 func newMSCCLGenerateCommand() *cobra.Command {
 	var f generateFlags
 	var algorithms strings.Builder
-	for _, offer := range mscclgen.Catalogue() {
+	for _, offer := range generate.Catalogue() {
 		fmt.Fprintf(&algorithms, "\n  %-15s%s", offer.Collective, strings.Join(offer.Algorithms, ", "))
 	}
 	cmd := &cobra.Command{
@@ -67,7 +58,7 @@ Collectives and their algorithms, the default first:` + algorithms.String(),
 	flags.Var(choiceFlag(&f.placement, "", msccl.InPlace, msccl.OutOfPlace, "both"), "placement", "inplace, outofplace or both (default: all that the algorithm serves)")
 	flags.Var(parsed(&f.MinBytes, "size", parseSignedSize, ""), "min-bytes", "the smallest call that uses the file")
 	flags.Var(parsed(&f.MaxBytes, "size", parseSignedSize, nccl.ExactSize(msccl.DefaultMaxBytes)), "max-bytes", "the largest; 0 for no limit")
-	flags.Var(choiceFlag(&f.Runtime, msccl.Azure, mscclRuntimes...), "runtime", "the runtime that must load it: msccl, azure or rccl")
+	flags.Var(choiceFlag(&f.Runtime, msccl.Azure, judge.Runtimes...), "runtime", "the runtime that must load it: msccl, azure or rccl")
 	flags.StringVarP(&f.output, "output", "o", "", "the XML `file` (default: standard output)")
 	flags.BoolVar(&f.asJSON, "json", false, "with -o, describe the file as JSON")
 	return cmd
@@ -77,7 +68,7 @@ func (f *generateFlags) run(cmd *cobra.Command) error {
 	if err := f.complete(cmd); err != nil {
 		return err
 	}
-	p, err := mscclgen.Generate(f.Spec)
+	p, err := generate.Generate(f.Spec)
 	if err != nil {
 		return err
 	}
@@ -87,25 +78,18 @@ func (f *generateFlags) run(cmd *cobra.Command) error {
 	}
 	if f.prints() {
 		err = write(cmd.OutOrStdout())
-	} else if err = files.Spare(f.output, f.matrix); err == nil {
-		err = files.Write(f.output, write)
+	} else {
+		err = output.NewWriter(f.matrix).Write(f.output, write)
 	}
 	if err != nil {
 		return err
 	}
-	blocks, runtimes := 0, runtimesUsing(p)
-	for _, g := range p.GPUs {
-		blocks = max(blocks, len(g.Blocks))
-	}
-	note(cmd, fmt.Sprintf("%s: verified; %s, up to %s per GPU; for calls that divide into %s, on %s",
-		p.Name, diag.Count(p.Channels, "channel"), diag.Count(blocks, "thread block"), diag.Count(p.Chunks, "chunk"), strings.Join(runtimes, ", ")))
-	for _, o := range obstaclesOn(p, f.Runtime) {
+	generated := view.NewGenerated(f.output, p)
+	note(cmd, generated.String())
+	for _, o := range judge.OnRuntime(p, f.Runtime).Obstacles {
 		note(cmd, fmt.Sprintf("on %s, %s", f.Runtime, o.Message))
 	}
-	if f.asJSON {
-		return printJSON(cmd, generatedFile{f.output, p.Name, p.Channels, blocks, p.Chunks, runtimes})
-	}
-	return nil
+	return printResult(cmd, f.asJSON, generated, "", false)
 }
 
 func (f *generateFlags) prints() bool { return f.output == "" || f.output == "-" }

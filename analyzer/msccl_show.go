@@ -7,22 +7,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
-	mscclpage "github.com/nccltune/nccltune/analyzer/internal/msccl/view"
+	"github.com/nccltune/nccltune/analyzer/internal/msccl/view"
+	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 )
 
-// drawnPage is what --json says of the page.
-type drawnPage struct {
-	Page string `json:"page"`
-	mscclVerdict
-}
-
 func newMSCCLShowCommand() *cobra.Command {
 	var (
 		flags  mscclFlags
-		output string
+		page   string
 		gpus   rankset.Set
 		asJSON bool
 	)
@@ -36,43 +30,29 @@ exits with 0 for a wrong file too.`,
   nccltune msccl show allreduce.xml --gpus 0,1,8 -o schedule.html`,
 		Args: needs("one XML file", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			j, err := flags.judge(cmd, args[0])
+			v, err := flags.judge(cmd, args[0])
 			if err != nil {
 				return err
 			}
 			for _, gpu := range gpus {
-				if gpu >= j.program.Ranks {
-					return fmt.Errorf("--gpus names gpu %d; give ranks from 0 to %d", gpu, j.program.Ranks-1)
+				if gpu >= v.Program.Ranks {
+					return fmt.Errorf("--gpus names gpu %d; give ranks from 0 to %d", gpu, v.Program.Ranks-1)
 				}
 			}
-			name := filepath.Base(j.path)
-			if output == "" {
-				output = strings.TrimSuffix(strings.TrimSuffix(name, ".gz"), ".xml") + ".html"
+			if page == "" {
+				page = strings.TrimSuffix(strings.TrimSuffix(filepath.Base(v.File), ".gz"), ".xml") + ".html"
 			}
-			if err := files.Spare(output, j.path, flags.matrix); err != nil {
+			if err := output.NewWriter(v.File, flags.matrix).Write(page, view.Page(v, gpus).Write); err != nil {
 				return err
 			}
-			subject := mscclpage.Subject{File: name, Program: j.program, Report: j.report, Summary: j.summary(), Verdict: j.verdict(), GPUs: gpus}
-			for _, runtime := range mscclRuntimes {
-				if j.runtime == "" || j.runtime == runtime {
-					subject.Runtimes = append(subject.Runtimes, mscclpage.RuntimeCheck{Runtime: runtime, Obstacles: obstaclesOn(j.program, runtime)})
-				}
+			if !v.Correct() {
+				note(cmd, fmt.Sprintf("%s is wrong: the page marks %s", v.File, view.Outcome(v)))
 			}
-			if err := files.Write(output, mscclpage.New(subject).Write); err != nil {
-				return err
-			}
-			if len(j.report.Faults) > 0 {
-				note(cmd, fmt.Sprintf("%s is wrong: the page marks %s", j.path, j.verdict()))
-			}
-			if asJSON {
-				return printJSON(cmd, drawnPage{output, newMSCCLVerdict(j)})
-			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), table.Printable(output))
-			return err
+			return printResult(cmd, asJSON, view.NewVerdictJSON(v, page), table.Printable(page)+"\n", false)
 		},
 	}
 	flags.add(cmd)
-	cmd.Flags().StringVarP(&output, "output", "o", "", "the page's `file` (default: FILE's name with .html, in the working directory)")
+	cmd.Flags().StringVarP(&page, "output", "o", "", "the page's `file` (default: FILE's name with .html, in the working directory)")
 	cmd.Flags().Var(parsed(&gpus, "ranks", rankset.Parse, ""), "gpus", "those to draw, as in 0-3,8 (default: as many as can be read, those with faults first)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the page's path and the verdict as JSON")
 	return cmd

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nccltune/nccltune/analyzer/internal/msccl/view"
 	"github.com/nccltune/nccltune/analyzer/internal/output/page/pagetest"
 	"github.com/nccltune/nccltune/internal/corpus"
 )
@@ -28,7 +29,7 @@ func TestMSCCLGenerateThenVerify(t *testing.T) {
 		succeed(t, "msccl", "verify", path).stdout)
 	assert.Contains(t, succeed(t, "msccl", "verify", path, "--runtime", "azure").stdout, "azure would use the file")
 
-	var described generatedFile
+	var described view.Generated
 	require.NoError(t, json.Unmarshal([]byte(succeed(t, "msccl", "generate", "--collective", "allreduce", "-o", path, "--json").stdout), &described))
 	assert.Equal(t, []int{1, 8}, []int{described.Channels, described.Chunks})
 
@@ -64,7 +65,7 @@ func TestMSCCLVerifyRealFiles(t *testing.T) {
 	succeed(t, "msccl", "verify", corpus.Path(t, "msccl", "seed-alltoall-twostep-8.xml"), "--collective", "alltoall")
 
 	o = nccltune("msccl", "verify", corpus.Path(t, "msccl", "seed-example-2.xml"), "--json", "--runtime", "msccl")
-	var got mscclVerdict
+	var got view.VerdictJSON
 	require.NoError(t, json.Unmarshal([]byte(o.stdout), &got))
 	assert.Equal(t, []string{"wrong", "result", "maxBytes0"}, []string{got.Verdict, string(got.Class), got.Runtime.Obstacles[0].Code})
 	assert.Equal(t, 8, got.Faults[0].At[0].Line)

@@ -6,12 +6,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/progress"
-	"github.com/nccltune/nccltune/analyzer/internal/ranks/divergence"
-	"github.com/nccltune/nccltune/analyzer/internal/ranks/hang"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/rankdir"
-	rankreport "github.com/nccltune/nccltune/analyzer/internal/ranks/view"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/view"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
-	"github.com/nccltune/nccltune/internal/diag"
 )
 
 type ranksOptions struct {
@@ -54,51 +52,35 @@ func (o *ranksOptions) run(cmd *cobra.Command, dir string) error {
 	if err != nil {
 		return usageError(cmd, fmt.Errorf("--set: %w", err))
 	}
-	input, err := rankdir.Open(dir)
+	folder, err := rankdir.Open(dir)
 	if err != nil {
-		warn(cmd, input.Problems...)
+		warn(cmd, folder.Problems...)
 		return err
 	}
-	for _, set := range sets {
-		if len(set.Intersect(input.Ranks())) == 0 {
-			input.Problems = append(input.Problems, diag.Problem{File: dir, Cause: "--set " + set.Ranges() + " has no rank with a compile log"})
-		}
-	}
-	var output *rankreport.Folder
+	var pages *view.Folder
 	var events rankdir.Events
 	if o.output != "" {
-		if output, err = rankreport.Create(o.output, o.overwrite); err != nil {
+		if pages, err = view.Create(o.output, o.overwrite); err != nil {
 			return err
 		}
-		defer output.Close()
-		events = rankdir.Events{To: output.Events(), Scratch: output.Scratch()}
+		defer pages.Close()
+		events = rankdir.Events{To: pages.Events(), Scratch: pages.Scratch()}
 	}
 
-	bar := progress.New(cmd.ErrOrStderr(), "reading logs", int64(len(input.Ranks())))
-	logs, err := input.ReadLogs(events, func() { bar.Add(1) })
+	bar := progress.New(cmd.ErrOrStderr(), "reading logs", int64(len(folder.LogRanks())))
+	err = folder.ReadLogs(events, func() { bar.Add(1) })
 	bar.Done()
 	if err != nil {
-		warn(cmd, input.Problems...)
+		warn(cmd, folder.Problems...)
 		return err
 	}
-	report := rankreport.New(
-		rankreport.Inputs{Folder: dir, Logs: logs, Dumps: input.Dumps, Problems: input.Problems},
-		divergence.Analyze(logs, sets), hang.Analyze(input.Dumps, input.Lost))
+	report := view.Report{Result: ranks.Analyze(folder, sets)}
 	warn(cmd, report.BriefWarnings()...)
-
-	if output != nil {
-		if err := output.Write(report); err != nil {
+	if pages != nil {
+		if err := pages.Write(report); err != nil {
 			return err
 		}
-		defer note(cmd, "wrote "+output.Index())
+		defer note(cmd, "wrote "+pages.Index())
 	}
-	if o.json {
-		err = printJSON(cmd, report)
-	} else {
-		err = report.WriteTerminal(cmd.OutOrStdout())
-	}
-	if err == nil && o.failOnFindings && len(report.Findings) > 0 {
-		return errFinding
-	}
-	return err
+	return printResult(cmd, o.json, report.JSON(), report.Terminal(), o.failOnFindings && len(report.Findings) > 0)
 }

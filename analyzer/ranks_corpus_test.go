@@ -14,16 +14,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/finding"
-	rankreport "github.com/nccltune/nccltune/analyzer/internal/ranks/view"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/view"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/internal/corpus"
 )
 
 func gunzip(tb testing.TB, path string) string {
 	tb.Helper()
-	in, err := files.Open(path)
+	in, err := input.Open(path)
 	require.NoError(tb, err)
 	defer in.Close()
 	data, err := io.ReadAll(in)
@@ -37,14 +37,14 @@ func decodeFile[T any](t *testing.T, path string) (value T) {
 	return value
 }
 
-func ranksReport(t *testing.T, args ...string) (r rankreport.Report) {
+func ranksReport(t *testing.T, args ...string) (r view.JSON) {
 	t.Helper()
 	require.NoError(t, json.Unmarshal([]byte(succeed(t, append([]string{"ranks", "--json"}, args...)...).stdout), &r))
 	return r
 }
 
 // verdicts reads "kind [culprits]" for each finding.
-func verdicts(r rankreport.Report) []string {
+func verdicts(r view.JSON) []string {
 	list := []string{}
 	for _, f := range r.Findings {
 		list = append(list, fmt.Sprint(f.Kind, " ", f.Ranks.Key()))
@@ -88,7 +88,7 @@ func TestRanksOnRealLogs(t *testing.T) {
 	}
 }
 
-func matchSummary(t *testing.T, r rankreport.Report, out, path string) {
+func matchSummary(t *testing.T, r view.JSON, out, path string) {
 	t.Helper()
 	want := decodeFile[struct {
 		Ranks     rankset.Set

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/msccl"
 	"github.com/nccltune/nccltune/internal/corpus"
 )
@@ -38,7 +38,7 @@ func verdicts(t *testing.T) (rows []map[string]string) {
 
 func corpusText(t *testing.T, name string) string {
 	t.Helper()
-	f, err := files.Open(corpus.Path(t, "msccl", name))
+	f, err := input.Open(corpus.Path(t, "msccl", name))
 	require.NoError(t, err)
 	defer f.Close()
 	text, err := io.ReadAll(f)

@@ -1,5 +1,4 @@
-// Package view draws an MSCCL program: its verdict first, then its
-// schedule, its critical path and what each link carries.
+// Package view shows the verdict on an MSCCL program, and draws the program.
 package view
 
 import (
@@ -7,66 +6,52 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path/filepath"
 	"slices"
 	"strconv"
 
+	"github.com/nccltune/nccltune/analyzer/internal/msccl/judge"
 	"github.com/nccltune/nccltune/analyzer/internal/output/page"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/msccl"
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
-// A Subject is a program and what is known of it.
-type Subject struct {
-	File     string
-	Program  *msccl.Program
-	Report   *msccl.Report
-	Summary  string // what the program is
-	Verdict  string
-	Runtimes []RuntimeCheck
-	GPUs     []int // to draw; if nil, as many as can be read, those with faults first
-}
-
-// A RuntimeCheck is what stands between the program and one runtime.
-type RuntimeCheck struct {
-	Runtime   msccl.Runtime
-	Obstacles []msccl.Obstacle
-}
-
-// New lays out the page.
-func New(s Subject) *page.Page {
-	p := &page.Page{Title: "MSCCL schedule: " + s.File, Subtitle: s.Summary}
-	addVerdict(p, s)
-	if sched := newSchedule(s.Program); len(sched.events) > 0 {
+// Page has the verdict, the schedule, the critical path and what each link
+// carries. With no GPUs it draws as many as can be read, those with faults first.
+func Page(v judge.Verdict, gpus []int) *page.Page {
+	p := &page.Page{Title: "MSCCL schedule: " + filepath.Base(v.File), Subtitle: summary(v)}
+	addVerdict(p, v)
+	if sched := newSchedule(v.Program); len(sched.events) > 0 {
 		p.Add(sched.facts())
 		p.Add(page.Heading("Schedule"))
-		p.Add(sched.draw(s.GPUs, s.Report.Faults)...)
+		p.Add(sched.draw(gpus, v.Faults)...)
 		p.Add(page.Heading("Critical path"),
 			page.Paragraph("The longest chain of operations that must run one after another, which sets the latency of small calls. Ticks count operations; they are not measured time."),
 			page.Details{Summary: diag.Count(sched.ticks, "operation"), Blocks: []page.Block{page.Table{Table: sched.criticalPath()}}})
-		sched.addLinks(p, s.Program.Ranks)
+		sched.addLinks(p, v.Program.Ranks)
 	}
-	addRuntimes(p, s.Runtimes)
+	addRuntimes(p, v.RuntimeChecks())
 	return p
 }
 
-func addVerdict(p *page.Page, s Subject) {
-	if len(s.Report.Faults) == 0 {
-		p.Add(page.Callout{Tone: page.Good, Title: "Correct", Text: s.Verdict})
+func addVerdict(p *page.Page, v judge.Verdict) {
+	if v.Correct() {
+		p.Add(page.Callout{Tone: page.Good, Title: "Correct", Text: Outcome(v)})
 	} else {
-		p.Add(page.Callout{Tone: page.Bad, Title: "Wrong", Text: s.Report.Faults[0].Error()})
+		p.Add(page.Callout{Tone: page.Bad, Title: "Wrong", Text: v.Faults[0].Error()})
 		var faults []page.Block
-		for _, f := range s.Report.Faults {
+		for _, f := range v.Faults {
 			faults = append(faults, page.Paragraph(f.Error()))
 			if f.Waits != nil {
 				faults = append(faults, page.List(f.Waits))
 			}
 		}
 		if len(faults) > 1 {
-			p.Add(page.Details{Summary: "In full: " + s.Verdict, Blocks: faults})
+			p.Add(page.Details{Summary: "In full: " + Outcome(v), Blocks: faults})
 		}
 	}
-	for _, w := range s.Report.Warnings {
+	for _, w := range v.Warnings {
 		p.Add(page.Callout{Tone: page.Warning, Text: atLine(w.Line, w.Message)})
 	}
 }
@@ -78,7 +63,7 @@ func atLine(line int, message string) string {
 	return fmt.Sprintf("line %d: %s", line, message)
 }
 
-func addRuntimes(p *page.Page, checks []RuntimeCheck) {
+func addRuntimes(p *page.Page, checks []judge.RuntimeCheck) {
 	var rows [][]table.Cell
 	for _, c := range checks {
 		if len(c.Obstacles) == 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	mscclgen "github.com/nccltune/nccltune/analyzer/internal/msccl/generate"
+	"github.com/nccltune/nccltune/analyzer/internal/msccl/judge"
 	"github.com/nccltune/nccltune/analyzer/msccl"
 )
 
@@ -19,7 +20,7 @@ func render(t *testing.T, gpus int, drawn []int, damage func(*msccl.Program)) st
 	report, err := p.Verify(msccl.VerifyOptions{})
 	require.NoError(t, err)
 	var html strings.Builder
-	require.NoError(t, New(Subject{File: "f.xml", Program: p, Report: report, GPUs: drawn}).Write(&html))
+	require.NoError(t, Page(judge.Verdict{File: "f.xml", Program: p, Report: report}, drawn).Write(&html))
 	return html.String()
 }
 

@@ -1,5 +1,18 @@
 package table
 
+import (
+	"encoding/json"
+	"io"
+)
+
+// EncodeJSON writes a value as every command does: indented, with <, > and & as they are.
+func EncodeJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
 // JSONList converts each item to a command's JSON type. The result is never
 // nil, so that no items are written as [] and not as null.
 func JSONList[From, To any](items []From, convert func(From) To) []To {

@@ -11,9 +11,9 @@ import (
 
 // Order is tlparse's three verdicts on the order in which graphs were run.
 type Order struct {
-	Differs          bool `json:"order_differs"`
-	ScheduleMismatch bool `json:"schedule_mismatch"` // at some call, the ranks' graphs have different collectives
-	CacheMismatch    bool `json:"cache_mismatch"`    // or different cache results
+	Differs          bool
+	ScheduleMismatch bool // at some call, the ranks' graphs have different collectives
+	CacheMismatch    bool // or different cache results
 }
 
 // A run is the graphs that a rank called. An item is nil where PyTorch does

@@ -12,10 +12,10 @@ import (
 
 // A Disparity is a graph whose output code does not do what its schedule says.
 type Disparity struct {
-	Graph        string `json:"graph"`
-	CompileID    string `json:"compile_id"`
-	Offset       int    `json:"offset"`        // collectives in one and not in the other
-	MissingWaits int    `json:"missing_waits"` // collectives in the code, less its waits
+	Graph        string
+	CompileID    string
+	Offset       int // collectives in one and not in the other
+	MissingWaits int // collectives in the code, less its waits
 
 	where place
 }
@@ -55,9 +55,8 @@ func offset(g *torchtrace.Graph) (n int) {
 }
 
 // Parity checks each graph of a rank that has both a schedule and output code.
-// It returns those that fail, never nil, and the number checked.
+// It returns those that fail, and the number checked.
 func Parity(log *torchtrace.Log) (failed []Disparity, checked int) {
-	failed = []Disparity{}
 	for _, c := range log.Compiles {
 		for _, g := range c.Graphs {
 			if g.Schedule == nil || !g.HasCode {

@@ -16,17 +16,17 @@ import (
 // A Runtime compares Inductor's estimates for a graph over the ranks that have
 // one. They come from a model, not a clock, so a spread is no finding.
 type Runtime struct {
-	Graph        string      `json:"graph"`
-	CompileID    string      `json:"compile_id"`
-	Phase        string      `json:"phase,omitempty"`
-	Function     string      `json:"function,omitempty"`
-	Ranks        rankset.Set `json:"ranks"`
-	FastestRanks rankset.Set `json:"fastest_ranks"`
-	FastestMS    float64     `json:"fastest_ms"`
-	SlowestRanks rankset.Set `json:"slowest_ranks"`
-	SlowestMS    float64     `json:"slowest_ms"`
-	DeltaMS      float64     `json:"delta_ms"`
-	StddevNS     float64     `json:"stddev_ns"` // of the population
+	Graph        string
+	CompileID    string
+	Phase        string
+	Function     string
+	Ranks        rankset.Set
+	FastestRanks rankset.Set
+	FastestMS    float64
+	SlowestRanks rankset.Set
+	SlowestMS    float64
+	DeltaMS      float64
+	StddevNS     float64 // of the population
 }
 
 // EstimatedNS is the sum of a graph's estimates.

@@ -35,33 +35,33 @@ const (
 
 // A Finding is one divergence, at the first place where it shows.
 type Finding struct {
-	Kind    Kind        `json:"kind"`
-	Ranks   rankset.Set `json:"ranks"` // the culprits; none if the evidence singles nobody out
-	Summary string      `json:"summary"`
-	Details []string    `json:"details,omitempty"`
-	Sides   []Side      `json:"sides,omitempty"`
+	Kind    Kind
+	Ranks   rankset.Set // the culprits; none if the evidence singles nobody out
+	Summary string
+	Details []string
+	Sides   []Side
 
 	// In compile logs.
-	Graph     string      `json:"graph,omitempty"`      // tlparse's name, such as -_0_1_0
-	CompileID string      `json:"compile_id,omitempty"` // such as [0/1]
-	Index     *int        `json:"index,omitempty"`      // of the first differing operation or call, from 0
-	Set       rankset.Set `json:"set,omitempty"`        // the ranks compared, if not all
+	Graph     string      // tlparse's name, such as -_0_1_0
+	CompileID string      // such as [0/1]
+	Index     *int        // of the first differing operation or call, from 0
+	Set       rankset.Set // the ranks compared, if not all
 
 	// In dumps.
-	Group     string      `json:"group,omitempty"`
-	Sequence  int64       `json:"sequence,omitempty"`
-	Operation string      `json:"operation,omitempty"`
-	Victims   rankset.Set `json:"victims,omitempty"` // who waits because of this, directly or not
+	Group     string
+	Sequence  int64
+	Operation string
+	Victims   rankset.Set // who waits because of this, directly or not
 
-	Frame string `json:"frame,omitempty"` // the compiled function, or the caller of the collective
+	Frame string // the compiled function, or the caller of the collective
 }
 
 // A Side is what some ranks did where others did something else.
 type Side struct {
-	Ranks    rankset.Set `json:"ranks"`
-	Majority bool        `json:"majority"`
-	Value    string      `json:"value"`
-	Context  []string    `json:"context,omitempty"` // the operations around it, or its stack
+	Ranks    rankset.Set
+	Majority bool
+	Value    string
+	Context  []string // the operations around it, or its stack
 }
 
 // A Vote groups ranks by a value. The zero Vote is ready for use.
@@ -126,8 +126,8 @@ const (
 
 // A Check accounts for one analysis, whether or not it found anything.
 type Check struct {
-	Name    string      `json:"name"`
-	Outcome Outcome     `json:"outcome"`
-	Detail  string      `json:"detail"`
-	Set     rankset.Set `json:"set,omitempty"` // the ranks compared, if not all
+	Name    string
+	Outcome Outcome
+	Detail  string
+	Set     rankset.Set // the ranks compared, if not all
 }

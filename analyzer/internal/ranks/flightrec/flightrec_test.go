@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/internal/corpus"
 )
 
@@ -57,7 +57,7 @@ func TestRealPickleEqualsPythonsReading(t *testing.T) {
 	for _, name := range []string{"fr_nccl_gpu_error_1st", "fr_nccl_gpu_error_2nd", "fr_nccl_lock_gil_1st"} {
 		var dumps []*Dump
 		for _, file := range []string{"_dump_0", "decoded_dump_0.json.gz"} {
-			in, err := files.Open(corpus.Path(t, "ranks", name, file))
+			in, err := input.Open(corpus.Path(t, "ranks", name, file))
 			require.NoError(t, err)
 			d, err := new(Reader).Read(in)
 			require.NoError(t, err)

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/internal/diag"
@@ -59,7 +59,7 @@ func (f *Folder) readDumps(candidates []file) error {
 
 func readDump(reader *flightrec.Reader, candidate file) *dumpFile {
 	d := &dumpFile{file: candidate}
-	in, err := files.Open(candidate.path)
+	in, err := input.Open(candidate.path)
 	if d.err = err; err == nil {
 		defer in.Close()
 		d.Dump, d.err = reader.Read(in)

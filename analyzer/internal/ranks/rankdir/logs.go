@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace"
 	"github.com/nccltune/nccltune/internal/diag"
 )
@@ -23,7 +23,7 @@ type Events struct {
 }
 
 // ReadLogs reads the logs, by ascending rank, and calls done after each.
-func (f *Folder) ReadLogs(events Events, done func()) ([]*torchtrace.Log, error) {
+func (f *Folder) ReadLogs(events Events, done func()) error {
 	var reader torchtrace.Reader
 	logs := make([]*torchtrace.Log, len(f.logs))
 	spools := make(chan *spool, workers()+1) // the extra one keeps the cores busy while a rank waits its turn
@@ -34,8 +34,11 @@ func (f *Folder) ReadLogs(events Events, done func()) ([]*torchtrace.Log, error)
 	turn := make(chan struct{})
 	close(turn)
 	for i, log := range f.logs {
-		s, mine, next := <-spools, turn, make(chan struct{})
-		if turn = next; ctx.Err() != nil {
+		s := <-spools
+		mine := turn
+		next := make(chan struct{})
+		turn = next
+		if ctx.Err() != nil {
 			break
 		}
 		group.Go(func() (err error) {
@@ -55,8 +58,9 @@ func (f *Folder) ReadLogs(events Events, done func()) ([]*torchtrace.Log, error)
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return nil, err
+		return err
 	}
+	f.Logs = logs
 	usable := len(f.Dumps)
 	for _, log := range logs {
 		if f.Problems = append(f.Problems, log.Problems...); log.Records > 0 {
@@ -66,13 +70,13 @@ func (f *Folder) ReadLogs(events Events, done func()) ([]*torchtrace.Log, error)
 		}
 	}
 	if usable == 0 {
-		return nil, diag.Problem{File: f.Path, Cause: "no log has any records", Cure: "check that the job compiled something, and that the files were copied whole"}
+		return diag.Problem{File: f.Path, Cause: "no log has any records", Cure: "check that the job compiled something, and that the files were copied whole"}
 	}
-	return logs, nil
+	return nil
 }
 
 func readLog(reader *torchtrace.Reader, log file, events io.Writer) (*torchtrace.Log, error) {
-	in, err := files.Open(log.path)
+	in, err := input.Open(log.path)
 	if err != nil {
 		return &torchtrace.Log{Rank: log.rank, File: log.path, Problems: []diag.Problem{diag.At(log.path, 0, err)}}, nil
 	}

@@ -5,7 +5,6 @@ package rankdir
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -13,17 +12,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
-// A Folder is the newest run in a folder. Its dumps have been read, and its
-// logs, which are far larger, have only been chosen.
+// A Folder is the newest run in a folder. Open reads its dumps, and only
+// chooses its logs, which are far larger.
 type Folder struct {
 	Path     string
 	Dumps    []*flightrec.Dump // by ascending rank
+	Logs     []*torchtrace.Log // by ascending rank, after ReadLogs
 	Lost     rankset.Set       // ranks whose dump is there and of no use
 	Problems []diag.Problem
 
@@ -51,21 +52,19 @@ func Open(dir string) (*Folder, error) {
 		return f, diag.Problem{File: dir, Cause: "this is a file", Cure: "give the folder that holds the logs or dumps of all ranks"}
 	}
 	const deepest = 3
-	var strays []string
-	for depth, level := 0, []string{dir}; len(level) > 0; depth++ {
-		found, below, err := f.list(level)
+	var walker input.Walker
+	folders := []string{dir}
+	for depth := 0; depth <= deepest && len(folders) > 0 && len(f.logs)+len(f.Dumps) == 0; depth++ {
+		found, below, err := f.list(&walker, folders)
 		if err == nil {
 			err = f.take(found)
 		}
 		if err != nil {
 			return f, err
 		}
-		if level = below; len(f.logs)+len(f.Dumps) > 0 || depth == deepest {
-			strays = below
-			break
-		}
+		folders = below
 	}
-	f.noteStrays(strays)
+	f.noteStrays(folders)
 	if len(f.logs)+len(f.Dumps) == 0 {
 		return f, diag.Problem{
 			File: dir, Cause: "no compile log and no Flight Recorder dump can be used",
@@ -75,28 +74,27 @@ func Open(dir string) (*Folder, error) {
 	return f, nil
 }
 
-func (f *Folder) list(dirs []string) (found []file, below []string, err error) {
+func (f *Folder) list(walker *input.Walker, dirs []string) (found []file, below []string, err error) {
 	for _, dir := range dirs {
-		entries, err := os.ReadDir(dir)
+		entries, err := walker.List(dir)
 		if err != nil && dir == f.Path {
-			return nil, nil, diag.At(dir, 0, err)
+			return nil, nil, err
 		} else if err != nil {
 			f.Problems = append(f.Problems, diag.At(dir, 0, err))
 		}
-		for _, entry := range entries {
-			path := filepath.Join(dir, entry.Name())
-			switch info, err := os.Stat(path); {
-			case err != nil:
-				f.Problems = append(f.Problems, diag.At(path, 0, err))
-			case info.IsDir():
-				below = append(below, path)
-			case info.Mode()&fs.ModeType != 0 || strings.HasPrefix(entry.Name(), "._"): // macOS adds these to archives
-				f.strays = append(f.strays, path)
+		for _, e := range entries {
+			switch {
+			case e.IsDir():
+				below = append(below, e.Path)
+			case !e.Mode().IsRegular() || strings.HasPrefix(e.Name(), "._"): // macOS adds these to archives
+				f.strays = append(f.strays, e.Path)
 			default:
-				found = append(found, file{path: path, size: info.Size(), modified: info.ModTime()})
+				found = append(found, file{path: e.Path, size: e.Size(), modified: e.ModTime()})
 			}
 		}
 	}
+	f.Problems = append(f.Problems, walker.Problems...)
+	walker.Problems = nil
 	return found, below, nil
 }
 
@@ -139,8 +137,8 @@ func (f *Folder) names(paths []string) string {
 	return diag.Some(names, most)
 }
 
-// Ranks is those that have a log.
-func (f *Folder) Ranks() (ranks rankset.Set) {
+// LogRanks are those that have a log.
+func (f *Folder) LogRanks() (ranks rankset.Set) {
 	for _, log := range f.logs {
 		ranks = append(ranks, log.rank)
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nccltune/nccltune/analyzer/internal/files"
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/internal/diag"
@@ -44,7 +44,7 @@ func (f *Folder) chooseLogs(logs []file) {
 	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
 		f.logs = append(f.logs, byRank[rank][0])
 	}
-	ranks := f.Ranks()
+	ranks := f.LogRanks()
 	if len(older) > 0 {
 		f.note(f.Path, fmt.Sprintf("the folder holds several runs: using the newest, of %s, and not %s: %s", ranks, diag.Count(len(older), "older log"), f.names(paths(older))),
 			"give each run a folder of its own")
@@ -80,7 +80,7 @@ func paths(list []file) []string {
 }
 
 func findRank(path string) int {
-	in, err := files.Open(path)
+	in, err := input.Open(path)
 	if err != nil {
 		return -1
 	}
@@ -90,7 +90,7 @@ func findRank(path string) int {
 
 // startTime goes by the log, since copying a file resets its own times.
 func startTime(log file) time.Time {
-	in, err := files.Open(log.path)
+	in, err := input.Open(log.path)
 	if err != nil {
 		return time.Time{}
 	}

@@ -15,29 +15,29 @@ import (
 func rankFolder(rank int) string { return fmt.Sprintf("rank_%d", rank) }
 
 // rankLinks leads from the index to those of the ranks that have a page.
-func (r *Report) rankLinks(ranks rankset.Set) (links page.Links) {
+func (r Report) rankLinks(ranks rankset.Set) (links page.Links) {
 	for _, rank := range ranks.Intersect(r.Ranks) {
 		links = append(links, page.Link{Text: fmt.Sprintf("Rank %d", rank), Href: rankFolder(rank) + "/" + indexFile})
 	}
 	return links
 }
 
-func (r *Report) index(downloads page.Links) *page.Page {
-	p := &page.Page{Title: "Multi-rank analysis (" + diag.Count(len(r.Ranks), "rank") + ")", Subtitle: r.scope() + ", in " + r.source}
+func (r Report) index(downloads page.Links) *page.Page {
+	p := &page.Page{Title: "Multi-rank analysis (" + diag.Count(len(r.Ranks), "rank") + ")", Subtitle: r.scope() + ", in " + r.Path}
 	r.addFindings(p)
 	p.Add(page.Heading("Checks"), page.Table{Table: checksTable(r.Checks)})
 	if len(r.Warnings) > 0 {
 		p.Add(page.Details{Summary: diag.Count(len(r.Warnings), "warning") + " about the input", Blocks: []page.Block{warningsList(r.Warnings)}})
 	}
-	if len(r.states) > 0 {
-		p.Add(page.Heading("Where each rank is"), sidesTable(r.states, "state"))
+	if len(r.Hangs.States) > 0 {
+		p.Add(page.Heading("Where each rank is"), sidesTable(r.Hangs.States, "state"))
 	}
-	if len(r.Runtimes) > 0 {
+	if len(r.Compiles.Runtimes) > 0 {
 		p.Add(page.Heading("Runtime estimates"),
 			page.Paragraph("Inductor's estimate for each graph, over the ranks that have one. It comes from a model, and nothing was timed."),
-			page.Table{Table: runtimesTable(r.Runtimes)})
+			page.Table{Table: runtimesTable(r.Compiles.Runtimes)})
 	}
-	if o := r.Order; o != nil {
+	if o := r.Compiles.Order; o != nil {
 		verdict := map[bool]string{false: "consistent", true: "differ"}
 		p.Add(page.Heading("Execution order"), page.Facts{
 			{Label: "Graphs called", Value: verdict[o.Differs]},
@@ -53,15 +53,14 @@ func (r *Report) index(downloads page.Links) *page.Page {
 	return p
 }
 
-func (r *Report) addFindings(p *page.Page) {
+func (r Report) addFindings(p *page.Page) {
 	const mostOpen, mostShown, mostLinks = 8, 100, 8
 	if len(r.Findings) == 0 {
-		text, compared := r.allClear()
-		callout := page.Callout{Tone: page.Good, Title: text, Text: "The checks below say what was compared."}
+		callout := page.Callout{Tone: page.Good, Title: r.allClear(), Text: "The checks below say what was compared."}
 		if len(r.Warnings) > 0 {
 			callout.Text = "The checks below say what was compared, and the warnings under them what was left out."
 		}
-		if !compared {
+		if !r.Compared() {
 			callout.Tone = page.Warning
 		}
 		p.Add(callout)
@@ -88,8 +87,8 @@ func (r *Report) addFindings(p *page.Page) {
 	if folded != nil {
 		p.Add(page.Details{Summary: diag.Count(len(r.Findings)-mostOpen, "more finding"), Blocks: folded})
 	}
-	if advice := r.advice(); advice != "" {
-		p.Add(page.Callout{Tone: page.Info, Text: advice})
+	if r.MayDifferByDesign() {
+		p.Add(page.Callout{Tone: page.Info, Text: byDesignAdvice})
 	}
 }
 
@@ -122,11 +121,8 @@ func findingBlocks(f finding.Finding) []page.Block {
 
 func warningsList(problems []diag.Problem) (list page.List) {
 	const most = 200
-	for _, problem := range problems[:min(len(problems), most)] {
+	for _, problem := range diag.Limit(problems, most, "which are in "+findingsFile) {
 		list = append(list, problem.Error())
-	}
-	if len(problems) > most {
-		list = append(list, fmt.Sprintf("The other %d are in %s.", len(problems)-most, findingsFile))
 	}
 	return list
 }
@@ -139,13 +135,13 @@ func sidesTable(sides []finding.Side, what string) page.Table {
 	return page.Table{Table: table.New(what, columns("ranks", what), rows), MaxRows: 64}
 }
 
-func (r *Report) addRanks(p *page.Page) {
+func (r Report) addRanks(p *page.Page) {
 	p.Add(page.Heading("Ranks"))
 	var alike finding.Vote
-	for _, log := range r.logs {
+	for _, log := range r.Logs {
 		alike.Cast(log.Rank, outline(log))
 	}
-	if len(r.logs) > 0 {
+	if len(r.Logs) > 0 {
 		p.Add(sidesTable(alike.Sides(), "compile log"))
 	}
 	const perBlock = 64

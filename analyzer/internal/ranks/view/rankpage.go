@@ -58,7 +58,7 @@ func outline(log *torchtrace.Log) string {
 }
 
 // rankPage takes nil for a log or a dump that the rank lacks.
-func (r *Report) rankPage(rank int, log *torchtrace.Log, dump *flightrec.Dump) *page.Page {
+func (r Report) rankPage(rank int, log *torchtrace.Log, dump *flightrec.Dump) *page.Page {
 	p := &page.Page{Title: fmt.Sprintf("Rank %d", rank)}
 	links := page.Links{{Text: "All ranks", Href: "../" + indexFile}}
 	var sources []string
@@ -178,9 +178,9 @@ func addSchedules(p *page.Page, log *torchtrace.Log) {
 	}
 }
 
-func (r *Report) addDump(p *page.Page, dump *flightrec.Dump) {
+func (r Report) addDump(p *page.Page, dump *flightrec.Dump) {
 	p.Add(page.Heading("Flight Recorder"))
-	for _, state := range r.states {
+	for _, state := range r.Hangs.States {
 		if state.Ranks.Has(dump.Rank) {
 			p.Add(page.Paragraph("This rank is " + state.Value + "."))
 		}
@@ -191,7 +191,7 @@ func (r *Report) addDump(p *page.Page, dump *flightrec.Dump) {
 	// What matters is where the rank stopped, and how it got there.
 	const before, shown = 20, 100
 	from := max(0, len(dump.Entries)-shown)
-	if at, ok := r.stops[dump.Rank]; ok {
+	if at, ok := r.Hangs.Stops[dump.Rank]; ok {
 		from = min(from, max(0, slices.IndexFunc(dump.Entries, func(e flightrec.Entry) bool { return e.Record >= at })-before))
 	}
 	entries := dump.Entries[from:min(len(dump.Entries), from+shown)]

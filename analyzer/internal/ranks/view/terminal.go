@@ -3,7 +3,6 @@ package view
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -12,15 +11,14 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/finding"
 )
 
-// WriteTerminal gives the findings, and then how each check ended.
-func (r *Report) WriteTerminal(w io.Writer) error {
+// Terminal gives the findings, and then how each check ended.
+func (r Report) Terminal() string {
 	const mostFindings, mostRuntimes, widestLabel = 20, 10, 40
 	var out strings.Builder
 	line := func(indent, text string) { out.WriteString(indent + table.Printable(text) + "\n") }
 	line("", r.scope()+".")
 	if len(r.Findings) == 0 {
-		text, _ := r.allClear()
-		line("\n", text)
+		line("\n", r.allClear())
 	}
 	for _, f := range r.Findings[:min(len(r.Findings), mostFindings)] {
 		line("\n", title(f))
@@ -39,21 +37,18 @@ func (r *Report) WriteTerminal(w io.Writer) error {
 	if rest := len(r.Findings) - mostFindings; rest > 0 {
 		line("\n", fmt.Sprintf("And %d more, which --json lists.", rest))
 	}
-	if advice := r.advice(); advice != "" {
-		line("\n", advice)
+	if r.MayDifferByDesign() {
+		line("\n", byDesignAdvice)
 	}
-	tables := []table.Table{checksTable(r.Checks)}
-	if rows := widest(r.Runtimes, mostRuntimes); len(rows) > 0 {
-		tables = append(tables, runtimesTable(rows))
-	}
-	for _, t := range tables {
+	show := func(t table.Table) {
 		out.WriteByte('\n')
-		if err := table.WriteTerminal(&out, t); err != nil {
-			return err
-		}
+		_ = table.WriteTerminal(&out, t) // a Builder cannot fail
 	}
-	_, err := io.WriteString(w, out.String())
-	return err
+	show(checksTable(r.Checks))
+	if rows := widest(r.Compiles.Runtimes, mostRuntimes); len(rows) > 0 {
+		show(runtimesTable(rows))
+	}
+	return out.String()
 }
 
 // widest returns the first n graphs by spread, leaving out those with none.

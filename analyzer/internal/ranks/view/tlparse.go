@@ -7,6 +7,7 @@ import (
 	"iter"
 	"math"
 
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/divergence"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
@@ -24,13 +25,6 @@ func graphs(log *torchtrace.Log) iter.Seq[*torchtrace.Graph] {
 	}
 }
 
-func writeJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
-}
-
 // addItem keeps the first error in l, so that a long run needs no checks.
 func addItem[T any](l *list, item T) {
 	text, err := json.MarshalIndent(item, "  ", "  ")
@@ -40,14 +34,14 @@ func addItem[T any](l *list, item T) {
 	_, _ = l.Write(append([]byte(",\n  "), text...))
 }
 
-func (r *Report) writeSchedules(l *list) {
+func (r Report) writeSchedules(l *list) {
 	type schedule struct {
 		Rank   int      `json:"rank"`
 		Graph  string   `json:"graph"`
 		Ops    []string `json:"ops"`
 		Source string   `json:"source,omitempty"`
 	}
-	for _, log := range r.logs {
+	for _, log := range r.Logs {
 		for g := range graphs(log) {
 			if ops, fromCode := divergence.Schedule(g); fromCode && len(ops) > 0 {
 				addItem(l, schedule{log.Rank, g.ID.Graph(), ops, "output_code"})
@@ -58,7 +52,7 @@ func (r *Report) writeSchedules(l *list) {
 	}
 }
 
-func (r *Report) writeEstimates(l *list) {
+func (r Report) writeEstimates(l *list) {
 	type op struct {
 		Name        string  `json:"name"`
 		EstimatedNS float64 `json:"estimated_runtime_ns"`
@@ -68,7 +62,7 @@ func (r *Report) writeEstimates(l *list) {
 		Graph string `json:"graph"`
 		Ops   []op   `json:"ops"`
 	}
-	for _, log := range r.logs {
+	for _, log := range r.Logs {
 		for g := range graphs(log) {
 			e := estimate{Rank: log.Rank, Graph: g.ID.Graph()}
 			for _, o := range g.Ops {
@@ -83,7 +77,7 @@ func (r *Report) writeEstimates(l *list) {
 
 // writeEstimatedTrace lays each graph's estimates end to end on a thread of
 // its own. A forward graph and its backward get one each.
-func (r *Report) writeEstimatedTrace(l *list) {
+func (r Report) writeEstimatedTrace(l *list) {
 	type spanArgs struct {
 		Graph     string `json:"graph"`
 		Rank      int    `json:"rank"`
@@ -112,7 +106,7 @@ func (r *Report) writeEstimatedTrace(l *list) {
 	}
 	var processes, threads []label
 	tid := rankset.MaxRank // Perfetto takes a thread whose id is a pid for that process's own
-	for _, log := range r.logs {
+	for _, log := range r.Logs {
 		n := 0
 		for g := range graphs(log) {
 			if len(g.Ops) == 0 {
@@ -142,9 +136,19 @@ func (r *Report) writeEstimatedTrace(l *list) {
 }
 
 func writeParity(w io.Writer, log *torchtrace.Log) error {
+	type graph struct {
+		Graph        string `json:"graph"`
+		CompileID    string `json:"compile_id"`
+		Offset       int    `json:"offset"`
+		MissingWaits int    `json:"missing_waits"`
+	}
+	type parity struct {
+		Description string  `json:"description"`
+		Graphs      []graph `json:"graphs"`
+	}
+	const description = "Graphs whose output code has other collectives than their schedule (offset), " +
+		"or fewer waits than collectives (missing_waits)"
 	failed, _ := divergence.Parity(log)
-	return writeJSON(w, struct {
-		Description string                 `json:"description"`
-		Graphs      []divergence.Disparity `json:"graphs"`
-	}{"Graphs whose output code has other collectives than their schedule (offset), or fewer waits than collectives (missing_waits)", failed})
+	convert := func(d divergence.Disparity) graph { return graph{d.Graph, d.CompileID, d.Offset, d.MissingWaits} }
+	return table.EncodeJSON(w, parity{description, table.JSONList(failed, convert)})
 }

@@ -10,20 +10,21 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/page"
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace"
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
 // Write completes the folder and publishes it.
-func (f *Folder) Write(r *Report) error {
+func (f *Folder) Write(r Report) error {
 	if err := f.write(r); err != nil {
 		return diag.At(f.path, 0, err)
 	}
 	return nil
 }
 
-func (f *Folder) write(r *Report) error {
+func (f *Folder) write(r Report) error {
 	lists := []struct {
 		*list
 		fill func(*list)
@@ -44,10 +45,10 @@ func (f *Folder) write(r *Report) error {
 		})
 	}
 	logs, dumps := map[int]*torchtrace.Log{}, map[int]*flightrec.Dump{}
-	for _, log := range r.logs {
+	for _, log := range r.Logs {
 		logs[log.Rank] = log
 	}
-	for _, dump := range r.dumps {
+	for _, dump := range r.Dumps {
 		dumps[dump.Rank] = dump
 	}
 	for _, rank := range r.Ranks {
@@ -65,7 +66,7 @@ func (f *Folder) write(r *Report) error {
 	}
 	for name, fill := range map[string]func(io.Writer) error{
 		indexFile:    r.index(downloads).Write,
-		findingsFile: func(w io.Writer) error { return writeJSON(w, r) },
+		findingsFile: func(w io.Writer) error { return table.EncodeJSON(w, r.JSON()) },
 		markerFile: func(w io.Writer) error {
 			_, err := io.WriteString(w, "Written by `nccltune ranks`, whose --overwrite may replace this folder.\n")
 			return err
@@ -78,7 +79,7 @@ func (f *Folder) write(r *Report) error {
 	return f.publish()
 }
 
-func (f *Folder) writeRank(r *Report, rank int, log *torchtrace.Log, dump *flightrec.Dump) error {
+func (f *Folder) writeRank(r Report, rank int, log *torchtrace.Log, dump *flightrec.Dump) error {
 	dir := rankFolder(rank)
 	if err := os.Mkdir(filepath.Join(f.staging, dir), 0o777); err != nil {
 		return err
