@@ -92,6 +92,20 @@ func TestOutputsSpareTheMeasurements(t *testing.T) {
 	assert.Equal(t, threeMetrics, textOf(t, input))
 }
 
+func TestOptimizeSparesWhatAFolderHeld(t *testing.T) {
+	sweep := filepath.Join(t.TempDir(), "sweep")
+	require.NoError(t, os.CopyFS(sweep, os.DirFS(filepath.Join(corpus.Checkout(t), "examples", "sweep"))))
+	log, config := filepath.Join(sweep, "tree-1.log"), filepath.Join(t.TempDir(), "rules.conf")
+	before := textOf(t, log)
+	for _, flags := range [][]string{{"-o", config, "--html", log}, {"--dry-run", "--html", log}, {"-o", log}, {"-o", config, "--html", config}} {
+		o := nccltune(append([]string{"optimize", sweep}, flags...)...)
+		assert.Equal(t, 2, o.status, flags)
+		assert.Contains(t, o.stderr, "name another output", flags)
+	}
+	assert.Equal(t, before, textOf(t, log))
+	assert.NoFileExists(t, config)
+}
+
 func TestOptimizeRewritesWhatWasMeasuredAgain(t *testing.T) {
 	gains, nothing := corpus.Path(t, "tuning", "sweeps", "t4x2-pcie"), corpus.Path(t, "tuning", "sweeps", "h100x2-nvswitch")
 	for _, name := range []string{"rules.conf", "rules.toml"} {

@@ -55,7 +55,8 @@ func (t *tuneFlags) add(cmd *cobra.Command) {
 		}
 	}
 	f.StringVar(&t.dir, "dir", "nccltune-tuning", "the `folder` for the journal and the results; every node must see it")
-	f.StringVar(&t.library, "library", "", "the `path` of libnccl-tuner.so (default: the one that came with nccltune)")
+	f.StringVar(&t.library, "library", "",
+		"the `path` of libnccl-tuner.so (default: the one that came with nccltune)")
 	f.BoolVar(&t.restart, "restart", false, "discard the journal and measure everything afresh")
 	f.BoolVar(&t.asJSON, "json", false, "print JSON")
 }

@@ -2,9 +2,11 @@ package analyzer
 
 import (
 	"bufio"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -141,4 +143,73 @@ func TestTuneRerunExample(t *testing.T) {
 	// The two recordings are measurements too.
 	o = succeed(t, "optimize", "--dry-run", filepath.Join(dir, "out", "before"), filepath.Join(dir, "out", "after"))
 	assert.Regexp(t, `16 KiB +[\d.]+ us +[\d.]+ us +nvls/simple +[\d.]+%`, o.stderr)
+}
+
+func TestTuneReplacesNoInputAndNoOtherOutput(t *testing.T) {
+	dir := filepath.Dir(tempFile(t, "plan.toml", "# a plan of comments alone is also a file of no rules\n"))
+	for _, output := range []string{"t/measurements.csv", "t/../t/report.html", "t/journal.jsonl", "plan.toml"} {
+		o := finish(t, built(t, dir, nil, "tune", "plan.toml", onSimulator(t, ""), "--shapes=1x8", "--dir=t", "-o", output))
+		assert.Equal(t, 2, o.status, output)
+		assert.Contains(t, o.stderr, "name another output", output)
+		assert.NoDirExists(t, filepath.Join(dir, "t"), "it is refused before any launch")
+	}
+}
+
+func TestTuneWithNoCandidateThatRunsExitsTwo(t *testing.T) {
+	o := finish(t, built(t, t.TempDir(), nil, "tune", onSimulator(t, "--fault ignore:default"), "--shapes=1x8", "--sizes=1K"))
+	assert.Equal(t, 2, o.status)
+	assert.Contains(t, o.stderr, "nccltune: nothing was measured for allreduce, 1 node, 8 ranks, at 1 KiB: NCCL ran none of the 6 candidates")
+	assert.NotContains(t, o.stdout, "to gain")
+	assert.NotContains(t, o.stdout, "needs no plugin")
+}
+
+func TestAJobSweepSaysWhatItWasTimedUnder(t *testing.T) {
+	job := []string{"--", hosttest.Path(t, host.Simulator), "--job", "--steps=3", "-g8", "--cluster=3", "--ledger=ledger"}
+	for _, c := range []struct {
+		env, flags []string
+		want       string
+	}{
+		{nil, nil, "timed under NCCL_ALLGATHERV_ENABLE=0, which changes how NCCL runs broadcasts. Give --job-metric"},
+		{nil, []string{"--job-metric=wall", "--job-runs=2"}, "The job as a whole was compared without it."},
+		{[]string{"NCCL_ALLGATHERV_ENABLE=0"}, nil, ""},
+	} {
+		o := finish(t, built(t, t.TempDir(), c.env, slices.Concat([]string{"tune", "--job-sweep"}, c.flags, job)...))
+		require.Zero(t, o.status, o.stderr)
+		assert.Contains(t, o.stdout, c.want)
+		assert.Equal(t, c.env == nil, strings.Contains(o.stdout, "ALLGATHERV"))
+		assert.Equal(t, c.env == nil, strings.Contains(o.stderr, "ALLGATHERV"))
+	}
+}
+
+// NCCL counts an NVLink domain as one node, however many hosts it has.
+func TestTuneOnMultiNodeNVLink(t *testing.T) {
+	dir := t.TempDir()
+	for rank := range 16 {
+		rows := "time,format,host,rank,comm,comm_rank,nodes,ranks,collective,bytes,datatype,algorithm,protocol,channels,seq,gpu_time_us,dropped\n" +
+			fmt.Sprintf("1700000000.000000,1,host%d,%d,00000000000000aa,%d,1,16,allreduce,4096,float32,ring,ll,1,0,30.000,0\n", rank/4, rank, rank)
+		require.NoError(t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("timings_host%d_%d_1.csv", rank/4, rank)), []byte(rows), 0o600))
+	}
+	recorded, err := filepath.Glob(filepath.Join(dir, "timings_*"))
+	require.NoError(t, err)
+	oneHostOnly := "--workload=" + recorded[0]
+	workload := "--workload=" + dir
+	dir = t.TempDir()
+	cluster := onSimulator(t, "--cluster 3 --gpus-per-node {gpus_per_node} --hosts-per-domain 18 --run-noise 0.003 --sample-noise 0.003")
+	for _, flags := range [][]string{{workload}, {workload, "--shapes=4x4"}, {oneHostOnly, "--shapes=4x4"}, {"--shapes=4x4", "--sizes=4K"}} {
+		o := finish(t, built(t, dir, nil, append([]string{"tune", cluster, "--restart"}, flags...)...))
+		require.Zero(t, o.status, o.stderr)
+		assert.Contains(t, o.stderr, "allreduce on 4x4: probing")
+		assert.NotContains(t, o.stderr, "check the launcher")
+		assert.Contains(t, o.stdout, "allreduce, 1 node, 16 ranks")
+	}
+	tuned := filepath.Join(dir, "nccltune-tuning", "rules.toml")
+	require.Contains(t, textOf(t, tuned), "nodes = 1\nranks = 16\n")
+
+	byHand := tempFile(t, "rules.toml", strings.ReplaceAll(textOf(t, tuned), "hosts = 4\n", ""))
+	for _, args := range [][]string{{tuned}, {byHand, "--shapes=4x4"}, {byHand, workload}} {
+		o := finish(t, built(t, dir, nil, append([]string{"tune", "verify", cluster, "--sizes=4K"}, args...)...))
+		require.Zero(t, o.status, o.stdout+o.stderr)
+		assert.Contains(t, o.stderr, "allreduce on 4x4: validating")
+		assert.Contains(t, o.stdout, "0 stale, 0 not tested")
+	}
 }

@@ -53,7 +53,8 @@ func (t *tuneFlags) verify(cmd *cobra.Command, args []string) error {
 	case result.Count(search.Stale) > 0 || result.Job.Harmed():
 		return errFinding
 	case len(config.Rules) > 0 && result.Count(search.Holds) == 0:
-		return errors.New("no rule could be judged; see why in the table, and check the shapes, the sizes and the budget")
+		return errors.New("no rule could be judged; see why in the table, " +
+			"and check the shapes, the sizes and the budget")
 	}
 	return nil
 }

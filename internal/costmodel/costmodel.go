@@ -104,10 +104,12 @@ func (m Machine) Curve(c nccl.Collective, p nccl.Pair, bytes uint64) (_ Curve, o
 
 func (m Machine) ring(c nccl.Collective, p nccl.Protocol, bytes uint64) Curve {
 	channels, bandwidth := m.search()
-	total, steps := channels*bandwidth, m.steps(c)
+	total := channels * bandwidth
+	steps := m.steps(c)
 	bus := byProtocol{min(llCeiling[m.scale()], total/2), min(0.92*total, channels*ringLL128Ceiling), total}[p]
 	curve := Curve{baseLatency[nccl.Ring][p], bus * float64(m.Ranks()) / steps}
-	inside, across := nvlinkHop[nccl.Ring][p], networkHop[nccl.Ring][p]
+	inside := nvlinkHop[nccl.Ring][p]
+	across := networkHop[nccl.Ring][p]
 	switch {
 	case c <= nccl.Reduce && m.Nodes == 1:
 		curve.Latency += inside
@@ -136,11 +138,14 @@ func (m Machine) tree(p nccl.Protocol, bytes uint64) Curve {
 	if m.Nodes == 1 {
 		payload = 7.0 / 9
 	}
-	bus := byProtocol{min(total/3.8, llCeiling[m.scale()]), min(payload*total, channels*treeLL128Ceiling[m.scale()]), total}[p]
+	ll := min(total/3.8, llCeiling[m.scale()])
+	ll128 := min(payload*total, channels*treeLL128Ceiling[m.scale()])
+	bus := byProtocol{ll, ll128, total}[p]
 	if i := bits.Len64(bytes/64) - 1; i >= 0 && i < len(treeTenths[p]) {
 		bus *= treeTenths[p][i] / 10
 	}
-	return Curve{baseLatency[nccl.Tree][p] + 2*(float64(m.PerNode-1)*nvlinkHop[nccl.Tree][p]+m.log2Nodes()*networkHop[nccl.Tree][p]), bus / 2}
+	oneWay := float64(m.PerNode-1)*nvlinkHop[nccl.Tree][p] + m.log2Nodes()*networkHop[nccl.Tree][p]
+	return Curve{baseLatency[nccl.Tree][p] + 2*oneWay, bus / 2}
 }
 
 func (m Machine) nvls(c nccl.Collective) Curve {

@@ -47,7 +47,8 @@ func (r *run) printHeading() {
 	}
 	fmt.Fprintln(r.out, "# nccl-sim: these figures are SIMULATED; no GPU was involved")
 	fmt.Fprintln(r.out, "# Collective test starting:", r.collective.Benchmark())
-	fmt.Fprintf(r.out, "# nThread %d nGpus %d minBytes %d maxBytes %d step: %s ", r.threads, r.gpus, r.first, r.last, step)
+	fmt.Fprintf(r.out, "# nThread %d nGpus %d minBytes %d maxBytes %d step: %s ",
+		r.threads, r.gpus, r.first, r.last, step)
 	fmt.Fprintf(r.out, "warmup iters: %d iters: %d agg iters: 1 validation: %d graph: %d\n#\n# Using devices\n",
 		r.warmups, r.iterations, r.check, r.graphs)
 	gpu := fmt.Sprintf("%s H100 of cluster %d", nccltests.SimulatedGPU, r.cluster)

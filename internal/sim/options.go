@@ -89,7 +89,8 @@ func (o *options) addBenchmarkFlags(f *pflag.FlagSet) {
 	f.IntVarP(&o.graphs, "cudagraph", "G", 0, "")
 	f.StringVarP(&o.datatype, "datatype", "d", "float", "")
 	ignored := map[string]string{
-		"op": "o", "root": "r", "average": "a", "blocking": "z", "parallel_init": "p", "timeout": "T", "local_register": "R",
+		"op": "o", "root": "r", "average": "a", "blocking": "z",
+		"parallel_init": "p", "timeout": "T", "local_register": "R",
 	}
 	for name, letter := range ignored {
 		f.StringP(name, letter, "", "")
@@ -101,13 +102,14 @@ func (o *options) addOwnFlags(f *pflag.FlagSet) {
 		into(&o.collective, nccl.ParseCollective))
 	f.IntVar(&o.perNode, "gpus-per-node", 8, "GPUs of each host")
 	f.IntVar(&o.hostsPerDomain, "hosts-per-domain", 1, "hosts that multi-node NVLink joins into one of NCCL's nodes")
-	f.Uint64Var(&o.cluster, "cluster", 1, "the `seed` of a cluster that departs from NCCL's model; on 0, nothing can be gained")
+	f.Uint64Var(&o.cluster, "cluster", 1,
+		"the `seed` of a cluster that departs from NCCL's model; on 0, nothing can be gained")
 	f.StringVar(&o.replay, "replay", "", "take the times from this `CSV`, the output of nccltune import")
 	f.Float64Var(&o.runNoise, "run-noise", 0.03, "log-normal noise of a whole run")
 	f.Float64Var(&o.sampleNoise, "sample-noise", 0.04, "and of each sample")
 	f.Func("withhold", "do not offer these `pairs`, such as ll128,nvls", o.withhold)
 	f.Func("fault", "`KIND:PAIR`: crash, hang, wrong or ignore when a tuner forces PAIR; may be repeated", o.addFault)
-	f.BoolVar(&o.extraCalls, "extra-calls", false, "ask the tuner twice more for each call, as NCCL 2.32 does on one node")
+	f.BoolVar(&o.extraCalls, "extra-calls", false, "ask the tuner three times for a call, as NCCL 2.32 can")
 	f.StringVar(&o.ledger, "ledger", "", "add each launch's simulated seconds to this `file`, "+
 		"and draw the noise from what it holds, so that a series of launches repeats")
 	f.BoolVar(&o.job, "job", false, "act as a training job: send profiler events, print step times")
@@ -140,7 +142,8 @@ func (o *options) validate() error {
 	counts := []int{o.factor, o.gpus, o.threads, o.iterations, o.perNode, o.hostsPerDomain, o.steps}
 	switch {
 	case slices.Min(counts) < 1 || slices.Max(counts) > mostCount:
-		return fmt.Errorf("-f, -g, -t, -n, --gpus-per-node, --hosts-per-domain and --steps must be from 1 to %d", mostCount)
+		return fmt.Errorf("-f, -g, -t, -n, --gpus-per-node, --hosts-per-domain and --steps must be from 1 to %d",
+			mostCount)
 	case min(o.warmups, o.check, o.graphs) < 0:
 		return errors.New("-w, -c and -G must be at least 0")
 	case !(min(o.runNoise, o.sampleNoise) >= 0 && max(o.runNoise, o.sampleNoise) <= 1):

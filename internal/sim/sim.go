@@ -113,8 +113,9 @@ func (r *run) seed() error {
 	h := fnv.New64a()
 	switch {
 	case r.world > r.ownRanks: // what all the processes of a launch share
-		fmt.Fprint(h, cmp.Or(r.getenv("PMIX_NAMESPACE"), r.getenv("OMPI_MCA_ess_base_jobid"), r.getenv("TORCHELASTIC_RUN_ID")),
-			r.getenv("SLURM_JOB_ID"), r.getenv("SLURM_STEP_ID"), r.getenv("OMPI_MCA_orte_precondition_transports"))
+		job := cmp.Or(r.getenv("PMIX_NAMESPACE"), r.getenv("OMPI_MCA_ess_base_jobid"), r.getenv("TORCHELASTIC_RUN_ID"))
+		fmt.Fprint(h, job, r.getenv("SLURM_JOB_ID"), r.getenv("SLURM_STEP_ID"),
+			r.getenv("OMPI_MCA_orte_precondition_transports"))
 	case r.ledger != "":
 		launches, err := os.ReadFile(r.ledger)
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
@@ -148,11 +149,10 @@ type choice struct {
 	wrong     bool
 }
 
-// nccl-tests' words for its failures.
-const (
-	cudaFailure = "Test CUDA failure common.cu:1 'an illegal memory access was encountered (simulated)'"
-	ncclFailure = "Test NCCL failure common.cu:1 'invalid usage'"
-)
+// A testFailure is in nccl-tests' words.
+type testFailure string
+
+func (f testFailure) Error() string { return "Test " + string(f) }
 
 // choose does what NCCL does for one call: price the pairs, ask the tuner, and take the cheapest.
 func (r *run) choose(c nccl.Collective, size uint64) (choice, error) {
@@ -165,7 +165,7 @@ func (r *run) choose(c nccl.Collective, size uint64) (choice, error) {
 	}
 	own, offered := costs.Cheapest(nccl.DefaultPair)
 	if !offered {
-		return choice{}, errors.New(ncclFailure)
+		return choice{}, testFailure("NCCL failure common.cu:1 'invalid usage'")
 	}
 	answer, err := r.plugin.ask(c, size, costs, r.graphs > 0)
 	if err != nil {
@@ -177,7 +177,7 @@ func (r *run) choose(c nccl.Collective, size uint64) (choice, error) {
 		switch {
 		case answer.Costs == costs || !f.pair.Covers(pair):
 		case f.kind == "crash":
-			return chosen, errors.New(cudaFailure)
+			return chosen, testFailure("CUDA failure common.cu:1 'an illegal memory access was encountered (simulated)'")
 		case f.kind == "hang":
 			time.Sleep(24 * time.Hour)
 		case f.kind == "wrong":

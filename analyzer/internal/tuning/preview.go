@@ -28,9 +28,11 @@ func (s *Session) Preview() (preview view.Preview, err error) {
 	}
 	job := s.Plan.JobTarget()
 	if s.Plan.LearnsFromJob() {
-		show(runner.Trial{Target: job, Observe: true}, "record which sizes matter; they will replace the shapes and sizes below")
+		show(runner.Trial{Target: job, Observe: true},
+			"record which sizes matter; they will replace the shapes and sizes below")
 	}
-	preview.MostLaunches = cmp.Or(s.Plan.Budget.Launches, len(preview.Commands)+search.MostLaunches(&s.Plan, len(targets)))
+	most := len(preview.Commands) + search.MostLaunches(&s.Plan, len(targets))
+	preview.MostLaunches = cmp.Or(s.Plan.Budget.Launches, most)
 	some := []rules.Rule{{}}
 	for _, t := range targets {
 		show(runner.Trial{Target: t, Candidates: runner.NoOpRules, Observe: true}, "probe what NCCL offers and picks")

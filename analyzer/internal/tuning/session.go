@@ -5,7 +5,6 @@ package tuning
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -71,7 +70,8 @@ func (s *Session) open(dir string) error {
 
 	if _, err := os.Stat(stalePath(dir)); err == nil && !s.journal.IsEmpty() {
 		const cause = "`tune verify` has found stale rules since these launches were measured"
-		return errors.Join(diag.Problem{File: dir, Cause: cause, Cure: "use --restart to measure afresh"}, s.journal.Close())
+		stale := diag.Problem{File: dir, Cause: cause, Cure: "use --restart to measure afresh"}
+		return errors.Join(stale, s.journal.Close())
 	}
 	_ = os.Remove(stalePath(dir)) // there is usually none
 	if s.journal.Rescoped {
@@ -99,20 +99,14 @@ func (s *Session) warnOfEnvironment() {
 // launch runs a trial that the journal does not have.
 func (s *Session) launch(ctx context.Context, trial runner.Trial) (runner.Outcome, error) {
 	budget := s.search.Budget
-	s.Progress(Progress{fmt.Sprintf("%s: %s", trial.Target, trial.Phase), budget.Launches, budget.Most, budget.TimeLeft()})
+	s.Progress(Progress{trial.Target.String() + ": " + trial.Phase, budget.Launches, budget.Most, budget.TimeLeft()})
 	return s.processes().Run(ctx, trial)
 }
 
-// recordingChangesJob reports whether the job's recorded runs get a variable that it lacks.
+// recordingChangesJob reports whether the job's recorded runs get a variable that it does not set.
 func (s *Session) recordingChangesJob() bool {
-	return s.Env.Get(process.PlainBroadcasts.Name) != process.PlainBroadcasts.Value
-}
-
-func (s *Session) noteRecording() {
-	if s.recordingChangesJob() {
-		s.Note("the job's recorded runs get " + process.PlainBroadcasts.String() +
-			", without which NCCL 2.29.2 and later cannot time a job that has broadcasts")
-	}
+	_, setByCommand := launch.Assigned(s.Plan.Job.Command, launch.AllGatherVVariable)
+	return !setByCommand && launch.Plugin{Profile: true}.DisablesAllGatherV(s.Env)
 }
 
 // finish adds what the search does not know.
@@ -121,7 +115,7 @@ func (s *Session) finish(result *search.Result) *search.Result {
 	result.Seconds = s.search.Budget.Seconds
 	result.Resumed = s.journal.Resumed
 	if s.Plan.Job.Sweep && s.recordingChangesJob() {
-		result.TimedUnder = process.PlainBroadcasts.String()
+		result.TimedUnder = launch.AllGatherVVariable + "=0"
 	}
 	return result
 }

@@ -59,33 +59,48 @@ func (s *Session) plannedTargets(shapes []runner.Hosts) (all []runner.Target) {
 // workloadTargets takes the longest calls first, so each target's sizes run
 // through its most important one where the smallest lets them.
 func (s *Session) workloadTargets(w *workload.Workload) (all []runner.Target) {
-	warned := map[workload.Key]bool{}
+	shapes := map[workload.Key][]runner.Hosts{}
 	for _, hot := range w.Dominant(workload.DominantShare) {
 		if len(s.Plan.Collectives) > 0 && !slices.Contains(s.Plan.Collectives, hot.Collective) || hot.Bytes == 0 {
 			continue
 		}
-		shapes := s.shapesFor(cmp.Or(recordedHosts(w, hot.Nodes, hot.Ranks), hot.Nodes), hot.Ranks)
-		if len(shapes) == 0 && !warned[hot.Key] {
-			warned[hot.Key] = true
-			s.Warn(diag.Problem{Cause: "the workload's " + hot.Key.String() + " is not tuned", Cure: "add its shape to the plan"})
+		if _, found := shapes[hot.Key]; !found {
+			shapes[hot.Key] = s.shapesForCalls(w, hot.Key)
 		}
-		for _, hosts := range shapes {
+		for _, hosts := range shapes[hot.Key] {
 			target := s.Plan.Target(hosts, hot.Collective)
-			i := slices.IndexFunc(all, func(t runner.Target) bool { return t.Hosts == hosts && t.Collective == hot.Collective })
 			learnsSizes := s.Plan.Sizes == rules.Range{}
-			switch {
-			case i >= 0 && learnsSizes:
-				all[i].Include(hot.Bytes)
-			case learnsSizes:
+			if learnsSizes {
 				target.First = hot.Bytes
 				target.Last = hot.Bytes
+			}
+			isSame := func(t runner.Target) bool { return t.Hosts == hosts && t.Collective == hot.Collective }
+			if i := slices.IndexFunc(all, isSame); i < 0 {
 				all = append(all, target)
-			case i < 0:
-				all = append(all, target)
+			} else if learnsSizes {
+				all[i].Include(hot.Bytes)
 			}
 		}
 	}
 	return all
+}
+
+// shapesForCalls takes the user's word for more hosts than a workload shows: a
+// log, or the recording of one host, does not tell how many make an NVLink domain.
+func (s *Session) shapesForCalls(w *workload.Workload, key workload.Key) []runner.Hosts {
+	hosts := cmp.Or(recordedHosts(w, key.Nodes, key.Ranks), key.Nodes)
+	if shapes := s.shapesFor(hosts, key.Ranks); len(shapes) > 0 {
+		return shapes
+	}
+	for _, shape := range s.Plan.Shapes {
+		if shape.Ranks() == key.Ranks && shape.Count > hosts {
+			cause := fmt.Sprintf("the workload's %s is tuned on %s, which is right only if NVLink joins hosts", key, shape)
+			s.Warn(diag.Problem{Cause: cause})
+			return []runner.Hosts{shape}
+		}
+	}
+	s.Warn(diag.Problem{Cause: "the workload's " + key.String() + " is not tuned", Cure: "add its shape to the plan"})
+	return nil
 }
 
 // recordedHosts is how many hosts a workload shows a communicator to span, or 0.
@@ -109,8 +124,9 @@ func (s *Session) shapesFor(hosts, ranks int) []runner.Hosts {
 	if len(s.Plan.Shapes) == 0 && hosts > 0 && ranks > 1 && ranks%hosts == 0 {
 		return []runner.Hosts{{Count: hosts, GPUs: ranks / hosts}}
 	}
-	differs := func(h runner.Hosts) bool { return hosts > 0 && hosts != h.Count || ranks > 0 && ranks != h.Ranks() }
-	return slices.DeleteFunc(slices.Clone(s.Plan.Shapes), func(h runner.Hosts) bool { return s.Plan.Split == "" && differs(h) })
+	return slices.DeleteFunc(slices.Clone(s.Plan.Shapes), func(h runner.Hosts) bool {
+		return s.Plan.Split == "" && (hosts > 0 && hosts != h.Count || ranks > 0 && ranks != h.Ranks())
+	})
 }
 
 // targetsToVerify has the plan's shapes that a rule may be for, or else the rules' own.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
@@ -26,8 +27,8 @@ func (s *Session) Tune(ctx context.Context) (*search.Result, error) {
 		return nil, err
 	}
 	defer s.journal.Close()
-	if s.Plan.Job.Sweep || s.Plan.LearnsFromJob() {
-		s.noteRecording()
+	if (s.Plan.Job.Sweep || s.Plan.LearnsFromJob()) && s.recordingChangesJob() {
+		s.Note(launch.AllGatherVNote)
 	}
 	if s.Plan.LearnsFromJob() {
 		w, err = s.recordJob(ctx)
@@ -63,7 +64,8 @@ func (s *Session) readWorkload(paths []string) (*workload.Workload, error) {
 
 func (s *Session) recordJob(ctx context.Context) (*workload.Workload, error) {
 	s.search.Budget.Expect(1 + search.MostLaunches(&s.Plan, 1))
-	outcome, err := s.search.Runner.Run(ctx, runner.Trial{Target: s.Plan.JobTarget(), Observe: true, Phase: "recording"})
+	trial := runner.Trial{Target: s.Plan.JobTarget(), Observe: true, Phase: "recording"}
+	outcome, err := s.search.Runner.Run(ctx, trial)
 	if err != nil {
 		return nil, err
 	}
@@ -81,8 +83,8 @@ func (s *Session) Verify(ctx context.Context, config *rules.Config) (*search.Res
 		return nil, err
 	}
 	defer s.journal.Close()
-	if s.Plan.Job.Sweep {
-		s.noteRecording()
+	if s.Plan.Job.Sweep && s.recordingChangesJob() {
+		s.Note(launch.AllGatherVNote)
 	}
 	result, err := s.search.Verify(ctx, targets, config.Rules)
 	if err != nil {

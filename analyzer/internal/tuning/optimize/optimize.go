@@ -66,7 +66,8 @@ func Choose(sets []*curves.Set, o Options) (groups Groups) {
 		g.findWins()
 		g.weighSizes()
 		for _, p := range g.withFallbacks(g.Candidates, rules.All) {
-			g.Rules = append(g.Rules, rules.Rule{Conditions: g.Over(p.bytes), Setting: p.Setting, Evidence: g.evidence(p)})
+			rule := rules.Rule{Conditions: g.Over(p.bytes), Setting: p.Setting, Evidence: g.evidence(p)}
+			g.Rules = append(g.Rules, rule)
 		}
 		groups = append(groups, g)
 	}

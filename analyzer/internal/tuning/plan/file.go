@@ -63,7 +63,7 @@ func (p *Plan) read(name string, r io.Reader) error {
 		lines = append(lines, scanner.Text())
 	}
 	if limited.N == 0 {
-		return diag.Problem{File: name, Cause: "the file is over the limit of 1 MiB", Cure: "check that this is the plan"}
+		return diag.Problem{File: name, Cause: "it is over the limit of 1 MiB", Cure: "check that this is the plan"}
 	}
 	if err := scanner.Err(); err != nil {
 		return err
@@ -92,7 +92,8 @@ func (p *Plan) apply(prefix string, table map[string]value) (string, error) {
 			}
 		case folded == "version":
 			if !slices.Equal(v.items, []string{planVersion}) {
-				return name, diag.Problem{Cause: "this release reads plans of version " + planVersion, Cure: "upgrade nccltune"}
+				const cause = "this release reads plans of version " + planVersion
+				return name, diag.Problem{Cause: cause, Cure: "upgrade nccltune"}
 			}
 		case i < 0 || v.table != nil:
 			const cure = "see `nccltune tune init` for the keys; all but the job's go above [job]"

@@ -126,8 +126,9 @@ func (p *Plan) Identity(env []string) runner.Identity {
 	return runner.Identity{
 		Setup: fingerprint(fmt.Sprintf("%q %q %q %q %t %q %q",
 			p.Launcher, p.Benchmark, p.Arguments, p.Datatype, p.Graphs, p.Split, variables)),
-		Scope: fmt.Sprint(p.Shapes, p.Collectives, p.sizes(), p.Factor, p.Refine, p.Workload, p.MinGain, p.Job.Sweep, job),
-		Job:   job,
+		Scope: fmt.Sprint(p.Shapes, p.Collectives, p.sizes(), p.Factor, p.Refine, p.Workload, p.MinGain,
+			p.Job.Sweep, job),
+		Job: job,
 		// The profiler times these launches, so the metric does not count.
 		ObservedJob: fingerprint(fmt.Sprintf("%q %q", p.Job.Command, "")),
 	}

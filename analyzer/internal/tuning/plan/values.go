@@ -32,7 +32,8 @@ func parseHosts(s string) (runner.Hosts, error) {
 	count, countErr := between(1, 1<<16)(left)
 	gpus, gpusErr := between(1, 1<<10)(right)
 	if countErr != nil || gpusErr != nil || count*gpus < 2 {
-		return runner.Hosts{}, fmt.Errorf("%s is not a shape of two GPUs or more, such as 2x8 for 2 nodes of 8", diag.Quote(s))
+		const wanted = "a shape of two GPUs or more, such as 2x8 for 2 nodes of 8"
+		return runner.Hosts{}, fmt.Errorf("%s is not %s", diag.Quote(s), wanted)
 	}
 	return runner.Hosts{Count: count, GPUs: gpus}, nil
 }

@@ -84,7 +84,8 @@ func (j *Journal) open(restart bool) error {
 	// Some cluster file systems have no locks; only a held one counts.
 	err := syscall.Flock(int(j.file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return diag.Problem{Cause: "another tuning is using this folder", Cure: "wait for it, or name another with --dir"}
+		const cure = "wait for it, or name another with --dir"
+		return diag.Problem{Cause: "another tuning is using this folder", Cure: cure}
 	}
 	var kept int64
 	var heading entry
@@ -122,7 +123,8 @@ func (j *Journal) load(r io.Reader) (kept int64, heading entry, err error) {
 		var e entry
 		switch err := json.Unmarshal(lines.Bytes(), &e); {
 		case err != nil || number == 1 && e.Version == 0:
-			return 0, heading, diag.Problem{Line: number, Cause: "the journal is damaged", Cure: "delete this line, or " + cure}
+			const cause = "the journal is damaged"
+			return 0, heading, diag.Problem{Line: number, Cause: cause, Cure: "delete this line, or " + cure}
 		case e.Version > journalVersion:
 			cause := fmt.Sprintf("the journal is of version %d", e.Version)
 			return 0, heading, diag.Problem{Line: number, Cause: cause, Cure: "upgrade nccltune"}

@@ -78,7 +78,7 @@ func (c *Check) conclude(o optimize.Options) {
 	for place, own := range c.byPlace {
 		if len(own) >= leastPairs && own.Mean() < min(worst, -own.Margin(stats.Tail95)) {
 			worst = own.Mean()
-			c.mark(Stale, fmt.Sprintf("it takes %s more time at %s", percent(math.Expm1(-worst)), nccl.FormatSize(place.Bytes)))
+			c.mark(Stale, "it takes "+percent(math.Expm1(-worst))+" more time at "+nccl.FormatSize(place.Bytes))
 			c.unproven = false
 		}
 	}

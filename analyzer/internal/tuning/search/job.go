@@ -45,7 +45,9 @@ func (s *Search) compareJob(ctx context.Context, all []rules.Rule) error {
 	for run := 0; run < job.Runs && s.Budget.LaunchesLeft(1) >= 2; run++ {
 		metrics := map[bool]float64{}
 		for _, noTuner := range []bool{run%2 == 0, run%2 == 1} {
-			trial := runner.Trial{Target: s.plan.JobTarget(), NoTuner: noTuner, Comparison: rules.Digest(all), Phase: "comparing"}
+			trial := runner.Trial{
+				Target: s.plan.JobTarget(), NoTuner: noTuner, Comparison: rules.Digest(all), Phase: "comparing",
+			}
 			if !noTuner {
 				trial.Candidates = all
 			}

@@ -96,9 +96,12 @@ func (w *sweep) introduce(ctx context.Context, until float64, what string) error
 	return w.round(ctx, until, "timing "+what, false, (*slot).untimed)
 }
 
+// A chooser lists the candidates that a slot is to try.
+type chooser func(*slot) []*candidate
+
 // round gives each slot's chosen candidates one launch each. If they are timed,
 // their order is drawn anew for every slot, so that a slow launch favours none.
-func (w *sweep) round(ctx context.Context, until float64, phase string, observe bool, choose func(*slot) []*candidate) error {
+func (w *sweep) round(ctx context.Context, until float64, phase string, observe bool, choose chooser) error {
 	w.retireBanned()
 	queues := make([][]*candidate, len(w.slots))
 	for i, s := range w.slots {

@@ -148,7 +148,8 @@ func (w *sweep) keep(outcome runner.Outcome, tried assignment) {
 func (w *sweep) blame(ctx context.Context, tried assignment, outcome runner.Outcome) error {
 	suspects := map[nccl.Setting]assignment{}
 	for s, c := range tried {
-		cleared := outcome.Failure == runner.WrongResults && !outcome.WrongWithin(rules.Range{Min: s.Bytes, Max: s.Bytes})
+		size := rules.Range{Min: s.Bytes, Max: s.Bytes}
+		cleared := outcome.Failure == runner.WrongResults && !outcome.WrongWithin(size)
 		if c == s.byDefault() || cleared {
 			continue
 		}
@@ -200,7 +201,8 @@ func (s *Search) noteSkipped(shape measure.Shape, setting nccl.Setting, why stri
 
 // isBanned extends a pair's ban to all its channel counts.
 func (s *Search) isBanned(shape measure.Shape, setting nccl.Setting) bool {
-	return slices.Contains(s.banned[shape], setting) || slices.Contains(s.banned[shape], nccl.Setting{Pair: setting.Pair})
+	banned := s.banned[shape]
+	return slices.Contains(banned, setting) || slices.Contains(banned, nccl.Setting{Pair: setting.Pair})
 }
 
 func (w *sweep) retireBanned() {

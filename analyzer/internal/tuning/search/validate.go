@@ -68,7 +68,8 @@ func (s *Search) validationTargets(target runner.Target, checks []*Check) []runn
 		sizes := c.Rule.Bytes
 		reaches := func(t runner.Target) bool { return t.Job || slices.ContainsFunc(t.Sizes(), sizes.Contains) }
 		sendable := rules.Range{Min: max(sizes.Min, s.plan.LeastSize(target)), Max: sizes.Max}
-		if !slices.ContainsFunc(targets, reaches) && c.Rule.Setting != nccl.DefaultSetting && sendable.Min <= sendable.Max {
+		testable := c.Rule.Setting != nccl.DefaultSetting && sendable.Min <= sendable.Max
+		if testable && !slices.ContainsFunc(targets, reaches) {
 			targets = append(targets, target.Within(sendable))
 		}
 	}

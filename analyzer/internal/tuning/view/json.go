@@ -209,7 +209,9 @@ func newShapeJSON(s measure.Shape) shapeJSON {
 }
 
 func newSizeJSON(r optimize.Row) sizeJSON {
-	return sizeJSON{r.Bytes, newOutcomeJSON(r.Default), newOutcomeJSON(r.Best), string(r.Verdict), newOutcomeJSON(r.Fallback)}
+	return sizeJSON{
+		r.Bytes, newOutcomeJSON(r.Default), newOutcomeJSON(r.Best), string(r.Verdict), newOutcomeJSON(r.Fallback),
+	}
 }
 
 func newOutcomeJSON(o *optimize.Outcome) *outcomeJSON {

@@ -17,7 +17,8 @@ import (
 
 // Page shows the curves, and the config that they led to.
 func (o *Optimization) Page() *page.Page {
-	p := &page.Page{Title: "NCCL tuning rules", Subtitle: "Settings compared with NCCL's default, by " + o.Metric.String()}
+	subtitle := "Settings compared with NCCL's default, by " + o.Metric.String()
+	p := &page.Page{Title: "NCCL tuning rules", Subtitle: subtitle}
 	addHeadline(p, o.Groups)
 	if o.Saving != nil {
 		addSentences(p, describeSaving(o.Saving))
@@ -65,7 +66,8 @@ func addHeadline(p *page.Page, groups optimize.Groups) {
 			best = r
 		}
 	}
-	facts := page.Facts{{Label: "Rules", Value: fmt.Sprint(len(groups.Rules())), Note: "for " + diag.Count(len(groups), "shape")}}
+	shapes := diag.Count(len(groups), "shape")
+	facts := page.Facts{{Label: "Rules", Value: fmt.Sprint(len(groups.Rules())), Note: "for " + shapes}}
 	if best.Evidence.Gain > 0 {
 		facts = append(facts, page.Fact{
 			Label: "Largest gain", Value: table.Percent(best.Evidence.Gain) + " less time",
@@ -117,7 +119,8 @@ func shownCurves(g *optimize.Group) []*curves.Curve {
 
 func plots(g *optimize.Group) page.Block {
 	sizes := page.Axis{Label: "message size", Scale: page.Log2, Show: showSize}
-	absolute := page.LinePlot{Title: "Bus bandwidth (higher is better)", X: sizes, Y: page.Axis{Label: "GB/s", FromZero: true}}
+	absolute := page.LinePlot{Title: "Bus bandwidth (higher is better)", X: sizes}
+	absolute.Y = page.Axis{Label: "GB/s", FromZero: true}
 	if g.Metric == measure.Cost {
 		absolute.Title = "Cost (lower is better)"
 		absolute.Y = page.Axis{Label: "cost_metric", Scale: page.Log10}
@@ -154,7 +157,8 @@ func series(g *optimize.Group, c *curves.Curve) (own, ratio page.Series) {
 		}
 		cost := math.Exp(c.Points[i].Cost)
 		if g.Default != nil && g.Default.Points[i].Known() {
-			ratio.Points = append(ratio.Points, page.Point{X: float64(bytes), Y: math.Exp(g.Default.Points[i].Cost) / cost})
+			speedup := math.Exp(g.Default.Points[i].Cost) / cost
+			ratio.Points = append(ratio.Points, page.Point{X: float64(bytes), Y: speedup})
 		}
 		if g.Metric != measure.Cost {
 			cost = g.BusBandwidth(bytes, cost)

@@ -38,8 +38,8 @@ var conclusionTexts = map[optimize.Conclusion]string{
 	optimize.RulesWithoutDefault: "NCCL's default was not measured, so no gain can be stated: " +
 		"these are the fastest of the settings tried, and may be slower than no rule.",
 	optimize.NoAnswer: "No answer yet.",
-	optimize.DefaultMissing: "Nothing to compare: NCCL's default was not measured at the sizes of the other settings, " +
-		"so older rules stand. " + measureDefault,
+	optimize.DefaultMissing: "Nothing to compare: NCCL's default was not measured " +
+		"at the sizes of the other settings, so older rules stand. " + measureDefault,
 	optimize.OnlyDefault: "Nothing to compare: only NCCL's default was measured.",
 	optimize.NoGainAboveNoise: "Nothing to gain: no setting beats NCCL's default by more than the noise. " +
 		"More runs would show smaller gains.",

@@ -40,11 +40,13 @@ func sizeTable(g *optimize.Group) table.Table {
 	}
 	sizes := g.Rows()
 	if slices.ContainsFunc(sizes, mayLoseItsRule) {
-		columns = append(columns, table.Column{Name: "if withheld"}, table.Column{Name: "gain then", Show: table.Percent})
+		columns = append(columns, table.Column{Name: "if withheld"})
+		columns = append(columns, table.Column{Name: "gain then", Show: table.Percent})
 	}
 	var rows [][]table.Cell
 	for _, size := range sizes {
-		row := []table.Cell{table.Int(size.Bytes), costCell(g, size.Bytes, size.Default), costCell(g, size.Bytes, size.Best)}
+		row := []table.Cell{table.Int(size.Bytes)}
+		row = append(row, costCell(g, size.Bytes, size.Default), costCell(g, size.Bytes, size.Best))
 		if size.Best == nil {
 			row = append(row, table.Cell{}, table.Cell{}, table.Cell{})
 		} else {

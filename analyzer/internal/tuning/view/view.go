@@ -44,7 +44,7 @@ type Preview struct {
 // A screen collects text, which cannot fail, so that only writing it can.
 type screen struct{ strings.Builder }
 
-func (s *screen) line(text string) { s.WriteString(table.Printable(text) + "\n") }
+func (s *screen) line(text string) { fmt.Fprintln(s, table.Printable(text)) }
 
 func (s *screen) paragraphs(texts ...string) {
 	for _, text := range texts {
@@ -113,9 +113,9 @@ func (t *Tuning) WriteTerminal(w io.Writer) error {
 	}
 	s.closing(t.Result)
 	if t.JobScript != "" {
-		s.WriteString("\nPut this in the job script:\n\n" + t.JobScript)
+		fmt.Fprint(&s, "\nPut this in the job script:\n\n", t.JobScript)
 	} else if t.IsComplete() {
-		s.WriteString("\nThere are no rules, so the job needs no plugin.\n")
+		fmt.Fprint(&s, "\nThere are no rules, so the job needs no plugin.\n")
 	}
 	return s.writeTo(w)
 }

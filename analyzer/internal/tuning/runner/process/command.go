@@ -12,10 +12,6 @@ import (
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
-// PlainBroadcasts is set when a job is observed. From NCCL 2.29.2, a broadcast
-// under the profiler otherwise gets no time, shifts others' times, or hangs the job.
-var PlainBroadcasts = launch.Variable{Name: "NCCL_ALLGATHERV_ENABLE", Value: "0"}
-
 // Command fills the placeholders in after the template is cut into arguments, so
 // a value is never more than one. {env} alone becomes the variables, for a
 // launcher that does not pass them on.
@@ -113,8 +109,6 @@ func (r *Runner) variables(trial runner.Trial) []launch.Variable {
 		set("SU_ALGO", "")
 	}
 	switch {
-	case trial.Job && trial.Observe:
-		set(PlainBroadcasts.Name, PlainBroadcasts.Value)
 	case trial.Job:
 	case trial.Observe: // NCCL before 2.27 has no profiler to say what ran
 		set("NCCL_DEBUG", "INFO")
