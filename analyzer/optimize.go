@@ -14,7 +14,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
-	"github.com/nccltune/nccltune/analyzer/internal/workload"
+	"github.com/nccltune/nccltune/analyzer/internal/workload/analysis"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -123,7 +123,7 @@ func (c *optimizeCommand) optimize(cmd *cobra.Command, paths []string) (*view.Op
 	}
 	inputs := set.Files
 	if len(c.workload) > 0 {
-		w, err := workload.Read(c.workload, workload.Options{Stdin: cmd.InOrStdin(), Progress: cmd.ErrOrStderr()})
+		w, err := readWorkload(cmd, c.workload, analysis.Options{})
 		if err != nil {
 			return nil, nil, err
 		}

@@ -86,13 +86,15 @@ func (c *reportCommand) run(cmd *cobra.Command, args []string) (err error) {
 		return err
 	}
 	job := collectives.Analyze(traces, collectives.Options{WorldSize: c.inputs.worldSize, GPUsPerNode: c.gpusPerNode})
-	r := report.New(job, set.Problems, c.options)
+	summary := job.Summarize()
+	r := report.New(job, summary, set.Problems, c.options)
 	if c.json {
 		err = printJSON(cmd, r.JSON())
 	} else {
 		err = r.WriteSummary(cmd.OutOrStdout())
 	}
-	if err = errors.Join(err, c.write(cmd, outputs, r)); err == nil && c.failOnFindings && r.HasFindings() {
+	err = errors.Join(err, c.write(cmd, outputs, r))
+	if err == nil && c.failOnFindings && job.HasFindings(summary) {
 		return errFinding
 	}
 	return err

@@ -11,12 +11,14 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
+	"github.com/nccltune/nccltune/analyzer/internal/workload/analysis"
+	"github.com/nccltune/nccltune/analyzer/internal/workload/read"
 	workloadview "github.com/nccltune/nccltune/analyzer/internal/workload/view"
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
 type workloadCommand struct {
-	options              workload.Options
+	options              analysis.Options
 	config, xlsx, html   string
 	share                float64
 	json, failOnFindings bool
@@ -59,6 +61,10 @@ func parseShare(text string) (float64, error) {
 	return percent / 100, nil
 }
 
+func readWorkload(cmd *cobra.Command, paths []string, options analysis.Options) (*workload.Workload, error) {
+	return read.Workload(paths, read.Options{Stdin: cmd.InOrStdin(), Progress: cmd.ErrOrStderr()}, analysis.New(options))
+}
+
 func (c *workloadCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if c.options.Ranks > 0 && c.options.Nodes > c.options.Ranks {
 		return usageError(cmd, errors.New("--nodes is above --ranks"))
@@ -69,8 +75,7 @@ func (c *workloadCommand) run(cmd *cobra.Command, args []string) (err error) {
 		}
 		warn(cmd, c.options.Config.Faults...)
 	}
-	c.options.Stdin, c.options.Progress = cmd.InOrStdin(), cmd.ErrOrStderr()
-	w, err := workload.Read(args, c.options)
+	w, err := readWorkload(cmd, args, c.options)
 	if err != nil {
 		return err
 	}
@@ -88,7 +93,7 @@ func (c *workloadCommand) run(cmd *cobra.Command, args []string) (err error) {
 	err = errors.Join(err,
 		writeOutput(cmd, outputs, c.html, func(w io.Writer) error { return view.Page().Write(w) }),
 		writeWorkbook(cmd, outputs, c.xlsx, view.Sheets))
-	if err == nil && c.failOnFindings && view.HasFindings() {
+	if err == nil && c.failOnFindings && w.HasFindings() {
 		return errFinding
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 	"github.com/xuri/excelize/v2"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/page/pagetest"
+	"github.com/nccltune/nccltune/internal/corpus"
 	"github.com/nccltune/nccltune/internal/format/calllog"
 )
 
@@ -22,8 +23,9 @@ func workloadInputs(t *testing.T) []string {
 		tempFile(t, "calls.csv", calllog.CallsHeader+"\n1.0,1,h,0,aa,0x1,0,1,2,allreduce,1048576,1,0,ring/ll,ring,ll,3,ring,ll,2,9.00,17\n"+
 			"1.0,1,h,1,bb,0x1,0,1,2,allreduce,1048576,1,0,ring/ll,ring,ll,0,default,default,0,9.00,0\n"),
 		tempFile(t, "timings.csv", calllog.TimingsHeader+"\n1.0,1,<b>h,0,0x1,0,1,2,allreduce,1048576,int8,ring,ll,2,0,100.000,0\n"+
-			"1.0,1,h,1,0x1,1,1,2,allreduce,1048576,int8,ring,ll,2,0,400.000,0\n1.0,1,h,1,0x1,1,1,2,allreduce,64,int8,ring,ll,1,1,4.000,0\n"+
-			"1.0,1,h,1,0x1,1,1,2,send,4096,int8,,,1,,26.000,0\n"),
+			"1.0,1,h,1,0x1,1,1,2,allreduce,1048576,int8,ring,ll,2,0,400.000,0\n2.0,1,h,1,0x1,1,1,2,allreduce,64,int8,ring,ll,1,1,4.000,0\n"+
+			"2.0,1,<b>h,0,0x1,0,1,2,allreduce,64,int8,ring,ll,1,1,4.000,0\n"+
+			"3.0,1,h,1,0x1,1,1,2,send,4096,int8,,,1,,26.000,0\n"),
 		tempFile(t, "comm.csv", calllog.CommunicationHeader+"\n'"+hostileAlgorithm+",32,512,4096\nNCCL,64,512,8192\n"),
 	}
 }
@@ -87,4 +89,14 @@ func TestWorkloadCallsNoSimulatedTimeMeasured(t *testing.T) {
 	out := succeed(t, "workload", dir).stdout
 	assert.Regexp(t, `100.0% +simulated`, out)
 	assert.NotRegexp(t, `% +measured`, out)
+}
+
+func TestWorkloadAndReportAgree(t *testing.T) {
+	late := corpus.Path(t, "faults", "14-three-late-ranks")
+	assert.NotContains(t, succeed(t, "workload", late, "--fail-on-findings").stdout, "arrives last:")
+	succeed(t, "report", late, "--fail-on-findings", "--output_csvs_dir", t.TempDir())
+
+	dlrm := corpus.Path(t, "traces", "v100-dlrm-8rank")
+	assert.Contains(t, succeed(t, "workload", dlrm).stdout, "With the waiting before that, a rank spends 6.07 ms")
+	assert.Contains(t, succeed(t, "report", dlrm, "--output_csvs_dir", t.TempDir()).stdout, "A rank spends 6.07 ms")
 }

@@ -43,10 +43,13 @@ func (o Opener) Open(path string) (io.ReadCloser, error) {
 		_ = source.Close() // it was only read
 		return nil, diag.At(path, 0, err)
 	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{plain, source}, nil
+	return ReadCloser{plain, source}, nil
+}
+
+// A ReadCloser reads a file through a filter, and closes the file.
+type ReadCloser struct {
+	io.Reader
+	io.Closer
 }
 
 // Decompress returns r, inflated if it is gzip.

@@ -10,6 +10,8 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
+	"github.com/nccltune/nccltune/analyzer/internal/workload/analysis"
+	"github.com/nccltune/nccltune/analyzer/internal/workload/read"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -52,7 +54,7 @@ func (s *Session) readWorkload(paths []string) (*workload.Workload, error) {
 	if len(paths) == 0 || s.Plan.Job.Sweep {
 		return nil, nil
 	}
-	w, err := workload.Read(paths, workload.Options{})
+	w, err := read.Workload(paths, read.Options{}, analysis.New(analysis.Options{}))
 	if err != nil {
 		return nil, err
 	}

@@ -1,10 +1,10 @@
-// Package workload says what a job sends: which sizes of which collectives, how
-// often, and for how long. Read brings every kind of input to that one model.
+// Package workload is the model of what a job sends: which sizes of which
+// collectives, how often, and for how long. Package read takes every kind of
+// input to package analysis, which makes a Workload of it.
 //
 // A call is counted once for its communicator, not once for each rank, and its
 // size is the one a tuner sees. Its time is the least over the ranks, since the
-// others were waiting. Inputs of different kinds are taken for views of one job,
-// so the fullest view of a size counts, and not their sum.
+// others were waiting.
 package workload
 
 import (
@@ -13,43 +13,33 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // A Workload is all that the inputs say.
 type Workload struct {
+	Sources
 	// Total is all the traffic, and Untunable the part that no tuner is asked about.
-	Total     Traffic `json:"total"`
-	Untunable Traffic `json:"untunable"`
+	Total, Untunable Traffic
 	// Groups has the longest time first.
-	Groups        []Group        `json:"groups"`
-	Rules         []RuleUse      `json:"rules"`
-	Disagreements []Disagreement `json:"disagreements"`
-	// Arrivals has the rank that delayed the others most first.
-	Arrivals []Arrival `json:"arrivals"`
-	Runs     []Run     `json:"runs"`
-	// Simulated says that some input is a recording of nccl-sim, or a generated trace.
-	Simulated bool `json:"simulated"`
-	// Dropped counts the rows that recordings say they lost.
-	Dropped uint64  `json:"dropped_rows"`
-	Inputs  []Input `json:"inputs"`
-	// Files are all that were opened, which no output may replace.
-	Files []string `json:"-"`
-	// Warnings account for what was skipped, guessed or approximated.
-	Warnings []diag.Problem `json:"warnings"`
+	Groups        []Group
+	Rules         []RuleUse
+	Disagreements []Disagreement
+	Lateness
+	Runs []Run
 }
 
 // Traffic adds up calls.
 type Traffic struct {
-	Calls      uint64  `json:"calls"`
-	TotalBytes float64 `json:"total_bytes"`
-	Micros     float64 `json:"time_us"`
+	Calls      uint64
+	TotalBytes float64
+	Micros     float64
 	// Basis is the weakest among its times.
-	Basis Basis `json:"time_basis"`
+	Basis Basis
 }
 
-func (t *Traffic) add(u Traffic) {
+// Add counts more traffic.
+func (t *Traffic) Add(u Traffic) {
 	t.Calls += u.Calls
 	t.TotalBytes += u.TotalBytes
 	t.Micros += u.Micros
@@ -69,43 +59,34 @@ const (
 
 func (b Basis) String() string { return [...]string{"measured", "predicted", "predicted roughly"}[b] }
 
-// MarshalText gives the name.
-func (b Basis) MarshalText() ([]byte, error) { return []byte(b.String()), nil }
-
-// A Key is a collective on a shape of communicator. Nodes or Ranks is 0 where
-// the input does not say.
+// A Key is a collective on a shape of communicator.
 type Key struct {
-	Collective nccl.Collective `json:"collective"`
-	Nodes      int             `json:"nodes"`
-	Ranks      int             `json:"ranks"`
+	Collective nccl.Collective
+	nccl.Shape
 	// Bypass names the kind of kernel, if it is one that NCCL picks without a tuner.
-	Bypass string `json:"bypass,omitempty"`
+	Bypass string
 }
 
 // Tunable reports whether NCCL asks a tuner about these calls.
 func (k Key) Tunable() bool { return k.Collective.Tunable() && k.Ranks != 1 && k.Bypass == "" }
 
-// Shape reads "2 nodes, 16 ranks".
-func (k Key) Shape() string {
-	switch {
-	case k.Ranks == 0:
+// Where reads "2 nodes, 16 ranks".
+func (k Key) Where() string {
+	if k.Ranks == 0 {
 		return "unknown shape"
-	case k.Nodes == 0:
-		return diag.Count(k.Ranks, "rank")
 	}
-	return diag.Count(k.Nodes, "node") + ", " + diag.Count(k.Ranks, "rank")
+	return k.Describe()
 }
 
-func (k Key) String() string {
+// Name is the collective's, with the kind of kernel if that bypasses the tuner.
+func (k Key) Name() string {
 	if k.Bypass != "" {
-		return fmt.Sprintf("%s (%s), %s", k.Collective, k.Bypass, k.Shape())
+		return fmt.Sprintf("%s (%s)", k.Collective, k.Bypass)
 	}
-	return fmt.Sprintf("%s, %s", k.Collective, k.Shape())
+	return k.Collective.String()
 }
 
-func (k Key) compare(l Key) int {
-	return cmp.Or(cmp.Compare(k.Ranks, l.Ranks), cmp.Compare(k.Nodes, l.Nodes), cmp.Compare(k.Collective, l.Collective), cmp.Compare(k.Bypass, l.Bypass))
-}
+func (k Key) String() string { return k.Name() + ", " + k.Where() }
 
 // A Group is the traffic of one Key.
 type Group struct {
@@ -113,34 +94,34 @@ type Group struct {
 	Traffic
 	// Hosts is how many machines one communicator spans, or 0 if that is not known.
 	// It is above Nodes on multi-node NVLink, where NCCL's node is an NVLink domain.
-	Hosts int `json:"-"`
+	Hosts int
 	// Sizes has the smallest first.
-	Sizes []Size `json:"sizes"`
+	Sizes []Size
 	// Merged are sizes that the tuner was shown but that never ran, because NCCL
 	// adds up the calls of a group before it asks. A rule must match these, but
 	// their traffic is counted under Sizes.
-	Merged []Size `json:"merged,omitempty"`
+	Merged []Size
 	// Offered is every pair that NCCL offered for some call, if that is known.
-	Offered []nccl.Pair `json:"offered,omitempty"`
+	Offered []nccl.Pair
 }
 
 // A Size is the traffic of one size.
 type Size struct {
-	Bytes uint64 `json:"bytes"`
+	Bytes uint64
 	Traffic
 	// BusGBps is the bus bandwidth achieved, as nccl-tests defines it, if measured.
-	BusGBps float64 `json:"bus_gbps,omitempty"`
+	BusGBps float64
 	// Settings has the most used first. They are what ran if that is known, and
 	// otherwise what the tuner left NCCL with.
-	Settings []Use `json:"settings,omitempty"`
+	Settings []Use
 }
 
 // A Use is a setting's part of the calls of a size.
 type Use struct {
 	nccl.Setting
-	Share float64 `json:"share"`
+	Share float64
 	// MeanMicros is the measured time of a call, or 0.
-	MeanMicros float64 `json:"mean_time_us,omitempty"`
+	MeanMicros float64
 }
 
 // DominantShare is the part of the time that is usually worth tuning.
@@ -157,11 +138,13 @@ func (g Group) Dominant(share float64) []Hotspot { return dominant([]Group{g}, s
 
 // Dominant is the same over all the traffic that a tuner can touch.
 func (w *Workload) Dominant(share float64) []Hotspot {
-	return dominant(slices.DeleteFunc(slices.Clone(w.Groups), func(g Group) bool { return !g.Tunable() }), share)
+	tunable := slices.DeleteFunc(slices.Clone(w.Groups), func(g Group) bool { return !g.Tunable() })
+	return dominant(tunable, share)
 }
 
 func dominant(groups []Group, share float64) []Hotspot {
-	all, wanted := []Hotspot{}, 0.0
+	var all []Hotspot
+	wanted := 0.0
 	for _, g := range groups {
 		wanted += share * g.Micros
 		for _, s := range g.Sizes {
@@ -172,7 +155,8 @@ func dominant(groups []Group, share float64) []Hotspot {
 	const roundoff = 1e-12
 	sum := 0.0
 	for i, h := range all {
-		if sum += h.Micros; sum >= wanted*(1-roundoff) {
+		sum += h.Micros
+		if sum >= wanted*(1-roundoff) {
 			return all[:i+1]
 		}
 	}
@@ -181,7 +165,7 @@ func dominant(groups []Group, share float64) []Hotspot {
 
 // A Bin holds the sizes from a power of two up to the next.
 type Bin struct {
-	From uint64 `json:"from_bytes"`
+	From uint64
 	Traffic
 }
 
@@ -195,7 +179,7 @@ func (g Group) Histogram() (bins []Bin) {
 		for last := bins[len(bins)-1].From; last < from; last = bins[len(bins)-1].From {
 			bins = append(bins, Bin{From: max(2*last, 1)})
 		}
-		bins[len(bins)-1].add(s.Traffic)
+		bins[len(bins)-1].Add(s.Traffic)
 	}
 	return bins
 }

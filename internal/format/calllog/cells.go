@@ -80,9 +80,18 @@ func (t *rows) optionalCount(column int) int {
 	return t.count(column)
 }
 
-// decimal is 0 for an empty cell.
 func (t *rows) decimal(column int) float64 {
-	const limit = 1e12
+	n := t.signedDecimal(column)
+	t.require(column, n >= 0)
+	return n
+}
+
+// signedDecimal is 0 for an empty cell.
+func (t *rows) signedDecimal(column int) float64 {
+	limit := 1e16
+	if column == timeColumn {
+		limit = 1e12 // seconds, whose microseconds must fit an int64
+	}
 	var n float64
 	var err error
 	switch {
@@ -92,7 +101,7 @@ func (t *rows) decimal(column int) float64 {
 	default:
 		n, err = strconv.ParseFloat(t.text(column), 64)
 	}
-	t.require(column, err == nil && n >= 0 && n < limit)
+	t.require(column, err == nil && math.Abs(n) < limit)
 	return n
 }
 

@@ -7,7 +7,7 @@ import (
 )
 
 // TimingsHeader is the columns that every timings_*.csv has. Those of releases
-// after 0.1.0 also have launch and untimed.
+// after 0.1.0 also have gpu_start_us, launch and untimed.
 const TimingsHeader = "time,format,host,rank,comm,comm_rank,nodes,ranks,collective,bytes,datatype," +
 	"algorithm,protocol,channels,seq,gpu_time_us,dropped"
 
@@ -25,6 +25,7 @@ const (
 	timingSequence
 	timingMicros
 	timingDropped
+	timingStart
 	timingLaunch
 	timingUntimed
 )
@@ -47,6 +48,8 @@ type Timing struct {
 	// Micros is the time on the GPU, waiting for later ranks included; or 0 if
 	// the operation was not seen to finish.
 	Micros float64
+	// Start is in microseconds too, from an instant that the communicator's rows share; or 0.
+	Start float64
 	// Untimed is why the plugin withheld the time, if it did.
 	Untimed string
 	// Launch is alike for the operations of one communicator in one process that
@@ -74,7 +77,7 @@ type Timings struct {
 
 // NewTimings reads r, which messages call name.
 func NewTimings(name string, r io.Reader) (*Timings, error) {
-	t, err := newRows(name, r, TimingsHeader, "launch", "untimed")
+	t, err := newRows(name, r, TimingsHeader, "gpu_start_us", "launch", "untimed")
 	return &Timings{rows: t}, err
 }
 
@@ -96,6 +99,7 @@ func (r *Timings) parse() {
 		Bytes:      r.whole(timingBytes),
 		Execution:  r.executions.get(r.rows, timingDatatype, timingChannels, r.parseExecution),
 		Micros:     r.decimal(timingMicros),
+		Start:      r.signedDecimal(timingStart),
 		Dropped:    r.whole(timingDropped),
 		Untimed:    r.text(timingUntimed),
 	}

@@ -181,3 +181,15 @@ func timeBySize(ops []*Operation) (times []SizeTime) {
 	slices.SortStableFunc(times, func(a, b SizeTime) int { return cmp.Compare(b.Moving, a.Moving) })
 	return times
 }
+
+// Simulated reports whether any trace says that it is generated.
+func (j *Job) Simulated() bool {
+	return slices.ContainsFunc(j.Ranks, func(r *Rank) bool { return r.Synthetic })
+}
+
+// HasFindings reports whether there is a straggler, a flagged operation or a damaged trace.
+func (j *Job) HasFindings(s *Summary) bool {
+	return s.Straggler || s.LateNode != nil ||
+		slices.ContainsFunc(j.Operations, func(op *Operation) bool { return op.Flag != Sound }) ||
+		slices.ContainsFunc(j.Ranks, func(r *Rank) bool { return len(r.Problems) > 0 })
+}

@@ -27,14 +27,10 @@ func (r *Report) share(nanoseconds float64) string {
 func (r *Report) scope() string {
 	s := fmt.Sprintf("%d of %s, %s in %s", len(r.job.Ranks), diag.Count(r.job.WorldSize, "rank"),
 		diag.Count(r.summary.Kernels, "NCCL kernel"), diag.Count(len(r.job.Operations), "operation"))
-	if r.simulated() {
+	if r.job.Simulated() {
 		s += " (simulated)"
 	}
 	return s
-}
-
-func (r *Report) simulated() bool {
-	return slices.ContainsFunc(r.job.Ranks, func(rank *collectives.Rank) bool { return rank.Synthetic })
 }
 
 func (r *Report) answers() []string {

@@ -77,7 +77,7 @@ func orNull[N int | float64](n N) *N {
 func (r *Report) JSON() JSON {
 	s := r.summary
 	j := JSON{
-		WorldSize: r.job.WorldSize, Simulated: r.simulated(), jsonTime: timeInJSON(s.Time), Operations: len(r.job.Operations), Flagged: len(r.unsound),
+		WorldSize: r.job.WorldSize, Simulated: r.job.Simulated(), jsonTime: timeInJSON(s.Time), Operations: len(r.job.Operations), Flagged: len(r.unsound),
 		Answers: append([]string{}, r.answers()...), Caveats: append([]string{}, r.job.Caveats...), Warnings: append([]diag.Problem{}, r.problems...),
 		Collectives: []jsonCollective{}, Sizes: []jsonSize{},
 	}

@@ -37,8 +37,8 @@ type (
 )
 
 // New takes the problems met in reading the job's traces, to keep them with it.
-func New(job *collectives.Job, problems []diag.Problem, options Options) *Report {
-	r := &Report{Options: options, job: job, summary: job.Summarize(), problems: problems}
+func New(job *collectives.Job, summary *collectives.Summary, problems []diag.Problem, options Options) *Report {
+	r := &Report{Options: options, job: job, summary: summary, problems: problems}
 	for _, op := range job.Operations {
 		list := &r.others
 		switch {
@@ -111,15 +111,4 @@ func (r *Report) Sheets() (sheets []table.Sheet, absent []string) {
 		sheets = append(sheets, table.Sheet{Table: t, Keys: s.keys, Charts: s.charts})
 	}
 	return sheets, absent
-}
-
-// HasFindings reports whether there is a straggler, a flagged operation or a
-// damaged trace.
-func (r *Report) HasFindings() bool {
-	for _, rank := range r.job.Ranks {
-		if len(rank.Problems) > 0 {
-			return true
-		}
-	}
-	return r.summary.Straggler || r.summary.LateNode != nil || len(r.unsound) > 0
 }

@@ -32,7 +32,8 @@ func TestMetricsAreThoseOfPandas(t *testing.T) {
 func TestADoubtfulOperationKeepsItsRowAndLosesItsFigures(t *testing.T) {
 	traces := kinetotest.Job{Ranks: 2, Operations: 5, Step: []kinetotest.Call{{Name: "allreduce", Elements: 1000}}, Late: 1}.Simulate().Traces(t)
 	traces[1].Kernels[2].Start += 5e6
-	r := New(collectives.Analyze(traces, collectives.Options{}), nil, Options{Metrics: DefaultMetrics})
+	job := collectives.Analyze(traces, collectives.Options{})
+	r := New(job, job.Summarize(), nil, Options{Metrics: DefaultMetrics})
 	cells := func(t table.Table, name string) (column []string) {
 		for row := range t.Rows {
 			column = append(column, row[slices.IndexFunc(t.Columns, func(c table.Column) bool { return c.Name == name })].String())
@@ -44,7 +45,7 @@ func TestADoubtfulOperationKeepsItsRowAndLosesItsFigures(t *testing.T) {
 	assert.Equal(t, []string{"4"}, cells(r.implicitSyncSummary(), "count"))
 	assert.Equal(t, []string{"4", "4"}, cells(r.stragglers(), "num_collectives"))
 	assert.Equal(t, []string{"doubtful"}, cells(r.flagged(), "flag"))
-	assert.True(t, r.HasFindings())
+	assert.True(t, job.HasFindings(job.Summarize()))
 }
 
 // FuzzReport holds that whatever can be read can be reported, with every kernel in it.
@@ -72,7 +73,8 @@ func FuzzReport(f *testing.F) {
 
 func requireReportable(t *testing.T, traces []*kineto.Trace) {
 	t.Helper()
-	r := New(collectives.Analyze(traces, collectives.Options{}), nil, Options{Detailed: true, Heatmap: true, Metrics: DefaultMetrics})
+	job := collectives.Analyze(traces, collectives.Options{})
+	r := New(job, job.Summarize(), nil, Options{Detailed: true, Heatmap: true, Metrics: DefaultMetrics})
 	sheets, _ := r.Sheets()
 	for _, s := range sheets {
 		require.NoError(t, table.WriteCSV(io.Discard, s.Table))

@@ -2,12 +2,12 @@ package measure
 
 import (
 	"cmp"
-	"io"
 	"maps"
 	"math"
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/input"
+	"github.com/nccltune/nccltune/analyzer/internal/input/recording"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/calllog"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -29,201 +29,206 @@ type Observation struct {
 	Mixed bool `json:"mixed,omitempty"`
 	// Ran is the default setting, and Micros 0, if there are no timings.
 	Ran nccl.Setting `json:"ran"`
-	// Micros is the median call after the warm-up, on the rank that waited least.
+	// Micros is the median call after the warm-up, on the rank that waited least. Calls
+	// that NCCL added up before it asked the tuner are one call of that size.
 	Micros float64 `json:"time_us,omitempty"`
 	Calls  int     `json:"calls,omitempty"`
+	// Untimed is why Micros is 0, if the recording says.
+	Untimed string `json:"untimed,omitempty"`
 }
 
 // mostExactSizes is how many sizes of a shape are told apart. A job with more
 // has dynamic shapes, and its sizes are put in classes of half an octave.
 const mostExactSizes = 64
 
-type (
-	observed struct {
-		Shape
-		bytes  uint64
-		digest string
-	}
-	operation struct {
-		comm       uint64
-		collective nccl.Collective
-		sequence   uint64
-	}
-	fastest struct {
-		shape  Shape
-		bytes  uint64
-		ran    nccl.Setting
-		micros float64
-	}
-)
+// A sizeKey is what one Observation is of.
+type sizeKey struct {
+	Shape
+	bytes  uint64
+	digest string
+}
 
-// A recording is a folder being read.
-type recording struct {
-	choices    map[observed]*Observation
-	digests    map[uint64]string // by communicator; 0 where NCCL does not name them
-	operations map[operation]fastest
-	skipped    []diag.Problem
+func (k sizeKey) compare(l sizeKey) int {
+	return cmp.Or(k.Shape.Compare(l.Shape), cmp.Compare(k.bytes, l.bytes), cmp.Compare(k.digest, l.digest))
+}
+
+// A timedCall is an operation, or a group that the tuner saw as one.
+type timedCall struct {
+	sizeKey
+	comm     string
+	sequence uint64
+	ran      nccl.Setting
+	micros   float64
+	untimed  string
+}
+
+// An observer takes what the reader of recordings hands out.
+type observer struct {
+	choices  map[sizeKey]*Observation
+	digests  map[string]string // by communicator; 0x0 where NCCL does not name them
+	origin   *calllog.Origin   // of the last call
+	calls    []timedCall
+	overflow bool
 }
 
 // Observe reads the calls and timings in a folder.
-func Observe(dir string) (_ []Observation, skipped []diag.Problem, err error) {
+func Observe(dir string) (_ []Observation, warnings []diag.Problem, err error) {
 	found, err := calllog.Find(dir)
 	if err != nil {
 		return nil, nil, err
 	}
-	return observe(found)
+	return observe(dir, found)
 }
 
-func observe(found calllog.Files) (_ []Observation, skipped []diag.Problem, err error) {
-	r := recording{choices: map[observed]*Observation{}, digests: map[uint64]string{}, operations: map[operation]fastest{}}
-	if err := eachFile(found.Calls, r.readCalls); err != nil {
-		return nil, nil, err
-	}
-	if err := eachFile(found.Timings, r.readTimings); err != nil {
-		return nil, nil, err
-	}
-	return r.observations(), r.skipped, nil
-}
-
-func eachFile(paths []string, read func(string, io.Reader) error) error {
-	for _, path := range paths {
-		f, err := input.Open(path)
+func observe(dir string, found calllog.Files) (_ []Observation, warnings []diag.Problem, err error) {
+	o := &observer{choices: map[sizeKey]*Observation{}, digests: map[string]string{}}
+	reader := recording.NewReader(o)
+	defer reader.Close()
+	for i, path := range slices.Concat(found.Calls, found.Timings) {
+		text, err := input.Open(path)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
-		if err := cmp.Or(read(path, f), f.Close()); err != nil {
-			return err
+		read := reader.AddTimings
+		if i < len(found.Calls) {
+			read = reader.ReadCalls
+		}
+		if err := read(&recording.File{Path: path}, text); err != nil {
+			return nil, nil, err
 		}
 	}
-	return nil
-}
-
-func (r *recording) readCalls(name string, in io.Reader) error {
-	calls, err := calllog.NewCalls(name, in)
+	result, err := reader.Finish()
+	if o.overflow {
+		err = diag.Problem{File: dir, Cause: errTooMany.Cause, Cure: "record a shorter run"}
+	}
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	for calls.Next() {
-		c := calls.Call()
-		r.digests[c.Comm] = c.Digest
-		if !c.Decides() {
-			continue
-		}
-		key := observed{NewShape(c.Collective, c.Nodes, c.Ranks), c.Bytes, c.Digest}
-		r.choose(key, Observation{Offered: c.Offered, Own: c.Own, Rule: c.Rule, Applied: c.Applied})
-		if len(r.choices) > MaxSamples {
-			return diag.At(name, calls.Line(), errTooMany)
-		}
-	}
-	r.skipped = append(r.skipped, calls.Skipped()...)
-	return calls.Err()
+	return o.observations(), result.Warnings, nil
 }
 
-func (r *recording) choose(key observed, c Observation) {
-	o := r.choices[key]
-	if o == nil {
-		first := c
-		first.Asked, first.Offered = true, slices.Clone(c.Offered)
-		r.choices[key] = &first
+func (o *observer) AddCall(_ string, c *calllog.Call) {
+	if c.Origin != o.origin {
+		o.origin = c.Origin
+		o.digests[recording.CommName(c.Comm)] = c.Digest
+	}
+	if len(o.choices) == MaxSamples {
+		o.overflow = true
 		return
 	}
-	o.Mixed = o.Mixed || c.Mixed || o.Applied != c.Applied
-	o.Offered = slices.DeleteFunc(o.Offered, func(p nccl.Pair) bool { return !slices.Contains(c.Offered, p) })
+	key := sizeKey{NewShape(c.Collective, c.Nodes, c.Ranks), c.Bytes, c.Digest}
+	o.choose(key, Observation{Offered: c.Offered, Own: c.Own, Rule: c.Rule, Applied: c.Applied})
 }
 
-func (r *recording) readTimings(name string, in io.Reader) error {
-	timings, err := calllog.NewTimings(name, in)
-	if err != nil {
-		return err
+func (o *observer) choose(key sizeKey, choice Observation) {
+	known := o.choices[key]
+	if known == nil {
+		known = new(choice)
+		known.Asked = true
+		known.Offered = slices.Clone(choice.Offered)
+		o.choices[key] = known
 	}
-	for timings.Next() {
-		t := timings.Timing()
-		if !t.Collective.Tunable() || !t.HasSequence || t.Bytes == 0 {
-			continue
-		}
-		key := operation{t.Comm, t.Collective, t.Sequence}
-		if before, seen := r.operations[key]; !seen || t.Micros > 0 && (t.Micros < before.micros || before.micros == 0) {
-			r.operations[key] = fastest{NewShape(t.Collective, t.Nodes, t.Ranks), t.Bytes, t.Setting, t.Micros}
-		}
-		if len(r.operations) > MaxSamples {
-			return diag.At(name, timings.Line(), diag.Problem{Cause: errTooMany.Cause, Cure: "record a shorter run"})
-		}
+	known.Mixed = known.Mixed || choice.Mixed || known.Applied != choice.Applied
+	known.Offered = slices.DeleteFunc(known.Offered, func(p nccl.Pair) bool { return !slices.Contains(choice.Offered, p) })
+}
+
+func (o *observer) AddOperation(op *recording.Operation) {
+	if !op.Collective.Tunable() || op.Bytes == 0 {
+		return
 	}
-	r.skipped = append(r.skipped, timings.Skipped()...)
-	return timings.Err()
+	if len(o.calls) == MaxSamples {
+		o.overflow = true
+		return
+	}
+	digest := cmp.Or(o.digests[op.Peer.Comm], o.digests[recording.CommName(0)])
+	shape := NewShape(op.Collective, op.Peer.Nodes, op.Peer.Ranks)
+	call := timedCall{sizeKey{shape, op.Bytes, digest}, op.Peer.Comm, op.Sequence, op.Setting, op.Micros, op.Untimed}
+	if group := op.Group; group != nil && !group.Mixed && o.choices[sizeKey{shape, group.Bytes, digest}] != nil {
+		if op.Sequence != group.FirstSequence {
+			return
+		}
+		call.bytes = group.Bytes
+		call.micros = roundTo(12, op.Micros*float64(group.Bytes)/float64(op.Bytes))
+		call.ran.Channels = 0 // its operations shared them out
+	}
+	o.calls = append(o.calls, call)
 }
 
 // classes returns what maps a size to the one that stands for it.
-func (r *recording) classes() func(Shape, uint64) uint64 {
+func (o *observer) classes() func(sizeKey) sizeKey {
 	sizes := map[Shape]map[uint64]bool{}
-	for _, op := range r.operations {
-		if sizes[op.shape] == nil {
-			sizes[op.shape] = map[uint64]bool{}
+	for _, call := range o.calls {
+		if sizes[call.Shape] == nil {
+			sizes[call.Shape] = map[uint64]bool{}
 		}
-		sizes[op.shape][op.bytes] = true
+		sizes[call.Shape][call.bytes] = true
 	}
-	return func(shape Shape, bytes uint64) uint64 {
-		if len(sizes[shape]) <= mostExactSizes || bytes == 0 {
-			return bytes
+	return func(key sizeKey) sizeKey {
+		if len(sizes[key.Shape]) > mostExactSizes && key.bytes > 0 {
+			halfOctaves := math.Round(2 * math.Log2(float64(key.bytes)))
+			key.bytes = uint64(math.Round(math.Exp2(halfOctaves / 2)))
 		}
-		return uint64(math.Round(math.Exp2(math.Round(2*math.Log2(float64(bytes))) / 2)))
+		return key
 	}
 }
 
-func (r *recording) observations() []Observation {
-	class, exact := r.classes(), r.choices
-	r.choices = map[observed]*Observation{}
-	for _, key := range slices.SortedFunc(maps.Keys(exact), observed.compare) {
-		r.choose(observed{key.Shape, class(key.Shape, key.bytes), key.digest}, *exact[key])
+func (o *observer) observations() (all []Observation) {
+	class := o.classes()
+	exact := o.choices
+	o.choices = map[sizeKey]*Observation{}
+	for _, key := range slices.SortedFunc(maps.Keys(exact), sizeKey.compare) {
+		o.choose(class(key), *exact[key])
 	}
-	inOrder := slices.SortedFunc(maps.Keys(r.operations), func(a, b operation) int {
+	slices.SortFunc(o.calls, func(a, b timedCall) int {
 		return cmp.Or(cmp.Compare(a.sequence, b.sequence), cmp.Compare(a.comm, b.comm))
 	})
-	timed := map[observed][]fastest{}
-	for _, id := range inOrder {
-		op := r.operations[id]
-		key := observed{op.shape, class(op.shape, op.bytes), cmp.Or(r.digests[id.comm], r.digests[0])}
-		if timed[key] = append(timed[key], op); r.choices[key] == nil {
-			r.choices[key] = &Observation{Own: nccl.DefaultPair, Applied: nccl.DefaultSetting}
+	timed := map[sizeKey][]*timedCall{}
+	for i := range o.calls {
+		key := class(o.calls[i].sizeKey)
+		timed[key] = append(timed[key], &o.calls[i])
+		if o.choices[key] == nil {
+			o.choices[key] = &Observation{Own: nccl.DefaultPair, Applied: nccl.DefaultSetting}
 		}
 	}
-	var all []Observation
-	for _, key := range slices.SortedFunc(maps.Keys(r.choices), observed.compare) {
-		o := *r.choices[key]
-		o.Shape, o.Bytes, o.Digest, o.Calls = key.Shape, key.bytes, key.digest, len(timed[key])
-		o.Ran, o.Micros = typical(timed[key])
-		all = append(all, o)
+	for _, key := range slices.SortedFunc(maps.Keys(o.choices), sizeKey.compare) {
+		seen := *o.choices[key]
+		seen.Shape = key.Shape
+		seen.Bytes = key.bytes
+		seen.Digest = key.digest
+		seen.Calls = len(timed[key])
+		call := medianCall(timed[key])
+		seen.Ran = call.ran
+		seen.Micros = call.micros
+		seen.Untimed = call.untimed
+		all = append(all, seen)
 	}
 	return all
 }
 
-func (a observed) compare(b observed) int {
-	return cmp.Or(a.Shape.Compare(b.Shape), cmp.Compare(a.bytes, b.bytes), cmp.Compare(a.digest, b.digest))
-}
-
-// typical drops the first fifth of the calls, and at least one, as warm-up.
-func typical(calls []fastest) (ran nccl.Setting, micros float64) {
+// medianCall drops the first fifth of the calls, and at least one, as warm-up.
+// If none of the rest has a time, it is the last call, with no time.
+func medianCall(calls []*timedCall) timedCall {
 	if len(calls) == 0 {
-		return nccl.DefaultSetting, 0
+		return timedCall{ran: nccl.DefaultSetting}
 	}
-	ran = calls[len(calls)-1].ran
-	calls = slices.DeleteFunc(slices.Clone(calls[max(len(calls)/5, 1):]), func(c fastest) bool { return c.micros == 0 })
+	last := calls[len(calls)-1]
+	calls = slices.DeleteFunc(calls[max(len(calls)/5, 1):], func(c *timedCall) bool { return c.micros == 0 })
 	if len(calls) == 0 {
-		return ran, 0
+		return timedCall{ran: last.ran, untimed: last.untimed}
 	}
-	slices.SortStableFunc(calls, func(a, b fastest) int { return cmp.Compare(a.micros, b.micros) })
-	return calls[len(calls)/2].ran, calls[len(calls)/2].micros
+	slices.SortStableFunc(calls, func(a, b *timedCall) int { return cmp.Compare(a.micros, b.micros) })
+	return *calls[len(calls)/2]
 }
 
 // readRecording makes one sample of each size: a job's calls are no more
 // independent than a benchmark's iterations.
 func (set *Set) readRecording(dir string, found calllog.Files) error {
 	set.Files = slices.Concat(set.Files, found.Calls, found.Timings, found.Communication)
-	all, skipped, err := observe(found)
+	all, warnings, err := observe(dir, found)
 	if err != nil {
 		return err
 	}
-	set.Warnings = append(set.Warnings, skipped...)
+	set.Warnings = append(set.Warnings, warnings...)
 	tuned := map[string]bool{}
 	for _, o := range all {
 		tuned[o.Digest] = tuned[o.Digest] || o.Rule > 0
@@ -236,17 +241,24 @@ func (set *Set) readRecording(dir string, found calllog.Files) error {
 		case o.Micros == 0 || o.Mixed || !o.Asked && tuned[o.Digest]:
 			unclear++
 		default:
-			s := Sample{Shape: o.Shape, Bytes: o.Bytes, Setting: o.Applied, Ran: o.Ran, Run: dir + "#" + o.Digest, Placement: InJob, Wrong: Unchecked}
+			s := Sample{
+				Shape: o.Shape, Bytes: o.Bytes, Setting: o.Applied, Ran: o.Ran,
+				Run: dir + "#" + o.Digest, Placement: InJob, Wrong: Unchecked,
+			}
 			s.SetTime(o.Micros)
 			s.Simulated = simulated
 			samples = append(samples, s)
 		}
 	}
 	if unclear > 0 {
-		set.warn(dir, 0, "skipped "+diag.Count(unclear, "size")+" that ran only once, in a group with others, or under more than one rule", "")
+		set.warn(dir, 0, "skipped "+diag.Count(unclear, "size")+
+			" that ran only once, with no time, in a group with others, or under more than one rule", "")
 	}
 	if len(samples) == 0 {
-		return diag.Problem{File: dir, Cause: "the recording has no timings to go by", Cure: "record with `nccltune run --record` on NCCL 2.27 or later"}
+		return diag.Problem{
+			File: dir, Cause: "the recording has no timings to go by",
+			Cure: "record with `nccltune run --record` on NCCL 2.27 or later",
+		}
 	}
 	return set.add(dir, samples)
 }

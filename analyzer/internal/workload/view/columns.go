@@ -55,7 +55,8 @@ func build[T any](name string, to audience, rows []T, groups ...[]column[T]) tab
 			title = c.sheet
 		}
 		if title != "" {
-			t.Columns, cells = append(t.Columns, table.Column{Name: title, Decimals: c.decimals, Show: c.show}), append(cells, c.cell)
+			t.Columns = append(t.Columns, table.Column{Name: title, Decimals: c.decimals, Show: c.show})
+			cells = append(cells, c.cell)
 		}
 	}
 	t.Rows = func(yield func([]table.Cell) bool) {

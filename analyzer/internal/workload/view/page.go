@@ -2,7 +2,6 @@ package view
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -38,7 +37,7 @@ func (v View) Page() *page.Page {
 		}
 	}
 	add("Where ranks disagree", v.disagreementsTable(forPeople), 0)
-	add(v.dominantTitle(dominant, "the tunable time"), v.dominantTable(forPeople), 25)
+	add(v.worthTuning(), v.dominantTable(forPeople), 25)
 	if caveat := v.caveat(); caveat != "" {
 		p.Add(page.Paragraph(caveat))
 	}
@@ -53,15 +52,16 @@ func (v View) Page() *page.Page {
 	}
 	add("Rules", v.rulesTable(forPeople), 0)
 	add("Who arrives last", v.arrivalsTable(forPeople), 16,
-		page.Paragraph("A collective cannot end before its last rank enters it, so the rank that spends the least time in it came last."), v.arrivalsPlot())
-	add("Communication CSVs", v.runsTable(forPeople), 0, v.runsPlots())
-	p.Add(page.Details{Summary: diag.Count(len(v.Inputs), "input"), Blocks: []page.Block{page.Table{Table: v.inputsTable(forPeople)}}})
+		page.Paragraph("A collective cannot end before its last rank enters it, "+
+			"so the rank that spends the least time in it came last."), v.arrivalsPlot())
+	add("Communication CSVs", v.runsTable(forPeople), 0, page.SideBySide{
+		v.runsPlot("Mean size of an all-reduce", meanBytes),
+		v.runsPlot("Bytes in all", func(r workload.Run) float64 { return r.TotalBytes }),
+	})
+	inputs := page.Table{Table: v.inputsTable(forPeople)}
+	p.Add(page.Details{Summary: diag.Count(len(v.Inputs), "input"), Blocks: []page.Block{inputs}})
 	if len(v.Warnings) > 0 {
-		var list page.List
-		for _, w := range v.Warnings {
-			list = append(list, w.Error())
-		}
-		p.Add(page.Heading("Warnings"), list)
+		p.Add(page.Heading("Warnings"), page.List(each(v.Warnings, diag.Problem.Error)))
 	}
 	return p
 }
@@ -69,16 +69,17 @@ func (v View) Page() *page.Page {
 func (v View) groupBlocks(g workload.Group) []page.Block {
 	all := bins(g)
 	histogram := func(title string, show func(float64) string, value func(line) float64) page.Block {
-		plot := page.BarPlot{Title: title, LabelAxis: "size, from", Value: page.Axis{Show: show}, Series: make([]page.BarSeries, 1)}
-		for _, l := range all {
-			plot.Labels, plot.Series[0].Values = append(plot.Labels, showBytes(float64(l.Bytes))), append(plot.Series[0].Values, value(l))
+		return page.BarPlot{
+			Title: title, LabelAxis: "size, from", Value: page.Axis{Show: show},
+			Labels: each(all, func(l line) string { return showBytes(float64(l.Bytes)) }),
+			Series: []page.BarSeries{{Values: each(all, value)}},
 		}
-		return plot
 	}
 	plots := page.SideBySide{
 		histogram("Time, "+v.basisName(g.Basis), table.Micros, func(l line) float64 { return l.Micros }),
 		histogram("Calls", nil, func(l line) float64 { return float64(l.Calls) }),
-		histogram("Share of its "+showBytes(g.TotalBytes), table.Percent, func(l line) float64 { return share(l.TotalBytes, g.TotalBytes) }),
+		histogram("Share of its "+showBytes(g.TotalBytes), table.Percent,
+			func(l line) float64 { return share(l.TotalBytes, g.TotalBytes) }),
 	}
 	if bandwidth := bandwidthSeries(g); len(bandwidth.Points) > 0 {
 		plots = append(plots, page.LinePlot{
@@ -107,28 +108,33 @@ func bandwidthSeries(g workload.Group) page.Series {
 }
 
 func (v View) arrivalsPlot() page.Block {
-	plot := page.BarPlot{Title: "How long each rank kept the others waiting", LabelAxis: "rank", Value: page.Axis{Show: table.Micros}, Series: make([]page.BarSeries, 1)}
-	for _, a := range slices.SortedStableFunc(slices.Values(v.Arrivals), func(a, b workload.Arrival) int { return cmp.Compare(a.Rank, b.Rank) }) {
-		plot.Labels, plot.Series[0].Values = append(plot.Labels, fmt.Sprint(a.Rank)), append(plot.Series[0].Values, a.DelayMicros)
+	byRank := slices.Clone(v.Arrivals)
+	slices.SortStableFunc(byRank, func(a, b workload.Arrival) int { return cmp.Compare(a.Rank, b.Rank) })
+	return page.BarPlot{
+		Title: "How long each rank kept the others waiting", LabelAxis: "rank", Value: page.Axis{Show: table.Micros},
+		Labels: each(byRank, func(a workload.Arrival) string { return strconv.Itoa(a.Rank) }),
+		Series: []page.BarSeries{{Values: each(byRank, func(a workload.Arrival) float64 { return a.DelayMicros })}},
 	}
-	return plot
 }
 
-// runsPlots has a series for each algorithm.
-func (v View) runsPlots() page.Block {
+// runsPlot has a series for each algorithm.
+func (v View) runsPlot(title string, value func(workload.Run) float64) page.Block {
 	const mostSeries = 12
-	plot := func(title string, value func(workload.Run) float64) page.Block {
-		p := page.LinePlot{Title: title, X: page.Axis{Label: "batch size x sequence length", Scale: page.Log2}, Y: page.Axis{Scale: page.Log2, Show: showBytes}}
-		for _, r := range v.Runs {
-			i := slices.IndexFunc(p.Series, func(s page.Series) bool { return s.Name == r.Algorithm })
-			if i < 0 && len(p.Series) < mostSeries {
-				i, p.Series = len(p.Series), append(p.Series, page.Series{Name: r.Algorithm, NoLine: true})
-			}
-			if i >= 0 {
-				p.Series[i].Points = append(p.Series[i].Points, page.Point{X: r.Tokens(), Y: value(r)})
-			}
-		}
-		return p
+	plot := page.LinePlot{
+		Title: title,
+		X:     page.Axis{Label: "batch size x sequence length", Scale: page.Log2},
+		Y:     page.Axis{Scale: page.Log2, Show: showBytes},
 	}
-	return page.SideBySide{plot("Mean size of an all-reduce", meanBytes), plot("Bytes in all", func(r workload.Run) float64 { return r.TotalBytes })}
+	for _, r := range v.Runs {
+		i := slices.IndexFunc(plot.Series, func(s page.Series) bool { return s.Name == r.Algorithm })
+		if i < 0 && len(plot.Series) < mostSeries {
+			i = len(plot.Series)
+			plot.Series = append(plot.Series, page.Series{Name: r.Algorithm, NoLine: true})
+		}
+		if i >= 0 {
+			batchSize, length := r.Numbers()
+			plot.Series[i].Points = append(plot.Series[i].Points, page.Point{X: batchSize * length, Y: value(r)})
+		}
+	}
+	return plot
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -26,16 +27,9 @@ type line struct {
 	whole workload.Traffic
 }
 
-func collectiveName(k workload.Key) string {
-	if k.Bypass != "" {
-		return k.Collective.String() + " (" + k.Bypass + ")"
-	}
-	return k.Collective.String()
-}
-
 var (
 	keyColumns = []column[line]{
-		text("collective", "collective", func(l line) string { return collectiveName(l.Key) }),
+		text("collective", "collective", func(l line) string { return l.Name() }),
 		{"nodes", "nodes", nil, 0, func(l line) table.Cell { return optional(l.Nodes) }},
 		{"ranks", "ranks", nil, 0, func(l line) table.Cell { return optional(l.Ranks) }},
 	}
@@ -71,9 +65,11 @@ func (v View) basisName(b workload.Basis) string {
 func settings(uses []workload.Use) string {
 	var texts []string
 	for _, u := range uses[:min(len(uses), 3)] {
-		if texts = append(texts, u.String()); len(uses) > 1 {
-			texts[len(texts)-1] += " (" + table.Percent(u.Share) + ")"
+		text := u.String()
+		if len(uses) > 1 {
+			text += " (" + table.Percent(u.Share) + ")"
 		}
+		texts = append(texts, text)
 	}
 	return strings.Join(texts, "; ")
 }
@@ -89,20 +85,12 @@ func speedOf(lines []line) []column[line] {
 	return columns
 }
 
-func (v View) tunable() (t workload.Traffic) {
-	t.Micros = v.Total.Micros - v.Untunable.Micros
-	return t
-}
-
-func hotspots(all []workload.Hotspot, whole workload.Traffic) (lines []line) {
-	for _, h := range all {
-		lines = append(lines, line{h.Key, h.Size, whole})
-	}
-	return lines
+func hotspots(all []workload.Hotspot, whole workload.Traffic) []line {
+	return each(all, func(h workload.Hotspot) line { return line{h.Key, h.Size, whole} })
 }
 
 func (v View) dominantTable(to audience) table.Table {
-	lines := hotspots(v.Dominant(v.Share), v.tunable())
+	lines := hotspots(v.Dominant(v.Share), workload.Traffic{Micros: v.Total.Micros - v.Untunable.Micros})
 	return build("worth_tuning", to, lines, keyColumns, sizeColumns, v.trafficColumns(), speedOf(lines))
 }
 
@@ -112,10 +100,7 @@ func (v View) groupDominantTable(g workload.Group) table.Table {
 }
 
 func (v View) groupsTable(to audience) table.Table {
-	var lines []line
-	for _, g := range v.Groups {
-		lines = append(lines, line{g.Key, workload.Size{Traffic: g.Traffic}, v.Total})
-	}
+	lines := each(v.Groups, func(g workload.Group) line { return line{g.Key, workload.Size{Traffic: g.Traffic}, v.Total} })
 	return build("collectives", to, lines, keyColumns, v.trafficColumns(), []column[line]{
 		text("tunable", "tunable", func(l line) string { return yesNo(l.Tunable()) }),
 	})
@@ -143,9 +128,8 @@ func (v View) sizesTable() table.Table {
 			dominant[place{g.Key, h.Bytes}] = true
 		}
 	}
-	return build("sizes", forSheets, lines, keyColumns, sizeColumns, v.trafficColumns(), speedColumns, []column[line]{
-		text("dominant", "", func(l line) string { return yesNo(dominant[place{l.Key, l.Bytes}]) }),
-	})
+	return build("sizes", forSheets, lines, keyColumns, sizeColumns, v.trafficColumns(), speedColumns,
+		[]column[line]{text("dominant", "", func(l line) string { return yesNo(dominant[place{l.Key, l.Bytes}]) })})
 }
 
 func bins(g workload.Group) (lines []line) {
@@ -198,7 +182,7 @@ func (v View) arrivalsTable(to audience) table.Table {
 		text("host", "host", func(a arrival) string { return a.Host }),
 		count("collectives", "collectives", func(a arrival) uint64 { return a.Collectives }),
 		count("arrived_last", "", func(a arrival) uint64 { return a.Last }),
-		fraction("last_share", "arrived last", func(a arrival) float64 { return share(float64(a.Last), float64(a.Collectives)) }),
+		fraction("last_share", "arrived last", lastShare),
 		micros("delay_us", "others waited, mean", func(a arrival) float64 { return a.DelayMicros }),
 		micros("gpu_time_us", "own GPU time", func(a arrival) float64 { return a.GPUMicros }),
 	})
@@ -249,12 +233,12 @@ func (v View) disagreementsTable(to audience) table.Table {
 	})
 }
 
+// some names four, or three and how many more.
 func some(names []string) string {
-	const most = 4
-	if len(names) <= most {
-		return strings.Join(names, ", ")
+	if len(names) == 4 {
+		return diag.Some(names, 4)
 	}
-	return strings.Join(names[:most-1], ", ") + " and " + strconv.Itoa(len(names)-most+1) + " more"
+	return diag.Some(names, 3)
 }
 
 func (v View) inputsTable(to audience) table.Table {

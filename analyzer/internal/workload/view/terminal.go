@@ -25,7 +25,7 @@ func (v View) WriteTerminal(w io.Writer) error {
 		fmt.Fprintf(&out, "%s: %s\n", f.Title, table.Printable(f.Text))
 	}
 	section(&out, "Where ranks disagree", v.disagreementsTable(forPeople), terminalRows)
-	section(&out, "Worth tuning: "+v.dominantTitle(len(v.Dominant(v.Share)), "the tunable time"), v.dominantTable(forPeople), terminalRows)
+	section(&out, "Worth tuning: "+v.worthTuning(), v.dominantTable(forPeople), terminalRows)
 	if len(v.Groups) > 1 {
 		section(&out, "Collectives", v.groupsTable(forPeople), terminalRows)
 	}
@@ -43,18 +43,15 @@ func (v View) WriteTerminal(w io.Writer) error {
 }
 
 func (v View) dominantSizes(g workload.Group) string {
-	var sizes []string
-	for _, h := range g.Dominant(v.Share) {
-		sizes = append(sizes, showBytes(float64(h.Bytes)))
-	}
+	sizes := each(g.Dominant(v.Share), func(h workload.Hotspot) string { return showBytes(float64(h.Bytes)) })
 	return fmt.Sprintf("%s of its time is at %s", v.percent(), some(sizes))
 }
 
 func (v View) barsTable(g workload.Group) table.Table {
 	const width = 20
-	return build("", forPeople, filledBins(g), []column[line]{size("", "from", func(l line) float64 { return float64(l.Bytes) })}, v.trafficColumns(), []column[line]{
-		text("", " ", func(l line) string { return strings.Repeat("#", int(math.Round(width*share(l.Micros, g.Micros)))) }),
-	})
+	from := size("", "from", func(l line) float64 { return float64(l.Bytes) })
+	bar := text("", " ", func(l line) string { return strings.Repeat("#", int(math.Round(width*share(l.Micros, g.Micros)))) })
+	return build("", forPeople, filledBins(g), []column[line]{from}, v.trafficColumns(), []column[line]{bar})
 }
 
 // section writes nothing for an empty table.

@@ -4,36 +4,7 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
-	"github.com/nccltune/nccltune/analyzer/internal/workload"
 )
-
-// A Document is what --json prints.
-type Document struct {
-	*workload.Workload
-	Share    float64            `json:"dominant_share"`
-	Dominant []workload.Hotspot `json:"dominant"`
-	Groups   []group            `json:"groups"`
-}
-
-type group struct {
-	workload.Group
-	Tunable   bool           `json:"tunable"`
-	Dominant  []uint64       `json:"dominant_bytes"`
-	Histogram []workload.Bin `json:"histogram"`
-}
-
-// JSON has everything.
-func (v View) JSON() Document {
-	d := Document{Workload: v.Workload, Share: v.Share, Dominant: v.Dominant(v.Share)}
-	for _, g := range v.Groups {
-		one := group{Group: g, Tunable: g.Tunable(), Histogram: g.Histogram()}
-		for _, h := range g.Dominant(v.Share) {
-			one.Dominant = append(one.Dominant, h.Bytes)
-		}
-		d.Groups = append(d.Groups, one)
-	}
-	return d
-}
 
 // Sheets leaves out those that would be empty.
 func (v View) Sheets() []table.Sheet {
@@ -43,12 +14,14 @@ func (v View) Sheets() []table.Sheet {
 		{Table: v.dominantTable(forSheets), Keys: 4},
 		{Table: v.groupsTable(forSheets), Keys: 3},
 		{Table: v.histogramTable(), Keys: 5, Charts: []table.Chart{{
-			Kind: table.Bars, Title: "Time by size: " + first.String(), X: "from", Y: []string{"time_us"}, YLabel: "us, " + v.basisName(first.Basis), MaxRows: len(filledBins(first)),
+			Kind: table.Bars, Title: "Time by size: " + first.String(), X: "from", Y: []string{"time_us"},
+			YLabel: "us, " + v.basisName(first.Basis), MaxRows: len(filledBins(first)),
 		}}},
 		{Table: v.sizesTable(), Keys: 4},
 		{Table: v.rulesTable(forSheets), Keys: 2},
 		{Table: v.arrivalsTable(forSheets), Keys: 1, Charts: []table.Chart{{
-			Kind: table.Bars, Title: "Waiting caused by each rank", X: "rank", Y: []string{"delay_us"}, YLabel: "us", MaxRows: 32,
+			Kind: table.Bars, Title: "Waiting caused by each rank", X: "rank", Y: []string{"delay_us"},
+			YLabel: "us", MaxRows: 32,
 		}}},
 		{Table: v.runsTable(forSheets), Keys: 3},
 		{Table: v.disagreementsTable(forSheets)},
@@ -67,7 +40,7 @@ func (v View) summaryTable() table.Table {
 	var rows [][]table.Cell
 	add := func(topic, text string) { rows = append(rows, []table.Cell{table.Text(topic), table.Text(text)}) }
 	add("Traffic", v.headline())
-	add("Worth tuning", v.dominantTitle(len(v.Dominant(v.Share)), "the tunable time"))
+	add("Worth tuning", v.worthTuning())
 	add("No tuner can touch", v.untunable())
 	for _, f := range v.findings() {
 		add(f.Title, f.Text)

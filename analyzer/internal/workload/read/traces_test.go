@@ -1,4 +1,4 @@
-package workload
+package read
 
 import (
 	"strings"
@@ -8,14 +8,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto/kinetotest"
+	"github.com/nccltune/nccltune/analyzer/internal/workload"
+	"github.com/nccltune/nccltune/analyzer/internal/workload/analysis"
 	"github.com/nccltune/nccltune/internal/corpus"
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 func TestTracesCountEachCallOnce(t *testing.T) {
 	run := kinetotest.Job{Ranks: 16, Operations: 9, Late: 3, Step: []kinetotest.Call{
 		{Name: "_allgather_base", Elements: 1000}, {Name: "allreduce", Elements: 50_000, Width: 8}, {Name: "broadcast", Elements: 10},
 	}}.Simulate()
-	w := read(t, Options{}, run.Dir(t))
+	w := read(t, analysis.Options{}, run.Dir(t))
 	assert.Equal(t, []string{
 		"allreduce, 1 node, 8 ranks: 6 x 200000, measured 120",
 		"allgather, 2 nodes, 16 ranks: 3 x 64000, measured 45.3",
@@ -29,22 +32,22 @@ func TestTracesCountEachCallOnce(t *testing.T) {
 	var text strings.Builder
 	require.NoError(t, run.Write(&text, 0))
 	symmetric := folder(t, "t.json", strings.ReplaceAll(text.String(), "ncclDevKernel", "ncclSymkDevKernel"))
-	assert.Empty(t, read(t, Options{}, symmetric).Dominant(1))
-	_, err := Read([]string{"-"}, Options{Stdin: strings.NewReader(text.String())})
+	assert.Empty(t, read(t, analysis.Options{}, symmetric).Dominant(1))
+	_, err := Workload([]string{"-"}, Options{Stdin: strings.NewReader(text.String())}, analysis.New(analysis.Options{}))
 	assert.ErrorContains(t, err, "give its file")
 }
 
 func TestRealTraces(t *testing.T) {
-	w := read(t, Options{}, corpus.Path(t, "traces", "v100-dlrm-8rank"))
+	w := read(t, analysis.Options{}, corpus.Path(t, "traces", "v100-dlrm-8rank"))
 	assert.False(t, w.Simulated)
-	assert.True(t, read(t, Options{}, corpus.Path(t, "traces", "synthetic-groups-8rank")).Simulated)
-	top := w.Dominant(DominantShare)[0]
+	assert.True(t, read(t, analysis.Options{}, corpus.Path(t, "traces", "synthetic-groups-8rank")).Simulated)
+	top := w.Dominant(workload.DominantShare)[0]
 	assert.Equal(t, "allreduce, 1 node, 8 ranks", top.Key.String())
 	assert.EqualValues(t, 4*394241, top.Bytes)
 	assert.InDelta(t, 32.09, top.BusGBps, 0.005)
 	assert.Equal(t, []uint64{8, 5}, []uint64{w.Total.Calls, w.Untunable.Calls})
 
-	w = read(t, Options{Nodes: 2, Ranks: 16}, corpus.Path(t, "traces", "a100-3streams-rank0of16", "rank0_trace.json.gz"))
+	w = read(t, analysis.Options{Shape: nccl.Shape{Nodes: 2, Ranks: 16}}, corpus.Path(t, "traces", "a100-3streams-rank0of16", "rank0_trace.json.gz"))
 	assert.Equal(t, "allreduce, 2 nodes, 16 ranks", w.Groups[0].Key.String())
 	assert.Contains(t, warnings(w), "lower bounds")
 }

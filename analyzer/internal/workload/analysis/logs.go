@@ -1,19 +1,14 @@
-package workload
+package analysis
 
 import (
-	"bytes"
 	"cmp"
-	"io"
 	"strings"
 
+	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
-	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
-
-// maxLogLine is generous, since a job's own output shares the file.
-const maxLogLine = 16 << 20
 
 // recentCalls is how far a TUNING line may come after its COLL line.
 const recentCalls = 512
@@ -23,8 +18,13 @@ const recentCalls = 512
 type logs struct {
 	ledger
 	processes map[int][]*process // by id, which hosts can share
-	gpus      map[*account]map[gpu]bool
-	commRanks map[*account]map[int]bool // has unknownRank if a call's INIT line is absent
+	loggers   map[*account]*loggers
+}
+
+// loggers are those that printed the COLL lines of an account.
+type loggers struct {
+	gpus      map[gpu]bool
+	commRanks map[int]bool // has unknownRank if a call's INIT line is absent
 }
 
 const unknownRank = -1
@@ -66,49 +66,22 @@ func (l *logs) process(line nccllog.Line) *process {
 	return p
 }
 
-func (r *reading) readLog(in *Input, text io.Reader) error {
-	var (
-		lines   = textfile.NewLines(in.Path, text, maxLogLine)
-		skipped diag.Tally
-		isLog   bool
-	)
-	for lines.Scan() {
-		if !bytes.Contains(lines.Bytes(), []byte(" NCCL ")) {
-			continue
-		}
-		line, ok := nccllog.Parse(lines.Text())
-		if !ok {
-			continue
-		}
-		isLog = true
-		used, fault := r.logs.take(line, r.options)
-		if used {
-			in.Rows++
-		} else if fault != nil {
-			skipped.Add(diag.At(in.Path, lines.Number(), fault))
-		}
-	}
-	if !isLog {
-		return errUnrecognized
-	}
-	r.warn(skipped.Problems()...)
-	if in.Rows == 0 && skipped.Problems() == nil {
-		r.warn(diag.Problem{File: in.Path, Cause: "this log has no COLL or TUNING line about a call", Cure: "run with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL,TUNING"})
-	}
-	return lines.Err()
-}
-
-func (l *logs) take(line nccllog.Line, o Options) (used bool, fault error) {
+// AddLogLine takes a line of NCCL's log, and reports whether it is about a call.
+func (a *Analysis) AddLogLine(line nccllog.Line) (used bool, fault error) {
+	l := &a.logs
 	if nccllog.IsCall(line.Message) {
 		call, ok := nccllog.ParseCall(line.Message)
 		if !ok {
-			return false, diag.Problem{Cause: "skipped a COLL line that is cut short, or is of an unknown operation", Cure: "NCCL_DEBUG_FILE keeps lines whole"}
+			return false, diag.Problem{
+				Cause: "skipped a COLL line that is cut short, or is of an unknown operation",
+				Cure:  "NCCL_DEBUG_FILE keeps lines whole",
+			}
 		}
 		l.addCall(l.process(line), line.Device, call)
 		return true, nil
 	}
 	if s, ok := nccllog.ParseSelection(line.Message); ok {
-		fault = l.addSelection(l.process(line), line.Device, s, o)
+		fault = l.addSelection(l.process(line), line.Device, s, a.options)
 		return fault == nil, fault
 	}
 	if c, ok := nccllog.ParseCommunicator(line.Message); ok {
@@ -130,13 +103,14 @@ func (l *logs) addCall(p *process, device int, call nccllog.Call) {
 	if comm.Ranks != call.Ranks { // an address that has been used again
 		comm = nccllog.Communicator{Rank: unknownRank}
 	}
-	a := l.account(Key{Collective: call.Collective, Nodes: comm.Nodes, Ranks: call.Ranks})
+	a := l.account(workload.Key{Collective: call.Collective, Shape: nccl.Shape{Nodes: comm.Nodes, Ranks: call.Ranks}})
 	size := wholeBytes(a.key, call.Bytes)
 	l.entry(a, size).rows[logged]++
-	if l.gpus[a] == nil {
-		l.gpus[a], l.commRanks[a] = map[gpu]bool{}, map[int]bool{}
+	if l.loggers[a] == nil {
+		l.loggers[a] = &loggers{map[gpu]bool{}, map[int]bool{}}
 	}
-	l.gpus[a][gpu{p, device}], l.commRanks[a][comm.Rank] = true, true
+	l.loggers[a].gpus[gpu{p, device}] = true
+	l.loggers[a].commRanks[comm.Rank] = true
 	if len(p.recent) < recentCalls {
 		p.recent = append(p.recent, loggedCall{})
 	}
@@ -145,14 +119,14 @@ func (l *logs) addCall(p *process, device int, call nccllog.Call) {
 }
 
 // wholeBytes extends the tuner's convention as nccl-tests does.
-func wholeBytes(key Key, share uint64) uint64 {
+func wholeBytes(key workload.Key, share uint64) uint64 {
 	if key.Collective >= nccl.AllToAll {
 		return share * uint64(key.Ranks)
 	}
 	return key.Collective.TunerBytes(share, key.Ranks)
 }
 
-func selectedBytes(s nccllog.Selection, key Key) uint64 {
+func selectedBytes(s nccllog.Selection, key workload.Key) uint64 {
 	if s.PerRank {
 		return wholeBytes(key, s.Bytes)
 	}
@@ -165,7 +139,8 @@ func (p *process) callOf(s nccllog.Selection, device int) (found *account) {
 	for i := p.calls - 1; i >= max(p.calls-len(p.recent), 0); i-- {
 		c := &p.recent[i%recentCalls]
 		key := c.account.key
-		if s.Named && key.Collective != s.Collective || !s.Named && !key.Collective.Tunable() || c.bytes != selectedBytes(s, key) {
+		fits := s.Named && key.Collective == s.Collective || !s.Named && key.Collective.Tunable()
+		if !fits || c.bytes != selectedBytes(s, key) {
 			continue
 		}
 		if c.leads && int(c.device) == device {
@@ -177,32 +152,38 @@ func (p *process) callOf(s nccllog.Selection, device int) (found *account) {
 }
 
 // soleShape is that of the communicators in which the process is rank 0, if they have but one.
-func (p *process) soleShape() (key Key) {
+func (p *process) soleShape() (shape nccl.Shape) {
 	for _, c := range p.comms {
-		switch {
+		switch own := (nccl.Shape{Nodes: c.Nodes, Ranks: c.Ranks}); {
 		case c.Rank != 0 || c.Ranks == 1:
-		case key.Ranks == 0:
-			key = Key{Nodes: c.Nodes, Ranks: c.Ranks}
-		case key.Ranks != c.Ranks || key.Nodes != c.Nodes:
-			return Key{}
+		case shape.Ranks == 0:
+			shape = own
+		case shape != own:
+			return nccl.Shape{}
 		}
 	}
-	return key
+	return shape
 }
 
 func (l *logs) addSelection(p *process, device int, s nccllog.Selection, o Options) error {
 	a := p.callOf(s, device)
-	wasLogged := a != nil
-	if !wasLogged {
-		key := p.soleShape()
-		key.Collective, key.Ranks = s.Collective, cmp.Or(key.Ranks, o.Ranks)
+	if a == nil {
+		key := workload.Key{Collective: s.Collective, Shape: p.soleShape()}
+		key.Ranks = cmp.Or(key.Ranks, o.Ranks)
+		ofTwoRanks := workload.Key{Collective: s.Collective, Shape: nccl.Shape{Ranks: 2}}
 		switch {
 		case !s.Named && p.calls > 0, s.Bypass != "" && p.calls > 0:
 			return diag.Problem{Cause: "skipped a TUNING line that fits no COLL line, as when NCCL merges a group"}
 		case !s.Named:
-			return diag.Problem{Cause: "skipped a TUNING line that names no collective", Cure: "add COLL to NCCL_DEBUG_SUBSYS"}
-		case key.Ranks == 0 && selectedBytes(s, Key{Collective: s.Collective, Ranks: 2}) != s.Bytes:
-			return diag.Problem{Cause: "skipped a TUNING line that gives one rank's share, of an unknown number of ranks", Cure: "add COLL to NCCL_DEBUG_SUBSYS, or give --ranks"}
+			return diag.Problem{
+				Cause: "skipped a TUNING line that names no collective",
+				Cure:  "add COLL to NCCL_DEBUG_SUBSYS",
+			}
+		case key.Ranks == 0 && selectedBytes(s, ofTwoRanks) != s.Bytes:
+			return diag.Problem{
+				Cause: "skipped a TUNING line that gives one rank's share, of an unknown number of ranks",
+				Cure:  "add COLL to NCCL_DEBUG_SUBSYS, or give --ranks",
+			}
 		}
 		a = l.account(key)
 	}
@@ -220,54 +201,63 @@ func (l *logs) addSelection(p *process, device int, s nccllog.Selection, o Optio
 }
 
 // finishLogs moves the calls of the logs into the main ledger.
-func (r *reading) finishLogs() {
-	l := &r.logs
-	for _, a := range l.accounts() {
-		plain := a.key
+func (a *Analysis) finishLogs() {
+	for _, from := range a.logs.accounts() {
+		key, plain := from.key, from.key
 		plain.Bypass = ""
-		gpus, key := l.gpus[l.account(plain)], a.key
-		a.perRow[logged] = 1 / float64(l.linesPerCall(l.account(plain)))
-		key.Nodes = cmp.Or(key.Nodes, countNodes(gpus, key.Ranks), min(r.options.Nodes, key.Ranks))
-		into := r.account(key)
-		into.rounded = into.rounded || a.rounded
-		for _, e := range a.sorted() {
-			calls := a.calls(e)
-			for _, kind := range []string{"symmetric", "copy engine", "hierarchical ce"} {
-				plain.Bypass = kind
-				if other := l.byKey[plain]; other != nil && other != a && e.rows[logged] > 0 && other.entries[e.bytes] != nil {
-					calls -= min(calls, other.entries[e.bytes].rows[selected])
-				}
+		seen := cmp.Or(a.logs.loggers[a.logs.byKey[plain]], &loggers{})
+		from.perRow[logged] = 1 / float64(seen.linesPerCall(key.Ranks))
+		hosts := countHosts(seen.gpus, key.Ranks)
+		key.Nodes = cmp.Or(key.Nodes, hosts, min(a.options.Nodes, key.Ranks))
+		into := a.account(key)
+		into.rounded = into.rounded || from.rounded
+		into.hosts = max(into.hosts, hosts)
+		for _, e := range from.sorted() {
+			calls := from.calls(e)
+			if e.rows[logged] > 0 {
+				calls -= min(calls, a.logs.bypassed(plain, e.bytes))
 			}
-			f := r.entry(into, e.bytes)
-			f.rows[logged] += calls
-			f.predicted.add(e.predicted.sum, e.predicted.n)
+			moved := a.entry(into, e.bytes)
+			moved.rows[logged] += calls
+			moved.predicted.add(e.predicted.sum, e.predicted.n)
 			for _, x := range e.ran {
-				f.run(x.setting, x.rows, 0)
+				moved.run(x.setting, x.rows, 0)
 			}
 		}
 	}
 }
 
+// bypassed counts the calls of a size that TUNING lines gave to kernels that no tuner chooses.
+func (l *logs) bypassed(key workload.Key, bytes uint64) (calls uint64) {
+	for _, key.Bypass = range []string{"symmetric", "copy engine", "hierarchical ce"} {
+		if other := l.byKey[key]; other != nil && other.entries[bytes] != nil {
+			calls += other.entries[bytes].rows[selected]
+		}
+	}
+	return calls
+}
+
 // linesPerCall is how many ranks of one communicator the logs hold. One node's
 // GPUs may each be in another communicator, or be seen in several runs.
-func (l *logs) linesPerCall(a *account) int {
-	lines := min(len(l.gpus[a]), a.key.Ranks)
-	if !l.commRanks[a][unknownRank] {
-		lines = min(lines, len(l.commRanks[a]))
+func (l *loggers) linesPerCall(ranks int) int {
+	lines := min(len(l.gpus), ranks)
+	if !l.commRanks[unknownRank] {
+		lines = min(lines, len(l.commRanks))
 	}
 	return max(lines, 1)
 }
 
-// countNodes is 0 unless the GPUs are those of one whole communicator, in one
+// countHosts is 0 unless the GPUs are those of one whole communicator, in one
 // run or in several.
-func countNodes(gpus map[gpu]bool, ranks int) int {
+func countHosts(gpus map[gpu]bool, ranks int) int {
 	type place struct {
 		host   string
 		device int
 	}
 	hosts, places := map[string]bool{}, map[place]bool{}
 	for g := range gpus {
-		hosts[g.host], places[place{g.host, g.device}] = true, true
+		hosts[g.host] = true
+		places[place{g.host, g.device}] = true
 	}
 	if len(gpus) != ranks && len(places) != ranks {
 		return 0
