@@ -25,7 +25,8 @@ NCCL_TUNER_CONFIG_DIGEST. CONFIG may be - for standard input.`,
 			}
 			findings := config.Review()
 			hasErrors := len(rules.Errors(findings)) > 0
-			return printResult(cmd, asJSON, view.NewCheckJSON(config, findings), view.Check(config, findings), hasErrors)
+			result := view.NewCheckJSON(config, findings)
+			return printResult(cmd, asJSON, result, view.Check(config, findings), hasErrors)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

@@ -37,13 +37,15 @@ whole buffer, as in nccl-tests.`,
 		},
 	}
 	f := cmd.Flags()
-	f.Var(parsed(&call.Collective, "name", nccl.ParseCollective, ""), "collective", "allreduce, allgather, reducescatter, broadcast or reduce")
+	f.Var(parsed(&call.Collective, "name", nccl.ParseCollective, ""),
+		"collective", "allreduce, allgather, reducescatter, broadcast or reduce")
 	f.Var(parsed(&call.Bytes, "size", nccl.ParseSize, ""), "bytes", "size of the call, such as 4096 or 4MiB")
 	f.Var(parsed(&call.Nodes, "int", parseCount, ""), "nodes", "nodes of the communicator")
 	f.Var(parsed(&call.Ranks, "int", parseCount, ""), "ranks", "ranks of the communicator")
 	f.Var(parsed(&call.PipeOps, "int", parseCount, "1"), "pipe-ops", "NCCL's numPipeOps")
 	f.BoolVar(&registered, "reg-buff", false, "the buffers are registered, or a CUDA graph is being captured")
-	f.Var(parsed(&withheld, "pairs", commaList(nccl.ParsePair), ""), "withheld", "what NCCL does not offer, such as ll128,nvls or tree/ll")
+	f.Var(parsed(&withheld, "pairs", commaList(nccl.ParsePair), ""),
+		"withheld", "what NCCL does not offer, such as ll128,nvls or tree/ll")
 	f.BoolVar(&asJSON, "json", false, "print JSON")
 	for _, name := range []string{"collective", "bytes", "nodes", "ranks"} {
 		cobra.CheckErr(cmd.MarkFlagRequired(name))

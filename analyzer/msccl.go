@@ -60,9 +60,14 @@ type mscclFlags struct {
 
 func (f *mscclFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.Var(choiceFlag(&f.runtime, "", judge.Runtimes...), "runtime", "also say whether this runtime would use the file: msccl, azure or rccl")
-	flags.Var(choiceFlag(&f.collective, "", msccl.AllReduce, msccl.AllGather, msccl.ReduceScatter, msccl.AllToAll, msccl.AllToAllV,
-		msccl.Broadcast, msccl.ReduceToRoot, msccl.Gather, msccl.Scatter, msccl.Custom), "collective", "judge the file as this collective, whatever it says it is")
+	flags.Var(choiceFlag(&f.runtime, "", judge.Runtimes...), "runtime",
+		"also say whether this runtime would use the file: msccl, azure or rccl")
+	collectives := []msccl.Collective{
+		msccl.AllReduce, msccl.AllGather, msccl.ReduceScatter, msccl.AllToAll, msccl.AllToAllV,
+		msccl.Broadcast, msccl.ReduceToRoot, msccl.Gather, msccl.Scatter, msccl.Custom,
+	}
+	flags.Var(choiceFlag(&f.collective, "", collectives...),
+		"collective", "judge the file as this collective, whatever it says it is")
 	flags.StringVar(&f.matrix, "matrix", "", "judge the file as the alltoallv of this CSV `file` of counts")
 	flags.IntVar(&f.root, "root", 0, "the `rank` that must be the root of a rooted collective (default: any)")
 }

@@ -37,9 +37,12 @@ func newMSCCLGenerateCommand() *cobra.Command {
 the runtime's limits demand. The file is verified before it is written.
 
 Collectives and their algorithms, the default first:` + algorithms.String(),
-		Example: `  nccltune msccl generate --collective allreduce --algorithm ring --nodes 1 --gpus-per-node 8 -o ring.xml
-  nccltune msccl generate --collective allgather --algorithm inter-first --inter-node tree --nodes 16 --runtime rccl -o gather.xml
-  nccltune msccl generate --collective alltoallv --algorithm two-step --nodes 2 --matrix counts.csv -o exchange.xml`,
+		Example: "  nccltune msccl generate --collective allreduce --algorithm ring" +
+			" --nodes 1 --gpus-per-node 8 -o ring.xml\n" +
+			"  nccltune msccl generate --collective allgather --algorithm inter-first" +
+			" --inter-node tree --nodes 16 --runtime rccl -o gather.xml\n" +
+			"  nccltune msccl generate --collective alltoallv --algorithm two-step" +
+			" --nodes 2 --matrix counts.csv -o exchange.xml",
 		Args: needs("only flags", 0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
@@ -47,18 +50,25 @@ Collectives and their algorithms, the default first:` + algorithms.String(),
 	flags.StringVar(&f.Collective, "collective", "", "the `name` of one above (required)")
 	flags.StringVar(&f.Algorithm, "algorithm", "", "the `name` of one of the collective's")
 	flags.IntVar(&f.Nodes, "nodes", 1, "number of nodes; ranks are numbered node by node")
-	flags.IntVar(&f.GPUsPerNode, "gpus-per-node", 8, "GPUs in each node; with --matrix, the default follows from its size")
-	flags.StringVar(&f.InterNode, "inter-node", "", "a hierarchical algorithm's `pattern` across nodes: ring, mesh or tree (default ring)")
+	flags.IntVar(&f.GPUsPerNode, "gpus-per-node", 8,
+		"GPUs in each node; with --matrix, the default follows from its size")
+	flags.StringVar(&f.InterNode, "inter-node", "",
+		"a hierarchical algorithm's `pattern` across nodes: ring, mesh or tree (default ring)")
 	flags.StringVar(&f.IntraNode, "intra-node", "", "its `pattern` inside a node (default mesh)")
-	flags.StringVar(&f.matrix, "matrix", "", "an alltoallv's CSV `file` of counts: a row per sender, a column per receiver")
+	flags.StringVar(&f.matrix, "matrix", "",
+		"an alltoallv's CSV `file` of counts: a row per sender, a column per receiver")
 	flags.IntVar(&f.Root, "root", 0, "the `rank` that a broadcast starts from")
 	flags.IntVar(&f.Instances, "instances", 1, "copies that run side by side, each on its share of the data")
 	flags.IntVar(&f.Channels, "channels", 1, "channels among which the transfers of a link take turns, at least")
-	flags.Var(choiceFlag(&f.Protocol, msccl.Simple, msccl.Simple, msccl.LL, msccl.LL128), "protocol", "Simple, LL or LL128")
-	flags.Var(choiceFlag(&f.placement, "", msccl.InPlace, msccl.OutOfPlace, "both"), "placement", "inplace, outofplace or both (default: all that the algorithm serves)")
+	flags.Var(choiceFlag(&f.Protocol, msccl.Simple, msccl.Simple, msccl.LL, msccl.LL128),
+		"protocol", "Simple, LL or LL128")
+	flags.Var(choiceFlag(&f.placement, "", msccl.InPlace, msccl.OutOfPlace, "both"),
+		"placement", "inplace, outofplace or both (default: all that the algorithm serves)")
 	flags.Var(parsed(&f.MinBytes, "size", parseSignedSize, ""), "min-bytes", "the smallest call that uses the file")
-	flags.Var(parsed(&f.MaxBytes, "size", parseSignedSize, nccl.ExactSize(msccl.DefaultMaxBytes)), "max-bytes", "the largest; 0 for no limit")
-	flags.Var(choiceFlag(&f.Runtime, msccl.Azure, judge.Runtimes...), "runtime", "the runtime that must load it: msccl, azure or rccl")
+	flags.Var(parsed(&f.MaxBytes, "size", parseSignedSize, nccl.ExactSize(msccl.DefaultMaxBytes)),
+		"max-bytes", "the largest; 0 for no limit")
+	flags.Var(choiceFlag(&f.Runtime, msccl.Azure, judge.Runtimes...),
+		"runtime", "the runtime that must load it: msccl, azure or rccl")
 	flags.StringVarP(&f.output, "output", "o", "", "the XML `file` (default: standard output)")
 	flags.BoolVar(&f.asJSON, "json", false, "with -o, describe the file as JSON")
 	return cmd
@@ -108,7 +118,8 @@ func (f *generateFlags) complete(cmd *cobra.Command) (err error) {
 		return usageError(cmd, errors.New("--json needs -o, since the XML would go to standard output too"))
 	}
 	if f.placement != "" {
-		f.InPlace, f.OutOfPlace = f.placement != msccl.OutOfPlace, f.placement != msccl.InPlace
+		f.InPlace = f.placement != msccl.OutOfPlace
+		f.OutOfPlace = f.placement != msccl.InPlace
 	}
 	f.Counts, err = readMatrix(cmd, f.matrix)
 	if f.Counts != nil && f.Nodes > 0 && len(f.Counts)%f.Nodes == 0 && !cmd.Flags().Changed("gpus-per-node") {

@@ -52,8 +52,10 @@ exits with 0 for a wrong file too.`,
 		},
 	}
 	flags.add(cmd)
-	cmd.Flags().StringVarP(&page, "output", "o", "", "the page's `file` (default: FILE's name with .html, in the working directory)")
-	cmd.Flags().Var(parsed(&gpus, "ranks", rankset.Parse, ""), "gpus", "those to draw, as in 0-3,8 (default: as many as can be read, those with faults first)")
+	cmd.Flags().StringVarP(&page, "output", "o", "",
+		"the page's `file` (default: FILE's name with .html, in the working directory)")
+	cmd.Flags().Var(parsed(&gpus, "ranks", rankset.Parse, ""), "gpus",
+		"those to draw, as in 0-3,8 (default: as many as can be read, those with faults first)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the page's path and the verdict as JSON")
 	return cmd
 }

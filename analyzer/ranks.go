@@ -41,7 +41,8 @@ TORCH_NCCL_DUMP_ON_TIMEOUT=1 TORCH_FR_DUMP_TEMP_FILE=dumps/rank_ set.`,
 	flags := cmd.Flags()
 	flags.StringVarP(&o.output, "output", "o", "", "also write pages and JSON files to this `folder`")
 	flags.BoolVar(&o.overwrite, "overwrite", false, "replace the output folder, if this command wrote it")
-	flags.StringArrayVar(&o.sets, "set", nil, "compare the logs of these `ranks` only with each other, as in 0-3,8 or 0-15:4; repeat for each set")
+	flags.StringArrayVar(&o.sets, "set", nil,
+		"compare the logs of these `ranks` only with each other, as in 0-3,8 or 0-15:4; repeat for each set")
 	flags.BoolVar(&o.json, "json", false, "print the findings as JSON")
 	flags.BoolVar(&o.failOnFindings, "fail-on-findings", false, "exit with 1 for a divergence or a hang")
 	return cmd

@@ -39,8 +39,10 @@ holds one.`,
 func addPluginFlags(cmd *cobra.Command, r *launch.Request) {
 	f := cmd.Flags()
 	f.SetInterspersed(false) // the rest are the job's
-	f.StringVar(&r.Config, "config", "", "the rules `file` (default: NCCL_TUNER_CONFIG_FILE, else "+rules.DefaultPath+" if there is one)")
-	f.StringVar(&r.Record, "record", "", "record calls and GPU timings into this `folder` (default: NCCL_TUNER_LOG_DIR)")
+	f.StringVar(&r.Config, "config", "",
+		"the rules `file` (default: NCCL_TUNER_CONFIG_FILE, else "+rules.DefaultPath+" if there is one)")
+	f.StringVar(&r.Record, "record", "",
+		"record calls and GPU timings into this `folder` (default: NCCL_TUNER_LOG_DIR)")
 	f.BoolVar(&r.NoTimings, "no-timings", false, "record calls only, without NCCL's profiler")
 	f.StringVar(&r.Library, "library", "", "the plugin's `file` (default: the one that came with nccltune)")
 	f.BoolVar(&r.ByPath, "by-path", false, "name the library by its path, and leave LD_LIBRARY_PATH alone")

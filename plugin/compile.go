@@ -27,9 +27,12 @@ func compile(all []rules.Rule, nodes, ranks uint64) (t policy.Table, fitting int
 		}
 		fitting += len(own)
 		ends := segmentEnds(own)
-		if !paint(&t, own, ends) {
+		if !chainRules(&t, own, ends) {
 			t, _, _ = compile(nil, nodes, ranks)
-			return t, 0, diag.Problem{Cause: "the rules overlap too much to compile", Cure: "remove those that `nccltune check` reports as shadowed"}
+			return t, 0, diag.Problem{
+				Cause: "the rules overlap too much to compile",
+				Cure:  "remove those that `nccltune check` reports as shadowed",
+			}
 		}
 		index(&t, &t.Octaves[collective], ends)
 	}
@@ -66,15 +69,15 @@ type class struct {
 	pipeOps, regBuff int
 }
 
-// paint chains the reachable rules of each segment, in the file's order.
-func paint(t *policy.Table, own []*rules.Rule, ends []uint64) (fits bool) {
+// chainRules chains the reachable rules of each segment, in the file's order.
+func chainRules(t *policy.Table, own []*rules.Rule, ends []uint64) (fits bool) {
 	first := make([]policy.Choice, len(ends))
 	last := make([]uint32, len(ends)) // end of each chain in Later
-	painted := map[class]skips{}
+	covered := map[class]skips{}
 	for _, r := range own {
 		c := class{r.Pair, r.PipeOps, r.RegBuff}
-		if painted[c] == nil {
-			painted[c] = skips{}
+		if covered[c] == nil {
+			covered[c] = skips{}
 		}
 		choice := policy.Choice{
 			Line: uint32(r.Line), PipeOps: int32(r.PipeOps), RegBuff: int8(r.RegBuff),
@@ -82,7 +85,7 @@ func paint(t *policy.Table, own []*rules.Rule, ends []uint64) (fits bool) {
 		}
 		from, _ := slices.BinarySearch(ends, r.Bytes.Min)
 		to, _ := slices.BinarySearch(ends, r.Bytes.Max)
-		for s := painted[c].free(from); s <= to; s = painted[c].free(s) {
+		for s := covered[c].free(from); s <= to; s = covered[c].free(s) {
 			next := uint32(len(t.Later))
 			switch {
 			case first[s].Line == 0:
@@ -90,20 +93,22 @@ func paint(t *policy.Table, own []*rules.Rule, ends []uint64) (fits bool) {
 			case next == maxChoices:
 				return false
 			case last[s] == 0:
-				first[s].Next, last[s] = next, next
+				first[s].Next = next
+				last[s] = next
 				t.Later = append(t.Later, choice)
 			default:
-				t.Later[last[s]].Next, last[s] = next, next
+				t.Later[last[s]].Next = next
+				last[s] = next
 				t.Later = append(t.Later, choice)
 			}
-			painted[c][s] = s + 1
+			covered[c][s] = s + 1
 		}
 	}
 	t.First = append(t.First, first...)
 	return true
 }
 
-// skips leads from a painted segment towards the next free one.
+// skips leads from a covered segment towards the next free one.
 type skips map[int]int
 
 func (k skips) free(from int) int {
@@ -112,14 +117,17 @@ func (k skips) free(from int) int {
 		end = k[end]
 	}
 	for from != end {
-		from, k[from] = k[from], end
+		next := k[from]
+		k[from] = end
+		from = next
 	}
 	return end
 }
 
 // index appends a collective's segments and the buckets that lead to them.
 func index(t *policy.Table, octaves *[policy.NumOctaves]policy.Octave, ends []uint64) {
-	offset, padding := len(t.Ends), 0
+	offset := len(t.Ends)
+	padding := 0
 	for length := range octaves {
 		low := uint64(1) << length >> 1
 		if length == policy.NumOctaves-1 {
@@ -133,7 +141,9 @@ func index(t *policy.Table, octaves *[policy.NumOctaves]policy.Octave, ends []ui
 		o := policy.Octave{Steps: 0xff}
 		for split := 0; o.Steps > 1 && split <= min(width, bits.Len(uint(to-from))+1); split++ {
 			if s, steps := buckets(ends, from, low, width, split); steps < o.Steps {
-				starts, o.Shift, o.Steps = s, uint8(width-split), steps
+				starts = s
+				o.Shift = uint8(width - split)
+				o.Steps = steps
 			}
 		}
 		o.Base = uint32(len(t.Buckets)) - uint32(low>>o.Shift)

@@ -49,7 +49,8 @@ func Start(program string, env ...string) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.in, h.out = in, bufio.NewScanner(out)
+	h.in = in
+	h.out = bufio.NewScanner(out)
 	return h, h.cmd.Start()
 }
 

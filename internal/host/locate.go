@@ -31,5 +31,9 @@ func Locate(name string) (string, error) {
 			return filepath.Abs(path)
 		}
 	}
-	return "", diag.Problem{File: name, Cause: "not found in or near " + home, Cure: "run `make` or `make install` on Linux, or set NCCLTUNE_HOME to the build folder"}
+	return "", diag.Problem{
+		File:  name,
+		Cause: "not found in or near " + home,
+		Cure:  "run `make` or `make install` on Linux, or set NCCLTUNE_HOME to the build folder",
+	}
 }

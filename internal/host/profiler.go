@@ -59,7 +59,8 @@ type Operation struct {
 }
 
 var functionNames = map[nccl.Collective]string{
-	nccl.Broadcast: "Broadcast", nccl.Reduce: "Reduce", nccl.AllGather: "AllGather", nccl.ReduceScatter: "ReduceScatter",
+	nccl.Broadcast: "Broadcast", nccl.Reduce: "Reduce",
+	nccl.AllGather: "AllGather", nccl.ReduceScatter: "ReduceScatter",
 	nccl.AllReduce: "AllReduce", nccl.Send: "Send", nccl.Recv: "Recv", nccl.AllToAll: "AlltoAll",
 }
 
@@ -74,7 +75,9 @@ func (p Profiler) Play(o Operation) error {
 	if function == "" {
 		return fmt.Errorf("NCCL has no profiler event for %s", o.Collective)
 	}
-	_, err := p.host.ask(fmt.Sprintf("play %d %s %d %d %s %s %d %d %d", p.handle, function, o.Sequence, o.Bytes/o.Collective.TunerBytes(1, p.ranks),
-		strings.ToUpper(o.Algorithm.String()), strings.ToUpper(o.Protocol.String()), max(o.Channels, 1), o.Start, o.Duration))
+	perRank := o.Bytes / o.Collective.TunerBytes(1, p.ranks)
+	pair := strings.ToUpper(o.Algorithm.String() + " " + o.Protocol.String())
+	_, err := p.host.ask(fmt.Sprintf("play %d %s %d %d %s %d %d %d",
+		p.handle, function, o.Sequence, perRank, pair, max(o.Channels, 1), o.Start, o.Duration))
 	return err
 }

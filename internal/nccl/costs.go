@@ -28,7 +28,8 @@ func (c *Costs) Cheapest(within Pair) (best Pair, offered bool) {
 		for p, cost := range row {
 			cell := Pair{Algorithm(a), Protocol(p)}
 			if within.Covers(cell) && cost >= 0 && (!offered || cost < c.Of(best)) {
-				best, offered = cell, true
+				best = cell
+				offered = true
 			}
 		}
 	}

@@ -66,9 +66,12 @@ const (
 const MaxChannels = 64
 
 var (
-	collectiveNames = []string{"broadcast", "reduce", "allgather", "reducescatter", "allreduce", "sendrecv", "send", "recv", "alltoall", "scatter", "gather"}
-	algorithmNames  = []string{"tree", "ring", "collnet_direct", "collnet_chain", "nvls", "nvls_tree", "pat"}
-	protocolNames   = []string{"ll", "ll128", "simple"}
+	collectiveNames = []string{
+		"broadcast", "reduce", "allgather", "reducescatter", "allreduce",
+		"sendrecv", "send", "recv", "alltoall", "scatter", "gather",
+	}
+	algorithmNames = []string{"tree", "ring", "collnet_direct", "collnet_chain", "nvls", "nvls_tree", "pat"}
+	protocolNames  = []string{"ll", "ll128", "simple"}
 )
 
 func name(names []string, i int8) string {
@@ -117,7 +120,8 @@ func (c Collective) Tunable() bool { return c >= 0 && c < NumTunable }
 
 // Benchmark is the name of the collective's program in nccl-tests.
 func (c Collective) Benchmark() string {
-	return strings.NewReplacer("allre", "all_re", "allga", "all_ga", "reducesc", "reduce_sc").Replace(c.String()) + "_perf"
+	separated := strings.NewReplacer("allre", "all_re", "allga", "all_ga", "reducesc", "reduce_sc")
+	return separated.Replace(c.String()) + "_perf"
 }
 
 // ParseCollective reads a name in any letter case, with or without separators:
@@ -149,7 +153,8 @@ func parseChoice(kind string, names []string, s string) (int, error) {
 	}
 	// "^LL128" is NCCL's way to exclude a name, the opposite of choosing it, and
 	// "NVLS,Tree" is a list of two, not NVLSTree.
-	if i := find(names, folded); i >= 0 && !strings.Contains(s, "^") && !strings.ContainsAny(strings.Trim(s, listMarks+" "), listMarks) {
+	isOneName := !strings.Contains(s, "^") && !strings.ContainsAny(strings.Trim(s, listMarks+" "), listMarks)
+	if i := find(names, folded); i >= 0 && isOneName {
 		return i, nil
 	}
 	return -1, unknown(kind, s, append(slices.Clone(names), "default"))

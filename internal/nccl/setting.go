@@ -96,5 +96,6 @@ func (s Setting) String() string {
 
 // Compare orders settings for display, the default first.
 func (s Setting) Compare(t Setting) int {
-	return cmp.Or(cmp.Compare(s.Algorithm, t.Algorithm), cmp.Compare(s.Protocol, t.Protocol), cmp.Compare(s.Channels, t.Channels))
+	return cmp.Or(cmp.Compare(s.Algorithm, t.Algorithm),
+		cmp.Compare(s.Protocol, t.Protocol), cmp.Compare(s.Channels, t.Channels))
 }

@@ -34,9 +34,9 @@ type Config struct {
 	// Faults are the lines that could not be read, and so are not among the rules.
 	Faults []diag.Problem
 
-	lines    []string
-	spans    []span // for each rule, the lines that spell it
-	spelling spelling
+	lines  []string
+	spans  []span // for each rule, the lines that spell it
+	syntax syntax
 
 	skipsEvidence bool // that a CSV has in its comments
 }
@@ -44,9 +44,9 @@ type Config struct {
 // span is lines[from:to].
 type span struct{ from, to int }
 
-// spelling writes a rule the way its file does.
-type spelling interface {
-	spell(r Rule, withEvidence bool) []string
+// syntax writes a rule the way its file does.
+type syntax interface {
+	formatRule(r Rule, withEvidence bool) []string
 }
 
 // Load reads the config at path. An error, always a diag.Problem, means that
@@ -100,14 +100,16 @@ func readInto(c *Config, r io.Reader) (*Config, error) {
 	}
 	c.lines = strings.Split(text, "\n")
 	c.lines = c.lines[:len(c.lines)-1]
-	tomlLines, csvLines := countSpellings(c.lines)
+	tomlLines, csvLines := countSyntaxLines(c.lines)
 	// The plugin never collects its garbage, so these are not left to grow.
 	expected := min(max(tomlLines/2+1, csvLines), MaxRules)
 	c.Rules = make([]Rule, 0, expected)
 	c.spans = make([]span, 0, expected)
 	switch {
 	case len(c.lines) > 0 && jsonLine.MatchString(c.lines[0]):
-		err = diag.Problem{Cause: "this is JSON, not a tuner config", Cure: "write the rules as NVIDIA's CSV or as TOML"}
+		err = diag.Problem{
+			Cause: "this is JSON, not a tuner config", Cure: "write the rules as NVIDIA's CSV or as TOML",
+		}
 	case tomlLines > csvLines: // so that one stray line cannot turn a whole file into the other spelling
 		err = c.readTOML()
 	default:
@@ -120,7 +122,7 @@ func readInto(c *Config, r io.Reader) (*Config, error) {
 }
 
 // countSpellings counts the lines that are clearly of one spelling. A rule has two in TOML.
-func countSpellings(lines []string) (tomlLines, csvLines int) {
+func countSyntaxLines(lines []string) (tomlLines, csvLines int) {
 	for _, line := range lines {
 		text, _, _ := strings.Cut(line, "#")
 		separators := strings.Count(text, ",") + strings.Count(text, ";") + strings.Count(text, "\t")

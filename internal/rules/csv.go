@@ -64,7 +64,7 @@ func (c *Config) readCSV(text string) error {
 			return err
 		}
 	}
-	c.spelling = csvSpelling{t}
+	c.syntax = csvSyntax{t}
 	return t.Err()
 }
 
@@ -154,10 +154,10 @@ func csvBytes(t *csvfile.Reader) (Range, error) {
 
 func isAny(s string) bool { return strings.EqualFold(s, "any") || strings.EqualFold(s, "default") }
 
-// csvSpelling follows the separator and the column order of the file it read.
-type csvSpelling struct{ table *csvfile.Reader }
+// csvSyntax follows the separator and the column order of the file it read.
+type csvSyntax struct{ table *csvfile.Reader }
 
-func (s csvSpelling) spell(r Rule, withEvidence bool) (lines []string) {
+func (s csvSyntax) formatRule(r Rule, withEvidence bool) (lines []string) {
 	if keys := r.Evidence.keys(); withEvidence && len(keys) > 0 {
 		lines = append(lines, evidencePrefix+"{"+strings.Join(keys, ", ")+"}")
 	}

@@ -26,23 +26,24 @@ type Document struct {
 
 // A part is a rule, or a line that is none.
 type part struct {
-	lines []string // nil for a rule that is yet to be spelt
-	rule  *Rule
-	spare bool // a mask, or what is left of a cut rule
+	lines     []string // nil for a rule that is yet to be spelt
+	rule      *Rule
+	generated bool // a mask, or what is left of a cut rule
 }
 
 // NewDocument starts an empty config, in TOML if path ends in .toml.
 func NewDocument(path string) *Document {
 	c, _ := Read(path, strings.NewReader("")) // which is valid
-	d := edit(asNamed(c))
+	d := edit(withSyntaxOfName(c))
 	d.isNew = true
 	return d
 }
 
 // asNamed makes a config of nothing but comments TOML, if its name says so.
-func asNamed(c *Config) *Config {
+func withSyntaxOfName(c *Config) *Config {
 	if contentLength(c.lines) == 0 && strings.HasSuffix(strings.ToLower(c.Path), ".toml") {
-		c.lines, c.spelling = append(c.lines, fmt.Sprintf("version = %d", tomlVersion)), tomlSpelling{}
+		c.lines = append(c.lines, fmt.Sprintf("version = %d", tomlVersion))
+		c.syntax = tomlSyntax{}
 	}
 	return c
 }
@@ -57,9 +58,12 @@ func OpenDocument(path string) (*Document, error) {
 		return nil, err
 	}
 	if len(c.Rules) == 0 && len(c.Faults) > 0 {
-		return nil, diag.Problem{File: path, Line: c.Faults[0].Line, Cause: "the file exists, and holds something other than rules", Cure: "name another output, or remove it"}
+		return nil, diag.Problem{
+			File: path, Line: c.Faults[0].Line, Cause: "the file exists, and holds something other than rules",
+			Cure: "name another output, or remove it",
+		}
 	}
-	return edit(asNamed(c)), nil
+	return edit(withSyntaxOfName(c)), nil
 }
 
 func edit(c *Config) *Document {
@@ -104,11 +108,11 @@ func (d *Document) Replace(scope Conditions, margin Range, fresh []Rule) (replac
 	for _, p := range d.parts {
 		old := p.rule
 		isOldMask := old != nil && old.Setting == nccl.DefaultSetting && margin.Covers(old.Bytes)
-		if before < 0 && old != nil && old.meets(scope) && !scope.covers(old.Conditions) {
+		if before < 0 && old != nil && old.overlaps(scope) && !scope.covers(old.Conditions) {
 			before = startOfComments(parts) // whatever its sizes, so that specific rules stay before wildcards
 		}
 		switch {
-		case old == nil || !old.meets(scope) || !old.Bytes.Overlaps(scope.Bytes) && !isOldMask:
+		case old == nil || !old.overlaps(scope) || !old.Bytes.Overlaps(scope.Bytes) && !isOldMask:
 		case scope.covers(old.Conditions) && old.Nodes == scope.Nodes && old.Ranks == scope.Ranks:
 			replaced++
 			parts = append(parts, p.cut(scope.Bytes, margin)...)
@@ -130,22 +134,23 @@ func (d *Document) Replace(scope Conditions, margin Range, fresh []Rule) (replac
 	}
 	slices.SortFunc(masked, func(a, b Range) int { return cmp.Compare(a.Min, b.Min) })
 	for _, scope.Bytes = range masked {
-		added = append(added, part{rule: &Rule{Conditions: scope, Setting: nccl.DefaultSetting}, spare: true})
+		added = append(added, part{rule: &Rule{Conditions: scope, Setting: nccl.DefaultSetting}, generated: true})
 	}
-	d.parts = withoutDead(slices.Insert(parts, before, added...))
+	d.parts = withoutUnreachable(slices.Insert(parts, before, added...))
 	return replaced
 }
 
 // withoutDead drops the masks and remnants of this edit that no call can reach.
-func withoutDead(parts []part) (live []part) {
+func withoutUnreachable(parts []part) (live []part) {
 	var earlier []Rule
 	for _, p := range parts {
-		if p.spare {
+		if p.generated {
 			if _, shadowed := shadowedBy(earlier, *p.rule); shadowed {
 				continue
 			}
 		}
-		if live = append(live, p); p.rule != nil {
+		live = append(live, p)
+		if p.rule != nil {
 			earlier = append(earlier, *p.rule)
 		}
 	}
@@ -163,7 +168,7 @@ func (p part) cut(sizes, margin Range) (parts []part) {
 	for _, rest := range Without([]Range{p.rule.Bytes}, sizes) {
 		if r := *p.rule; !margin.Covers(rest) {
 			r.Bytes = rest
-			parts = append(parts, part{rule: &r, spare: true})
+			parts = append(parts, part{rule: &r, generated: true})
 		}
 	}
 	return parts
@@ -172,7 +177,8 @@ func (p part) cut(sizes, margin Range) (parts []part) {
 func commentIn(line string) string {
 	quoted := false
 	for i, r := range line {
-		if quoted = quoted != (r == '"'); r == '#' && !quoted {
+		quoted = quoted != (r == '"')
+		if r == '#' && !quoted {
 			return line[i:]
 		}
 	}
@@ -203,21 +209,23 @@ func (d *Document) Rules() (rules []Rule) {
 }
 
 // DefaultsNote heads a CSV that NVIDIA's own plugin must not be given.
-const DefaultsNote = "# These rules need nccltune's plugin: NVIDIA's example plugin misreads `default` as ring or simple."
+const DefaultsNote = "# These rules need nccltune's plugin: " +
+	"NVIDIA's example plugin misreads `default` as ring or simple."
 
 // NeedsOurPlugin reports whether this is a CSV that NVIDIA's plugin would misread.
 func (d *Document) NeedsOurPlugin() bool {
-	_, isCSV := d.config.spelling.(csvSpelling)
+	_, isCSV := d.config.syntax.(csvSyntax)
 	return isCSV && slices.ContainsFunc(d.Rules(), usesDefault)
 }
 
 // Text spells the document, and reads it back to prove that it says what it should.
 func (d *Document) Text() (string, error) {
-	_, isCSV := d.config.spelling.(csvSpelling)
+	_, isCSV := d.config.syntax.(csvSyntax)
 	var lines []string
 	for _, p := range d.parts {
 		if p.rule != nil && p.lines == nil {
-			if p.lines = d.config.spelling.spell(*p.rule, !d.Bare || !isCSV); !isCSV {
+			p.lines = d.config.syntax.formatRule(*p.rule, !d.Bare || !isCSV)
+			if !isCSV {
 				lines = append(lines, "")
 			}
 		}
@@ -232,7 +240,11 @@ func (d *Document) Text() (string, error) {
 		text = strings.Join(lines, "\n") + "\n"
 	}
 	if back, err := Read(d.config.Path, strings.NewReader(text)); err != nil || back.Digest() != Digest(d.Rules()) {
-		return "", diag.Problem{File: d.config.Path, Cause: "the new rules do not fit the way this file is laid out", Cure: "name another output"}
+		return "", diag.Problem{
+			File:  d.config.Path,
+			Cause: "the new rules do not fit the way this file is laid out",
+			Cure:  "name another output",
+		}
 	}
 	return text, nil
 }

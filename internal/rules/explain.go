@@ -51,7 +51,8 @@ func Explain(rules []Rule, call Call, withheld []nccl.Pair) Explanation {
 	}
 	for at := decides; at >= 0 && rules[at].Pair != nccl.DefaultPair; {
 		offered = slices.DeleteFunc(offered, rules[at].Covers)
-		if at = Decide(rules, call, nccl.Offer(offered...)).Rule; at >= 0 {
+		at = Decide(rules, call, nccl.Offer(offered...)).Rule
+		if at >= 0 {
 			e.Fallbacks = append(e.Fallbacks, rules[at])
 		}
 	}

@@ -47,7 +47,7 @@ func TestPlainTablesReadAsTheDecoderReadsThem(t *testing.T) {
 
 func TestEveryKeyOfEvidenceIsPlain(t *testing.T) {
 	evidence := Evidence{0.5, 0.25, 0.75, true, true, "H100", "2.27.3", 4}
-	assert.True(t, plainEqualsDecoded(t, tomlSpelling{}.spell(Rule{Evidence: evidence}, true)))
+	assert.True(t, plainEqualsDecoded(t, tomlSyntax{}.formatRule(Rule{Evidence: evidence}, true)))
 }
 
 func FuzzPlainTable(f *testing.F) {

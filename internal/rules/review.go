@@ -48,21 +48,25 @@ func (c *Config) Review() (findings []Finding) {
 	}
 	for i, r := range c.Rules {
 		add := func(kind Kind, cause, cure string) {
-			findings = append(findings, Finding{kind, diag.Problem{File: c.Path, Line: r.Line, Cause: cause, Cure: cure}})
+			problem := diag.Problem{File: c.Path, Line: r.Line, Cause: cause, Cure: cure}
+			findings = append(findings, Finding{kind, problem})
 		}
 		if line, shadowed := shadowedBy(c.Rules[:i], r); shadowed && r.Collective.CanRun(r.Pair) {
 			add(Shadowed, fmt.Sprintf("the rule is shadowed: earlier rules, from line %d, take all its calls", line),
 				"move it above them, or remove it")
 		}
-		continues := func(s Rule) bool { return s.Bytes.Contains(1<<32) && s.meets(r.Conditions) }
+		continues := func(s Rule) bool { return s.Bytes.Contains(1<<32) && s.overlaps(r.Conditions) }
 		if r.Bytes.Max == math.MaxUint32 && !slices.ContainsFunc(c.Rules, continues) {
-			add(Ceiling, "max_bytes 4294967295 is a 4 GiB ceiling, and larger calls miss the rule", "write -1 for no limit")
+			add(Ceiling, "max_bytes 4294967295 is a 4 GiB ceiling, and larger calls miss the rule",
+				"write -1 for no limit")
 		}
 		if r.RegBuff != Any {
-			add(DependsOnBuffer, "the rule depends on regBuff, which can differ between ranks, and ranks that choose differently hang", "write -1 unless every rank registers the same buffers")
+			add(DependsOnBuffer, "the rule depends on regBuff, which can differ between ranks, "+
+				"and ranks that choose differently hang", "write -1 unless every rank registers the same buffers")
 		}
 		if r.Channels > 0 && Uncapped(r.Algorithm, r.Nodes.Max > 1) {
-			add(ChannelsIgnored, "the channel count is not applied to CollNet, or to NVLS across nodes, where NCCL would not check it", "write -1")
+			add(ChannelsIgnored, "the channel count is not applied to CollNet, "+
+				"or to NVLS across nodes, where NCCL would not check it", "write -1")
 		}
 	}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
@@ -93,7 +97,8 @@ func shadowedBy(earlier []Rule, r Rule) (line int, shadowed bool) {
 			continue
 		}
 		line = cmp.Or(line, e.Line)
-		if left = Without(left, e.Bytes); len(left) == 0 {
+		left = Without(left, e.Bytes)
+		if len(left) == 0 {
 			return line, true
 		}
 	}

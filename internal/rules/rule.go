@@ -145,7 +145,7 @@ func (c Conditions) covers(d Conditions) bool {
 		(c.PipeOps == Any || c.PipeOps == d.PipeOps) && (c.RegBuff == Any || c.RegBuff == d.RegBuff)
 }
 
-func (c Conditions) meets(d Conditions) bool {
+func (c Conditions) overlaps(d Conditions) bool {
 	return c.Collective == d.Collective && c.Nodes.Overlaps(d.Nodes) && c.Ranks.Overlaps(d.Ranks) &&
 		(c.PipeOps == Any || d.PipeOps == Any || c.PipeOps == d.PipeOps) &&
 		(c.RegBuff == Any || d.RegBuff == Any || c.RegBuff == d.RegBuff)
@@ -188,7 +188,8 @@ func Digest(rules []Rule) string {
 	h := sha256.New()
 	for _, r := range rules {
 		fmt.Fprintf(h, "%d %d %d %d %d %d %d %d %d %d %d %d\n", r.Collective, r.Bytes.Min, r.Bytes.Max,
-			r.Nodes.Min, r.Nodes.Max, r.Ranks.Min, r.Ranks.Max, r.PipeOps, r.RegBuff, r.Algorithm, r.Protocol, r.Channels)
+			r.Nodes.Min, r.Nodes.Max, r.Ranks.Min, r.Ranks.Max,
+			r.PipeOps, r.RegBuff, r.Algorithm, r.Protocol, r.Channels)
 	}
 	return hex.EncodeToString(h.Sum(nil)[:8])
 }
@@ -221,7 +222,9 @@ func (r Rule) validate() error {
 	case r.PipeOps < Any || r.PipeOps > math.MaxInt32:
 		return diag.Problem{Cause: fmt.Sprintf("numPipeOps %d is out of range", r.PipeOps), Cure: countCure}
 	case r.RegBuff < Any || r.RegBuff > 1:
-		return diag.Problem{Cause: fmt.Sprintf("regBuff %d is out of range", r.RegBuff), Cure: "use 0, 1, or -1 for any"}
+		return diag.Problem{
+			Cause: fmt.Sprintf("regBuff %d is out of range", r.RegBuff), Cure: "use 0, 1, or -1 for any",
+		}
 	}
 	return nil
 }

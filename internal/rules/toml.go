@@ -57,7 +57,7 @@ func (w word) isAny() bool { return !w.set || w.text == "-1" || isAny(w.text) }
 // readTOML decodes one table at a time, so that a slip costs one rule rather
 // than the file, and so that each rule knows its lines.
 func (c *Config) readTOML() error {
-	c.spelling = tomlSpelling{}
+	c.syntax = tomlSyntax{}
 	weight := 0
 	for from, lines := range tomlfile.Tables(c.lines) {
 		var plain tomlRule
@@ -213,9 +213,9 @@ func parseCounts(s string) (Range, error) {
 	return Range{low, high}, errors.Join(lowErr, highErr)
 }
 
-type tomlSpelling struct{}
+type tomlSyntax struct{}
 
-func (tomlSpelling) spell(r Rule, withEvidence bool) []string {
+func (tomlSyntax) formatRule(r Rule, withEvidence bool) []string {
 	lines := []string{"[[rule]]"}
 	add := func(wanted bool, key, value string) {
 		if wanted {

@@ -44,7 +44,8 @@ func Prepare(request launch.Request, c launch.Command) (j Job, err error) {
 	j.Warnings = append(j.Warnings, warnings...)
 	j.Command = j.Apply(c)
 	if old, _ := calllog.Find(j.Record); len(old.Calls) > 0 {
-		j.Notes = append(j.Notes, j.Record+" holds earlier recordings, which `nccltune workload` will add to this run's")
+		j.Notes = append(j.Notes,
+			j.Record+" holds earlier recordings, which `nccltune workload` will add to this run's")
 	}
 	return j, err
 }

@@ -47,7 +47,8 @@ func Analyze(folder *rankdir.Folder, sets []rankset.Set) *Result {
 		}
 	}
 	if absent := r.Hangs.Absent; len(absent) > 0 {
-		r.warn(fmt.Sprintf("%s %s no usable dump", absent, absent.Agree("has", "have")), "copy the dumps of every host here")
+		r.warn(fmt.Sprintf("%s %s no usable dump", absent, absent.Agree("has", "have")),
+			"copy the dumps of every host here")
 	}
 	return r
 }
@@ -64,8 +65,9 @@ func (r *Result) Compared() bool {
 
 // MayDifferByDesign reports whether the logs split into groups so large that they may be pipeline stages.
 func (r *Result) MayDifferByDesign() bool {
+	codeKinds := []finding.Kind{finding.CompileID, finding.CollectiveSchedule, finding.TensorMetadata}
 	return slices.ContainsFunc(r.Findings, func(f finding.Finding) bool {
-		ofCode := f.Kind == finding.CompileID || f.Kind == finding.CollectiveSchedule || f.Kind == finding.TensorMetadata
+		ofCode := slices.Contains(codeKinds, f.Kind)
 		parties := len(finding.Parties(f.Sides))
 		largeMinority := len(f.Ranks) > 1 && 4*len(f.Ranks) >= parties
 		return ofCode && f.Set == nil && parties > 3 && (len(f.Ranks) == 0 || largeMinority)

@@ -41,7 +41,7 @@ func (s Set) Union(t Set) Set { return Of(slices.Concat(s, t)...) }
 // Intersect is the ranks in both s and t.
 func (s Set) Intersect(t Set) Set {
 	if len(t) < len(s) {
-		s, t = t, s
+		return t.Intersect(s)
 	}
 	return slices.DeleteFunc(slices.Clone(s), func(rank int) bool { return !t.Has(rank) })
 }
@@ -58,7 +58,8 @@ func (s Set) Key() string { return fmt.Sprint([]int(s)) }
 // Ranges reads "0-3, 7", or "1, 9, ..., 505" for an even stride. A set too
 // ragged to read ends in a count.
 func (s Set) Ranges() string {
-	const mostParts, leastStrided = 8, 6
+	const mostParts = 8
+	const leastStrided = 6
 	var parts []string
 	for len(s) > 0 {
 		if len(parts) == mostParts {
@@ -74,7 +75,8 @@ func (s Set) Ranges() string {
 		case n >= leastStrided:
 			parts = append(parts, fmt.Sprintf("%d, %d, ..., %d", s[0], s[1], s[n-1]))
 		default:
-			parts, n = append(parts, strconv.Itoa(s[0])), 1
+			parts = append(parts, strconv.Itoa(s[0]))
+			n = 1
 		}
 		s = s[n:]
 	}
@@ -105,7 +107,8 @@ func (s Set) Agree(one, many string) string {
 
 // Parse reads "0-3,8", where "0-15:4" is every fourth rank.
 func Parse(text string) (Set, error) {
-	bad := fmt.Errorf("%s is not a set of ranks; write ranks up to %d as in 0-3,8 or, for every fourth, 0-15:4", diag.Quote(text), MaxRank)
+	bad := fmt.Errorf("%s is not a set of ranks; write ranks up to %d as in 0-3,8 or, for every fourth, 0-15:4",
+		diag.Quote(text), MaxRank)
 	var ranks []int
 	for part := range strings.SplitSeq(text, ",") {
 		span, step, strided := strings.Cut(part, ":")
@@ -116,7 +119,9 @@ func Parse(text string) (Set, error) {
 		if !strided {
 			step = "1"
 		}
-		first, last, stride := number(from), number(to), number(step)
+		first := number(from)
+		last := number(to)
+		stride := number(step)
 		if first < 0 || last < first || stride < 1 || len(ranks) > MaxRank {
 			return nil, bad
 		}

@@ -53,7 +53,8 @@ func (e *examination) checkProvenance(config *rules.Config, releases []release) 
 			return slices.Equal(tuned, found.version[:min(len(tuned), len(found.version))])
 		}
 		if tuned != nil && releases != nil && !slices.ContainsFunc(releases, same) {
-			e.problem("rules", "%s:%d: the rule was tuned on NCCL %s, and this is %s", config.Path, r.Line, tuned, e.NCCL).
+			e.problem("rules",
+				"%s:%d: the rule was tuned on NCCL %s, and this is %s", config.Path, r.Line, tuned, e.NCCL).
 				cure("measure the rules again with `nccltune tune verify`")
 			return
 		}

@@ -45,7 +45,8 @@ func (e *examination) checkLibraryFile(fallback string) []string {
 		names = append(names, "libnccl-tuner-"+name+".so")
 	}
 	for _, name := range names {
-		if e.Library = e.search(name); e.Library == "" {
+		e.Library = e.search(name)
+		if e.Library == "" {
 			continue
 		}
 		if err := Loadable(e.Library); err != nil {
@@ -90,8 +91,8 @@ func Loadable(path string) error {
 	}
 	defer f.Close()
 	if want, known := machines[runtime.GOARCH]; known && f.Machine != want {
-		spell := func(m elf.Machine) string { return strings.ToLower(strings.TrimPrefix(m.String(), "EM_")) }
-		cause := "wrong architecture: it is built for " + spell(f.Machine) + ", and this machine is " + spell(want)
+		name := func(m elf.Machine) string { return strings.ToLower(strings.TrimPrefix(m.String(), "EM_")) }
+		cause := "wrong architecture: it is built for " + name(f.Machine) + ", and this machine is " + name(want)
 		return diag.Problem{File: path, Cause: cause, Cure: rebuild}
 	}
 	if has := systemGlibc(); has != nil && has.before(neededGlibc(f)...) {
@@ -150,7 +151,8 @@ func (e *examination) checkLoading(names []string, releases []release, config *r
 		e.Library = path
 	}
 	if tuner != "nccltune" {
-		e.problem("loading", "NCCL would load %s, which is another tuner, %s", e.Library, diag.Quote(tuner)).cure(useRun)
+		e.problem("loading",
+			"NCCL would load %s, which is another tuner, %s", e.Library, diag.Quote(tuner)).cure(useRun)
 		return
 	}
 	said, err := askOnce(h)
@@ -206,7 +208,8 @@ func (e *examination) checkLibraryDigest(own string) {
 	}
 	e.LibraryDigest = launch.FileDigest(e.Library)
 	if want := e.env.Get(launch.LibraryDigestVariable); want != "" && want != e.LibraryDigest {
-		e.problem("library", "%s has digest %s here, and %s where the job is launched", e.Library, e.LibraryDigest, want).
+		e.problem("library",
+			"%s has digest %s here, and %s where the job is launched", e.Library, e.LibraryDigest, want).
 			cure("install one build on every node")
 	} else if ours := launch.FileDigest(own); ours != "" && ours != e.LibraryDigest {
 		e.note("library", "%s is not the build that came with this nccltune, %s", e.Library, own)

@@ -124,7 +124,10 @@ func (e *examination) systemLibraries() (paths []string) {
 			paths = append(paths, preloaded)
 		}
 	}
-	system := []string{"/usr/local/cuda/lib64", "/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64"}
+	system := []string{
+		"/usr/local/cuda/lib64", "/usr/local/lib",
+		"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64",
+	}
 	for _, folder := range append(filepath.SplitList(e.env.Get(launch.PathVariable)), system...) {
 		paths = append(paths, filepath.Join(folder, "libnccl.so.2"))
 	}

@@ -54,10 +54,12 @@ func (e *examination) checkCTAPolicy() {
 	bits, _ := strconv.Atoi(value)
 	switch upper := strings.ToUpper(value); {
 	case bits&2 != 0 || strings.Contains(upper, "ZERO"):
-		e.problem("overrides", "NCCL_CTA_POLICY=%s sends some collectives through the copy engines, past any tuner", value).
+		e.problem("overrides",
+			"NCCL_CTA_POLICY=%s sends some collectives through the copy engines, past any tuner", value).
 			cure("unset it where rules must apply")
 	case bits&1 != 0 || strings.Contains(upper, "EFFICIENCY"):
-		e.problem("overrides", "NCCL_CTA_POLICY=%s prefers NVLS, which NCCL stops doing once any tuner is loaded", value).
+		e.problem("overrides",
+			"NCCL_CTA_POLICY=%s prefers NVLS, which NCCL stops doing once any tuner is loaded", value).
 			cure("unset it, and write rules for NVLS instead")
 	}
 }

@@ -50,8 +50,9 @@ func (e *examination) checkRecording(releases []release) {
 	} else {
 		e.ok("recording", "%s can be written", folder)
 	}
-	mayHaveAllGatherV := releases == nil || slices.ContainsFunc(releases, func(r release) bool { return !r.before(2, 29, 2) })
-	if e.profiles() && mayHaveAllGatherV && e.env.Get(launch.AllGatherVVariable) != "0" {
+	hasAllGatherV := func(r release) bool { return !r.before(2, 29, 2) }
+	isAffected := releases == nil || slices.ContainsFunc(releases, hasAllGatherV)
+	if e.profiles() && isAffected && e.env.Get(launch.AllGatherVVariable) != "0" {
 		e.note("recording", "no GPU times would be recorded on NCCL 2.29.2 or later").
 			cure("set " + launch.AllGatherVVariable + "=0, as `nccltune run --record` does")
 	}

@@ -26,6 +26,8 @@ type Launcher struct {
 	Index int
 }
 
+var mpiLaunchers = []string{"mpirun", "mpiexec", "orterun", "prterun"}
+
 // prefixes run the command that follows their own arguments.
 var prefixes = []string{"env", "time", "timeout", "nice", "nohup", "stdbuf", "setsid", "numactl", "taskset"}
 
@@ -37,7 +39,7 @@ func Identify(argv []string) Launcher {
 		switch {
 		case name == "srun" && filepath.Ext(word) == "":
 			return Launcher{Slurm, i}
-		case slices.Contains([]string{"mpirun", "mpiexec", "orterun", "prterun"}, name) && !slices.Contains([]string{".sh", ".py"}, filepath.Ext(word)):
+		case slices.Contains(mpiLaunchers, name) && filepath.Ext(word) != ".sh" && filepath.Ext(word) != ".py":
 			return Launcher{whichMPI(word), i}
 		case i == 0 && !slices.Contains(prefixes, name):
 			return Launcher{}

@@ -41,12 +41,14 @@ func throughOpenMPI(c Command, options int, names []string) Command {
 	argv := slices.Concat(c.Argv[:options], exports)
 	for i := options; i < len(c.Argv); i++ {
 		word := c.Argv[i]
-		if own, ok := strings.CutPrefix(word, PathVariable+"="); ok && c.Argv[i-1] == "-x" && slices.Contains(names, PathVariable) {
+		own, setsPath := strings.CutPrefix(word, PathVariable+"=")
+		if setsPath && c.Argv[i-1] == "-x" && slices.Contains(names, PathVariable) {
 			// The job's own value would win, and hide the library.
 			folder, _, _ := strings.Cut(c.Env.Get(PathVariable), ":")
 			word = strings.TrimSuffix(PathVariable+"="+folder+":"+own, ":")
 		}
-		if argv = append(argv, word); word == ":" {
+		argv = append(argv, word)
+		if word == ":" {
 			argv = append(argv, exports...)
 		}
 	}

@@ -46,10 +46,13 @@ func throughSlurm(c Command, options int, names []string) Command {
 		word := c.Argv[i]
 		kills = kills || strings.HasPrefix(word, "-K") || strings.HasPrefix(word, killOption)
 		if list, ok := strings.CutPrefix(word, "--export="); ok {
-			c.Argv[i], exports = "--export="+exported(list), true
+			c.Argv[i] = "--export=" + exported(list)
+			exports = true
 		} else if takesNextWord(word) && i+1 < len(c.Argv) {
-			if i++; word == "--export" {
-				c.Argv[i], exports = exported(c.Argv[i]), true
+			i++
+			if word == "--export" {
+				c.Argv[i] = exported(c.Argv[i])
+				exports = true
 			}
 		}
 	}

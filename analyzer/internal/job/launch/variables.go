@@ -87,7 +87,8 @@ func (p Plugin) DisablesAllGatherV(env Environment) bool {
 func (p Plugin) LibraryVariables(env Environment) []Variable {
 	folder := filepath.Dir(p.Library)
 	name := filepath.Base(p.Library)
-	if p.ByPath || !strings.HasPrefix(name, "lib") || !strings.HasSuffix(name, ".so") || strings.ContainsAny(folder, ":;$") {
+	searchable := strings.HasPrefix(name, "lib") && strings.HasSuffix(name, ".so")
+	if p.ByPath || !searchable || strings.ContainsAny(folder, ":;$") {
 		return []Variable{{TunerVariable, p.Library}}
 	}
 	path := []string{folder}

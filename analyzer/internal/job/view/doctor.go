@@ -58,7 +58,9 @@ func NewDoctorJSON(r doctor.Report) DoctorJSON {
 	check := func(c doctor.Check) checkJSON { return checkJSON(c) }
 	node := func(n doctor.Node) nodeJSON {
 		checks := table.JSONList(n.Checks, check)
-		return nodeJSON{n.Host, n.Rank, n.Ranks, n.Library, n.LibraryDigest, n.ConfigDigest, n.NCCL, n.Overrides, checks}
+		return nodeJSON{
+			n.Host, n.Rank, n.Ranks, n.Library, n.LibraryDigest, n.ConfigDigest, n.NCCL, n.Overrides, checks,
+		}
 	}
 	return DoctorJSON{r.Healthy(), table.JSONList(r.Checks, check), table.JSONList(r.Nodes, node)}
 }

@@ -11,9 +11,12 @@ func pack(counts [][]int) packing {
 	for from, row := range counts {
 		offset := 0
 		for to, count := range row {
-			p.sent[from] = append(p.sent[from], msccl.Chunk{GPU: from, Buffer: msccl.Input, Offset: offset, Count: count})
-			p.received[from] = append(p.received[from], msccl.Chunk{GPU: to, Buffer: msccl.Output, Offset: filled[to], Count: count})
-			offset, filled[to] = offset+count, filled[to]+count
+			source := msccl.Chunk{GPU: from, Buffer: msccl.Input, Offset: offset, Count: count}
+			target := msccl.Chunk{GPU: to, Buffer: msccl.Output, Offset: filled[to], Count: count}
+			p.sent[from] = append(p.sent[from], source)
+			p.received[from] = append(p.received[from], target)
+			offset += count
+			filled[to] += count
 		}
 	}
 	return p
@@ -21,7 +24,8 @@ func pack(counts [][]int) packing {
 
 // shiftAll has every GPU send to the one a distance ahead in its group.
 func (f *flow) shiftAll(a axis, distance int, route func(from, to int) []move) {
-	next, moves := make([]int, f.gpus), make([][]move, f.gpus)
+	next := make([]int, f.gpus)
+	moves := make([][]move, f.gpus)
 	for gpu := range next {
 		next[gpu] = a.shift(gpu, distance)
 		moves[gpu] = route(gpu, next[gpu])
@@ -47,7 +51,9 @@ func directExchange(f *flow) {
 // so that no node is sent to by many at once.
 func twoStepExchange(phased bool) func(*flow) {
 	return func(f *flow) {
-		p, inside, across := pack(f.Counts), f.insideNode(), f.acrossNodes()
+		p := pack(f.Counts)
+		inside := f.insideNode()
+		across := f.acrossNodes()
 		staged := f.stagingPlaces(p)
 		// What is bound for the nearest node leaves first, as it is needed first.
 		toRelay := func(from, relay int) (moves []move) {
@@ -81,7 +87,8 @@ func twoStepExchange(phased bool) func(*flow) {
 
 // stagingPlaces gives, by sender and receiver, where data is after the first step.
 func (f *flow) stagingPlaces(p packing) [][]msccl.Chunk {
-	staged, inside := make([][]msccl.Chunk, f.gpus), f.insideNode()
+	staged := make([][]msccl.Chunk, f.gpus)
+	inside := f.insideNode()
 	for from := range staged {
 		staged[from] = make([]msccl.Chunk, f.gpus)
 	}

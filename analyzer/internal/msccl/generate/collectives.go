@@ -79,7 +79,8 @@ type sums struct {
 
 // advance gives where a sum is, and where it will be once more is added.
 func (s *sums) advance(gpu, chunk int) (old, next msccl.Chunk) {
-	if old = s.at[gpu][chunk]; old.Buffer == msccl.Input {
+	old = s.at[gpu][chunk]
+	if old.Buffer == msccl.Input {
 		s.at[gpu][chunk] = s.store(gpu, chunk)
 	}
 	return old, s.at[gpu][chunk]

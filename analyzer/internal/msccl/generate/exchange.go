@@ -41,7 +41,8 @@ func cut(moves []move, lanes int) (pieces []move) {
 			piece := m
 			for _, c := range []*msccl.Chunk{&piece.src, &piece.addend, &piece.dst} {
 				if c.Count > 0 {
-					c.Offset, c.Count = c.Offset+done, min(most, c.Count-done)
+					c.Offset += done
+					c.Count = min(most, c.Count-done)
 				}
 			}
 			pieces = append(pieces, piece)
@@ -58,13 +59,16 @@ func (f *flow) exchange(next []int, moves [][]move, journeys []int) {
 	if f.full != "" {
 		return
 	}
-	next, paired := slices.Clone(next), true
+	next = slices.Clone(next)
+	paired := true
 	for gpu, list := range moves {
-		if paired = paired && (len(list) == 0 || len(list) == 1 && list[0].src.Count == 1); len(list) == 0 && journeys == nil {
+		paired = paired && (len(list) == 0 || len(list) == 1 && list[0].src.Count == 1)
+		if len(list) == 0 && journeys == nil {
 			next[gpu] = msccl.None
 		}
 	}
-	w, rounds := f.wiring(next, paired), 0
+	w := f.wiring(next, paired)
+	rounds := 0
 	for gpu := range moves {
 		if !paired {
 			moves[gpu] = cut(moves[gpu], w.lanes)

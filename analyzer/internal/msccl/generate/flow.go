@@ -12,7 +12,7 @@ import (
 // only for earlier ones, so the program cannot hang.
 type flow struct {
 	*job
-	*switchboard
+	*allocator
 	builder *msccl.Builder
 	fused   bool      // the runtime has rcs, rrs, rrc and rrcs
 	memory  []*memory // one for each placement
@@ -33,7 +33,7 @@ func newFlow(j *job, lanes map[wiringKey]int) *flow {
 		job: j, builder: msccl.NewBuilder(j.gpus, j.header()), fused: j.Runtime != msccl.RCCL,
 		used: make([]int, j.gpus), turns: make([]int, j.gpus),
 	}
-	f.switchboard = newSwitchboard(f.builder, j.gpus, j.Channels, lanes)
+	f.allocator = newAllocator(f.builder, j.gpus, j.Channels, lanes)
 	if j.InPlace {
 		f.memory = append(f.memory, newMemory(j, true))
 	}
@@ -53,7 +53,9 @@ func (f *flow) scratch(gpu, count int) msccl.Chunk {
 
 // fence makes later steps wait for those of their GPU since the last fence.
 func (f *flow) fence() {
-	f.fenced, f.behind, f.since = true, f.since, make([][]*msccl.StepRef, f.gpus)
+	f.fenced = true
+	f.behind = f.since
+	f.since = make([][]*msccl.StepRef, f.gpus)
 }
 
 // maxElements is what a rank's part of a file may hold.
@@ -63,7 +65,8 @@ const maxElements = 4095
 // each block will hold. That refuses a hopeless program quickly, and spares a
 // large one the first try.
 func (f *flow) estimate() {
-	f.load, f.elements = map[*msccl.BlockRef]int{}, make([]int, f.gpus)
+	f.load = map[*msccl.BlockRef]int{}
+	f.elements = make([]int, f.gpus)
 	f.algorithm.write(f)
 	longest := map[wiringKey]int{}
 	for block, steps := range f.load {
@@ -73,17 +76,20 @@ func (f *flow) estimate() {
 }
 
 func (f *flow) count(gpu int, block *msccl.BlockRef) {
-	if f.load[block]++; f.load[block] == 1 {
+	f.load[block]++
+	if f.load[block] == 1 {
 		f.elements[gpu]++
 	}
-	if f.elements[gpu]++; 1+f.gpus+f.elements[gpu]*f.Instances > maxElements {
+	f.elements[gpu]++
+	if 1+f.gpus+f.elements[gpu]*f.Instances > maxElements {
 		f.full = fmt.Sprintf("gpu %d needs more XML elements than the limit of %d elements per rank", gpu, maxElements)
 	}
 }
 
 // step adds a step after all that it conflicts with, and after the writers of also.
 func (f *flow) step(block *msccl.BlockRef, kind msccl.StepType, src, dst msccl.Chunk, also ...msccl.Chunk) {
-	gpu, active := max(src.GPU, dst.GPU), f.memory // the unused chunk is zero
+	gpu := max(src.GPU, dst.GPU)
+	active := f.memory // the unused chunk is zero
 	if kind == msccl.Copy {
 		active = f.changedByCopy(src, dst)
 	}

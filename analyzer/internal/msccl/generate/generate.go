@@ -81,7 +81,8 @@ const maxTries = 16
 func (j *job) fit() (*msccl.Program, error) {
 	lanes := map[wiringKey]int{}
 	sketch := newFlow(j, lanes)
-	if sketch.estimate(); sketch.full != "" {
+	sketch.estimate()
+	if sketch.full != "" {
 		return nil, j.tooLarge(sketch.full)
 	}
 	for try := 1; ; try++ {
@@ -129,7 +130,11 @@ func (j *job) tooLarge(cause string) error {
 	case j.Instances > 1 || j.Channels > 1:
 		cure = "use fewer instances or channels, or " + cure
 	}
-	return diag.Problem{Cause: fmt.Sprintf("%s %s on %d GPUs does not fit the %s runtime: %s", j.algorithm.names[0], j.collective, j.gpus, j.Runtime, cause), Cure: cure}
+	return diag.Problem{
+		Cause: fmt.Sprintf("%s %s on %d GPUs does not fit the %s runtime: %s",
+			j.algorithm.names[0], j.collective, j.gpus, j.Runtime, cause),
+		Cure: cure,
+	}
 }
 
 func (j *job) header() msccl.Header {

@@ -34,9 +34,11 @@ func (m *memory) locate(c msccl.Chunk) msccl.Chunk {
 	switch {
 	case !m.inPlace:
 	case m.collective == msccl.AllGather && c.Buffer == msccl.Input:
-		c.Buffer, c.Offset = msccl.Output, c.GPU
+		c.Buffer = msccl.Output
+		c.Offset = c.GPU
 	case m.collective == msccl.ReduceScatter && c.Buffer == msccl.Output:
-		c.Buffer, c.Offset = msccl.Input, c.GPU
+		c.Buffer = msccl.Input
+		c.Offset = c.GPU
 	case m.collective != msccl.ReduceScatter && c.Buffer == msccl.Input:
 		c.Buffer = msccl.Output
 	}

@@ -64,7 +64,11 @@ var (
 		{msccl.AllToAllV, exchanges},
 	}
 
-	patterns = []namedPattern{{[]string{"ring"}, ring}, {[]string{"mesh", "direct", "all-pairs"}, mesh}, {[]string{"tree", "recursive-doubling"}, doubling}}
+	patterns = []namedPattern{
+		{[]string{"ring"}, ring},
+		{[]string{"mesh", "direct", "all-pairs"}, mesh},
+		{[]string{"tree", "recursive-doubling"}, doubling},
+	}
 )
 
 type namedPattern struct {
@@ -99,7 +103,9 @@ func choose[T any](what, name string, items []T, names func(T) []string) (found 
 		}
 		known = append(known, names(item)[0])
 	}
-	return found, diag.Problem{Cause: fmt.Sprintf("%s is no %s", diag.Quote(name), what), Cure: "use one of " + strings.Join(known, ", ")}
+	return found, diag.Problem{
+		Cause: fmt.Sprintf("%s is no %s", diag.Quote(name), what), Cure: "use one of " + strings.Join(known, ", "),
+	}
 }
 
 func newJob(spec Spec) (*job, error) {
@@ -113,17 +119,24 @@ func newJob(spec Spec) (*job, error) {
 }
 
 func (j *job) chooseAlgorithm() error {
-	f, err := choose("collective that can be generated", j.Collective, catalogue, func(f family) []string { return []string{string(f.collective)} })
+	familyNames := func(f family) []string { return []string{string(f.collective)} }
+	f, err := choose("collective that can be generated", j.Collective, catalogue, familyNames)
 	if err != nil {
 		return err
 	}
 	j.collective = f.collective
-	j.algorithm, err = choose("algorithm for "+string(f.collective), cmp.Or(j.Algorithm, f.algorithms[0].names[0]), f.algorithms, func(a algorithm) []string { return a.names })
+	name := cmp.Or(j.Algorithm, f.algorithms[0].names[0])
+	algorithmNames := func(a algorithm) []string { return a.names }
+	j.algorithm, err = choose("algorithm for "+string(f.collective), name, f.algorithms, algorithmNames)
 	if err != nil {
 		return err
 	}
 	if !j.algorithm.hierarchical && j.InterNode+j.IntraNode != "" {
-		return diag.Problem{Cause: fmt.Sprintf("%s %s has no patterns to choose", j.algorithm.names[0], j.collective), Cure: "leave out --inter-node and --intra-node, or use a hierarchical allgather, allreduce or reducescatter"}
+		return diag.Problem{
+			Cause: fmt.Sprintf("%s %s has no patterns to choose", j.algorithm.names[0], j.collective),
+			Cure: "leave out --inter-node and --intra-node, " +
+				"or use a hierarchical allgather, allreduce or reducescatter",
+		}
 	}
 	names := func(p namedPattern) []string { return p.names }
 	inter, err := choose("pattern", cmp.Or(j.InterNode, "ring"), patterns, names)
@@ -131,7 +144,8 @@ func (j *job) chooseAlgorithm() error {
 		return err
 	}
 	intra, err := choose("pattern", cmp.Or(j.IntraNode, "mesh"), patterns, names)
-	j.interNode, j.intraNode = inter.pattern, intra.pattern
+	j.interNode = inter.pattern
+	j.intraNode = intra.pattern
 	return err
 }
 
@@ -139,15 +153,23 @@ func (j *job) checkShape() error {
 	j.gpus = j.Nodes * j.GPUsPerNode
 	switch {
 	case min(j.Nodes, j.GPUsPerNode) < 1 || max(j.Nodes, j.GPUsPerNode, j.gpus) > maxGPUs || j.gpus < 2:
-		return diag.Problem{Cause: fmt.Sprintf("--nodes is %d and --gpus-per-node %d", j.Nodes, j.GPUsPerNode), Cure: fmt.Sprintf("ask for 2 GPUs or more, up to the runtimes' limit of %d", maxGPUs)}
+		return diag.Problem{
+			Cause: fmt.Sprintf("--nodes is %d and --gpus-per-node %d", j.Nodes, j.GPUsPerNode),
+			Cure:  fmt.Sprintf("ask for 2 GPUs or more, up to the runtimes' limit of %d", maxGPUs),
+		}
 	case j.Runtime.StepsPerBlock() == 0:
 		return fmt.Errorf("unknown runtime %s", diag.Quote(string(j.Runtime)))
 	case min(j.Instances, j.Channels) < 1 || max(j.Instances, j.Channels) > maxChannels:
-		return diag.Problem{Cause: fmt.Sprintf("--instances is %d and --channels %d", j.Instances, j.Channels), Cure: fmt.Sprintf("give each from 1 to %d, the limit of channels on any runtime", maxChannels)}
+		return diag.Problem{
+			Cause: fmt.Sprintf("--instances is %d and --channels %d", j.Instances, j.Channels),
+			Cure:  fmt.Sprintf("give each from 1 to %d, the limit of channels on any runtime", maxChannels),
+		}
 	case j.Root != 0 && j.collective != msccl.Broadcast:
 		return diag.Problem{Cause: string(j.collective) + " has no root", Cure: "leave out --root"}
 	case j.Root < 0 || j.Root >= j.gpus:
-		return diag.Problem{Cause: fmt.Sprintf("the root is %d", j.Root), Cure: fmt.Sprintf("give a rank from 0 to %d", j.gpus-1)}
+		return diag.Problem{
+			Cause: fmt.Sprintf("the root is %d", j.Root), Cure: fmt.Sprintf("give a rank from 0 to %d", j.gpus-1),
+		}
 	}
 	return nil
 }
@@ -156,13 +178,22 @@ func (j *job) checkCalls() error {
 	exchange := j.collective == msccl.AllToAll || j.collective == msccl.AllToAllV
 	switch {
 	case exchange && j.InPlace:
-		return diag.Problem{Cause: fmt.Sprintf("no %s algorithm here works in place", j.collective), Cure: "leave out --placement"}
+		return diag.Problem{
+			Cause: fmt.Sprintf("no %s algorithm here works in place", j.collective), Cure: "leave out --placement",
+		}
 	case j.MaxBytes == 0 && j.Runtime == msccl.MSCCL:
-		return diag.Problem{Cause: "the msccl runtime allocates scratch for the largest size, so it needs one", Cure: "give --max-bytes above 0"}
+		return diag.Problem{
+			Cause: "the msccl runtime allocates scratch for the largest size, so it needs one",
+			Cure:  "give --max-bytes above 0",
+		}
 	case j.MinBytes < 0 || j.MaxBytes < 0 || j.MaxBytes > 0 && j.MinBytes > j.MaxBytes:
-		return diag.Problem{Cause: fmt.Sprintf("the sizes from %d to %d bytes are no range", j.MinBytes, j.MaxBytes), Cure: "correct --min-bytes or --max-bytes"}
+		return diag.Problem{
+			Cause: fmt.Sprintf("the sizes from %d to %d bytes are no range", j.MinBytes, j.MaxBytes),
+			Cure:  "correct --min-bytes or --max-bytes",
+		}
 	case !j.InPlace && !j.OutOfPlace:
-		j.InPlace, j.OutOfPlace = !exchange, true
+		j.InPlace = !exchange
+		j.OutOfPlace = true
 	}
 	return nil
 }
@@ -176,12 +207,15 @@ func (j *job) settleChunks() error {
 			return err
 		}
 	case j.Counts != nil:
-		return diag.Problem{Cause: string(j.collective) + " takes no matrix", Cure: "use --collective alltoallv, or leave out --matrix"}
+		return diag.Problem{
+			Cause: string(j.collective) + " takes no matrix", Cure: "use --collective alltoallv, or leave out --matrix",
+		}
 	case j.collective == msccl.AllToAll:
 		j.Counts = slices.Repeat([][]int{slices.Repeat([]int{1}, j.gpus)}, j.gpus)
 	}
 	if j.chunks*j.Instances > maxChunks {
-		return j.tooLarge(fmt.Sprintf("a buffer has %d chunks, and the limit is %d chunks", j.chunks*j.Instances, maxChunks))
+		return j.tooLarge(fmt.Sprintf("a buffer has %d chunks, and the limit is %d chunks",
+			j.chunks*j.Instances, maxChunks))
 	}
 	return nil
 }
@@ -193,27 +227,38 @@ func (j *job) settleCounts() error {
 		return diag.Problem{Cause: "alltoallv needs to know how much each rank sends to each", Cure: "give --matrix"}
 	}
 	if len(j.Counts) != j.gpus {
-		return diag.Problem{Cause: fmt.Sprintf("the matrix is for %d ranks, but --nodes and --gpus-per-node make %d", len(j.Counts), j.gpus), Cure: "correct one of them"}
+		return diag.Problem{
+			Cause: fmt.Sprintf("the matrix is for %d ranks, but --nodes and --gpus-per-node make %d",
+				len(j.Counts), j.gpus),
+			Cure: "correct one of them",
+		}
 	}
 	unit := 0
 	for _, count := range slices.Concat(j.Counts...) {
-		for count != 0 {
-			unit, count = count, unit%count
-		}
+		unit = greatestCommonDivisor(unit, count)
 	}
 	if unit == 0 {
 		return diag.Problem{Cause: "every count in the matrix is 0", Cure: "give a matrix in which something is sent"}
 	}
-	counts, received := make([][]int, j.gpus), make([]int, j.gpus)
+	counts := make([][]int, j.gpus)
+	received := make([]int, j.gpus)
 	j.chunks = 0
 	for from, row := range j.Counts {
 		sent := 0
 		for to, count := range row {
 			counts[from] = append(counts[from], count/unit)
-			sent, received[to] = sent+count/unit, received[to]+count/unit
+			sent += count / unit
+			received[to] += count / unit
 			j.chunks = max(j.chunks, sent, received[to])
 		}
 	}
 	j.Counts = counts
 	return nil
+}
+
+func greatestCommonDivisor(a, b int) int {
+	if b == 0 {
+		return a
+	}
+	return greatestCommonDivisor(b, a%b)
 }

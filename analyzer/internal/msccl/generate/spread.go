@@ -39,7 +39,9 @@ func (s stage) reversed() stage {
 		if to == msccl.None {
 			continue
 		}
-		if r.next[to], r.chunks[to] = from, s.chunks[from]; s.journeys != nil {
+		r.next[to] = from
+		r.chunks[to] = s.chunks[from]
+		if s.journeys != nil {
 			r.journeys[to] = s.journeys[from]
 		}
 	}
@@ -81,7 +83,8 @@ func ring(a axis, owned [][]int, turn int) (p phase) {
 			s := newStage(a.gpus)
 			for gpu := range a.gpus {
 				owner := a.shift(gpu, -turn*hop)
-				s.next[gpu], s.chunks[gpu] = a.shift(gpu, turn), owned[owner][part:part+1]
+				s.next[gpu] = a.shift(gpu, turn)
+				s.chunks[gpu] = owned[owner][part : part+1]
 				s.journeys = append(s.journeys, part*a.size+a.index(owner))
 			}
 			p.stages = append(p.stages, s)
@@ -95,7 +98,8 @@ func mesh(a axis, owned [][]int, _ int) phase {
 	for distance := 1; distance < a.size; distance++ {
 		s := newStage(a.gpus)
 		for gpu := range a.gpus {
-			s.next[gpu], s.chunks[gpu] = a.shift(gpu, distance), owned[gpu]
+			s.next[gpu] = a.shift(gpu, distance)
+			s.chunks[gpu] = owned[gpu]
 		}
 		p.stages = append(p.stages, s)
 	}
@@ -109,9 +113,11 @@ func doubling(a axis, owned [][]int, _ int) (p phase) {
 		s := newStage(a.gpus)
 		for gpu := range a.gpus {
 			index := a.index(gpu)
-			to, first := index-distance, index
+			to := index - distance
+			first := index
 			if bits.OnesCount(uint(a.size)) == 1 {
-				to, first = index^distance, index&^(distance-1)
+				to = index ^ distance
+				first = index &^ (distance - 1)
 			}
 			s.next[gpu] = a.member(gpu, to)
 			for i := range min(distance, a.size-distance) {
@@ -141,12 +147,16 @@ func flat(p pattern) plan {
 
 // interFirst sends each chunk into each node once.
 func interFirst(j *job, turn int) []phase {
-	return []phase{j.interNode(j.acrossNodes(), j.ownChunks(), turn), j.intraNode(j.insideNode(), groups(j.acrossNodes()), turn)}
+	return []phase{
+		j.interNode(j.acrossNodes(), j.ownChunks(), turn), j.intraNode(j.insideNode(), groups(j.acrossNodes()), turn),
+	}
 }
 
 // intraFirst has every GPU fetch whole nodes' chunks over the network itself.
 func intraFirst(j *job, turn int) []phase {
-	return []phase{j.intraNode(j.insideNode(), j.ownChunks(), turn), j.interNode(j.acrossNodes(), groups(j.insideNode()), turn)}
+	return []phase{
+		j.intraNode(j.insideNode(), j.ownChunks(), turn), j.interNode(j.acrossNodes(), groups(j.insideNode()), turn),
+	}
 }
 
 // In an allreduce any GPU may own any chunk, and the next two plans use that.
@@ -154,7 +164,8 @@ func intraFirst(j *job, turn int) []phase {
 // interFirstByBlocks deals the chunks so that what crosses a link inside a node
 // is one range.
 func interFirstByBlocks(j *job, turn int) []phase {
-	own, fetched := make([][]int, j.gpus), make([][]int, j.gpus)
+	own := make([][]int, j.gpus)
+	fetched := make([][]int, j.gpus)
 	for gpu := range j.gpus {
 		for node := range j.Nodes {
 			fetched[gpu] = append(fetched[gpu], j.insideNode().index(gpu)*j.Nodes+node)
@@ -175,7 +186,8 @@ func farthestFirst(j *job, turn int) []phase {
 	for i, s := range p.stages {
 		p.stages[i] = newStage(j.gpus)
 		for gpu, to := range s.next {
-			p.stages[i].next[reverse(gpu)], p.stages[i].chunks[reverse(gpu)] = reverse(to), s.chunks[gpu]
+			p.stages[i].next[reverse(gpu)] = reverse(to)
+			p.stages[i].chunks[reverse(gpu)] = s.chunks[gpu]
 		}
 	}
 	return []phase{p}
@@ -188,7 +200,8 @@ func chain(j *job, _ int) []phase {
 		for i := range j.gpus - 1 {
 			s.next[(j.Root+i)%j.gpus] = (j.Root + i + 1) % j.gpus
 		}
-		s.chunks[(j.Root+hop)%j.gpus], s.journeys = []int{0}, make([]int, j.gpus)
+		s.chunks[(j.Root+hop)%j.gpus] = []int{0}
+		s.journeys = make([]int, j.gpus)
 		p.stages = append(p.stages, s)
 	}
 	return []phase{p}
@@ -198,7 +211,8 @@ func star(j *job, _ int) []phase {
 	var p phase
 	for distance := 1; distance < j.gpus; distance++ {
 		s := newStage(j.gpus)
-		s.next[j.Root], s.chunks[j.Root] = (j.Root+distance)%j.gpus, []int{0}
+		s.next[j.Root] = (j.Root + distance) % j.gpus
+		s.chunks[j.Root] = []int{0}
 		p.stages = append(p.stages, s)
 	}
 	return []phase{p}
@@ -211,7 +225,8 @@ func tree(gpus, offset, chunk int) (p phase) {
 	rank := func(v int) int { return ((v+offset)%gpus + gpus) % gpus }
 	up := func(v int) int { low := v & -v; return (v - low) | low<<1 }
 	for low := treeRoot(gpus) / 2; low > 0; low /= 2 {
-		left, right := newStage(gpus), newStage(gpus)
+		left := newStage(gpus)
+		right := newStage(gpus)
 		for v := low; v <= gpus; v += 2 * low {
 			parent := up(v)
 			for parent > gpus {
@@ -221,7 +236,8 @@ func tree(gpus, offset, chunk int) (p phase) {
 			if v < parent {
 				s = left
 			}
-			s.next[rank(parent)], s.chunks[rank(parent)] = rank(v), []int{chunk}
+			s.next[rank(parent)] = rank(v)
+			s.chunks[rank(parent)] = []int{chunk}
 		}
 		p.stages = append(p.stages, left, right)
 	}

@@ -70,7 +70,8 @@ func Read(name string, r io.Reader) (counts [][]int, skipped []diag.Problem, err
 	}
 	g.trim()
 	if len(g.rows) == 0 {
-		return nil, nil, g.problem(0, "the file has no rows of counts", "write a row of numbers for each rank, with a column for each rank")
+		return nil, nil, g.problem(0, "the file has no rows of counts",
+			"write a row of numbers for each rank, with a column for each rank")
 	}
 	g.findNumberedLabels()
 	columns, err := g.receivers()
@@ -89,7 +90,8 @@ func (g *grid) problem(line int, cause, cure string) error {
 }
 
 func (g *grid) tooLarge(line int) error {
-	return g.problem(line, fmt.Sprintf("the matrix is larger than the limit of %d ranks", maxRanks), "no MSCCL runtime has more")
+	return g.problem(line, fmt.Sprintf("the matrix is larger than the limit of %d ranks", maxRanks),
+		"no MSCCL runtime has more")
 }
 
 func (g *grid) skip(line int, what string) {
@@ -109,38 +111,46 @@ func (g *grid) load(r io.Reader) error {
 		if max(len(g.rows), t.Len()) > maxRanks+slack {
 			return g.tooLarge(t.Line())
 		}
-		if t.Len() == 1 && len(g.rows) == 0 && len(strings.Fields(t.Text(0))) > 1 && strings.Trim(t.Text(0), "0123456789.e+ ") == "" {
-			return g.problem(t.Line(), "the counts are separated by spaces", "separate them with commas, semicolons or tabs")
+		severalNumbers := len(strings.Fields(t.Text(0))) > 1 && strings.Trim(t.Text(0), "0123456789.e+ ") == ""
+		if t.Len() == 1 && len(g.rows) == 0 && severalNumbers {
+			return g.problem(t.Line(), "the counts are separated by spaces",
+				"separate them with commas, semicolons or tabs")
 		}
 		cells := make([]cell, t.Len())
 		for i := range cells {
-			if cells[i].text = t.Text(i); cells[i].text != "" {
+			cells[i].text = t.Text(i)
+			if cells[i].text != "" {
 				cells[i].count, cells[i].fault = t.Int(i)
 			}
 		}
 		g.rows = append(g.rows, row{t.Line(), cells})
 	}
 	if limited.N == 0 {
-		return g.problem(0, fmt.Sprintf("the file is larger than the limit of %d MiB", maxBytes>>20), "save the matrix alone")
+		return g.problem(0,
+			fmt.Sprintf("the file is larger than the limit of %d MiB", maxBytes>>20), "save the matrix alone")
 	}
 	return t.Err()
 }
 
 func (g *grid) counts(columns []int) ([][]int, error) {
-	counts, warned := make([][]int, len(columns)), false
+	counts := make([][]int, len(columns))
+	warned := false
 	for from, r := range g.rows {
 		counts[from] = make([]int, len(columns))
 		for to, i := range columns {
 			switch c := r.at(i); {
 			case from == to && (c.text == "" || c.text == "-"):
 				if !warned {
-					g.skipped = append(g.skipped, diag.Problem{File: g.name, Line: r.line, Cause: "blank cells of the diagonal are read as 0"})
+					g.skipped = append(g.skipped,
+						diag.Problem{File: g.name, Line: r.line, Cause: "blank cells of the diagonal are read as 0"})
 				}
 				warned = true
 			case c.text == "":
-				return nil, g.problem(r.line, fmt.Sprintf("cell %d, the count from rank %d to rank %d, is empty", i+1, from, to), "write 0 where nothing is sent")
+				cause := fmt.Sprintf("cell %d, the count from rank %d to rank %d, is empty", i+1, from, to)
+				return nil, g.problem(r.line, cause, "write 0 where nothing is sent")
 			case c.fault != nil || c.count < 0 || c.count > maxCount:
-				return nil, cmp.Or(c.fault, g.problem(r.line, fmt.Sprintf("cell %d is %d", i+1, c.count), "write a count from 0 to 2^40"))
+				return nil, cmp.Or(c.fault,
+					g.problem(r.line, fmt.Sprintf("cell %d is %d", i+1, c.count), "write a count from 0 to 2^40"))
 			default:
 				counts[from][to] = c.count
 			}

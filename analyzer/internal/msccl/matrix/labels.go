@@ -30,7 +30,7 @@ func column(rows []row, i int) (cells []cell) {
 
 // holdsCounts is false of a column of labels or notes, and of an empty one.
 func (g *grid) holdsCounts(i int) bool {
-	numbers, words := 0, 0
+	var numbers, words int
 	for _, c := range column(g.rows, i) {
 		if c.isNumber() {
 			numbers++
@@ -47,17 +47,19 @@ func (g *grid) trim() {
 	for len(g.rows) > 0 {
 		r := g.rows[0]
 		// A title such as "Exported,2024" is too short to be a row of counts.
-		if r.hasNumbers() && (len(r.cells) > len(g.rows[len(g.rows)/2].cells)/2 || !slices.ContainsFunc(r.cells, cell.isWord)) {
+		isWide := len(r.cells) > len(g.rows[len(g.rows)/2].cells)/2
+		if r.hasNumbers() && (isWide || !slices.ContainsFunc(r.cells, cell.isWord)) {
 			break
 		}
 		g.rows = g.rows[1:]
 		// Of a header and a row of units, it is the header that has the digits.
-		spare := &r
+		skipped := &r
 		if !r.hasNumbers() && len(r.cells) > 1 && (g.header == nil || r.hasDigits() || !g.header.hasDigits()) {
-			spare, g.header = g.header, spare
+			skipped = g.header
+			g.header = &r
 		}
-		if spare != nil {
-			g.skip(spare.line, "a row above the matrix")
+		if skipped != nil {
+			g.skip(skipped.line, "a row above the matrix")
 		}
 	}
 	for n := len(g.rows) - 1; n > 0 && (!g.rows[n].hasNumbers() || isTotal(g.rows[n].at(0))); n-- {
@@ -103,17 +105,21 @@ func inOrder[T any](items []T, ranks []int) []T {
 // findNumberedLabels finds labels that are bare numbers, as pandas writes them.
 // They are told from counts by numbering the ranks and by making the rest square.
 func (g *grid) findNumberedLabels() {
-	top, rest := g.rows[0], g.rows[1:]
+	top := g.rows[0]
+	rest := g.rows[1:]
 	labels := slices.DeleteFunc(slices.Clone(top.cells), func(c cell) bool { return !c.isNumber() })
 	// A blank first cell is a corner above labels, or else the start of a blank diagonal.
-	if len(labels) == len(rest) && ranking(labels) != nil && (top.at(g.first).text != "" || ranking(column(rest, g.first)) != nil) {
+	startsDiagonal := top.at(g.first).text == "" && ranking(column(rest, g.first)) == nil
+	if len(labels) == len(rest) && ranking(labels) != nil && !startsDiagonal {
 		if g.header != nil {
 			g.skip(g.header.line, "a row above the matrix")
 		}
-		g.header, g.rows = &top, rest
+		g.header = &top
+		g.rows = rest
 	}
 	ranks := ranking(column(g.rows, g.first))
-	if columns, _ := g.countColumns(); ranks != nil && len(columns) == len(g.rows)+1 && (g.header != nil || slices.IsSorted(ranks)) {
+	columns, _ := g.countColumns()
+	if ranks != nil && len(columns) == len(g.rows)+1 && (g.header != nil || slices.IsSorted(ranks)) {
 		g.first++
 	}
 }
@@ -142,7 +148,8 @@ func (g *grid) receivers() ([]int, error) {
 	columns, others := g.countColumns()
 	switch n := len(g.rows); {
 	case len(columns) != n:
-		return nil, g.problem(g.oddLine(), fmt.Sprintf("the matrix has %s and %s", diag.Count(n, "row"), diag.Count(len(columns), "column")),
+		return nil, g.problem(g.oddLine(),
+			fmt.Sprintf("the matrix has %s and %s", diag.Count(n, "row"), diag.Count(len(columns), "column")),
 			"give it one of each for every rank, and no other numbers")
 	case n > maxRanks:
 		return nil, g.tooLarge(0)

@@ -19,10 +19,13 @@ const (
 )
 
 const (
-	labelWidth, headHeight = 190, 22
-	rowHeight, boxHeight   = 24, 18
-	boxWidth, gpuGap       = 46, 8
-	pageWidth              = 1120
+	labelWidth = 190
+	headHeight = 22
+	rowHeight  = 24
+	boxHeight  = 18
+	boxWidth   = 46
+	gpuGap     = 8
+	pageWidth  = 1120
 )
 
 const style = `<style>
@@ -62,11 +65,13 @@ func (s *schedule) draw(gpus []int, faults []msccl.Fault) []page.Block {
 	for _, f := range faults {
 		for _, at := range f.At {
 			at.Line = 0
-			d.faults[at], faulty = append(d.faults[at], f.Error()), append(faulty, at.GPU)
+			d.faults[at] = append(d.faults[at], f.Error())
+			faulty = append(faulty, at.GPU)
 		}
 	}
 	chosen, all := s.chooseGPUs(gpus, faulty)
-	intro := "A row is a thread block and a box an operation, placed as early as it could run if each took one tick. Solid lines are transfers and dashed ones dependencies. Point at a box for its chunks."
+	intro := "A row is a thread block and a box an operation, placed as early as it could run if each took one tick. " +
+		"Solid lines are transfers and dashed ones dependencies. Point at a box for its chunks."
 	if len(chosen) < all {
 		intro += fmt.Sprintf(" %d of the %d GPUs are drawn; choose others with --gpus.", len(chosen), all)
 	}
@@ -89,9 +94,11 @@ func (s *schedule) draw(gpus []int, faults []msccl.Fault) []page.Block {
 // chooseGPUs also says how many GPUs do anything.
 func (s *schedule) chooseGPUs(asked, faulty []int) (chosen map[int]bool, all int) {
 	var busy []int
-	events, rows := map[int]int{}, map[int]int{}
+	events := map[int]int{}
+	rows := map[int]int{}
 	for i, e := range s.events {
-		if events[e.At.GPU]++; events[e.At.GPU] == 1 {
+		events[e.At.GPU]++
+		if events[e.At.GPU] == 1 {
 			busy = append(busy, e.At.GPU)
 		}
 		if i == 0 || blockOf(s.events[i-1].At) != blockOf(e.At) {
@@ -103,12 +110,13 @@ func (s *schedule) chooseGPUs(asked, faulty []int) (chosen map[int]bool, all int
 		candidates = slices.Concat(faulty, busy)
 	}
 	chosen = map[int]bool{}
-	eventsDrawn, rowsDrawn := 0, 0
+	var eventsDrawn, rowsDrawn int
 	for _, gpu := range candidates {
 		if chosen[gpu] || events[gpu] == 0 {
 			continue
 		}
-		eventsDrawn, rowsDrawn = eventsDrawn+events[gpu], rowsDrawn+rows[gpu]
+		eventsDrawn += events[gpu]
+		rowsDrawn += rows[gpu]
 		if asked == nil && len(chosen) >= 2 && (eventsDrawn > comfortableEvents || rowsDrawn > comfortableRows) {
 			break
 		}
@@ -119,23 +127,32 @@ func (s *schedule) chooseGPUs(asked, faulty []int) (chosen map[int]bool, all int
 
 // layOut puts what never runs behind the last operation of its block that does.
 func (d *drawing) layOut(gpus map[int]bool) (width, height int, complete bool) {
-	height, complete = headHeight-gpuGap, true
-	last, column, columns := blockID{msccl.None, msccl.None}, 0, 1
+	height = headHeight - gpuGap
+	complete = true
+	last := blockID{msccl.None, msccl.None}
+	column := 0
+	columns := 1
 	for i, e := range d.events {
 		if !gpus[e.At.GPU] {
 			continue
 		}
-		if complete = len(d.shown) < mostEvents; !complete {
+		complete = len(d.shown) < mostEvents
+		if !complete {
 			break
 		}
 		if id := blockOf(e.At); id != last {
 			if id.gpu != last.gpu {
 				height += gpuGap
 			}
-			d.rows[id], height, last, column = height, height+rowHeight, id, -1
+			d.rows[id] = height
+			height += rowHeight
+			last = id
+			column = -1
 		}
 		column = max(column+1, e.Tick)
-		d.columns[i], d.shown, columns = column, append(d.shown, i), max(columns, column+1)
+		d.columns[i] = column
+		d.shown = append(d.shown, i)
+		columns = max(columns, column+1)
 	}
 	d.pitch = min(max((pageWidth-labelWidth)/columns, boxWidth+12), 3*boxWidth)
 	return labelWidth + columns*d.pitch, height + 2, complete
@@ -159,9 +176,11 @@ func (d *drawing) frame(width int) {
 		y := d.rows[id]
 		fmt.Fprintf(&d.out, `<rect class="band" y="%d" width="%d" height="%d"/>`, y, width, rowHeight)
 		if id.gpu != last.gpu {
-			fmt.Fprintf(&d.out, `<text class="gpu%s" x="6" y="%d">gpu %d</text>`, d.mark(id.gpu, msccl.None), y+16, id.gpu)
+			fmt.Fprintf(&d.out,
+				`<text class="gpu%s" x="6" y="%d">gpu %d</text>`, d.mark(id.gpu, msccl.None), y+16, id.gpu)
 		}
-		fmt.Fprintf(&d.out, `<text class="soft%s" x="58" y="%d">%s</text>`, d.mark(id.gpu, id.block), y+16, blockLabel(d.blocks[id]))
+		fmt.Fprintf(&d.out, `<text class="soft%s" x="58" y="%d">%s</text>`,
+			d.mark(id.gpu, id.block), y+16, blockLabel(d.blocks[id]))
 		last = id
 	}
 }
@@ -207,7 +226,8 @@ func (d *drawing) edge(from, to int, class string) {
 	}
 	x1, y1 := d.corner(from)
 	x2, y2 := d.corner(to)
-	fmt.Fprintf(&d.out, `<line class="%s" x1="%d" y1="%d" x2="%d" y2="%d"/>`, class, x1+boxWidth, y1+boxHeight/2, x2, y2+boxHeight/2)
+	fmt.Fprintf(&d.out, `<line class="%s" x1="%d" y1="%d" x2="%d" y2="%d"/>`,
+		class, x1+boxWidth, y1+boxHeight/2, x2, y2+boxHeight/2)
 }
 
 var colourClass = map[msccl.StepType]string{
@@ -218,7 +238,9 @@ var colourClass = map[msccl.StepType]string{
 func (d *drawing) operation(i int) {
 	e := d.events[i]
 	step := d.step(e)
-	class, label, tip := colourClass[step.Type], string(step.Type), e.At.String()+": "+d.describe(e)
+	class := colourClass[step.Type]
+	label := string(step.Type)
+	tip := e.At.String() + ": " + d.describe(e)
 	if e.Steps > 1 {
 		label += fmt.Sprintf("+%d", e.Steps-1)
 	} else if step.Count > 1 {
@@ -231,10 +253,12 @@ func (d *drawing) operation(i int) {
 		class += " critical"
 	}
 	if e.Tick == msccl.None {
-		class, tip = class+" stuck", tip+"\nnever finishes"
+		class += " stuck"
+		tip += "\nnever finishes"
 	}
 	// The box also stands for the nops before it and the steps folded into it.
-	first, steps := e.At.Step, d.blocks[blockOf(e.At)].Steps
+	first := e.At.Step
+	steps := d.blocks[blockOf(e.At)].Steps
 	for first > 0 && steps[first-1].Type == msccl.Nop {
 		first--
 	}
@@ -243,7 +267,8 @@ func (d *drawing) operation(i int) {
 			left--
 		}
 		if faults := d.faults[msccl.Position{GPU: e.At.GPU, Block: e.At.Block, Step: at}]; faults != nil {
-			class, tip = class+" fault", tip+"\n"+strings.Join(faults, "\n")
+			class += " fault"
+			tip += "\n" + strings.Join(faults, "\n")
 		}
 	}
 	x, y := d.corner(i)
@@ -251,7 +276,8 @@ func (d *drawing) operation(i int) {
 }
 
 func box(out *strings.Builder, x, y, width int, class, label, tip string) {
-	fmt.Fprintf(out, `<g class="op %s"><title>%s</title><rect x="%d" y="%d" width="%d" height="%d"/><text x="%d" y="%d">%s</text></g>`+"\n",
+	fmt.Fprintf(out, `<g class="op %s"><title>%s</title>`+
+		`<rect x="%d" y="%d" width="%d" height="%d"/><text x="%d" y="%d">%s</text></g>`+"\n",
 		class, html.EscapeString(tip), x, y, width, boxHeight, x+width/2, y+13, html.EscapeString(label))
 }
 
@@ -261,7 +287,8 @@ func legend() page.Block {
 		{"critical", "critical path"}, {"stuck", "never finishes"}, {"fault", "fault"},
 	}
 	var out strings.Builder
-	fmt.Fprintf(&out, `<svg class="schedule" role="img" aria-label="legend" width="%d" height="20">%s`, len(entries)*104, style)
+	fmt.Fprintf(&out,
+		`<svg class="schedule" role="img" aria-label="legend" width="%d" height="20">%s`, len(entries)*104, style)
 	for i, e := range entries {
 		box(&out, 1+i*104, 1, 96, e[0], e[1], e[1])
 	}

@@ -27,8 +27,12 @@ func Page(v judge.Verdict, gpus []int) *page.Page {
 		p.Add(page.Heading("Schedule"))
 		p.Add(sched.draw(gpus, v.Faults)...)
 		p.Add(page.Heading("Critical path"),
-			page.Paragraph("The longest chain of operations that must run one after another, which sets the latency of small calls. Ticks count operations; they are not measured time."),
-			page.Details{Summary: diag.Count(sched.ticks, "operation"), Blocks: []page.Block{page.Table{Table: sched.criticalPath()}}})
+			page.Paragraph("The longest chain of operations that must run one after another, "+
+				"which sets the latency of small calls. Ticks count operations; they are not measured time."),
+			page.Details{
+				Summary: diag.Count(sched.ticks, "operation"),
+				Blocks:  []page.Block{page.Table{Table: sched.criticalPath()}},
+			})
 		sched.addLinks(p, v.Program.Ranks)
 	}
 	addRuntimes(p, v.RuntimeChecks())
@@ -70,10 +74,12 @@ func addRuntimes(p *page.Page, checks []judge.RuntimeCheck) {
 			rows = append(rows, []table.Cell{table.Text(string(c.Runtime)), table.Text("used")})
 		}
 		for _, o := range c.Obstacles {
-			rows = append(rows, []table.Cell{table.Text(string(c.Runtime)), table.Text(string(o.Effect)), table.Text(atLine(o.Line, o.Message))})
+			rows = append(rows, []table.Cell{
+				table.Text(string(c.Runtime)), table.Text(string(o.Effect)), table.Text(atLine(o.Line, o.Message)),
+			})
 		}
 	}
-	p.Add(page.Heading("Runtimes"), page.Table{Table: table.New("runtimes", []table.Column{{Name: "Runtime"}, {Name: "The file is"}, {Name: "Why"}}, rows)})
+	p.Add(page.Heading("Runtimes"), page.Table{Table: newTable("runtimes", rows, "Runtime", "The file is", "Why")})
 }
 
 // A schedule is a program's events, with the blocks and steps they stand for.
@@ -105,10 +111,12 @@ func (s *schedule) step(e msccl.Event) *msccl.Step { return &s.blocks[blockOf(e.
 
 // describe says what an event does, as in "o[2] = i[2] + data from gpu 1".
 func (s *schedule) describe(e msccl.Event) string {
-	block, step := s.blocks[blockOf(e.At)], s.step(e)
+	block := s.blocks[blockOf(e.At)]
+	step := s.step(e)
 	src := msccl.Chunk{Buffer: step.SrcBuffer, Offset: step.SrcOffset, Count: step.Count}
 	dst := msccl.Chunk{Buffer: step.DstBuffer, Offset: step.DstOffset, Count: step.Count}
-	in, out := fmt.Sprintf("data from gpu %d", block.Recv), fmt.Sprintf("to gpu %d", block.Send)
+	in := fmt.Sprintf("data from gpu %d", block.Recv)
+	out := fmt.Sprintf("to gpu %d", block.Send)
 	switch step.Type {
 	case msccl.Send:
 		return fmt.Sprintf("sends %s %s", src, out)
@@ -132,11 +140,13 @@ func (s *schedule) describe(e msccl.Event) string {
 }
 
 func (s *schedule) facts() page.Facts {
-	blocks, steps, longest := map[int]int{}, 0, 0
-	mostBlocks, sent, hops := 0, 0, 0
+	blocks := map[int]int{}
+	var steps, longest, mostBlocks, sent, hops int
 	for id, b := range s.blocks {
 		blocks[id.gpu]++
-		steps, longest, mostBlocks = steps+len(b.Steps), max(longest, len(b.Steps)), max(mostBlocks, blocks[id.gpu])
+		steps += len(b.Steps)
+		longest = max(longest, len(b.Steps))
+		mostBlocks = max(mostBlocks, blocks[id.gpu])
 	}
 	for _, e := range s.events {
 		if e.Sender != msccl.None {
@@ -147,9 +157,17 @@ func (s *schedule) facts() page.Facts {
 		}
 	}
 	return page.Facts{
-		{Label: "Critical path", Value: diag.Count(s.ticks, "operation"), Note: diag.Count(hops, "hop") + " between GPUs"},
+		{
+			Label: "Critical path",
+			Value: diag.Count(s.ticks, "operation"),
+			Note:  diag.Count(hops, "hop") + " between GPUs",
+		},
 		{Label: "Steps", Value: strconv.Itoa(steps), Note: fmt.Sprintf("at most %d in a block", longest)},
-		{Label: "Thread blocks", Value: strconv.Itoa(len(s.blocks)), Note: fmt.Sprintf("at most %d on a GPU", mostBlocks)},
+		{
+			Label: "Thread blocks",
+			Value: strconv.Itoa(len(s.blocks)),
+			Note:  fmt.Sprintf("at most %d on a GPU", mostBlocks),
+		},
 		{Label: "Chunks sent", Value: strconv.Itoa(sent), Note: "over all links"},
 	}
 }
@@ -167,10 +185,13 @@ func (s *schedule) criticalPath() table.Table {
 	rows := make([][]table.Cell, s.ticks)
 	for _, e := range s.events {
 		if e.Critical {
-			rows[e.Tick] = []table.Cell{table.Int(e.Tick), table.Text(e.At.String()), table.Text(string(s.step(e).Type)), table.Text(s.describe(e))}
+			rows[e.Tick] = []table.Cell{
+				table.Int(e.Tick), table.Text(e.At.String()),
+				table.Text(string(s.step(e).Type)), table.Text(s.describe(e)),
+			}
 		}
 	}
-	return table.New("critical path", []table.Column{{Name: "Tick"}, {Name: "Step"}, {Name: "Type"}, {Name: "What it does"}}, rows)
+	return newTable("critical path", rows, "Tick", "Step", "Type", "What it does")
 }
 
 func (s *schedule) addLinks(p *page.Page, ranks int) {
@@ -191,19 +212,32 @@ func (s *schedule) addLinks(p *page.Page, ranks int) {
 	})
 	rows := make([][]table.Cell, len(busiest))
 	for i, l := range busiest {
-		rows[i] = []table.Cell{table.Int(l.from), table.Int(l.to), table.Int(loads[l].chunks), table.Int(loads[l].transfers)}
+		rows[i] = []table.Cell{
+			table.Int(l.from), table.Int(l.to), table.Int(loads[l].chunks), table.Int(loads[l].transfers),
+		}
 	}
 	names := make([]string, ranks)
 	for i := range names {
 		names[i] = strconv.Itoa(i)
 	}
 	p.Add(page.Heading("Chunks per link"), page.SideBySide{
-		page.Heatmap{Title: "Chunks sent", RowAxis: "from GPU", ColumnAxis: "to GPU", Rows: names, Columns: names, At: func(from, to int) float64 {
-			if l, used := loads[link{from, to}]; used {
-				return float64(l.chunks)
-			}
-			return math.NaN()
-		}},
-		page.Table{MaxRows: 12, Table: table.New("links", []table.Column{{Name: "From GPU"}, {Name: "To GPU"}, {Name: "Chunks"}, {Name: "Transfers"}}, rows)},
+		page.Heatmap{
+			Title: "Chunks sent", RowAxis: "from GPU", ColumnAxis: "to GPU", Rows: names, Columns: names,
+			At: func(from, to int) float64 {
+				if l, used := loads[link{from, to}]; used {
+					return float64(l.chunks)
+				}
+				return math.NaN()
+			},
+		},
+		page.Table{MaxRows: 12, Table: newTable("links", rows, "From GPU", "To GPU", "Chunks", "Transfers")},
 	})
+}
+
+func newTable(name string, rows [][]table.Cell, headings ...string) table.Table {
+	var columns []table.Column
+	for _, heading := range headings {
+		columns = append(columns, table.Column{Name: heading})
+	}
+	return table.New(name, columns, rows)
 }

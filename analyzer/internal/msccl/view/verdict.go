@@ -35,7 +35,8 @@ func Outcome(v judge.Verdict) string {
 	case !v.Correct():
 		return diag.Count(len(v.Faults), "fault")
 	case !v.ResultChecked:
-		return "no race or deadlock; the result is not checked, as the file cannot state it (for an alltoallv, give --matrix)"
+		return "no race or deadlock; the result is not checked, " +
+			"as the file cannot state it (for an alltoallv, give --matrix)"
 	}
 	return "the result is right, with no race or deadlock"
 }

@@ -56,7 +56,8 @@ func newCohort(logs []*torchtrace.Log) *cohort {
 	co := &cohort{}
 	byKey := map[string]*slot{}
 	for _, log := range logs {
-		m, count := &member{Log: log}, map[string]int{}
+		m := &member{Log: log}
+		count := map[string]int{}
 		for _, c := range log.Compiles {
 			name := c.ID.String()
 			if c.Function.File != "" {
@@ -68,12 +69,18 @@ func newCohort(logs []*torchtrace.Log) *cohort {
 			key := fmt.Sprint(name, "#", count[name])
 			s := byKey[key]
 			if s == nil {
-				s = &slot{key: key, compiles: map[int]*torchtrace.Compile{}, first: c, previous: byKey[fmt.Sprint(name, "#", count[name]-1)]}
-				byKey[key], co.slots = s, append(co.slots, s)
+				s = &slot{
+					key: key, compiles: map[int]*torchtrace.Compile{}, first: c,
+					previous: byKey[fmt.Sprint(name, "#", count[name]-1)],
+				}
+				byKey[key] = s
+				co.slots = append(co.slots, s)
 			}
-			s.compiles[log.Rank], m.slots = c, append(m.slots, s)
+			s.compiles[log.Rank] = c
+			m.slots = append(m.slots, s)
 		}
-		co.ranks, co.members = append(co.ranks, log.Rank), append(co.members, m)
+		co.ranks = append(co.ranks, log.Rank)
+		co.members = append(co.members, m)
 	}
 	return co
 }

@@ -25,8 +25,10 @@ func (s *slot) lookups() ([]lookup, map[lookup]map[int]torchtrace.CacheResult) {
 		count := map[string]int{}
 		for _, result := range c.Caches {
 			l := lookup{result.Layer, count[result.Layer]}
-			if count[result.Layer]++; results[l] == nil {
-				order, results[l] = append(order, l), map[int]torchtrace.CacheResult{}
+			count[result.Layer]++
+			if results[l] == nil {
+				order = append(order, l)
+				results[l] = map[int]torchtrace.CacheResult{}
 			}
 			results[l][rank] = result
 		}
@@ -43,7 +45,7 @@ func (s *slot) lookups() ([]lookup, map[lookup]map[int]torchtrace.CacheResult) {
 // compareCaches compares results, not keys: a key holds the device's index, so
 // those of healthy ranks differ.
 func (co *cohort) compareCaches() ([]finding.Finding, finding.Check) {
-	var d digest
+	var d splitList
 	compared := 0
 	for _, s := range co.slots {
 		order, results := s.lookups()
@@ -68,7 +70,8 @@ func (co *cohort) compareCaches() ([]finding.Finding, finding.Check) {
 		}
 	}
 	findings := d.done()
-	return findings, outcome("compile cache", findings, compared, diag.Count(compared, "look-up")+" compared by graph and cache layer", "no two ranks looked up the same graph")
+	detail := diag.Count(compared, "look-up") + " compared by graph and cache layer"
+	return findings, outcome("compile cache", findings, compared, detail, "no two ranks looked up the same graph")
 }
 
 func explainCache(sides []finding.Side, results map[int]torchtrace.CacheResult) []string {
@@ -80,22 +83,28 @@ func explainCache(sides []finding.Side, results map[int]torchtrace.CacheResult) 
 	}
 	for _, side := range sides {
 		if result := results[side.Ranks[0]]; result.State == "bypass" {
-			return []string{strings.TrimSuffix(fmt.Sprintf("Rank %d could not use the cache: %s", side.Ranks[0], FirstLine(result.Reason)), ": ")}
+			text := fmt.Sprintf("Rank %d could not use the cache: %s", side.Ranks[0], FirstLine(result.Reason))
+			return []string{strings.TrimSuffix(text, ": ")}
 		}
 	}
 	hit := map[string]bool{}
 	for _, result := range results {
 		hit[result.Key] = hit[result.Key] || result.State == "hit" && result.Key != ""
 	}
-	if cold := slices.DeleteFunc(finding.Parties(sides), func(rank int) bool { return results[rank].State == "hit" || !hit[results[rank].Key] }); len(cold) > 0 {
-		return []string{fmt.Sprintf("The keys are equal, so the inputs are the same and the cache of %s was cold.", cold)}
+	notCold := func(rank int) bool { return results[rank].State == "hit" || !hit[results[rank].Key] }
+	if cold := slices.DeleteFunc(finding.Parties(sides), notCold); len(cold) > 0 {
+		const format = "The keys are equal, so the inputs are the same and the cache of %s was cold."
+		return []string{fmt.Sprintf(format, cold)}
 	}
-	a, b := sides[0].Ranks[0], sides[1].Ranks[0]
+	a := sides[0].Ranks[0]
+	b := sides[1].Ranks[0]
 	if results[a].Key == "" || results[b].Key == "" {
 		return nil
 	}
-	ofA, ofB := results[a].Components(), results[b].Components()
-	onlyA, onlyB := without(ofA, ofB), without(ofB, ofA)
+	ofA := results[a].Components()
+	ofB := results[b].Components()
+	onlyA := without(ofA, ofB)
+	onlyB := without(ofB, ofA)
 	var names []string
 	for _, component := range slices.Concat(onlyA, onlyB) {
 		if name, _ := splitComponent(component); !slices.Contains(names, name) {
@@ -107,7 +116,8 @@ func explainCache(sides []finding.Side, results map[int]torchtrace.CacheResult) 
 	}
 	for _, name := range names[:min(len(names), 4)] {
 		left, right := differingLines(componentValue(onlyA, name), componentValue(onlyB, name))
-		sides[0].Context, sides[1].Context = append(sides[0].Context, name+": "+left), append(sides[1].Context, name+": "+right)
+		sides[0].Context = append(sides[0].Context, name+": "+left)
+		sides[1].Context = append(sides[1].Context, name+": "+right)
 	}
 	return []string{fmt.Sprintf("The keys of ranks %d and %d differ in %s.", a, b, some(names))}
 }
@@ -145,7 +155,8 @@ func componentValue(components []string, name string) string {
 }
 
 func differingLines(a, b string) (string, string) {
-	left, right := strings.Split(a, "\n"), strings.Split(b, "\n")
+	left := strings.Split(a, "\n")
+	right := strings.Split(b, "\n")
 	n := commonPrefix(left, right)
 	return FirstLine(left[min(n, len(left)-1)]), FirstLine(right[min(n, len(right)-1)])
 }

@@ -31,14 +31,15 @@ func Status(c *torchtrace.Compile) string {
 func FirstLine(text string) string {
 	const most = 200
 	line, _, _ := strings.Cut(text, "\n")
-	if line = strings.TrimSpace(line); len(line) > most {
+	line = strings.TrimSpace(line)
+	if len(line) > most {
 		return strings.ToValidUTF8(line[:most], "") + " ..."
 	}
 	return line
 }
 
 func (co *cohort) compareCompiles() ([]finding.Finding, finding.Check) {
-	var d digest
+	var d splitList
 	compared := 0
 	for _, s := range co.slots {
 		if s.first.Anonymous() {
@@ -69,7 +70,8 @@ func (co *cohort) compareCompiles() ([]finding.Finding, finding.Check) {
 		})
 	}
 	findings := d.done()
-	return findings, outcome("compile ids", findings, compared, diag.Count(compared, "compile")+" matched by file, line and function", "fewer than two ranks compiled anything")
+	detail := diag.Count(compared, "compile") + " matched by file, line and function"
+	return findings, outcome("compile ids", findings, compared, detail, "fewer than two ranks compiled anything")
 }
 
 func (co *cohort) slot(key string) *slot {
@@ -89,10 +91,13 @@ func (co *cohort) compareOrder(chosen func(*slot) bool) (map[int]listing, []find
 		var slots []*slot
 		for _, s := range m.slots {
 			if len(s.compiles) == len(co.members) && chosen(s) {
-				keys, slots = append(keys, s.key), append(slots, s)
+				keys = append(keys, s.key)
+				slots = append(slots, s)
 			}
 		}
-		listings[m.Rank] = listing{keys: keys, text: func(i int) string { return slots[i].place([]int{m.Rank}).String() }}
+		listings[m.Rank] = listing{keys: keys, text: func(i int) string {
+			return slots[i].place([]int{m.Rank}).String()
+		}}
 	}
 	return listings, vote(listings)
 }
@@ -111,13 +116,18 @@ func (s *slot) describe(f *finding.Finding, where place) {
 		for _, why := range []struct {
 			title string
 			texts []string
-		}{{"recompiled because", c.RecompileReasons}, {"restarted because", c.RestartReasons}, {"failed", []string{c.Failure}}} {
+		}{
+			{"recompiled because", c.RecompileReasons},
+			{"restarted because", c.RestartReasons},
+			{"failed", []string{c.Failure}},
+		} {
 			if len(why.texts) == 0 || why.texts[0] == "" {
 				continue
 			}
 			context = append(context, why.title+": "+FirstLine(why.texts[0]))
 			if i < 3 && (!side.Majority || s.compiles[f.Sides[1].Ranks[0]] == nil) {
-				f.Details = append(f.Details, fmt.Sprintf("Rank %d %s: %s", side.Ranks[0], why.title, FirstLine(why.texts[0])))
+				f.Details = append(f.Details,
+					fmt.Sprintf("Rank %d %s: %s", side.Ranks[0], why.title, FirstLine(why.texts[0])))
 			}
 		}
 		f.Sides[i].Context = context

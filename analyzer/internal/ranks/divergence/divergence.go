@@ -70,7 +70,9 @@ func (r *Result) add(co *cohort, set rankset.Set) {
 	if r.Order == nil {
 		r.Order = order
 	} else if order != nil {
-		r.Order = &Order{r.Order.Differs || order.Differs, r.Order.ScheduleMismatch || order.ScheduleMismatch, r.Order.CacheMismatch || order.CacheMismatch}
+		r.Order.Differs = r.Order.Differs || order.Differs
+		r.Order.ScheduleMismatch = r.Order.ScheduleMismatch || order.ScheduleMismatch
+		r.Order.CacheMismatch = r.Order.CacheMismatch || order.CacheMismatch
 	}
 
 	record(co.compareCaches())

@@ -27,7 +27,8 @@ func (m *member) run(strays map[string]*slot) run {
 	}
 	calls := make(run, len(m.Order))
 	for i, id := range m.Order {
-		if calls[i] = byID[id]; calls[i] == nil && id != "" {
+		calls[i] = byID[id]
+		if calls[i] == nil && id != "" {
 			if strays[id] == nil {
 				strays[id] = &slot{key: id}
 			}
@@ -59,7 +60,8 @@ func (s *slot) traits(rank int) (collectives, cache string) {
 }
 
 func (co *cohort) compareExecution() ([]finding.Finding, *Order, finding.Check) {
-	runs, strays := map[int]run{}, map[string]*slot{}
+	runs := map[int]run{}
+	strays := map[string]*slot{}
 	var recorded, unnamed rankset.Set
 	longest := 0
 	for _, m := range co.members {
@@ -68,12 +70,15 @@ func (co *cohort) compareExecution() ([]finding.Finding, *Order, finding.Check) 
 		case len(calls) > 0 && !slices.ContainsFunc(calls, func(s *slot) bool { return s != nil }):
 			unnamed = append(unnamed, m.Rank)
 		default:
-			runs[m.Rank], recorded, longest = calls, append(recorded, m.Rank), max(longest, len(calls))
+			runs[m.Rank] = calls
+			recorded = append(recorded, m.Rank)
+			longest = max(longest, len(calls))
 		}
 	}
-	cached := aside(unnamed, "ran only cached graphs, which PyTorch does not name", "ran only cached graphs, which PyTorch does not name")
+	cached := remarkOn(unnamed, "ran only cached graphs, which PyTorch does not name")
 	if len(recorded) < 2 {
-		lacking := "fewer than two ranks recorded it: wrap some steps in torch._inductor.debug.record_and_log_graph_execution_order()"
+		lacking := "fewer than two ranks recorded it: " +
+			"wrap some steps in torch._inductor.debug.record_and_log_graph_execution_order()"
 		if cached != "" {
 			lacking = "fewer than two ranks can be compared" + cached
 		}
@@ -87,7 +92,8 @@ func (co *cohort) compareExecution() ([]finding.Finding, *Order, finding.Check) 
 	}
 	findings := x.done()
 	x.order.Differs = len(findings) > 0
-	return findings, &x.order, outcome("execution order", findings, 1, diag.Count(longest, "call")+" compared"+aside(x.shorter, "stopped earlier", "stopped earlier")+cached, "")
+	detail := diag.Count(longest, "call") + " compared" + remarkOn(x.shorter, "stopped earlier") + cached
+	return findings, &x.order, outcome("execution order", findings, 1, detail, "")
 }
 
 type traitKey struct {
@@ -96,7 +102,7 @@ type traitKey struct {
 }
 
 type execution struct {
-	digest
+	splitList
 	runs    map[int]run
 	traits  map[traitKey][2]string
 	order   Order
@@ -178,7 +184,8 @@ func (x *execution) report(sides []finding.Side, i int, ended bool) {
 		rank := side.Ranks[0]
 		calls := x.runs[rank]
 		l := listing{keys: make([]string, len(calls)), text: func(i int) string { return calls[i].call(rank) }}
-		sides[n].Value, sides[n].Context = nothing, window(l, min(i, len(calls)), nothing)
+		sides[n].Value = nothing
+		sides[n].Context = itemsAround(l, min(i, len(calls)), nothing)
 		if i < len(calls) {
 			sides[n].Value = l.text(i)
 			if calls[i].first != nil && (n <= 1 || where == place{}) {
@@ -187,8 +194,10 @@ func (x *execution) report(sides []finding.Side, i int, ended bool) {
 		}
 	}
 	x.add(finding.ExecutionOrder, sides, where, func(f *finding.Finding) {
-		if f.Index = &i; where == (place{}) {
-			f.Graph, f.CompileID = "", ""
+		f.Index = &i
+		if where == (place{}) {
+			f.Graph = ""
+			f.CompileID = ""
 		}
 		f.Summary = fmt.Sprintf("%s, first at index %d: %s.", verdict(f, "the order of graph calls"), i, contrast(f))
 		f.Details = []string{"These graphs have the same collectives, so the ranks can still meet."}

@@ -39,7 +39,8 @@ func tallies(g *torchtrace.Graph) (scheduled, called tally, waits int) {
 		scheduled.add(op)
 	}
 	for _, call := range g.Calls {
-		if called.add(call.Op); call.Op == "wait_tensor" {
+		called.add(call.Op)
+		if call.Op == "wait_tensor" {
 			waits++
 		}
 	}
@@ -67,7 +68,8 @@ func Parity(log *torchtrace.Log) (failed []Disparity, checked int) {
 			for _, n := range called {
 				waits -= n
 			}
-			if d := (Disparity{g.ID.Graph(), g.ID.Label(), offset(g), max(0, -waits), place{g.ID, g.Phase, c.Function}}); d.Offset+d.MissingWaits > 0 {
+			d := Disparity{g.ID.Graph(), g.ID.Label(), offset(g), max(0, -waits), place{g.ID, g.Phase, c.Function}}
+			if d.Offset+d.MissingWaits > 0 {
 				failed = append(failed, d)
 			}
 		}
@@ -97,12 +99,15 @@ func (co *cohort) checkParity() ([]finding.Finding, finding.Check) {
 		for _, d := range failed {
 			i, ok := index[d.String()]
 			if !ok {
-				i, index[d.String()] = len(findings), len(findings)
+				i = len(findings)
+				index[d.String()] = len(findings)
 				findings = append(findings, finding.Finding{
-					Kind: finding.CollectivesParity, Graph: d.Graph, CompileID: d.CompileID, Frame: d.where.function.String(), Summary: d.String(),
+					Kind: finding.CollectivesParity, Graph: d.Graph, CompileID: d.CompileID,
+					Frame: d.where.function.String(), Summary: d.String(),
 				})
 				if d.MissingWaits > 0 {
-					findings[i].Details = []string{"Unless a later graph waits for it, a result may be read before it is complete."}
+					findings[i].Details = []string{"Unless a later graph waits for it, " +
+						"a result may be read before it is complete."}
 				}
 			}
 			findings[i].Ranks = append(findings[i].Ranks, m.Rank)
@@ -112,5 +117,7 @@ func (co *cohort) checkParity() ([]finding.Finding, finding.Check) {
 		findings[i].Ranks = rankset.Of(f.Ranks...)
 		findings[i].Summary = fmt.Sprintf("On %s, %s.", findings[i].Ranks, f.Summary)
 	}
-	return findings, outcome("collectives parity", findings, total, "schedule held against output code in "+diag.Count(total, "graph"), "no graph has both a schedule and output code")
+	detail := "schedule held against output code in " + diag.Count(total, "graph")
+	return findings, outcome("collectives parity",
+		findings, total, detail, "no graph has both a schedule and output code")
 }

@@ -47,13 +47,16 @@ func (co *cohort) compareRuntimes() ([]Runtime, finding.Check) {
 		var totals []float64
 		for _, rank := range co.ranks {
 			if g := s.graph(rank, s.n); g != nil && len(g.Ops) > 0 {
-				row.Ranks, totals = append(row.Ranks, rank), append(totals, EstimatedNS(g))
+				row.Ranks = append(row.Ranks, rank)
+				totals = append(totals, EstimatedNS(g))
 			}
 		}
 		if totals == nil {
 			continue
 		}
-		where, fastest, slowest := s.place(row.Ranks), slices.Min(totals), slices.Max(totals)
+		where := s.place(row.Ranks)
+		fastest := slices.Min(totals)
+		slowest := slices.Max(totals)
 		for i, total := range totals {
 			if total == fastest {
 				row.FastestRanks = append(row.FastestRanks, row.Ranks[i])
@@ -62,19 +65,30 @@ func (co *cohort) compareRuntimes() ([]Runtime, finding.Check) {
 				row.SlowestRanks = append(row.SlowestRanks, row.Ranks[i])
 			}
 		}
-		row.Graph, row.CompileID, row.Phase, row.Function = where.id.Graph(), where.id.Label(), where.phase, where.function.Name
-		row.FastestMS, row.SlowestMS, row.DeltaMS = milliseconds(fastest), milliseconds(slowest), milliseconds(slowest-fastest)
+		row.Graph = where.id.Graph()
+		row.CompileID = where.id.Label()
+		row.Phase = where.phase
+		row.Function = where.function.Name
+		row.FastestMS = milliseconds(fastest)
+		row.SlowestMS = milliseconds(slowest)
+		row.DeltaMS = milliseconds(slowest - fastest)
 		if slowest > fastest {
 			row.StddevNS = stat.PopStdDev(totals, nil)
 		}
-		rows, widest, longest = append(rows, row), max(widest, row.DeltaMS), max(longest, slowest)
+		rows = append(rows, row)
+		widest = max(widest, row.DeltaMS)
+		longest = max(longest, slowest)
 	}
-	check := finding.Check{Name: "runtime estimates", Outcome: finding.Agree, Detail: diag.Count(len(rows), "graph") + " with estimates"}
+	check := finding.Check{
+		Name: "runtime estimates", Outcome: finding.Agree, Detail: diag.Count(len(rows), "graph") + " with estimates",
+	}
 	switch {
 	case rows == nil:
-		check.Outcome, check.Detail = finding.NoData, "none in the logs: "+needsEstimates
+		check.Outcome = finding.NoData
+		check.Detail = "none in the logs: " + needsEstimates
 	case longest == 0:
-		check.Outcome, check.Detail = finding.NoData, "every estimate is 0, as on a CPU"
+		check.Outcome = finding.NoData
+		check.Detail = "every estimate is 0, as on a CPU"
 	case widest > 0:
 		check.Outcome = finding.Vary
 		check.Detail += fmt.Sprintf(", up to %.3f ms apart; these are Inductor's model, not timings", widest)

@@ -31,14 +31,14 @@ func ShortName(op string) string {
 // also list operations that the code is not searched for, so a rank with only
 // code takes the schedule of one whose code is the same.
 func (co *cohort) collectives(s site) map[int][]string {
-	var donors []*torchtrace.Graph
-	donorOf := func(g *torchtrace.Graph) int {
-		return slices.IndexFunc(donors, func(d *torchtrace.Graph) bool { return slices.Equal(d.Calls, g.Calls) })
+	var scheduled []*torchtrace.Graph
+	withSameCode := func(g *torchtrace.Graph) int {
+		return slices.IndexFunc(scheduled, func(d *torchtrace.Graph) bool { return slices.Equal(d.Calls, g.Calls) })
 	}
 	for _, rank := range co.ranks {
 		g := s.graph(rank, s.n)
-		if g != nil && g.Schedule != nil && g.HasCode && offset(g) == 0 && donorOf(g) < 0 {
-			donors = append(donors, g)
+		if g != nil && g.Schedule != nil && g.HasCode && offset(g) == 0 && withSameCode(g) < 0 {
+			scheduled = append(scheduled, g)
 		}
 	}
 	ops := map[int][]string{}
@@ -48,8 +48,8 @@ func (co *cohort) collectives(s site) map[int][]string {
 		case g == nil:
 			ops[m.Rank] = nil
 		default:
-			if i := donorOf(g); i >= 0 && g.Schedule == nil {
-				g = donors[i]
+			if i := withSameCode(g); i >= 0 && g.Schedule == nil {
+				g = scheduled[i]
 			}
 			ops[m.Rank], _ = Schedule(g)
 		}
@@ -100,7 +100,7 @@ func (co *cohort) compareSchedules() ([]finding.Finding, finding.Check) {
 	}
 	wholeSides := vote(whole)
 
-	var d digest
+	var d splitList
 	for i, s := range sites {
 		listings := map[int]listing{}
 		for rank, ops := range bySite[i] {
@@ -116,7 +116,9 @@ func (co *cohort) compareSchedules() ([]finding.Finding, finding.Check) {
 		co.compareScheduleOrder(&d, bySlot)
 	}
 	findings := d.done()
-	return findings, outcome("collective schedules", findings, compared, diag.Count(compared, "graph")+" with collectives compared", "no graph with collectives can be compared")
+	detail := diag.Count(compared, "graph") + " with collectives compared"
+	return findings, outcome("collective schedules",
+		findings, compared, detail, "no graph with collectives can be compared")
 }
 
 // sequence lists m's collectives in the chosen slots, and the slot of each.
@@ -125,10 +127,13 @@ func (m *member) sequence(bySlot map[*slot]map[int][]string, chosen func(*slot) 
 	var owners []*slot
 	for _, s := range m.slots {
 		if own := bySlot[s][m.Rank]; chosen(s) {
-			ops, owners = append(ops, own...), append(owners, slices.Repeat([]*slot{s}, len(own))...)
+			ops = append(ops, own...)
+			owners = append(owners, slices.Repeat([]*slot{s}, len(own))...)
 		}
 	}
-	return listing{keys: ops, text: func(i int) string { return ShortName(ops[i]) + " in " + owners[i].place([]int{m.Rank}).String() }}, owners
+	return listing{keys: ops, text: func(i int) string {
+		return ShortName(ops[i]) + " in " + owners[i].place([]int{m.Rank}).String()
+	}}, owners
 }
 
 // together reports whether all parties to a split are on one side of another.
@@ -137,34 +142,39 @@ func together(split, other []finding.Side) bool {
 	return slices.ContainsFunc(other, func(side finding.Side) bool { return len(parties.Without(side.Ranks)) == 0 })
 }
 
-func (s site) addSchedule(d *digest, sides []finding.Side, listings, whole map[int]listing) {
+func (s site) addSchedule(d *splitList, sides []finding.Side, listings, whole map[int]listing) {
 	where := s.place(finding.Minority(sides), finding.Parties(sides))
 	d.add(finding.CollectiveSchedule, sides, where, func(f *finding.Finding) {
 		f.Index = locate(f.Sides, listings)
 		var counts []string
 		for i, side := range f.Sides {
 			if s.graph(side.Ranks[0], s.n) == nil {
-				f.Sides[i].Value, f.Sides[i].Context = "no such graph", nil
+				f.Sides[i].Value = "no such graph"
+				f.Sides[i].Context = nil
 			}
 			counts = append(counts, fmt.Sprintf("%d on %s", len(listings[side.Ranks[0]].keys), side.Ranks))
 		}
-		f.Summary = fmt.Sprintf("%s, at index %d: %s.", verdict(f, "the collectives of "+where.String()), *f.Index, contrast(f))
+		f.Summary = fmt.Sprintf("%s, at index %d: %s.",
+			verdict(f, "the collectives of "+where.String()), *f.Index, contrast(f))
 		if len(listings[f.Sides[0].Ranks[0]].keys) != len(listings[f.Sides[1].Ranks[0]].keys) {
 			f.Details = []string{"Collectives and waits: " + strings.Join(counts[:min(len(counts), 4)], "; ") + "."}
 		}
-		if twin := s.twin(f.Sides); twin != "" {
-			f.Details = append(f.Details, "They are the same as in "+twin+", an earlier compile of this function, so the ranks may still meet.")
+		if earlier := s.earlierEqualCompile(f.Sides); earlier != "" {
+			f.Details = append(f.Details, "They are the same as in "+earlier+
+				", an earlier compile of this function, so the ranks may still meet.")
 		} else if a, b := f.Sides[0].Ranks[0], f.Sides[1].Ranks[0]; s.compiles[a] == nil || s.compiles[b] == nil {
 			if at := commonPrefix(whole[a].keys, whole[b].keys); at < min(len(whole[a].keys), len(whole[b].keys)) {
-				f.Details = append(f.Details, fmt.Sprintf("Over all their graphs, rank %d first has %s where rank %d has %s.", b, whole[b].text(at), a, whole[a].text(at)))
+				f.Details = append(f.Details,
+					fmt.Sprintf("Over all their graphs, rank %d first has %s where rank %d has %s.",
+						b, whole[b].text(at), a, whole[a].text(at)))
 			}
 		}
 	})
 }
 
-// twin names an earlier compile with the collectives of a recompile that some
+// earlierEqualCompile names an earlier compile with the collectives of a recompile that some
 // ranks lack.
-func (s site) twin(sides []finding.Side) string {
+func (s site) earlierEqualCompile(sides []finding.Side) string {
 	if len(sides) != 2 {
 		return ""
 	}
@@ -187,7 +197,7 @@ func (s site) twin(sides []finding.Side) string {
 
 // compareReductions looks at what only the code tells. The group is not
 // compared: ranks of one stage rightly use different ones.
-func (co *cohort) compareReductions(d *digest, s site) {
+func (co *cohort) compareReductions(d *splitList, s site) {
 	listings := map[int]listing{}
 	for _, rank := range co.ranks {
 		if g := s.graph(rank, s.n); g != nil && g.HasCode {
@@ -210,7 +220,7 @@ func (co *cohort) compareReductions(d *digest, s site) {
 }
 
 // compareScheduleOrder finds ranks that have the same graphs in another order.
-func (co *cohort) compareScheduleOrder(d *digest, bySlot map[*slot]map[int][]string) {
+func (co *cohort) compareScheduleOrder(d *splitList, bySlot map[*slot]map[int][]string) {
 	agreed := map[*slot]bool{}
 	for s, byRank := range bySlot {
 		agreed[s] = len(byRank) == len(co.members)
@@ -218,15 +228,18 @@ func (co *cohort) compareScheduleOrder(d *digest, bySlot map[*slot]map[int][]str
 			agreed[s] = agreed[s] && slices.Equal(ops, byRank[co.ranks[0]])
 		}
 	}
-	listings, owners := map[int]listing{}, map[int][]*slot{}
+	listings := map[int]listing{}
+	owners := map[int][]*slot{}
 	for _, m := range co.members {
 		listings[m.Rank], owners[m.Rank] = m.sequence(bySlot, func(s *slot) bool { return agreed[s] })
 	}
 	if sides := vote(listings); len(sides) > 1 {
 		index := locate(sides, listings)
-		d.add(finding.CollectiveSchedule, sides, owners[sides[1].Ranks[0]][*index].place(sides[1].Ranks), func(f *finding.Finding) {
+		where := owners[sides[1].Ranks[0]][*index].place(sides[1].Ranks)
+		d.add(finding.CollectiveSchedule, sides, where, func(f *finding.Finding) {
 			f.Index = index
-			f.Summary = fmt.Sprintf("%s, at index %d: %s.", verdict(f, "the order of their collectives"), *index, contrast(f))
+			f.Summary = fmt.Sprintf("%s, at index %d: %s.",
+				verdict(f, "the order of their collectives"), *index, contrast(f))
 		})
 	}
 }

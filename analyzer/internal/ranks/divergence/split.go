@@ -10,17 +10,17 @@ import (
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
-// A digest gathers the splits of one analysis. Ranks that differ in one graph
+// A splitList gathers the splits of one analysis. Ranks that differ in one graph
 // mostly differ in many, so only the first split of the same ranks becomes a
 // finding, and the rest are listed under it.
-type digest struct {
+type splitList struct {
 	findings []finding.Finding
 	also     [][]string
 	seen     map[string]int
 }
 
 // add calls describe if the sides are a new split.
-func (d *digest) add(kind finding.Kind, sides []finding.Side, where place, describe func(*finding.Finding)) {
+func (d *splitList) add(kind finding.Kind, sides []finding.Side, where place, describe func(*finding.Finding)) {
 	f := finding.Finding{
 		Kind: kind, Ranks: finding.Minority(sides), Sides: sides,
 		Graph: where.id.Graph(), CompileID: where.id.Label(), Frame: where.function.String(),
@@ -42,10 +42,11 @@ func (d *digest) add(kind finding.Kind, sides []finding.Side, where place, descr
 	}
 	describe(&f)
 	d.seen[key] = len(d.findings)
-	d.findings, d.also = append(d.findings, f), append(d.also, []string{where.String()})
+	d.findings = append(d.findings, f)
+	d.also = append(d.also, []string{where.String()})
 }
 
-func (d *digest) done() []finding.Finding {
+func (d *splitList) done() []finding.Finding {
 	for i, places := range d.also {
 		if len(places) > 1 {
 			d.findings[i].Details = append(d.findings[i].Details, "The same ranks also differ in "+some(places[1:])+".")
@@ -64,7 +65,8 @@ func verdict(f *finding.Finding, what string) string {
 	if len(f.Ranks) == 0 {
 		return fmt.Sprintf("%s differ in %s", finding.Parties(f.Sides).Title(), what)
 	}
-	return fmt.Sprintf("%s %s from %s in %s", f.Ranks.Title(), f.Ranks.Agree("differs", "differ"), f.Sides[0].Ranks, what)
+	return fmt.Sprintf("%s %s from %s in %s",
+		f.Ranks.Title(), f.Ranks.Agree("differs", "differ"), f.Sides[0].Ranks, what)
 }
 
 // contrast words the values of the first two sides.
@@ -116,12 +118,15 @@ func locate(sides []finding.Side, listings map[int]listing) *int {
 		first = min(first, commonPrefix(usual, listings[side.Ranks[0]].keys))
 	}
 	for i := range sides {
-		l, at := listings[sides[i].Ranks[0]], first
+		l := listings[sides[i].Ranks[0]]
+		at := first
 		note := ""
 		if own := commonPrefix(usual, l.keys); i > 0 && own > first {
-			at, note = own, fmt.Sprintf(" (at index %d)", l.number(own))
+			note = fmt.Sprintf(" (at index %d)", l.number(own))
+			at = own
 		}
-		sides[i].Value, sides[i].Context = nothing+note, window(l, at, nothing)
+		sides[i].Value = nothing + note
+		sides[i].Context = itemsAround(l, at, nothing)
 		if at < len(l.keys) {
 			sides[i].Value = l.text(at) + note
 		}
@@ -140,10 +145,11 @@ func commonPrefix(a, b []string) (n int) {
 	return n
 }
 
-func window(l listing, at int, nothing string) (lines []string) {
+func itemsAround(l listing, at int, nothing string) (lines []string) {
 	const around = 4
 	for i := max(0, at-around); i < min(len(l.keys), at+around+1) || i == at; i++ {
-		mark, text := " ", nothing
+		mark := " "
+		text := nothing
 		if i == at {
 			mark = ">"
 		}
@@ -169,9 +175,9 @@ func outcome(name string, findings []finding.Finding, n int, detail, lacking str
 	return finding.Check{Name: name, Outcome: finding.Agree, Detail: detail}
 }
 
-func aside(ranks rankset.Set, one, many string) string {
+func remarkOn(ranks rankset.Set, text string) string {
 	if len(ranks) == 0 {
 		return ""
 	}
-	return "; " + ranks.String() + " " + ranks.Agree(one, many)
+	return "; " + ranks.String() + " " + text
 }

@@ -16,7 +16,8 @@ func outputs(g *torchtrace.Graph) listing {
 	var l listing
 	for i, op := range g.Ops {
 		for _, output := range op.Outputs {
-			l.keys, l.numbers = append(l.keys, output), append(l.numbers, i)
+			l.keys = append(l.keys, output)
+			l.numbers = append(l.numbers, i)
 		}
 	}
 	l.text = func(i int) string { return ShortName(g.Ops[l.numbers[i]].Name) + " -> " + l.keys[i] }
@@ -26,7 +27,7 @@ func outputs(g *torchtrace.Graph) listing {
 // compareTensors looks at dtypes, shapes and strides alone. Estimates differ
 // between healthy ranks, and so can the names of fused operations.
 func (co *cohort) compareTensors() ([]finding.Finding, finding.Check) {
-	var d digest
+	var d splitList
 	var compared int
 	var lacking []int
 	for _, s := range co.sites() {
@@ -53,11 +54,15 @@ func (co *cohort) compareTensors() ([]finding.Finding, finding.Check) {
 			where := s.place(finding.Minority(sides), finding.Parties(sides))
 			d.add(finding.TensorMetadata, sides, where, func(f *finding.Finding) {
 				f.Index = locate(f.Sides, listings)
-				f.Summary = fmt.Sprintf("%s, at operation %d: %s.", verdict(f, "the tensors of "+where.String()), *f.Index, contrast(f))
+				f.Summary = fmt.Sprintf("%s, at operation %d: %s.",
+					verdict(f, "the tensors of "+where.String()), *f.Index, contrast(f))
 			})
 		}
 	}
 	findings := d.done()
-	detail := diag.Count(compared, "graph") + " compared by dtype, shape and stride" + aside(rankset.Of(lacking...), "lacks the data for some", "lack the data for some")
-	return findings, outcome("tensor metadata", findings, compared, detail, "no graph has it on two ranks: "+needsEstimates)
+	incomplete := rankset.Of(lacking...)
+	detail := diag.Count(compared, "graph") + " compared by dtype, shape and stride" +
+		remarkOn(incomplete, incomplete.Agree("lacks", "lack")+" the data for some")
+	return findings, outcome("tensor metadata",
+		findings, compared, detail, "no graph has it on two ranks: "+needsEstimates)
 }

@@ -25,14 +25,19 @@ type extractor struct {
 
 func (r *Reader) extract(root *value, pickle bool) (*Dump, error) {
 	x := extractor{Reader: r, budget: 8 * r.mostValues(), calls: map[string]*Call{}}
-	d := &Dump{Version: x.text(root.get("version")), Pickle: pickle, Groups: map[string]Group{}, Status: map[int64]Status{}}
+	d := &Dump{
+		Version: x.text(root.get("version")), Pickle: pickle, Groups: map[string]Group{}, Status: map[int64]Status{},
+	}
 	for pair := range slices.Chunk(root.get("pg_config").of(kindDict), 2) {
-		name, config := x.text(pair[0]), x.dict(pair[1])
+		name := x.text(pair[0])
+		config := x.dict(pair[1])
 		d.Groups[name] = Group{name, description(x.text(config.get("desc"))), x.members(config.get("ranks"))}
 	}
 	for pair := range slices.Chunk(root.get("pg_status").of(kindDict), 2) {
 		status := x.dict(pair[1])
-		d.Status[pair[0].int(-1)] = Status{status.get("last_enqueued_collective").int(-1), status.get("last_completed_collective").int(-1)}
+		d.Status[pair[0].int(-1)] = Status{
+			status.get("last_enqueued_collective").int(-1), status.get("last_completed_collective").int(-1),
+		}
 	}
 	entries := root.get("entries").of(kindList)
 	if len(entries) > r.mostValues()/32 {
@@ -142,7 +147,8 @@ func (x *extractor) entry(v *value, position int) (Entry, bool) {
 }
 
 func (x *extractor) call(v *value) *Call {
-	group, name := v.get("process_group"), x.text(v.get("profiling_name"))
+	group := v.get("process_group")
+	name := x.text(v.get("profiling_name"))
 	c := Call{
 		GroupID: v.get("pg_id").int(0), Group: x.text(group.at(0)), Description: description(x.text(group.at(1))),
 		P2P: v.get("is_p2p").int(0) != 0, Peer: -1,
@@ -178,10 +184,12 @@ func (x *extractor) call(v *value) *Call {
 func (c *Call) parseName(name string) {
 	c.Name = name
 	if backend, rest, ok := strings.Cut(name, ":"); ok {
-		c.Backend, name = backend, rest
+		c.Backend = backend
+		name = rest
 	}
 	var ends string
-	if c.Op, ends, _ = strings.Cut(name, " "); c.Op != "send" && c.Op != "recv" {
+	c.Op, ends, _ = strings.Cut(name, " ")
+	if c.Op != "send" && c.Op != "recv" {
 		return
 	}
 	c.P2P = true
@@ -211,7 +219,8 @@ var stackSeed = maphash.MakeSeed()
 func (x *extractor) stack(v *value) []Frame {
 	const deepest = 256
 	items := x.list(v)
-	if items = items[:min(len(items), deepest)]; len(items) == 0 {
+	items = items[:min(len(items), deepest)]
+	if len(items) == 0 {
 		return nil
 	}
 	var sum uint64

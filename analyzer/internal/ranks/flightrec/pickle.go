@@ -37,7 +37,8 @@ func parsePickle(data []byte, most int) (*value, error) {
 		case len(u.marks) > MaxDepth:
 			return nil, errTooDeep
 		case !u.scalar(op) && !u.container(op) && !u.bookkeeping(op):
-			return nil, fmt.Errorf("the pickle holds more than plain data (opcode %#02x at byte %d), and nothing in it was run", op, u.pos)
+			return nil, fmt.Errorf(
+				"the pickle holds more than plain data (opcode %#02x at byte %d), and nothing in it was run", op, u.pos)
 		}
 	}
 	return nil, u.err

@@ -87,7 +87,8 @@ func (r *Reader) Read(in io.Reader) (*Dump, error) {
 func resemblesDump(head []byte, pickle bool) bool {
 	has := func(word string) bool { return bytes.Contains(head, []byte(word)) }
 	// A profiler trace has a pg_config too.
-	if !pickle && (!bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")) || has(`"traceEvents"`) || has(`"schemaVersion"`)) {
+	isTrace := has(`"traceEvents"`) || has(`"schemaVersion"`)
+	if !pickle && (isTrace || !bytes.HasPrefix(bytes.TrimSpace(head), []byte("{"))) {
 		return false
 	}
 	return has("entries") || has("pg_config") || has("pg_status")

@@ -87,7 +87,8 @@ func (a *arena) new(v value) *value {
 		a.block = make([]value, 256)
 	}
 	p := &a.block[0]
-	*p, a.block = v, a.block[1:]
+	*p = v
+	a.block = a.block[1:]
 	a.count++
 	return p
 }
@@ -134,15 +135,18 @@ func (t *jsonTree) build(v jsonscan.Value, depth int) *value {
 	case v[0] == '[':
 		built.kind = kindList
 		for item := range v.Elements() {
-			if built.items = append(built.items, t.build(item, depth+1)); t.full() {
+			built.items = append(built.items, t.build(item, depth+1))
+			if t.full() {
 				break
 			}
 		}
 	case v[0] == 't':
-		built.kind, built.n = kindInt, 1
+		built.kind = kindInt
+		built.n = 1
 	default:
 		if n, ok := v.Int(); ok {
-			built.kind, built.n = kindInt, n
+			built.kind = kindInt
+			built.n = n
 		}
 	}
 	return built

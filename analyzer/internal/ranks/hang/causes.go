@@ -29,8 +29,10 @@ type cause struct {
 	at        rankset.Set // the ranks that wait right there
 }
 
-func about(kind finding.Kind, o *op) finding.Finding {
-	return finding.Finding{Kind: kind, Group: o.group.name, Sequence: o.seq, Operation: o.name(), Frame: Caller(o.entries[0].Stack)}
+func findingAt(kind finding.Kind, o *op) finding.Finding {
+	return finding.Finding{
+		Kind: kind, Group: o.group.name, Sequence: o.seq, Operation: o.name(), Frame: Caller(o.entries[0].Stack),
+	}
 }
 
 func (ws *waits) causes() []cause {
@@ -76,7 +78,9 @@ func (ws *waits) lostDumps(absent rankset.Set) []cause {
 	all.Summary = fmt.Sprintf("%s left no dump, and the waits of the others end at them.", absent.Title())
 	all.Sides = []finding.Side{{Ranks: absent, Value: "no dump"}}
 	for _, c := range each {
-		all.Ranks, all.Victims, all.at = all.Ranks.Union(c.Ranks), all.Victims.Union(c.Victims), all.at.Union(c.at)
+		all.Ranks = all.Ranks.Union(c.Ranks)
+		all.Victims = all.Victims.Union(c.Victims)
+		all.at = all.at.Union(c.at)
 		c.Sides[0].Majority = false
 		all.Sides = append(all.Sides, c.Sides[0])
 	}
@@ -87,22 +91,24 @@ func (ws *waits) lostDumps(absent rankset.Set) []cause {
 func (ws *waits) cover(ranks rankset.Set, explain func(*wait, rankset.Set) cause) (causes []cause) {
 	byAge := slices.Clone(ws.all)
 	slices.SortStableFunc(byAge, func(a, b *wait) int {
-		return cmp.Or(btoi(a.ops[0].transfer)-btoi(b.ops[0].transfer), cmp.Compare(earliest(a.ops), earliest(b.ops)))
+		return cmp.Or(oneIf(a.ops[0].transfer)-oneIf(b.ops[0].transfer), cmp.Compare(earliest(a.ops), earliest(b.ops)))
 	})
 	for len(ranks) > 0 {
 		var best *wait
 		var covered rankset.Set
 		for _, w := range byAge {
 			if here := slices.Concat(w.awaited.Intersect(ranks), w.absent.Intersect(ranks)); len(here) > len(covered) {
-				best, covered = w, here
+				best = w
+				covered = here
 			}
 		}
-		causes, ranks = append(causes, explain(best, covered)), ranks.Without(covered)
+		causes = append(causes, explain(best, covered))
+		ranks = ranks.Without(covered)
 	}
 	return causes
 }
 
-func btoi(b bool) int {
+func oneIf(b bool) int {
 	if b {
 		return 1
 	}
@@ -114,9 +120,11 @@ func (w *wait) side() finding.Side {
 }
 
 func (ws *waits) newCause(kind finding.Kind, c certainty, w *wait, culprits rankset.Set) cause {
-	f := about(kind, w.ops[0])
-	f.Ranks, f.Sides = culprits, []finding.Side{w.side()}
-	if f.Victims = w.at.Union(ws.behind(w.at.Union(culprits))).Without(culprits); len(culprits) > 0 {
+	f := findingAt(kind, w.ops[0])
+	f.Ranks = culprits
+	f.Sides = []finding.Side{w.side()}
+	f.Victims = w.at.Union(ws.behind(w.at.Union(culprits))).Without(culprits)
+	if len(culprits) > 0 {
 		f.Sides[0].Majority = len(w.at) > len(culprits)
 	}
 	return cause{f, c, w.at}
@@ -128,12 +136,15 @@ func (ws *waits) neverJoined(w *wait, culprits rankset.Set) cause {
 	if o := w.ops[0]; o.transfer {
 		c.Summary = fmt.Sprintf("%s never answered rank %d's %s.", culprits.Title(), o.rank, o.place())
 	}
-	c.Details = []string{culprits.Agree("It is", "They are") + " in no other collective: look at what the process was doing, such as loading data, compiling, holding the GIL, or exiting early."}
+	c.Details = []string{culprits.Agree("It is", "They are") + " in no other collective: " +
+		"look at what the process was doing, such as loading data, compiling, holding the GIL, or exiting early."}
 	if w.ops[0].entries[0].Backend == "gloo" && len(culprits) > 1 {
-		c.Details = append(c.Details, "Gloo records no send or recv, so some of them may be waiting in one for another.")
+		c.Details = append(c.Details,
+			"Gloo records no send or recv, so some of them may be waiting in one for another.")
 	}
 	if !w.ops[0].transfer && len(culprits) > len(w.at) && len(culprits) == len(w.awaited) {
-		c.Details = append(c.Details, fmt.Sprintf("They are most of the group, so the fault may instead be that %s issued a collective alone.", w.at))
+		c.Details = append(c.Details, fmt.Sprintf("They are most of the group, "+
+			"so the fault may instead be that %s issued a collective alone.", w.at))
 	}
 	var last finding.Vote
 	for _, rank := range culprits {
@@ -156,10 +167,13 @@ func (ws *waits) leftNoDump(w *wait, absent rankset.Set) cause {
 	}
 	c := ws.newCause(finding.MissingDump, lostDump, w, culprits)
 	c.Sides = append(c.Sides, finding.Side{Ranks: absent, Value: "no dump"})
-	c.Summary = fmt.Sprintf("%s left no dump, and every other party is waiting in %s.", absent.Title(), w.ops[0].place())
-	c.Details = []string{"A process that crashed or was killed writes no dump: look at its error output and its host's kernel log."}
+	c.Summary = fmt.Sprintf("%s left no dump, and every other party is waiting in %s.",
+		absent.Title(), w.ops[0].place())
+	c.Details = []string{"A process that crashed or was killed writes no dump: " +
+		"look at its error output and its host's kernel log."}
 	if culprits == nil {
-		c.Details = []string{"Most ranks have no dump, so nobody can be singled out: gather the dumps of every host into one folder."}
+		c.Details = []string{"Most ranks have no dump, so nobody can be singled out: " +
+			"gather the dumps of every host into one folder."}
 	}
 	return c
 }
@@ -169,11 +183,14 @@ func (ws *waits) stuck(w *wait) cause {
 	first := w.ops[0]
 	if first.group.inferred {
 		// A member that has never used the group cannot be seen to belong to it.
-		idle := slices.DeleteFunc(ws.ranks.Without(first.group.members), func(rank int) bool { return ws.heads[rank] != nil })
+		idle := slices.DeleteFunc(ws.ranks.Without(first.group.members), func(rank int) bool {
+			return ws.heads[rank] != nil
+		})
 		if len(idle) > 0 && first.seq == 1 {
 			c := ws.neverJoined(w, idle)
 			c.certainty = stuckCollective
-			c.Details = append(c.Details, "The dumps do not list the members of this group, so these are the ranks that are idle.")
+			c.Details = append(c.Details,
+				"The dumps do not list the members of this group, so these are the ranks that are idle.")
 			return c
 		}
 		if absent := ws.world.Without(ws.ranks); len(absent) > 0 {
@@ -187,16 +204,22 @@ func (ws *waits) stuck(w *wait) cause {
 	if len(queued) > 0 && len(queued) < len(w.at) {
 		c := ws.newCause(finding.Stalled, proven, w, queued)
 		c.Summary = fmt.Sprintf("%s issued %s, but never started it on the device.", queued.Title(), first.place())
-		c.Details = []string{"The device is busy with earlier work or has failed: look for a kernel that never ends, and for Xid errors in the kernel log."}
+		c.Details = []string{"The device is busy with earlier work or has failed: " +
+			"look for a kernel that never ends, and for Xid errors in the kernel log."}
 		c.Sides = []finding.Side{
-			{Ranks: w.at.Without(queued), Majority: 2*len(queued) < len(w.at), Value: "started " + first.String(), Context: first.stack()},
+			{
+				Ranks: w.at.Without(queued), Majority: 2*len(queued) < len(w.at),
+				Value: "started " + first.String(), Context: first.stack(),
+			},
 			{Ranks: queued, Value: "only scheduled it"},
 		}
 		return c
 	}
 	c := ws.newCause(finding.Stalled, stuckCollective, w, nil)
-	c.Summary = fmt.Sprintf("%s %s stuck in %s, though no party is missing and none differs.", w.at.Title(), w.at.Agree("is", "are"), first.place())
-	c.Details = []string{"Unless the dumps were taken while it ran, suspect the network or a device: look at NCCL_DEBUG=WARN output and the hosts' kernel logs."}
+	c.Summary = fmt.Sprintf("%s %s stuck in %s, though no party is missing and none differs.",
+		w.at.Title(), w.at.Agree("is", "are"), first.place())
+	c.Details = []string{"Unless the dumps were taken while it ran, " +
+		"suspect the network or a device: look at NCCL_DEBUG=WARN output and the hosts' kernel logs."}
 	if len(queued) > 0 && reportsState(first.entries[0].Call) {
 		c.Details = append(c.Details, "With TORCH_NCCL_ENABLE_TIMING=1, dumps also show which devices started it.")
 	}
@@ -214,13 +237,18 @@ func (ws *waits) stuck(w *wait) cause {
 }
 
 func (ws *waits) cameLate(w *wait, late []*op) cause {
-	culprits, first := ranksOf(late), w.ops[0]
+	culprits := ranksOf(late)
+	first := w.ops[0]
 	c := ws.newCause(finding.MissingRank, proven, w, culprits)
 	delay := time.Duration(earliest(late) - earliest(w.ops)).Round(time.Second)
-	c.Summary = fmt.Sprintf("%s joined %s only after %s, when the timeout of %s had passed.", culprits.Title(), first.place(), delay, first.entries[0].Timeout)
-	c.Details = []string{"Look at what the process did before this call, such as saving a checkpoint, evaluating or compiling."}
-	c.Sides[0].Ranks, c.Sides[0].Majority = w.at.Without(culprits), len(w.at) > 2*len(culprits)
-	c.Sides = append(c.Sides, finding.Side{Ranks: culprits, Value: fmt.Sprintf("issued it %s later", delay), Context: late[0].stack()})
+	c.Summary = fmt.Sprintf("%s joined %s only after %s, when the timeout of %s had passed.",
+		culprits.Title(), first.place(), delay, first.entries[0].Timeout)
+	c.Details = []string{"Look at what the process did before this call, " +
+		"such as saving a checkpoint, evaluating or compiling."}
+	c.Sides[0].Ranks = w.at.Without(culprits)
+	c.Sides[0].Majority = len(w.at) > 2*len(culprits)
+	c.Sides = append(c.Sides,
+		finding.Side{Ranks: culprits, Value: fmt.Sprintf("issued it %s later", delay), Context: late[0].stack()})
 	c.Frame = Caller(late[0].entries[0].Stack)
 	return c
 }
@@ -232,7 +260,7 @@ func (ws *waits) stalls() (causes []cause) {
 		seq   int64
 		rank  int // tells transfers apart
 	}
-	placeOf := func(o *op) place { return place{o.group, o.seq, btoi(o.transfer) * (o.rank + 1)} }
+	placeOf := func(o *op) place { return place{o.group, o.seq, oneIf(o.transfer) * (o.rank + 1)} }
 	// Gloo retires an entry a moment after it ends, so a dump can catch a healthy rank in between.
 	left := slices.DeleteFunc(rankset.Of(slices.Collect(maps.Keys(ws.stalled))...), func(rank int) bool {
 		return len(ws.forRank[rank]) == 0 && !reportsState(ws.heads[rank].entries[0].Call)
@@ -244,18 +272,24 @@ func (ws *waits) stalls() (causes []cause) {
 				sharing[placeOf(o)] = append(sharing[placeOf(o)], rank)
 			}
 		}
-		best := slices.MaxFunc(ws.stalled[left[0]], func(a, b *op) int { return len(sharing[placeOf(a)]) - len(sharing[placeOf(b)]) })
+		best := slices.MaxFunc(ws.stalled[left[0]], func(a, b *op) int {
+			return len(sharing[placeOf(a)]) - len(sharing[placeOf(b)])
+		})
 		culprits := rankset.Of(sharing[placeOf(best)]...)
-		causes, left = append(causes, ws.stall(best, culprits)), left.Without(culprits)
+		causes = append(causes, ws.stall(best, culprits))
+		left = left.Without(culprits)
 	}
 	return causes
 }
 
 func (ws *waits) stall(o *op, culprits rankset.Set) cause {
-	f := about(finding.Stalled, o)
-	f.Ranks, f.Victims = culprits, ws.behind(culprits)
-	f.Summary = fmt.Sprintf("%s %s stuck at %s, which the other parties have finished.", culprits.Title(), culprits.Agree("is", "are"), o.place())
-	f.Details = []string{"The device has failed or stopped reporting: look for a CUDA error in the process's output, and for Xid errors in the kernel log."}
+	f := findingAt(finding.Stalled, o)
+	f.Ranks = culprits
+	f.Victims = ws.behind(culprits)
+	f.Summary = fmt.Sprintf("%s %s stuck at %s, which the other parties have finished.",
+		culprits.Title(), culprits.Agree("is", "are"), o.place())
+	f.Details = []string{"The device has failed or stopped reporting: " +
+		"look for a CUDA error in the process's output, and for Xid errors in the kernel log."}
 	if !o.transfer {
 		var ahead finding.Vote
 		for _, rank := range ws.meeting(o).finished {
@@ -264,7 +298,8 @@ func (ws *waits) stall(o *op, culprits rankset.Set) cause {
 		f.Sides = ahead.Sides()
 		f.Sides[0].Majority = len(f.Sides[0].Ranks) > len(culprits)
 	}
-	f.Sides = append(f.Sides, finding.Side{Ranks: culprits, Value: fmt.Sprintf("at sequence %d, %s", o.seq, o.name()), Context: o.stack()})
+	f.Sides = append(f.Sides,
+		finding.Side{Ranks: culprits, Value: fmt.Sprintf("at sequence %d, %s", o.seq, o.name()), Context: o.stack()})
 	return cause{f, proven, culprits}
 }
 

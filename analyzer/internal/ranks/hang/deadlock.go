@@ -30,7 +30,9 @@ func (ws *waits) cycles() (cycles [][]*wait) {
 		var at, awaited []int
 		for _, node := range component {
 			w := ws.all[node.ID()]
-			cycle, at, awaited = append(cycle, w), append(at, w.at...), append(awaited, w.awaited...)
+			cycle = append(cycle, w)
+			at = append(at, w.at...)
+			awaited = append(awaited, w.awaited...)
 		}
 		if len(awaited) > 0 && len(rankset.Of(awaited...).Without(rankset.Of(at...))) == 0 {
 			slices.SortFunc(cycle, func(a, b *wait) int { return int(a.id - b.id) })
@@ -56,9 +58,11 @@ func (ws *waits) outvoted(w *wait) (minority rankset.Set, instead *wait) {
 		seen[other] = true
 		if allies := w.at.Intersect(other.awaited); len(allies) > 0 {
 			against := other.at.Intersect(w.awaited)
-			minority, opponents = minority.Union(allies), append(opponents, against...)
+			minority = minority.Union(allies)
+			opponents = append(opponents, against...)
 			if len(against) > most {
-				most, instead = len(against), other
+				most = len(against)
+				instead = other
 			}
 		}
 	}
@@ -75,13 +79,16 @@ func (ws *waits) deadlock(cycle []*wait) cause {
 	for _, w := range cycle {
 		parties = parties.Union(w.at)
 		if minority, instead := ws.outvoted(w); minority != nil {
-			if culprits = culprits.Union(minority); odd == nil {
-				odd, usual = w, instead
+			culprits = culprits.Union(minority)
+			if odd == nil {
+				odd = w
+				usual = instead
 			}
 		}
 	}
 	c := ws.newCause(finding.Deadlock, proven, usual, culprits)
-	c.at, c.Sides = parties, nil
+	c.at = parties
+	c.Sides = nil
 	for _, w := range cycle {
 		side := w.side()
 		side.Value += ", for " + w.awaited.String()
@@ -89,12 +96,16 @@ func (ws *waits) deadlock(cycle []*wait) cause {
 		c.Sides = append(c.Sides, side)
 	}
 	if odd == nil {
-		c.Summary = fmt.Sprintf("%s wait for each other in different operations, and no majority says who is wrong.", parties.Title())
+		c.Summary = fmt.Sprintf("%s wait for each other in different operations, and no majority says who is wrong.",
+			parties.Title())
 	} else {
 		here := culprits.Intersect(odd.at)
-		c.Summary = fmt.Sprintf("%s went to %s, and never came to %s, so the ranks wait for each other.", here.Title(), odd.ops[0].place(), usual.ops[0].place())
-		c.Frame = Caller(odd.ops[slices.IndexFunc(odd.ops, func(o *op) bool { return o.rank == here[0] })].entries[0].Stack)
+		c.Summary = fmt.Sprintf("%s went to %s, and never came to %s, so the ranks wait for each other.",
+			here.Title(), odd.ops[0].place(), usual.ops[0].place())
+		culprit := slices.IndexFunc(odd.ops, func(o *op) bool { return o.rank == here[0] })
+		c.Frame = Caller(odd.ops[culprit].entries[0].Stack)
 	}
-	c.Details = []string{"Ranks must issue collectives in one order across all the groups that they share: look for a branch that only some of them take."}
+	c.Details = []string{"Ranks must issue collectives in one order across all the groups that they share: " +
+		"look for a branch that only some of them take."}
 	return c
 }

@@ -55,7 +55,8 @@ func Analyze(dumps []*flightrec.Dump, others rankset.Set) Result {
 	}
 	var best certainty
 	for _, m := range mismatches {
-		if result.Findings = append(result.Findings, m.Finding); len(m.Victims) > 0 {
+		result.Findings = append(result.Findings, m.Finding)
+		if len(m.Victims) > 0 {
 			best = proven
 		}
 	}
@@ -70,7 +71,8 @@ func Analyze(dumps []*flightrec.Dump, others rankset.Set) Result {
 		case ok && (len(c.Ranks) > 0 || c.Kind == finding.MissingDump):
 			result.Findings[i].Victims = result.Findings[i].Victims.Union(c.Victims)
 		default:
-			reported[key], result.Findings = len(result.Findings), append(result.Findings, c.Finding)
+			reported[key] = len(result.Findings)
+			result.Findings = append(result.Findings, c.Finding)
 		}
 	}
 	var states finding.Vote
@@ -86,15 +88,17 @@ func Analyze(dumps []*flightrec.Dump, others rankset.Set) Result {
 // absorb takes over a cause that follows from m: a rank that skipped a
 // collective ends one short, and one that added a collective ends alone.
 func (m *mismatch) absorb(c cause) bool {
-	involved, suspects := c.Ranks, m.suspects()
-	if m.harmless() && len(involved.Intersect(suspects)) == 0 {
+	involved := c.Ranks
+	suspects := m.suspects()
+	if m.onlyShapesDiffer() && len(involved.Intersect(suspects)) == 0 {
 		return false
 	}
 	if len(involved) == 0 {
 		involved = c.at
 	}
 	here := c.Group == m.Group && c.Sequence == m.Sequence
-	if len(involved.Intersect(suspects)) == 0 && len(c.at.Without(suspects)) > 0 && (!here || c.Kind != finding.Stalled) {
+	unrelated := len(involved.Intersect(suspects)) == 0 && len(c.at.Without(suspects)) > 0
+	if unrelated && (!here || c.Kind != finding.Stalled) {
 		return false
 	}
 	m.Victims = m.Victims.Union(c.Victims).Without(m.Ranks)
@@ -105,7 +109,8 @@ func (m *mismatch) absorb(c cause) bool {
 }
 
 func (ws *waits) state(rank int) string {
-	p, w := ws.processes[rank], ws.of[rank]
+	p := ws.processes[rank]
+	w := ws.of[rank]
 	switch {
 	case p == nil:
 		return "no dump"
@@ -130,12 +135,13 @@ func (ws *waits) checks(mismatched bool) []finding.Check {
 		recorded += len(p.Entries) + len(p.Status)
 	}
 	for _, g := range ws.groups {
-		holders, top := map[int64]int{}, int64(0)
+		holders := map[int64]int{}
+		top := int64(0)
 		for _, l := range ws.lanesOf(g) {
 			top = max(top, l.issued)
 			for _, o := range l.collectives {
 				holders[o.seq]++
-				compared += btoi(holders[o.seq] == 2)
+				compared += oneIf(holders[o.seq] == 2)
 			}
 		}
 		lagging = lagging.Union(slices.DeleteFunc(slices.Clone(g.members), func(rank int) bool {
@@ -143,21 +149,29 @@ func (ws *waits) checks(mismatched bool) []finding.Check {
 			return p == nil || p.lanes[g] == nil || p.lanes[g].issued == top
 		}))
 	}
-	calls := finding.Check{Name: "collective calls", Outcome: finding.Agree, Detail: diag.Count(compared, "collective") + " compared by operation, size and dtype"}
+	calls := finding.Check{
+		Name:    "collective calls",
+		Outcome: finding.Agree,
+		Detail:  diag.Count(compared, "collective") + " compared by operation, size and dtype",
+	}
 	progress := finding.Check{Name: "collective progress", Outcome: finding.Agree, Detail: "no rank is waiting"}
 	switch {
 	case mismatched:
 		calls.Outcome = finding.Differ
 	case compared == 0:
-		calls.Outcome, calls.Detail = finding.NoData, "no collective is in two dumps"
+		calls.Outcome = finding.NoData
+		calls.Detail = "no collective is in two dumps"
 	}
 	switch stuck := len(ws.of) + len(ws.stalled); {
 	case recorded == 0:
-		progress.Outcome, progress.Detail = finding.NoData, "the dumps have no entries; set TORCH_FR_BUFFER_SIZE=2000 before the job starts"
+		progress.Outcome = finding.NoData
+		progress.Detail = "the dumps have no entries; set TORCH_FR_BUFFER_SIZE=2000 before the job starts"
 	case len(ws.of) > 0 || len(ws.stalls()) > 0:
-		progress.Outcome, progress.Detail = finding.Differ, fmt.Sprintf("unfinished operations on %d of %s", stuck, diag.Count(len(ws.ranks), "rank"))
+		progress.Outcome = finding.Differ
+		progress.Detail = fmt.Sprintf("unfinished operations on %d of %s", stuck, diag.Count(len(ws.ranks), "rank"))
 	case len(lagging) > 0:
-		progress.Detail += fmt.Sprintf("; %s recorded fewer collectives, so the dumps were taken at different times", lagging)
+		progress.Detail += fmt.Sprintf("; %s recorded fewer collectives, so the dumps were taken at different times",
+			lagging)
 	}
 	return []finding.Check{calls, progress}
 }

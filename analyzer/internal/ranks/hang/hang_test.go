@@ -164,7 +164,7 @@ func TestARankThatComesAfterTheTimeoutIsBlamed(t *testing.T) {
 		for rank := range 4 {
 			d := script(rank, tc.backend, "all_reduce@0 4>4 done, all_reduce@0 4>4 "+tc.state)
 			for i := range d.Entries {
-				d.Entries[i].Timeout, d.Entries[i].Created = 10*time.Minute, 1e18+int64(btoi(rank == 1))*int64(tc.issued[i])
+				d.Entries[i].Timeout, d.Entries[i].Created = 10*time.Minute, 1e18+int64(oneIf(rank == 1))*int64(tc.issued[i])
 			}
 			dumps = append(dumps, d)
 		}

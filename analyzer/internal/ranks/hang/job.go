@@ -56,7 +56,8 @@ type lane struct {
 }
 
 func (l *lane) find(seq int64) *op {
-	if i, ok := slices.BinarySearchFunc(l.collectives, seq, func(o *op, seq int64) int { return cmp.Compare(o.seq, seq) }); ok {
+	bySeq := func(o *op, seq int64) int { return cmp.Compare(o.seq, seq) }
+	if i, ok := slices.BinarySearchFunc(l.collectives, seq, bySeq); ok {
 		return l.collectives[i]
 	}
 	return nil
@@ -84,7 +85,7 @@ func newJob(dumps []*flightrec.Dump, others rankset.Set) *job {
 		j.addOps(j.processes[rank])
 	}
 	for _, rank := range j.ranks {
-		j.processes[rank].settle()
+		j.processes[rank].inferFinished()
 	}
 	for _, g := range j.groups {
 		j.reopenAbandoned(g)
@@ -97,16 +98,20 @@ func (j *job) declare(config flightrec.Group) *group {
 		return nil
 	}
 	for _, g := range j.named[config.Name] {
-		if len(g.order) == len(config.Ranks) && (&g.order[0] == &config.Ranks[0] || slices.Equal(g.order, config.Ranks)) {
+		isShared := len(g.order) == len(config.Ranks) && &g.order[0] == &config.Ranks[0]
+		if isShared || slices.Equal(g.order, config.Ranks) {
 			return g
 		}
 	}
-	return j.add(&group{name: config.Name, description: config.Description, order: config.Ranks, members: rankset.Of(config.Ranks...)})
+	return j.add(&group{
+		name: config.Name, description: config.Description, order: config.Ranks, members: rankset.Of(config.Ranks...),
+	})
 }
 
 func (j *job) add(g *group) *group {
 	g.meetings = map[int64]*meeting{}
-	j.groups, j.named[g.name] = append(j.groups, g), append(j.named[g.name], g)
+	j.groups = append(j.groups, g)
+	j.named[g.name] = append(j.named[g.name], g)
 	return g
 }
 
@@ -137,11 +142,14 @@ func (j *job) addOps(p *process) {
 		g := groups[e.Group]
 		if g == nil {
 			g = j.groupOf(p.Rank, e.Call)
-			groups[e.Group], p.names[e.GroupID], p.lanes[g] = g, e.Group, &lane{}
+			groups[e.Group] = g
+			p.names[e.GroupID] = e.Group
+			p.lanes[g] = &lane{}
 		}
 		p.sparse = p.sparse && reportsState(e.Call)
 		l := p.lanes[g]
-		if l.issued = max(l.issued, e.Seq); l.last != nil && l.last.absorb(e) {
+		l.issued = max(l.issued, e.Seq)
+		if l.last != nil && l.last.absorb(e) {
 			continue
 		}
 		o := newOp(p.Rank, g, p.Entries[i:i+1:i+1])
@@ -158,9 +166,11 @@ func (j *job) addOps(p *process) {
 			for _, old := range l.collectives {
 				old.finished = true
 			}
-			l.collectives, l.issued = []*op{o}, o.seq
+			l.collectives = []*op{o}
+			l.issued = o.seq
 		}
-		l.last, p.ops = o, append(p.ops, o)
+		l.last = o
+		p.ops = append(p.ops, o)
 	}
 	p.nameIdleGroups()
 }
@@ -202,7 +212,7 @@ func (p *process) status(g *group) (flightrec.Status, bool) {
 }
 
 // settle finishes the ops that are over though their entries do not say so.
-func (p *process) settle() {
+func (p *process) inferFinished() {
 	for g, l := range p.lanes {
 		status, known := p.status(g)
 		countsCollectives := known && !l.transfers && status.Enqueued == l.issued
@@ -236,7 +246,8 @@ func (j *job) reopenAbandoned(g *group) {
 	lanes := j.lanesOf(g)
 	for _, l := range lanes {
 		if n := len(l.collectives); n > 0 && l.collectives[n-1].seq > top {
-			top, before = l.collectives[n-1].seq, 0
+			top = l.collectives[n-1].seq
+			before = 0
 			if n > 1 {
 				before = l.collectives[n-2].seq
 			}

@@ -88,7 +88,8 @@ func (j *job) latecomers(ops []*op) []*op {
 		if after(o, first) <= timeout {
 			return true
 		}
-		own, theirs := j.previous(o), j.previous(first)
+		own := j.previous(o)
+		theirs := j.previous(first)
 		return own != nil && theirs != nil && after(own, theirs) > timeout/2
 	})
 }

@@ -26,20 +26,21 @@ func (m *mismatch) suspects() rankset.Set {
 	return ranksOf(m.ops)
 }
 
-// over reports whether every party has finished the collective.
-func (m *mismatch) over() bool { return allFinished(m.ops) }
+// isOver reports whether every party has finished the collective.
+func (m *mismatch) isOver() bool { return allFinished(m.ops) }
 
 func allFinished(ops []*op) bool {
 	return !slices.ContainsFunc(ops, func(o *op) bool { return !o.finished })
 }
 
-// harmless reports whether the parties finished, and differed only in the
+// onlyShapesDiffer reports whether the parties finished, and differed only in the
 // shape that they gave the same number of elements.
-func (m *mismatch) harmless() bool {
+func (m *mismatch) onlyShapesDiffer() bool {
 	alike := func(a, b flightrec.Entry) bool {
-		return elements(agreed(a.Call)) == elements(agreed(b.Call)) && dtypes(a.Call) == dtypes(b.Call) && agreed(a.Call) != nil
+		return elements(commonTensors(a.Call)) == elements(commonTensors(b.Call)) &&
+			dtypes(a.Call) == dtypes(b.Call) && commonTensors(a.Call) != nil
 	}
-	return m.Kind == finding.SizeMismatch && m.over() &&
+	return m.Kind == finding.SizeMismatch && m.isOver() &&
 		!slices.ContainsFunc(m.ops, func(o *op) bool { return !slices.EqualFunc(o.entries, m.ops[0].entries, alike) })
 }
 
@@ -57,7 +58,8 @@ func (j *job) firstMismatches(pairs []pair) []*mismatch {
 		}
 	}
 	slices.SortStableFunc(found, func(a, b *mismatch) int { return cmp.Compare(earliest(a.ops), earliest(b.ops)) })
-	first, firstHung := map[int]int64{}, map[int]int64{} // records, by rank
+	first := map[int]int64{}
+	firstHung := map[int]int64{} // records, by rank
 	lower := func(records map[int]int64, o *op) {
 		if record, ok := records[o.rank]; !ok || o.entries[0].Record < record {
 			records[o.rank] = o.entries[0].Record
@@ -65,19 +67,20 @@ func (j *job) firstMismatches(pairs []pair) []*mismatch {
 	}
 	var outOfStep rankset.Set
 	for _, m := range found {
-		over := m.over()
-		if over {
+		isOver := m.isOver()
+		if isOver {
 			outOfStep = outOfStep.Union(m.suspects())
 		}
 		for _, o := range m.ops {
-			if lower(first, o); !over {
+			lower(first, o)
+			if !isOver {
 				lower(firstHung, o)
 			}
 		}
 	}
 	roots := slices.DeleteFunc(slices.Clone(found), func(m *mismatch) bool {
 		records := first
-		if !m.over() && len(m.suspects().Intersect(outOfStep)) == 0 {
+		if !m.isOver() && len(m.suspects().Intersect(outOfStep)) == 0 {
 			records = firstHung
 		}
 		return slices.ContainsFunc(m.ops, func(o *op) bool { return records[o.rank] < o.entries[0].Record })
@@ -107,7 +110,8 @@ func (j *job) firstMismatchesIn(g *group) (found []*mismatch) {
 			continue
 		}
 		if m := j.compare(bySeq[seq]); m != nil {
-			if found = append(found, m); !m.over() {
+			found = append(found, m)
+			if !m.isOver() {
 				break
 			}
 		}
@@ -126,10 +130,12 @@ var aspects = []struct {
 }
 
 func (j *job) compare(ops []*op) *mismatch {
-	if ops = slices.DeleteFunc(slices.Clone(ops), func(o *op) bool { return o.partial }); len(ops) == 0 {
+	ops = slices.DeleteFunc(slices.Clone(ops), func(o *op) bool { return o.partial })
+	if len(ops) == 0 {
 		return nil
 	}
-	if !slices.ContainsFunc(ops[1:], func(o *op) bool { return !slices.EqualFunc(o.entries, ops[0].entries, sameCall) }) {
+	differs := func(o *op) bool { return !slices.EqualFunc(o.entries, ops[0].entries, sameCall) }
+	if !slices.ContainsFunc(ops[1:], differs) {
 		return j.compareAllToAll(ops)
 	}
 	for _, aspect := range aspects {
@@ -155,8 +161,8 @@ func sameCall(a, b flightrec.Entry) bool {
 	return a.Op == b.Op && slices.EqualFunc(a.Inputs, b.Inputs, same) && slices.EqualFunc(a.Outputs, b.Outputs, same)
 }
 
-// agreed returns the tensors that must be alike on every member.
-func agreed(c *flightrec.Call) []flightrec.Tensor {
+// commonTensors returns the tensors that must be alike on every member.
+func commonTensors(c *flightrec.Call) []flightrec.Tensor {
 	switch family(c.Op) {
 	case "all_reduce", "reduce", "all_gather":
 		return c.Inputs
@@ -167,7 +173,7 @@ func agreed(c *flightrec.Call) []flightrec.Tensor {
 		return c.Outputs
 	case "gather", "scatter":
 		// Only the root has the whole, and backends differ in where they put it.
-		pieces := slices.DeleteFunc(slices.Concat(c.Inputs, c.Outputs), func(t flightrec.Tensor) bool { return t.Elements() == 0 })
+		pieces := nonEmptyTensors(c)
 		if len(pieces) > 0 {
 			return []flightrec.Tensor{slices.MinFunc(pieces, func(a, b flightrec.Tensor) int {
 				return cmp.Or(cmp.Compare(a.Elements(), b.Elements()), len(a.Shape)-len(b.Shape))
@@ -177,21 +183,26 @@ func agreed(c *flightrec.Call) []flightrec.Tensor {
 	return nil
 }
 
+func nonEmptyTensors(c *flightrec.Call) []flightrec.Tensor {
+	isEmpty := func(t flightrec.Tensor) bool { return t.Elements() == 0 }
+	return slices.DeleteFunc(slices.Concat(c.Inputs, c.Outputs), isEmpty)
+}
+
 func sizes(c *flightrec.Call) string {
 	if strings.HasSuffix(c.Op, "_v") { // uneven by design
 		return ""
 	}
 	var text string
-	for _, t := range agreed(c) {
+	for _, t := range commonTensors(c) {
 		text += flightrec.Tensor{Shape: t.Shape}.String()
 	}
 	return text
 }
 
 func dtypes(c *flightrec.Call) string {
-	list := agreed(c)
+	list := commonTensors(c)
 	if family(c.Op) == "all_to_all" {
-		list = slices.DeleteFunc(slices.Concat(c.Inputs, c.Outputs), func(t flightrec.Tensor) bool { return t.Elements() == 0 })
+		list = nonEmptyTensors(c)
 	}
 	var names []string
 	for _, t := range list {
@@ -221,8 +232,10 @@ func (j *job) compareAllToAll(ops []*op) *mismatch {
 		if len(o.entries) > 1 {
 			return nil
 		}
-		in, out := elements(o.entries[0].Inputs), elements(o.entries[0].Outputs)
-		sent, received = sent+in, received+out
+		in := elements(o.entries[0].Inputs)
+		out := elements(o.entries[0].Outputs)
+		sent += in
+		received += out
 		evenAndStuck = evenAndStuck && in == out && in%int64(len(ops)) == 0 && j.processes[o.rank].isOldestUnfinished(o)
 		vote.Cast(o.rank, fmt.Sprint(in, out))
 	}
@@ -248,25 +261,31 @@ func (j *job) newMismatch(kind finding.Kind, noun string, ops []*op, sides []fin
 	examples := make([]*op, len(sides))
 	for i := range sides {
 		examples[i] = j.processes[sides[i].Ranks[0]].collective(ops[0].group, ops[0].seq)
-		sides[i].Value, sides[i].Context = examples[i].String(), examples[i].stack()
+		sides[i].Value = examples[i].String()
+		sides[i].Context = examples[i].stack()
 	}
-	m := &mismatch{about(kind, examples[0]), ops}
-	m.Ranks, m.Sides = finding.Minority(sides), sides
+	m := &mismatch{findingAt(kind, examples[0]), ops}
+	m.Ranks = finding.Minority(sides)
+	m.Sides = sides
 	where := fmt.Sprintf("at sequence %d of %s", ops[0].seq, ops[0].group)
 	switch {
 	case len(m.Ranks) == 0:
-		m.Summary = fmt.Sprintf("%s differ in %s %s, and no majority says who is wrong.", ranksOf(ops).Title(), noun, where)
+		m.Summary = fmt.Sprintf("%s differ in %s %s, and no majority says who is wrong.",
+			ranksOf(ops).Title(), noun, where)
 	case len(sides) == 2:
-		m.Summary = fmt.Sprintf("%s issued %s %s, where %s issued %s.", m.Ranks.Title(), sides[1].Value, where, sides[0].Ranks, sides[0].Value)
+		m.Summary = fmt.Sprintf("%s issued %s %s, where %s issued %s.",
+			m.Ranks.Title(), sides[1].Value, where, sides[0].Ranks, sides[0].Value)
 	default:
-		m.Summary = fmt.Sprintf("%s differ in %s %s from %s, which issued %s.", m.Ranks.Title(), noun, where, sides[0].Ranks, sides[0].Value)
+		m.Summary = fmt.Sprintf("%s differ in %s %s from %s, which issued %s.",
+			m.Ranks.Title(), noun, where, sides[0].Ranks, sides[0].Value)
 	}
 	if len(m.Ranks) > 0 {
 		m.Frame = Caller(examples[1].entries[0].Stack)
 		m.Details = j.explainShift(examples[0], examples[1])
 	}
-	if m.over() {
-		m.Details = append(m.Details, "No rank is still in this collective, so the job may have gone on with wrong data.")
+	if m.isOver() {
+		m.Details = append(m.Details,
+			"No rank is still in this collective, so the job may have gone on with wrong data.")
 	}
 	return m
 }
@@ -277,9 +296,12 @@ func (j *job) explainShift(usual, odd *op) []string {
 		next := j.processes[after.rank].collective(after.group, after.seq+1)
 		return next != nil && slices.EqualFunc(next.entries, o.entries, sameCall)
 	}
-	switch skipped, added := isNext(usual, odd), isNext(odd, usual); {
+	skipped := isNext(usual, odd)
+	added := isNext(odd, usual)
+	switch {
 	case skipped && !added:
-		return []string{fmt.Sprintf("That is what the others issue next, so rank %d seems to have skipped a collective.", odd.rank)}
+		return []string{fmt.Sprintf("That is what the others issue next, "+
+			"so rank %d seems to have skipped a collective.", odd.rank)}
 	case added && !skipped:
 		return []string{fmt.Sprintf("Rank %d issues theirs next, so it seems to have added a collective.", odd.rank)}
 	}
@@ -287,17 +309,21 @@ func (j *job) explainShift(usual, odd *op) []string {
 }
 
 func (p pair) mismatch() *mismatch {
-	out, in := slices.Concat(p.send.Inputs, p.send.Outputs), slices.Concat(p.recv.Outputs, p.recv.Inputs)
+	out := slices.Concat(p.send.Inputs, p.send.Outputs)
+	in := slices.Concat(p.recv.Outputs, p.recv.Inputs)
 	if len(out) == 0 || len(in) == 0 {
 		return nil
 	}
-	kind, noun := finding.SizeMismatch, "size"
+	kind := finding.SizeMismatch
+	noun := "size"
 	if out[0].Elements() == in[0].Elements() {
-		if kind, noun = finding.DtypeMismatch, "dtype"; out[0].Dtype == in[0].Dtype {
+		kind = finding.DtypeMismatch
+		noun = "dtype"
+		if out[0].Dtype == in[0].Dtype {
 			return nil
 		}
 	}
-	m := &mismatch{about(kind, p.send.op), []*op{p.send.op, p.recv.op}}
+	m := &mismatch{findingAt(kind, p.send.op), []*op{p.send.op, p.recv.op}}
 	m.Summary = fmt.Sprintf("Rank %d sends %s and rank %d expects %s in %s; nothing says whose %s is wrong.",
 		p.send.op.rank, out[0], p.recv.op.rank, in[0], p.send.op.group, noun)
 	for _, o := range m.ops {

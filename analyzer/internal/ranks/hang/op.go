@@ -41,7 +41,8 @@ func newOp(rank int, g *group, entry []flightrec.Entry) *op {
 }
 
 func (o *op) takeState(e *flightrec.Entry) {
-	o.started, o.finished = e.Started, e.Completed || e.Retired && !reportsState(e.Call)
+	o.started = e.Started
+	o.finished = e.Completed || e.Retired && !reportsState(e.Call)
 }
 
 // absorb adds e if it continues o's batch, whose entries share their numbers.
@@ -67,7 +68,8 @@ func (o *op) absorb(e *flightrec.Entry) bool {
 func family(name string) string {
 	plain := strings.ReplaceAll(strings.ToLower(name), "_", "")
 	for _, known := range [...][2]string{
-		{"barrier", "barrier"}, {"sparse", "sparse_all_reduce"}, {"allreduce", "all_reduce"}, {"reducescatter", "reduce_scatter"},
+		{"barrier", "barrier"}, {"sparse", "sparse_all_reduce"},
+		{"allreduce", "all_reduce"}, {"reducescatter", "reduce_scatter"},
 		{"allgather", "all_gather"}, {"alltoall", "all_to_all"}, {"broadcast", "broadcast"}, {"reduce", "reduce"},
 	} {
 		if strings.Contains(plain, known[0]) {
@@ -131,7 +133,8 @@ func (o *op) place() string { return fmt.Sprintf("%s, sequence %d of %s", o.name
 
 // Arguments describes a call's tensors: "Float[4] -> Float[16]".
 func Arguments(c *flightrec.Call) string {
-	in, out := tensors(c.Inputs), tensors(c.Outputs)
+	in := tensors(c.Inputs)
+	out := tensors(c.Outputs)
 	if in == out || out == "" {
 		return in
 	}

@@ -26,7 +26,8 @@ type pair struct{ send, recv end }
 // the unfinished can be matched, oldest first.
 func (j *job) pairTransfers() (pairs []pair) {
 	var channels []channel
-	sends, recvs := map[channel][]end{}, map[channel][]end{}
+	sends := map[channel][]end{}
+	recvs := map[channel][]end{}
 	for _, rank := range j.ranks {
 		for _, o := range j.processes[rank].ops {
 			for i := range o.entries {
@@ -35,7 +36,8 @@ func (j *job) pairTransfers() (pairs []pair) {
 				case peer < 0 || j.processes[peer] == nil || o.doubtful:
 				case e.Op == "send":
 					c := channel{o.group, rank, peer}
-					if sends[c] = append(sends[c], end{o, e}); len(sends[c]) == 1 {
+					sends[c] = append(sends[c], end{o, e})
+					if len(sends[c]) == 1 {
 						channels = append(channels, c)
 					}
 				default:
@@ -46,9 +48,11 @@ func (j *job) pairTransfers() (pairs []pair) {
 		}
 	}
 	for _, c := range channels {
-		out, in := sends[c], recvs[c]
+		out := sends[c]
+		in := recvs[c]
 		if !j.processes[c.from].Whole() || !j.processes[c.to].Whole() {
-			out, in = oldestUnfinished(out), oldestUnfinished(in)
+			out = oldestUnfinished(out)
+			in = oldestUnfinished(in)
 		}
 		for i := range min(len(out), len(in)) {
 			pairs = append(pairs, pair{out[i], in[i]})

@@ -38,7 +38,8 @@ func newWaits(j *job, pairs []pair) *waits {
 		stalled: map[int][]*op{}, heads: map[int]*op{}, partner: map[*flightrec.Entry]*op{},
 	}
 	for _, p := range pairs {
-		ws.partner[p.send.Entry], ws.partner[p.recv.Entry] = p.recv.op, p.send.op
+		ws.partner[p.send.Entry] = p.recv.op
+		ws.partner[p.recv.Entry] = p.send.op
 	}
 	ws.findHeads()
 	for rank, head := range ws.heads {
@@ -89,10 +90,12 @@ func (ws *waits) proofOfStall(p *process, head *op) (proof []*op) {
 		case o.finished || o.doubtful:
 		case o.transfer:
 			if o == head && ws.partnersFinished(o) {
-				proof, convincing = append(proof, o), true
+				proof = append(proof, o)
+				convincing = true
 			}
 		case o == head || o.synchronizes():
-			if m := ws.meeting(o); len(m.unjoined) == 0 && len(m.finished) > 0 && (o.synchronizes() || len(m.absent) == 0) {
+			m := ws.meeting(o)
+			if len(m.unjoined) == 0 && len(m.finished) > 0 && (o.synchronizes() || len(m.absent) == 0) {
 				proof = append(proof, o)
 				convincing = convincing || len(m.finished) >= len(m.pending) || len(proof) > 1
 			}
@@ -122,7 +125,8 @@ func (ws *waits) add(head *op) {
 		awaited, absent = ws.gatherTransfers(w, head)
 	} else {
 		m := ws.meeting(head)
-		awaited, absent = slices.Clone(m.unjoined), m.absent
+		awaited = slices.Clone(m.unjoined)
+		absent = m.absent
 		for _, o := range m.pending {
 			if ws.isAt(o) {
 				w.ops = append(w.ops, o)
@@ -134,7 +138,9 @@ func (ws *waits) add(head *op) {
 	if w.ops == nil { // head is of a group that was made anew
 		w.ops = []*op{head}
 	}
-	w.at, w.awaited, w.absent = ranksOf(w.ops), rankset.Of(awaited...), rankset.Of(absent...)
+	w.at = ranksOf(w.ops)
+	w.awaited = rankset.Of(awaited...)
+	w.absent = rankset.Of(absent...)
 	for _, rank := range w.at {
 		ws.of[rank] = w
 	}
@@ -151,12 +157,15 @@ func (ws *waits) gatherTransfers(w *wait, head *op) (awaited, absent []int) {
 	for next := 0; next < len(w.ops); next++ {
 		o := w.ops[next]
 		for i := range o.entries {
-			switch peer, partner := o.peer(&o.entries[i]), ws.partner[&o.entries[i]]; {
+			peer := o.peer(&o.entries[i])
+			partner := ws.partner[&o.entries[i]]
+			switch {
 			case peer < 0 || partner != nil && (partner.finished || seen[partner]):
 			case ws.processes[peer] == nil:
 				absent = append(absent, peer)
 			case partner != nil && ws.isAt(partner):
-				w.ops, seen[partner] = append(w.ops, partner), true
+				w.ops = append(w.ops, partner)
+				seen[partner] = true
 			default:
 				awaited = append(awaited, peer)
 			}
@@ -167,11 +176,13 @@ func (ws *waits) gatherTransfers(w *wait, head *op) (awaited, absent []int) {
 
 // behind returns the ranks that wait, directly or not, for any of the given.
 func (ws *waits) behind(ranks rankset.Set) rankset.Set {
-	queue, seen := slices.Clone(ranks), map[*wait]bool{}
+	queue := slices.Clone(ranks)
+	seen := map[*wait]bool{}
 	for next := 0; next < len(queue); next++ {
 		for _, w := range ws.forRank[queue[next]] {
 			if !seen[w] {
-				seen[w], queue = true, append(queue, w.at...)
+				seen[w] = true
+				queue = append(queue, w.at...)
 			}
 		}
 	}

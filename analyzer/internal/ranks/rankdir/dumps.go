@@ -30,8 +30,13 @@ func (f *Folder) readDumps(candidates []file) error {
 	group.SetLimit(workers())
 	for i, candidate := range candidates {
 		group.Go(func() error {
-			if read[i] = readDump(&reader, candidate); errors.Is(read[i].err, flightrec.ErrLimit) {
-				return diag.Problem{File: candidate.path, Cause: read[i].err.Error(), Cure: "lower TORCH_FR_BUFFER_SIZE or, if this is no dump, move it out of the folder"}
+			read[i] = readDump(&reader, candidate)
+			if errors.Is(read[i].err, flightrec.ErrLimit) {
+				return diag.Problem{
+					File:  candidate.path,
+					Cause: read[i].err.Error(),
+					Cure:  "lower TORCH_FR_BUFFER_SIZE or, if this is no dump, move it out of the folder",
+				}
 			}
 			return nil
 		})
@@ -44,7 +49,8 @@ func (f *Folder) readDumps(candidates []file) error {
 	forms := map[string]bool{}
 	for _, d := range dumps {
 		forms[nameForm(d.path)] = true
-		if d.rank = rankOf(d.path); d.rank < 0 {
+		d.rank = rankOf(d.path)
+		if d.rank < 0 {
 			f.note(d.path, "skipped a dump whose name has no rank in it", "end its name with the rank, as PyTorch does")
 		}
 	}
@@ -60,7 +66,8 @@ func (f *Folder) readDumps(candidates []file) error {
 func readDump(reader *flightrec.Reader, candidate file) *dumpFile {
 	d := &dumpFile{file: candidate}
 	in, err := input.Open(candidate.path)
-	if d.err = err; err == nil {
+	d.err = err
+	if err == nil {
 		defer in.Close()
 		d.Dump, d.err = reader.Read(in)
 	}
@@ -91,7 +98,8 @@ func (f *Folder) chooseDumps(dumps []*dumpFile) {
 	family := func(d *dumpFile) string { return filepath.Dir(d.path) + "/" + namePrefix(d.path) }
 	newest := map[string]time.Time{}
 	for _, d := range dumps {
-		if d.when = d.LastActive(); d.when.After(newest[family(d)]) {
+		d.when = d.LastActive()
+		if d.when.After(newest[family(d)]) {
 			newest[family(d)] = d.when
 		}
 	}
@@ -117,20 +125,25 @@ func (f *Folder) chooseDumps(dumps []*dumpFile) {
 	}
 	current, ahead := newestRun(chosen)
 	for _, d := range chosen {
-		if d.Rank, d.File = d.rank, d.path; current[d] {
+		d.Rank = d.rank
+		d.File = d.path
+		if current[d] {
 			f.Dumps = append(f.Dumps, d.Dump)
 		} else {
 			older = append(older, d.path)
 		}
 	}
 	if len(ahead) > 0 {
-		f.note(f.Path, fmt.Sprintf("%s ended long after most other ranks: a clock is wrong, or the other dumps are of an earlier run", ahead), "give each run a folder of its own")
+		f.note(f.Path, fmt.Sprintf("%s ended long after most other ranks: a clock is wrong, "+
+			"or the other dumps are of an earlier run", ahead), "give each run a folder of its own")
 	}
 	if len(copies) > 0 {
-		f.note(f.Path, fmt.Sprintf("skipped %s that another file repeats: %s", diag.Count(len(copies), "dump"), f.names(copies)), "")
+		f.note(f.Path, fmt.Sprintf("skipped %s that another file repeats: %s",
+			diag.Count(len(copies), "dump"), f.names(copies)), "")
 	}
 	if len(older) > 0 {
-		f.note(f.Path, fmt.Sprintf("the folder holds several runs: using the newest, and not %s: %s", diag.Count(len(older), "older dump"), f.names(older)),
+		f.note(f.Path, fmt.Sprintf("the folder holds several runs: using the newest, and not %s: %s",
+			diag.Count(len(older), "older dump"), f.names(older)),
 			"give each run a folder of its own")
 	}
 }

@@ -97,7 +97,8 @@ func withoutContradicted(byAge []*dumpFile) []*dumpFile {
 		own := reaches(d)
 		for key, r := range own {
 			n, ok := newest[key]
-			if ok && (n.finished > r.issued || r.finished > n.issued) && !d.when.IsZero() && n.dump.when.Sub(d.when) > moment && !met(d, n.dump) {
+			contradicts := ok && (n.finished > r.issued || r.finished > n.issued)
+			if contradicts && !d.when.IsZero() && n.dump.when.Sub(d.when) > moment && !met(d, n.dump) {
 				return true
 			}
 		}

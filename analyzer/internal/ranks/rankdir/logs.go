@@ -63,14 +63,19 @@ func (f *Folder) ReadLogs(events Events, done func()) error {
 	f.Logs = logs
 	usable := len(f.Dumps)
 	for _, log := range logs {
-		if f.Problems = append(f.Problems, log.Problems...); log.Records > 0 {
+		f.Problems = append(f.Problems, log.Problems...)
+		if log.Records > 0 {
 			usable++
 		} else {
 			f.note(log.File, "the log has no records, so this rank is not compared", "")
 		}
 	}
 	if usable == 0 {
-		return diag.Problem{File: f.Path, Cause: "no log has any records", Cure: "check that the job compiled something, and that the files were copied whole"}
+		return diag.Problem{
+			File:  f.Path,
+			Cause: "no log has any records",
+			Cure:  "check that the job compiled something, and that the files were copied whole",
+		}
 	}
 	return nil
 }
@@ -119,7 +124,8 @@ func (s *spool) drain(to io.Writer) (err error) {
 }
 
 func (s *spool) reset() {
-	if s.memory.Reset(); s.disk != nil {
+	s.memory.Reset()
+	if s.disk != nil {
 		_ = s.disk.Close() // nothing in it is needed any more
 		_ = os.Remove(s.disk.Name())
 		s.disk = nil

@@ -63,13 +63,15 @@ func chooseNaming(dumps []*dumpFile) naming {
 	}
 	for last, n := number(dumps[0].path, 0), 1; n < len(last); n++ {
 		namings = append(namings, func(path string) int {
-			if rest, ok := strings.CutPrefix(number(path, 0), last[:n]); ok && (len(rest) == 1 || !strings.HasPrefix(rest, "0")) {
+			rest, ok := strings.CutPrefix(number(path, 0), last[:n])
+			if ok && (len(rest) == 1 || !strings.HasPrefix(rest, "0")) {
 				return toRank(rest)
 			}
 			return -1
 		})
 	}
-	best, most := namings[0], 0
+	best := namings[0]
+	most := 0
 	for _, candidate := range namings {
 		ranks := map[int]bool{}
 		for _, d := range dumps {
@@ -78,7 +80,8 @@ func chooseNaming(dumps []*dumpFile) naming {
 			}
 		}
 		if len(ranks) > most {
-			best, most = candidate, len(ranks)
+			best = candidate
+			most = len(ranks)
 		}
 		if most == len(dumps) {
 			break

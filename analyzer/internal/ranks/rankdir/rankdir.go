@@ -49,7 +49,9 @@ func workers() int { return min(runtime.GOMAXPROCS(0), 12) }
 func Open(dir string) (*Folder, error) {
 	f := &Folder{Path: dir}
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		return f, diag.Problem{File: dir, Cause: "this is a file", Cure: "give the folder that holds the logs or dumps of all ranks"}
+		return f, diag.Problem{
+			File: dir, Cause: "this is a file", Cure: "give the folder that holds the logs or dumps of all ranks",
+		}
 	}
 	const deepest = 3
 	var walker input.Walker
@@ -68,7 +70,8 @@ func Open(dir string) (*Folder, error) {
 	if len(f.logs)+len(f.Dumps) == 0 {
 		return f, diag.Problem{
 			File: dir, Cause: "no compile log and no Flight Recorder dump can be used",
-			Cure: "give the folder that TORCH_TRACE names, with its dedicated_log_torch_trace_*.log files, or the one that holds the dumps",
+			Cure: "give the folder that TORCH_TRACE names, " +
+				"with its dedicated_log_torch_trace_*.log files, or the one that holds the dumps",
 		}
 	}
 	return f, nil
@@ -102,7 +105,8 @@ func (f *Folder) take(found []file) error {
 	var logs, others []file
 	for _, file := range found {
 		var isLog bool
-		if file.rank, isLog = torchtrace.ParseName(filepath.Base(file.path)); isLog {
+		file.rank, isLog = torchtrace.ParseName(filepath.Base(file.path))
+		if isLog {
 			logs = append(logs, file)
 		} else {
 			others = append(others, file)
@@ -118,7 +122,8 @@ func (f *Folder) note(path, cause, cure string) {
 
 func (f *Folder) noteStrays(folders []string) {
 	if len(f.strays) > 0 {
-		f.note(f.Path, fmt.Sprintf("skipped %s, neither compile log nor dump: %s", diag.Count(len(f.strays), "file"), f.names(f.strays)), "")
+		f.note(f.Path, fmt.Sprintf("skipped %s, neither compile log nor dump: %s",
+			diag.Count(len(f.strays), "file"), f.names(f.strays)), "")
 	}
 	if len(folders) > 0 {
 		f.note(f.Path, fmt.Sprintf("did not look in %s: %s", diag.Count(len(folders), "folder"), f.names(folders)), "")

@@ -34,7 +34,8 @@ func (f *Folder) chooseLogs(logs []file) {
 			byRank[0] = append(byRank[0], log)
 		}
 	} else if len(unranked) > 0 {
-		f.note(f.Path, fmt.Sprintf("skipped %s that no rank wrote: %s", diag.Count(len(unranked), "log"), f.names(paths(unranked))), "")
+		f.note(f.Path, fmt.Sprintf("skipped %s that no rank wrote: %s",
+			diag.Count(len(unranked), "log"), f.names(paths(unranked))), "")
 	}
 
 	var older []file
@@ -46,13 +47,15 @@ func (f *Folder) chooseLogs(logs []file) {
 	}
 	ranks := f.LogRanks()
 	if len(older) > 0 {
-		f.note(f.Path, fmt.Sprintf("the folder holds several runs: using the newest, of %s, and not %s: %s", ranks, diag.Count(len(older), "older log"), f.names(paths(older))),
+		f.note(f.Path, fmt.Sprintf("the folder holds several runs: using the newest, of %s, and not %s: %s",
+			ranks, diag.Count(len(older), "older log"), f.names(paths(older))),
 			"give each run a folder of its own")
 		f.noteEarlyLogs()
 	}
 	if len(ranks) > 0 {
 		if gaps := rankset.Through(ranks[len(ranks)-1]).Without(ranks); len(gaps) > 0 {
-			f.note(f.Path, fmt.Sprintf("%s %s no compile log", gaps, gaps.Agree("has", "have")), "a rank writes none until it compiles; otherwise copy the logs of every host here")
+			f.note(f.Path, fmt.Sprintf("%s %s no compile log", gaps, gaps.Agree("has", "have")),
+				"a rank writes none until it compiles; otherwise copy the logs of every host here")
 		}
 	}
 }
@@ -67,7 +70,8 @@ func (f *Folder) noteEarlyLogs() {
 		}
 	}
 	if len(early) > 0 {
-		f.note(f.Path, fmt.Sprintf("%s began to log long before rank %d, and may be of an earlier run", early, latest.rank), "remove the logs of other runs")
+		f.note(f.Path, fmt.Sprintf("%s began to log long before rank %d, and may be of an earlier run",
+			early, latest.rank), "remove the logs of other runs")
 	}
 }
 
@@ -110,7 +114,8 @@ func dropOlderRuns(byRank map[int][]file) (older []file) {
 		slices.SortFunc(logs, func(a, b file) int {
 			return cmp.Or(b.when.Compare(a.when), b.modified.Compare(a.modified), cmp.Compare(b.path, a.path))
 		})
-		if older = append(older, logs[1:]...); len(logs) > 1 && !logs[1].when.IsZero() && logs[0].when.After(logs[1].when) {
+		older = append(older, logs[1:]...)
+		if len(logs) > 1 && !logs[1].when.IsZero() && logs[0].when.After(logs[1].when) {
 			rerun = append(rerun, rank)
 		}
 	}

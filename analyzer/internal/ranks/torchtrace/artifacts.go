@@ -61,11 +61,14 @@ func (d *decoder) outputs(list jsonscan.Value) (texts []string) {
 	var text []byte
 	for output := range list.Elements() {
 		output.Split(&d.inner)
-		dtype, shape, stride := d.inner.Get("dtype").Bytes(), dimensions(d.inner.Get("shape")), dimensions(d.inner.Get("stride"))
+		dtype := d.inner.Get("dtype").Bytes()
+		shape := dimensions(d.inner.Get("shape"))
+		stride := dimensions(d.inner.Get("stride"))
 		if len(dtype)+len(shape) == 0 {
 			continue
 		}
-		if text = fmt.Appendf(text[:0], "%s[%s]", dtype, shape); len(stride) > 0 {
+		text = fmt.Appendf(text[:0], "%s[%s]", dtype, shape)
+		if len(stride) > 0 {
 			text = fmt.Appendf(text, " stride [%s]", stride)
 		}
 		texts = append(texts, d.name(text))
@@ -125,9 +128,13 @@ func (d *decoder) cacheResult(payload []byte) (CacheResult, error) {
 		return CacheResult{}, nil
 	}
 	_, err := d.doc.Parse(payload)
-	result := CacheResult{Key: d.name(d.doc.Get("key").Bytes()), Reason: clip(d.doc.Get("cache_bypass_reason").String())}
+	result := CacheResult{
+		Key: d.name(d.doc.Get("key").Bytes()), Reason: clip(d.doc.Get("cache_bypass_reason").String()),
+	}
 	if components := d.doc.Get("components"); result.Key != "" && len(components) > len("[]") {
-		result.components, _ = d.components.get(result.Key, func() ([]string, error) { return d.componentRuns(components), nil })
+		result.components, _ = d.components.get(result.Key, func() ([]string, error) {
+			return d.componentRuns(components), nil
+		})
 	}
 	return result, err
 }

@@ -24,7 +24,8 @@ var (
 	phasePattern = regexp.MustCompile(`AOT ID: \['\d+_(forward|backward|inference)`)
 	// An operation's name also stands in comments and asserts, but never with
 	// a parenthesis. The second form is that of the C++ wrapper.
-	callPattern      = regexp.MustCompile(`torch\s*\.\s*ops\s*\.\s*_?c10d_functional\s*\.\s*(\w+)\s*\.\s*default\s*\(|aoti_torch_[a-z]+__c10d_functional_(\w+)\(`)
+	callPattern = regexp.MustCompile(`torch\s*\.\s*ops\s*\.\s*_?c10d_functional\s*\.\s*(\w+)\s*\.\s*default\s*\(` +
+		`|aoti_torch_[a-z]+__c10d_functional_(\w+)\(`)
 	reductionPattern = regexp.MustCompile(`['"](sum|avg|product|min|max|band|bor|bxor)['"]`)
 )
 
@@ -41,7 +42,8 @@ func parseCode(source []byte) outputCode {
 		line, inComment = stripComments(line, inComment)
 		for _, at := range callPattern.FindAllSubmatchIndex(line, -1) {
 			call := Call{Op: string(line[max(at[2], at[4]):max(at[3], at[5])])}
-			if m := reductionPattern.FindSubmatch(line[at[1]:min(len(line), at[1]+4096)]); m != nil && strings.Contains(call.Op, "reduce") {
+			arguments := line[at[1]:min(len(line), at[1]+4096)]
+			if m := reductionPattern.FindSubmatch(arguments); m != nil && strings.Contains(call.Op, "reduce") {
 				call.Reduction = string(m[1])
 			}
 			code.calls = append(code.calls, call)
@@ -57,11 +59,13 @@ func stripComments(line []byte, inComment bool) ([]byte, bool) {
 	var code []byte
 	var quote byte
 	for i := 0; i < len(line); i++ {
-		c, pair := line[i], string(line[i:min(len(line), i+2)])
+		c := line[i]
+		pair := string(line[i:min(len(line), i+2)])
 		switch {
 		case inComment:
 			if pair == "*/" {
-				inComment, i = false, i+1
+				inComment = false
+				i++
 			}
 			continue
 		case quote != 0:
@@ -71,7 +75,8 @@ func stripComments(line []byte, inComment bool) ([]byte, bool) {
 		case c == '\'' || c == '"':
 			quote = c
 		case pair == "/*":
-			inComment, i = true, i+1
+			inComment = true
+			i++
 			continue
 		case c == '#' || pair == "//" && endsStatement(code):
 			return code, false

@@ -49,7 +49,8 @@ func parseEnvelope(d *jsonscan.Document, text []byte) (envelope, error) {
 			e.hasPayload = value.Bytes() != nil
 			copy(e.checksum[:], value.Bytes())
 		case typeString, typeArtifact, typeEvent, typeStart, typeOutputCode, typeMetrics, typeBackwardMetrics:
-			e.kind, e.body = string(key), value
+			e.kind = string(key)
+			e.body = value
 		}
 	}
 	return e, err
@@ -74,7 +75,8 @@ func amount(v jsonscan.Value) float64 {
 const longestKept = 4 << 10
 
 func clip(text string) string {
-	if text = strings.TrimSpace(text); len(text) > longestKept {
+	text = strings.TrimSpace(text)
+	if len(text) > longestKept {
 		text = strings.ToValidUTF8(text[:longestKept], "") + " ..."
 	}
 	return text

@@ -27,7 +27,10 @@ var faultTexts = [faultCount]struct{ cause, cure string }{
 	badChecksum: {"a payload does not match its checksum, and was used as it is", ""},
 	badPayload:  {"skipped a payload that cannot be read", ""},
 	otherRank:   {"skipped a record of another rank", "give each rank a file of its own"},
-	cutShort:    {"the log is cut short, so this rank is compared only as far as it goes", "copy the file again if the original is whole"},
+	cutShort: {
+		"the log is cut short, so this rank is compared only as far as it goes",
+		"copy the file again if the original is whole",
+	},
 }
 
 // faults keeps the first of each sort, and counts the rest.
@@ -37,8 +40,10 @@ type faults [faultCount]struct {
 }
 
 func (f *faults) add(sort fault, line int, detail string) {
-	if f[sort].count++; f[sort].count == 1 {
-		f[sort].line, f[sort].detail = line, detail
+	f[sort].count++
+	if f[sort].count == 1 {
+		f[sort].line = line
+		f[sort].detail = detail
 	}
 }
 
@@ -55,7 +60,8 @@ func (f *faults) problems(file string) []diag.Problem {
 		if seen.count > 1 {
 			cause += fmt.Sprintf(" (and %d more)", seen.count-1)
 		}
-		problems = append(problems, diag.Problem{File: file, Line: seen.line, Cause: cause, Cure: faultTexts[sort].cure})
+		problems = append(problems,
+			diag.Problem{File: file, Line: seen.line, Cause: cause, Cure: faultTexts[sort].cure})
 	}
 	return problems
 }

@@ -27,7 +27,8 @@ func ParseName(name string) (rank int, ok bool) {
 
 // FindRank returns the first rank that a record names, or -1.
 func FindRank(in io.Reader) int {
-	rank, found := -1, errors.New("found")
+	rank := -1
+	found := errors.New("found")
 	s := splitter{faults: new(faults), handle: func(r *record) error {
 		if r.rank < 0 || r.rank > rankset.MaxRank {
 			return nil
@@ -62,7 +63,8 @@ func StartTime(in io.Reader, modified time.Time) time.Time {
 		if err != nil {
 			continue
 		}
-		if stamp = stamp.AddDate(latest.Year(), 0, 0); stamp.After(latest) {
+		stamp = stamp.AddDate(latest.Year(), 0, 0)
+		if stamp.After(latest) {
 			stamp = stamp.AddDate(-1, 0, 0)
 		}
 		return stamp

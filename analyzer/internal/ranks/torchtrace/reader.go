@@ -53,7 +53,8 @@ func (r *Reader) Read(name string, rank int, in io.Reader, events io.Writer) (*L
 		}
 		return nil, problem
 	}
-	b.log.Cut, b.log.Problems = s.cut, b.faults.problems(name)
+	b.log.Cut = s.cut
+	b.log.Problems = b.faults.problems(name)
 	return b.log, nil
 }
 
@@ -100,7 +101,9 @@ func (b *builder) take(r *record) error {
 	case typeOutputCode:
 		code, _ := b.codes.get(r.sum, func() (outputCode, error) { return parseCode(r.payload), nil })
 		g := b.graph(r, func(g *Graph) bool { return g.HasCode })
-		g.HasCode, g.Phase, g.Calls = true, code.phase, code.calls
+		g.HasCode = true
+		g.Phase = code.phase
+		g.Calls = code.calls
 	case typeArtifact:
 		err = b.takeArtifact(r)
 	}
@@ -170,14 +173,17 @@ func (b *builder) takeStart(r *record) {
 	innermost.Split(&b.inner)
 	c := b.compile(r)
 	c.Started = true
-	c.Function = Function{clip(b.inner.Get("name").String()), b.strings[count(b.inner.Get("filename"))], count(b.inner.Get("line"))}
+	c.Function = Function{
+		clip(b.inner.Get("name").String()), b.strings[count(b.inner.Get("filename"))], count(b.inner.Get("line")),
+	}
 }
 
 func (b *builder) takeMetrics(r *record) {
 	if !r.id.known() {
 		return
 	}
-	c, m := b.compile(r), &b.outer
+	c := b.compile(r)
+	m := &b.outer
 	r.body.Split(m)
 	text := func(name string) string { return clip(m.Get(name).String()) }
 	c.closeGraph()
@@ -187,7 +193,9 @@ func (b *builder) takeMetrics(r *record) {
 	if r.kind == typeBackwardMetrics {
 		return
 	}
-	c.Finished, c.Seconds, c.RestartReasons = true, amount(m.Get("entire_frame_compile_time_s")), messages(m.Get("restart_reasons"))
+	c.Finished = true
+	c.Seconds = amount(m.Get("entire_frame_compile_time_s"))
+	c.RestartReasons = messages(m.Get("restart_reasons"))
 	if len(c.RecompileReasons) == 0 {
 		c.addRecompileReasons(text("recompile_reason"))
 	}
@@ -228,7 +236,8 @@ func (b *builder) takeArtifact(r *record) error {
 	}
 	// The name alone gives the result, so it stands whatever the payload is.
 	result, err := b.cacheResult(r.payload)
-	result.Layer, result.State = layer, state
+	result.Layer = layer
+	result.State = state
 	c := b.compile(r)
 	c.Caches = append(c.Caches, result)
 	c.closeGraph()

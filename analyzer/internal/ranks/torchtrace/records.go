@@ -105,7 +105,8 @@ func (s *splitter) take(line []byte, number int) error {
 	s.record = record{line: number, payload: s.payload[:0]}
 	var err error
 	s.envelope, err = parseEnvelope(&s.header, body)
-	s.broken, s.doubted = err != nil, false
+	s.broken = err != nil
+	s.doubted = false
 	switch {
 	case errors.Is(err, jsonscan.ErrTooDeep):
 		return err
@@ -129,7 +130,8 @@ func (s *splitter) payloadText(line []byte) ([]byte, bool) {
 		return nil, false
 	}
 	const slack = 16
-	head, at := line[:min(len(line), len(s.launcher)+slack)], 0
+	head := line[:min(len(line), len(s.launcher)+slack)]
+	at := 0
 	for range bytes.Count(s.launcher, []byte{'\t'}) + 1 {
 		tab := bytes.IndexByte(head[at:], '\t')
 		if tab < 0 {
@@ -148,10 +150,13 @@ func (s *splitter) extend(text []byte, number int) error {
 		return nil
 	}
 	if len(s.payload)+len(text) > cmp.Or(s.limit, MaxPayload) {
-		return diag.Problem{Cause: fmt.Sprintf("the payload is larger than the limit of %d MiB", MaxPayload>>20), Cure: limitCure}
+		return diag.Problem{
+			Cause: fmt.Sprintf("the payload is larger than the limit of %d MiB", MaxPayload>>20), Cure: limitCure,
+		}
 	}
 	s.broken = false
-	if s.lines++; s.lines > 1 {
+	s.lines++
+	if s.lines > 1 {
 		s.payload = append(s.payload, '\n')
 	}
 	s.payload = append(s.payload, text...)
@@ -168,7 +173,8 @@ func (s *splitter) foreign(line []byte, number int) error {
 	s.faults.add(foreignLine, number, "")
 	s.broken = startsLikeStamp(line[min(len(line), len(s.launcher)):])
 	if s.open && !s.doubted {
-		if s.doubted = !s.intact(); !s.doubted {
+		s.doubted = !s.intact()
+		if !s.doubted {
 			return s.close()
 		}
 	}

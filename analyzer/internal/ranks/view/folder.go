@@ -29,7 +29,9 @@ const (
 )
 
 var (
-	topFiles    = []string{markerFile, indexFile, findingsFile, schedulesFile, estimatesFile, eventsFile, estimatedTraceFile}
+	topFiles = []string{
+		markerFile, indexFile, findingsFile, schedulesFile, estimatesFile, eventsFile, estimatedTraceFile,
+	}
 	rankFiles   = []string{indexFile, parityFile}
 	rankPattern = regexp.MustCompile(`^rank_\d+$`)
 )
@@ -57,11 +59,23 @@ func Create(path string, overwrite bool) (*Folder, error) {
 	switch foreign := firstForeign(path, entries); {
 	case len(entries) == 0:
 	case !ours:
-		return nil, diag.Problem{File: path, Cause: "the folder is not empty and `nccltune ranks` did not write it, so even --overwrite leaves it alone", Cure: "give -o another folder"}
+		return nil, diag.Problem{
+			File:  path,
+			Cause: "the folder is not empty and `nccltune ranks` did not write it, so even --overwrite leaves it alone",
+			Cure:  "give -o another folder",
+		}
 	case !overwrite:
-		return nil, diag.Problem{File: path, Cause: "the folder holds an earlier report", Cure: "add --overwrite to replace it, or give -o another folder"}
+		return nil, diag.Problem{
+			File:  path,
+			Cause: "the folder holds an earlier report",
+			Cure:  "add --overwrite to replace it, or give -o another folder",
+		}
 	case foreign != "":
-		return nil, diag.Problem{File: foreign, Cause: "this is no part of the report that --overwrite would replace", Cure: "move it away, or give -o another folder"}
+		return nil, diag.Problem{
+			File:  foreign,
+			Cause: "this is no part of the report that --overwrite would replace",
+			Cure:  "move it away, or give -o another folder",
+		}
 	}
 	if err = os.MkdirAll(path, 0o777); err == nil {
 		f.staging, err = os.MkdirTemp(path, stagingPrefix)
@@ -127,7 +141,8 @@ func (f *Folder) publish() error {
 	}
 	for _, e := range old {
 		name := e.Name()
-		stale := name != markerFile && slices.Contains(topFiles, name) || rankPattern.MatchString(name) || strings.HasPrefix(name, stagingPrefix)
+		stale := name != markerFile && slices.Contains(topFiles, name) ||
+			rankPattern.MatchString(name) || strings.HasPrefix(name, stagingPrefix)
 		if stale && name != filepath.Base(f.staging) {
 			if err := os.RemoveAll(filepath.Join(f.path, name)); err != nil {
 				return err

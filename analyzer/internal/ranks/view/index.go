@@ -23,18 +23,24 @@ func (r Report) rankLinks(ranks rankset.Set) (links page.Links) {
 }
 
 func (r Report) index(downloads page.Links) *page.Page {
-	p := &page.Page{Title: "Multi-rank analysis (" + diag.Count(len(r.Ranks), "rank") + ")", Subtitle: r.scope() + ", in " + r.Path}
+	p := &page.Page{
+		Title: "Multi-rank analysis (" + diag.Count(len(r.Ranks), "rank") + ")", Subtitle: r.scope() + ", in " + r.Path,
+	}
 	r.addFindings(p)
 	p.Add(page.Heading("Checks"), page.Table{Table: checksTable(r.Checks)})
 	if len(r.Warnings) > 0 {
-		p.Add(page.Details{Summary: diag.Count(len(r.Warnings), "warning") + " about the input", Blocks: []page.Block{warningsList(r.Warnings)}})
+		p.Add(page.Details{
+			Summary: diag.Count(len(r.Warnings), "warning") + " about the input",
+			Blocks:  []page.Block{warningsList(r.Warnings)},
+		})
 	}
 	if len(r.Hangs.States) > 0 {
 		p.Add(page.Heading("Where each rank is"), sidesTable(r.Hangs.States, "state"))
 	}
 	if len(r.Compiles.Runtimes) > 0 {
 		p.Add(page.Heading("Runtime estimates"),
-			page.Paragraph("Inductor's estimate for each graph, over the ranks that have one. It comes from a model, and nothing was timed."),
+			page.Paragraph("Inductor's estimate for each graph, "+
+				"over the ranks that have one. It comes from a model, and nothing was timed."),
 			page.Table{Table: runtimesTable(r.Compiles.Runtimes)})
 	}
 	if o := r.Compiles.Order; o != nil {
@@ -54,7 +60,9 @@ func (r Report) index(downloads page.Links) *page.Page {
 }
 
 func (r Report) addFindings(p *page.Page) {
-	const mostOpen, mostShown, mostLinks = 8, 100, 8
+	const mostOpen = 8
+	const mostShown = 100
+	const mostLinks = 8
 	if len(r.Findings) == 0 {
 		callout := page.Callout{Tone: page.Good, Title: r.allClear(), Text: "The checks below say what was compared."}
 		if len(r.Warnings) > 0 {
@@ -130,7 +138,7 @@ func warningsList(problems []diag.Problem) (list page.List) {
 func sidesTable(sides []finding.Side, what string) page.Table {
 	var rows [][]table.Cell
 	for _, side := range sides {
-		rows = append(rows, []table.Cell{table.Text(side.Ranks.Ranges()), table.Text(side.Value)})
+		rows = append(rows, texts(side.Ranks.Ranges(), side.Value))
 	}
 	return page.Table{Table: table.New(what, columns("ranks", what), rows), MaxRows: 64}
 }

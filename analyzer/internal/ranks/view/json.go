@@ -80,13 +80,14 @@ type warningJSON struct {
 
 // JSON converts the report.
 func (r Report) JSON() JSON {
+	runtime := func(t divergence.Runtime) runtimeJSON { return runtimeJSON(t) }
 	return JSON{
 		Ranks:     r.Ranks,
 		LogRanks:  r.LogRanks,
 		DumpRanks: r.DumpRanks,
 		Findings:  table.JSONList(r.Findings, newFindingJSON),
 		Checks:    table.JSONList(r.Checks, func(c finding.Check) checkJSON { return checkJSON(c) }),
-		Runtimes:  table.JSONList(r.Compiles.Runtimes, func(t divergence.Runtime) runtimeJSON { return runtimeJSON(t) }),
+		Runtimes:  table.JSONList(r.Compiles.Runtimes, runtime),
 		Order:     (*orderJSON)(r.Compiles.Order),
 		Warnings:  table.JSONList(r.Warnings, func(p diag.Problem) warningJSON { return warningJSON(p) }),
 	}

@@ -20,7 +20,8 @@ func (l *list) Write(p []byte) (int, error) {
 	if l.file == nil && l.err == nil && n > 0 {
 		if l.file, l.err = os.Create(l.path); l.err == nil {
 			l.out = bufio.NewWriterSize(l.file, 64<<10)
-			l.err, p = l.out.WriteByte('['), p[1:]
+			l.err = l.out.WriteByte('[')
+			p = p[1:]
 		}
 	}
 	if l.err == nil && n > 0 {

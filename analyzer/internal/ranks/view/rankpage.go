@@ -63,7 +63,8 @@ func (r Report) rankPage(rank int, log *torchtrace.Log, dump *flightrec.Dump) *p
 	links := page.Links{{Text: "All ranks", Href: "../" + indexFile}}
 	var sources []string
 	if log != nil {
-		sources, links = append(sources, log.File), append(links, page.Link{Text: parityFile, Href: parityFile})
+		sources = append(sources, log.File)
+		links = append(links, page.Link{Text: parityFile, Href: parityFile})
 	}
 	if dump != nil {
 		sources = append(sources, dump.File)
@@ -72,7 +73,8 @@ func (r Report) rankPage(rank int, log *torchtrace.Log, dump *flightrec.Dump) *p
 	p.Add(links)
 	const mostFindings = 20
 	for _, f := range r.Findings {
-		tied := len(f.Ranks) == 0 && slices.ContainsFunc(f.Sides, func(s finding.Side) bool { return s.Ranks.Has(rank) })
+		onSide := func(s finding.Side) bool { return s.Ranks.Has(rank) }
+		tied := len(f.Ranks) == 0 && slices.ContainsFunc(f.Sides, onSide)
 		if len(p.Blocks) <= mostFindings && (tied || f.Ranks.Has(rank)) {
 			p.Add(findingCallout(f))
 		}
@@ -90,7 +92,10 @@ func (r Report) rankPage(rank int, log *torchtrace.Log, dump *flightrec.Dump) *p
 	return p
 }
 
-const mostRows = 5000
+func pageTable(name string, rows [][]table.Cell, headings ...string) page.Table {
+	const mostRows = 5000
+	return page.Table{Table: table.New(name, columns(headings...), rows), MaxRows: mostRows}
+}
 
 func addCompiles(p *page.Page, log *torchtrace.Log) {
 	var compiles, caches [][]table.Cell
@@ -102,10 +107,14 @@ func addCompiles(p *page.Page, log *torchtrace.Log) {
 			seconds = table.Float(c.Seconds)
 		}
 		if !c.Anonymous() {
-			compiles = append(compiles, []table.Cell{table.Text(label), table.Text(c.Function.String()), table.Text(divergence.Status(c)), table.Int(len(c.Graphs)), seconds})
+			compiles = append(compiles, []table.Cell{
+				table.Text(label), table.Text(c.Function.String()),
+				table.Text(divergence.Status(c)), table.Int(len(c.Graphs)), seconds,
+			})
 		}
 		for _, result := range c.Caches {
-			caches = append(caches, []table.Cell{table.Text(label), table.Text(result.Layer), table.Text(result.State), table.Text(cmp.Or(divergence.FirstLine(result.Reason), result.Key))})
+			caches = append(caches,
+				texts(label, result.Layer, result.State, cmp.Or(divergence.FirstLine(result.Reason), result.Key)))
 		}
 		heading := strings.TrimSpace(label+" "+c.Function.Name) + "\n"
 		if c.Failure != "" {
@@ -120,7 +129,7 @@ func addCompiles(p *page.Page, log *torchtrace.Log) {
 	}
 	p.Add(page.Heading("Compiles"), page.Paragraph(outline(log)+"."))
 	if compiles != nil {
-		p.Add(page.Table{Table: table.New("compiles", columns("id", "function", "result", "graphs", "seconds"), compiles), MaxRows: mostRows})
+		p.Add(pageTable("compiles", compiles, "id", "function", "result", "graphs", "seconds"))
 	}
 	for _, section := range []struct {
 		heading page.Heading
@@ -132,7 +141,7 @@ func addCompiles(p *page.Page, log *torchtrace.Log) {
 		}
 	}
 	if caches != nil {
-		p.Add(page.Heading("Cache results"), page.Table{Table: table.New("caches", columns("id", "cache", "result", "key or reason"), caches), MaxRows: mostRows})
+		p.Add(page.Heading("Cache results"), pageTable("caches", caches, "id", "cache", "result", "key or reason"))
 	}
 }
 
@@ -172,9 +181,11 @@ func addSchedules(p *page.Page, log *torchtrace.Log) {
 	default:
 		var rows [][]table.Cell
 		for _, d := range failed {
-			rows = append(rows, []table.Cell{table.Text(d.CompileID), table.Text(d.Graph), table.Int(d.Offset), table.Int(d.MissingWaits)})
+			rows = append(rows, []table.Cell{
+				table.Text(d.CompileID), table.Text(d.Graph), table.Int(d.Offset), table.Int(d.MissingWaits),
+			})
 		}
-		p.Add(page.Table{Table: table.New("parity", columns("id", "graph", "offset", "missing waits"), rows), MaxRows: mostRows})
+		p.Add(pageTable("parity", rows, "id", "graph", "offset", "missing waits"))
 	}
 }
 
@@ -189,20 +200,23 @@ func (r Report) addDump(p *page.Page, dump *flightrec.Dump) {
 		return
 	}
 	// What matters is where the rank stopped, and how it got there.
-	const before, shown = 20, 100
+	const before = 20
+	const shown = 100
 	from := max(0, len(dump.Entries)-shown)
 	if at, ok := r.Hangs.Stops[dump.Rank]; ok {
-		from = min(from, max(0, slices.IndexFunc(dump.Entries, func(e flightrec.Entry) bool { return e.Record >= at })-before))
+		stop := slices.IndexFunc(dump.Entries, func(e flightrec.Entry) bool { return e.Record >= at })
+		from = min(from, max(0, stop-before))
 	}
 	entries := dump.Entries[from:min(len(dump.Entries), from+shown)]
 	var rows [][]table.Cell
 	for _, e := range entries {
 		rows = append(rows, []table.Cell{
 			table.Int(e.Record), table.Text(strings.TrimSpace(e.Group + " " + e.Description)), table.Int(e.Sequence()),
-			table.Text(e.Name), table.Text(hang.Arguments(e.Call)), table.Text(entryState(e)), table.Text(hang.Caller(e.Stack)),
+			table.Text(e.Name), table.Text(hang.Arguments(e.Call)),
+			table.Text(entryState(e)), table.Text(hang.Caller(e.Stack)),
 		})
 	}
-	p.Add(page.Table{Table: table.New("entries", columns("record", "group", "sequence", "operation", "tensors", "state", "called from"), rows)})
+	p.Add(pageTable("entries", rows, "record", "group", "sequence", "operation", "tensors", "state", "called from"))
 	if len(entries) < len(dump.Entries) {
 		p.Add(page.Paragraph(fmt.Sprintf("These are %d of the dump's %d entries.", len(entries), len(dump.Entries))))
 	}

@@ -84,7 +84,8 @@ func remarks(f finding.Finding) []string {
 		lines = append(lines, "The function is "+f.Frame+".")
 	}
 	if len(f.Victims) > 0 && len(f.Ranks) > 0 {
-		lines = append(lines, fmt.Sprintf("%s %s only waiting as a result.", f.Victims.Title(), f.Victims.Agree("is", "are")))
+		lines = append(lines,
+			fmt.Sprintf("%s %s only waiting as a result.", f.Victims.Title(), f.Victims.Agree("is", "are")))
 	}
 	return lines
 }
@@ -96,7 +97,10 @@ func shownSides(f finding.Finding) []finding.Side {
 	if len(f.Sides) <= mostSides {
 		return f.Sides
 	}
-	rest := finding.Side{Ranks: finding.Parties(f.Sides[mostSides-1:]), Value: fmt.Sprintf("%d other values, which --json lists", len(f.Sides)-mostSides+1)}
+	rest := finding.Side{
+		Ranks: finding.Parties(f.Sides[mostSides-1:]),
+		Value: fmt.Sprintf("%d other values, which --json lists", len(f.Sides)-mostSides+1),
+	}
 	return append(slices.Clone(f.Sides[:mostSides-1]), rest)
 }
 

@@ -13,7 +13,9 @@ import (
 
 // Terminal gives the findings, and then how each check ended.
 func (r Report) Terminal() string {
-	const mostFindings, mostRuntimes, widestLabel = 20, 10, 40
+	const mostFindings = 20
+	const mostRuntimes = 10
+	const widestLabel = 40
 	var out strings.Builder
 	line := func(indent, text string) { out.WriteString(indent + table.Printable(text) + "\n") }
 	line("", r.scope()+".")
@@ -66,13 +68,21 @@ func columns(names ...string) []table.Column {
 	return list
 }
 
+func texts(values ...string) []table.Cell {
+	row := make([]table.Cell, len(values))
+	for i, value := range values {
+		row[i] = table.Text(value)
+	}
+	return row
+}
+
 func checksTable(checks []finding.Check) table.Table {
 	var rows [][]table.Cell
 	for _, c := range checks {
 		if c.Set != nil {
 			c.Name += " of " + c.Set.String()
 		}
-		rows = append(rows, []table.Cell{table.Text(c.Name), table.Text(string(c.Outcome)), table.Text(c.Detail)})
+		rows = append(rows, texts(c.Name, string(c.Outcome), c.Detail))
 	}
 	return table.New("checks", columns("check", "outcome", "detail"), rows)
 }
@@ -81,10 +91,13 @@ func runtimesTable(runtimes []divergence.Runtime) table.Table {
 	var rows [][]table.Cell
 	for _, r := range runtimes {
 		rows = append(rows, []table.Cell{
-			table.Text(r.Graph), table.Text(strings.TrimSpace(r.Function + " " + strings.TrimPrefix(r.Phase, "inference"))),
+			table.Text(r.Graph),
+			table.Text(strings.TrimSpace(r.Function + " " + strings.TrimPrefix(r.Phase, "inference"))),
 			table.Float(r.DeltaMS), table.Float(r.StddevNS / 1e6),
-			table.Float(r.FastestMS), table.Text(r.FastestRanks.String()), table.Float(r.SlowestMS), table.Text(r.SlowestRanks.String()),
+			table.Float(r.FastestMS), table.Text(r.FastestRanks.String()),
+			table.Float(r.SlowestMS), table.Text(r.SlowestRanks.String()),
 		})
 	}
-	return table.New("runtime", columns("graph", "function", "delta ms", "std dev ms", "fastest ms", "on", "slowest ms", "on"), rows)
+	return table.New("runtime",
+		columns("graph", "function", "delta ms", "std dev ms", "fastest ms", "on", "slowest ms", "on"), rows)
 }

@@ -113,10 +113,14 @@ func (r Report) writeEstimatedTrace(l *list) {
 				continue
 			}
 			tid++
-			graph, start := g.ID.Graph(), int64(0)
+			graph := g.ID.Graph()
+			start := int64(0)
 			for _, op := range g.Ops {
 				duration := max(1, int64(math.Ceil(op.EstimatedNS/1000)))
-				addItem(l, span{op.Name, "X", "runtime", log.Rank, tid, start, duration, spanArgs{graph, log.Rank, int64(op.EstimatedNS)}})
+				addItem(l, span{
+					op.Name, "X", "runtime", log.Rank, tid, start, duration,
+					spanArgs{graph, log.Rank, int64(op.EstimatedNS)},
+				})
 				start += duration
 			}
 			threads = append(threads,

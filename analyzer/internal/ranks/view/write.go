@@ -44,7 +44,8 @@ func (f *Folder) write(r Report) error {
 			return err
 		})
 	}
-	logs, dumps := map[int]*torchtrace.Log{}, map[int]*flightrec.Dump{}
+	logs := map[int]*torchtrace.Log{}
+	dumps := map[int]*flightrec.Dump{}
 	for _, log := range r.Logs {
 		logs[log.Rank] = log
 	}

@@ -26,7 +26,8 @@ func New(rank int) *Log {
 
 // Name is the file's name, as PyTorch would choose it.
 func (l *Log) Name() string {
-	return fmt.Sprintf("dedicated_log_torch_trace_rank_%d_%s.log", l.Rank, strings.NewReplacer(" ", "_", ":", "").Replace(l.Stamp))
+	return fmt.Sprintf("dedicated_log_torch_trace_rank_%d_%s.log",
+		l.Rank, strings.NewReplacer(" ", "_", ":", "").Replace(l.Stamp))
 }
 
 // Record adds a record whose envelope starts with the given members.
@@ -35,11 +36,13 @@ func (l *Log) Record(members, payload string) *Log {
 	if l.Rank >= 0 {
 		fmt.Fprintf(l, `, "rank": %d`, l.Rank)
 	}
-	if fmt.Fprint(l, l.context); payload == "" {
+	fmt.Fprint(l, l.context)
+	if payload == "" {
 		fmt.Fprintln(l, "}")
 		return l
 	}
-	fmt.Fprintf(l, ", \"has_payload\": \"%x\"}\n\t%s\n", md5.Sum([]byte(payload)), strings.ReplaceAll(payload, "\n", "\n\t")) //nolint:gosec // the format's checksum
+	sum := md5.Sum([]byte(payload)) //nolint:gosec // the format's checksum
+	fmt.Fprintf(l, ", \"has_payload\": \"%x\"}\n\t%s\n", sum, strings.ReplaceAll(payload, "\n", "\n\t"))
 	return l
 }
 
@@ -58,7 +61,8 @@ func (l *Log) Start(function string) *Log {
 	}
 	l.context = ""
 	l.Record(fmt.Sprintf(`"str": ["/host%d/model.py", 7]`, l.Rank), "")
-	l.context = fmt.Sprintf(`, "frame_id": %d, "frame_compile_id": %d, "attempt": 0`, l.frames[function], l.compiles[function])
+	l.context = fmt.Sprintf(`, "frame_id": %d, "frame_compile_id": %d, "attempt": 0`,
+		l.frames[function], l.compiles[function])
 	l.compiles[function]++
 	return l.Record(fmt.Sprintf(`"dynamo_start": {"stack": [{"line": 10, "name": %q, "filename": 7}]}`, function), "")
 }
@@ -74,7 +78,8 @@ func (l *Log) Finish(members string) *Log {
 func (l *Log) Code(phase string, collectives ...string) *Log {
 	code := "# AOT ID: ['0_" + phase + "']\ndef call(args):"
 	for _, op := range collectives {
-		code += "\n    buf = torch.ops._c10d_functional." + op + ".default(arg, 'sum', '0')\n    torch.ops._c10d_functional.wait_tensor.default(buf)"
+		code += "\n    buf = torch.ops._c10d_functional." + op +
+			".default(arg, 'sum', '0')\n    torch.ops._c10d_functional.wait_tensor.default(buf)"
 	}
 	return l.Record(`"inductor_output_code": {"filename": "code.py"}`, code)
 }
@@ -83,7 +88,8 @@ func (l *Log) Code(phase string, collectives ...string) *Log {
 func (l *Log) Schedule(collectives ...string) *Log {
 	var names []string
 	for _, op := range collectives {
-		names = append(names, strconv.Quote("torch.ops._c10d_functional."+op+".default"), `"torch.ops._c10d_functional.wait_tensor.default"`)
+		names = append(names, strconv.Quote("torch.ops._c10d_functional."+op+".default"),
+			`"torch.ops._c10d_functional.wait_tensor.default"`)
 	}
 	if names == nil {
 		return l
@@ -94,7 +100,8 @@ func (l *Log) Schedule(collectives ...string) *Log {
 // Estimate adds the metadata of one matrix product with so many rows.
 func (l *Log) Estimate(ns float64, rows int) *Log {
 	return l.Artifact("inductor_runtime_and_tensor_meta", fmt.Sprintf(
-		`{"ops": [{"name": "mm", "estimated_runtime_ns": %v, "outputs": [{"shape": [%d, 16], "stride": [16, 1], "dtype": "float16"}]}]}`, ns, rows))
+		`{"ops": [{"name": "mm", "estimated_runtime_ns": %v, `+
+			`"outputs": [{"shape": [%d, 16], "stride": [16, 1], "dtype": "float16"}]}]}`, ns, rows))
 }
 
 // Compile adds a whole compile of one graph.
