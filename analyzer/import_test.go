@@ -2,6 +2,7 @@ package analyzer
 
 import (
 	"encoding/csv"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nccltune/nccltune/internal/corpus"
+	"github.com/nccltune/nccltune/internal/format/calllog"
 )
 
 func TestImportReadsEveryVintage(t *testing.T) {
@@ -82,4 +84,52 @@ func TestManifest(t *testing.T) {
 	assert.Contains(t, o.stdout, "\nallreduce,4000000,tree,ll,4,1,8,-1,-1,,70,100,")
 	assert.Contains(t, o.stderr, "a.log: skipped a file that was already read")
 	assert.Contains(t, o.stderr, "stray.log: skipped a file that the manifest does not list")
+}
+
+func TestJSONListsOneDeviceForEachProcess(t *testing.T) {
+	path := tempFile(t, "run.json", `{"args": ["all_reduce_perf"], "config": {"nthreads": 2, "ngpus": 4,
+		"devices": [{"hostname": "a"}, {"hostname": "b"}]}, "results": [{"size": 64, "out_of_place": {"time": 9}}]}`)
+	assert.Contains(t, succeed(t, "import", path).stdout, "\nallreduce,64,default,default,-1,2,16,")
+
+	recorded := corpus.Path(t, "recordings", "nccl-tests", "all_reduce_g8.json")
+	assert.Contains(t, succeed(t, "import", recorded).stdout, "\nallreduce,8,default,default,-1,1,8,")
+}
+
+func TestNodesAreNVLinkDomains(t *testing.T) {
+	var ranks string
+	for rank := range 16 {
+		ranks += fmt.Sprintf("#  Rank %d Group 0 Pid 1 on tray%d device %d [0x01] NVIDIA GB200\n", rank, rank/4, rank%4)
+	}
+	const (
+		info = "tray0:1:1 [0] NCCL INFO comm 0xa rank 0 nRanks 16 nNodes 1 localRanks 16 localRank 0 MNNVL 1\n"
+		row  = "4000000 1000000 float sum -1 100.0 40.00 75.00 0\n"
+	)
+	for _, c := range []struct{ log, flag, shape, warning string }{
+		{ranks + info + row, "--ranks=16", "1,16", "^$"},
+		{ranks + info + row, "--nodes=4", "4,16", "its rules would not fire"},
+		{ranks + row, "--ranks=16", "4,16", "NVLink domain.*--nodes"},
+		{ranks + row, "--nodes=1", "1,16", "^$"},
+		{strings.ReplaceAll(ranks, "GB200", "B200") + row, "--ranks=16", "4,16", "^$"},
+	} {
+		o := succeed(t, "import", tempFile(t, "run.log", c.log), c.flag)
+		assert.Contains(t, o.stdout, "\nallreduce,4000000,default,default,-1,"+c.shape+",", c.flag)
+		assert.Regexp(t, c.warning, o.stderr)
+	}
+}
+
+func TestAGroupIsImportedAsTheTunerSawIt(t *testing.T) {
+	calls := calllog.CallsHeader + "\n"
+	timings := calllog.TimingsHeader + ",launch,untimed\n"
+	for launch := range 3 {
+		calls += fmt.Sprintf("%d,1,h,0,aa,0x1,0,1,2,allreduce,8388608,1,0,ring/ll,ring,ll,0,default,default,0,9.00,0\n", launch)
+		for i := range 8 {
+			timings += fmt.Sprintf("%d,1,h,0,0x1,0,1,2,allreduce,1048576,int8,ring,ll,3,%d,%d,0,%[1]d,\n", launch, 8*launch+i, 126-i)
+		}
+	}
+	dir := t.TempDir()
+	putFile(t, dir, "calls_0.csv", calls)
+	putFile(t, dir, "timings_0.csv", timings)
+	rows := strings.Split(strings.TrimSpace(succeed(t, "import", dir).stdout), "\n")
+	require.Len(t, rows, 2)
+	assert.Contains(t, rows[1], "allreduce,8388608,default,default,-1,1,2,-1,-1,,66.5763,126,")
 }

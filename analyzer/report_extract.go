@@ -11,6 +11,10 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/traces/traceset"
 )
 
+type extractsJSON struct {
+	Extracts []string `json:"extracts"`
+}
+
 func newExtractCommand() *cobra.Command {
 	var inputs traceInputs
 	var output string
@@ -26,17 +30,14 @@ one task on each node with --tasks 1.`,
 		Example: `  mpirun -n 64 nccltune report extract traces/ -o extracts/
   nccltune report extracts/`,
 		Args: needs("folders or files of traces", 1, -1),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case output == "":
 				return usageError(cmd, errors.New("say where the extracts go, with -o DIR"))
 			case !cmd.Flags().Changed("tasks") && !cmd.Flags().Changed("task"):
-				task, err = traceset.TaskOf(os.Getenv)
+				task = traceset.TaskOf(os.Getenv)
 			case task.Index < 0 || task.Index >= task.Count:
 				return usageError(cmd, errors.New("--task counts from 0, and must be below --tasks"))
-			}
-			if err != nil {
-				return err
 			}
 			set, err := traceset.InPaths(args...)
 			if err != nil {
@@ -52,7 +53,7 @@ one task on each node with --tasks 1.`,
 				return errors.New("found no trace to extract; give the folder that the profiler wrote to")
 			}
 			if asJSON {
-				return errors.Join(err, printJSON(cmd, map[string][]string{"extracts": append([]string{}, written...)}))
+				return errors.Join(err, printJSON(cmd, extractsJSON{append([]string{}, written...)}))
 			}
 			for _, path := range written {
 				fmt.Fprintln(cmd.OutOrStdout(), table.Printable(path))

@@ -83,10 +83,7 @@ func (in *traceInputs) reading(cmd *cobra.Command, set *traceset.Set, read func(
 	options.Progress = bar.Add
 	err := read(options)
 	bar.Done()
-	warn(cmd, set.Problems[:min(most, len(set.Problems))]...)
-	if more := len(set.Problems) - most; more > 0 {
-		note(cmd, fmt.Sprintf("warning: and %d more, which the report lists in its sheet notes", more))
-	}
+	warn(cmd, diag.Limit(set.Problems, most, "which the report lists in its sheet notes")...)
 	return err
 }
 

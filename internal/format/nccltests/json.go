@@ -46,7 +46,9 @@ type jsonFile struct {
 	Env         []string `json:"env"`
 	NCCLVersion loose    `json:"nccl_version"`
 	Config      *struct {
-		Aggregated int `json:"aggregated_iterations"`
+		Aggregated int    `json:"aggregated_iterations"`
+		Threads    uint16 `json:"nthreads"`
+		GPUs       uint16 `json:"ngpus"`
 		Devices    []struct {
 			Group    int    `json:"group"`
 			Hostname string `json:"hostname"`
@@ -110,9 +112,11 @@ func readJSON(name string, r io.Reader) (Test, error) {
 		t.NCCLVersion = release(int(file.NCCLVersion.value))
 	}
 	if file.Config != nil {
+		// The list has one device for each process, however many it drives.
+		ranks := int(max(file.Config.Threads, 1)) * int(max(file.Config.GPUs, 1))
 		var devices []device
 		for _, d := range file.Config.Devices {
-			devices = append(devices, device{d.Group, d.Hostname, strings.TrimSpace(d.Info)})
+			devices = append(devices, device{d.Group, d.Hostname, strings.TrimSpace(d.Info), ranks})
 		}
 		t.place(devices)
 		t.Aggregated = max(file.Config.Aggregated, 1)

@@ -7,9 +7,12 @@
 package nccltests
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,11 +27,14 @@ type Test struct {
 	Line int // where it starts
 	// Binary is the benchmark's name, which releases from 2.16.7 print.
 	Binary string
-	// Nodes and Ranks are those of one communicator; 0 if the log does not tell.
-	Nodes, Ranks int
-	GPU          string
-	NCCLVersion  string
-	Simulated    bool
+	// Shape is that of one communicator. Its nodes are NCCL's if NCCL's log says,
+	// and otherwise the hosts.
+	nccl.Shape
+	// NodesLogged says that NCCL's log gave the nodes.
+	NodesLogged bool
+	GPU         string
+	NCCLVersion string
+	Simulated   bool
 	// Aggregated is how many operations were grouped, and so shown to a tuner as one.
 	Aggregated int
 	// Variables are the few that force a setting, without their NCCL_: ALGO,
@@ -43,8 +49,9 @@ type Test struct {
 	// CPUTime says that the times are the launching thread's, not the GPU's.
 	CPUTime bool
 
-	selections map[nccllog.Selection]bool
-	logged     map[nccl.Collective]bool // the calls that NCCL's log shows
+	nodesByRanks map[int]int // of the communicators that NCCL's log shows
+	selections   map[nccllog.Selection]bool
+	logged       map[nccl.Collective]bool // the calls that NCCL's log shows
 }
 
 // Unchecked is the Wrong of a result that was not validated.
@@ -190,6 +197,7 @@ func TypeSize(name string) uint64 {
 type device struct {
 	group     int
 	host, gpu string
+	ranks     int // that the line stands for
 }
 
 // place counts the first communicator: NCCL_TESTS_SPLIT makes several alike.
@@ -198,13 +206,26 @@ func (t *Test) place(devices []device) {
 	for _, d := range devices {
 		if d.group == devices[0].group {
 			hosts[d.host] = true
-			t.Ranks++
+			t.Ranks += d.ranks
 		}
 	}
-	if t.Nodes = len(hosts); t.Ranks > 0 {
+	if t.Ranks == 0 && len(t.nodesByRanks) == 1 {
+		t.Ranks = slices.Collect(maps.Keys(t.nodesByRanks))[0]
+	}
+	t.NodesLogged = t.nodesByRanks[t.Ranks] > 0
+	t.Nodes = cmp.Or(t.nodesByRanks[t.Ranks], len(hosts))
+	if len(devices) > 0 {
 		t.GPU = devices[0].gpu
 		t.Simulated = t.Simulated || strings.HasPrefix(t.GPU, SimulatedGPU)
 	}
+}
+
+var multiNodeNVLink = regexp.MustCompile(`\b(G[BH]|VR)\d{3}\b`)
+
+// NodesInDoubt reports that the nodes are a count of hosts whose GPUs may share
+// an NVLink domain, which NCCL counts as one node.
+func (t *Test) NodesInDoubt() bool {
+	return !t.NodesLogged && t.Nodes > 1 && multiNodeNVLink.MatchString(t.GPU)
 }
 
 // SimulatedGPU starts the device name in nccl-sim's rank lines.

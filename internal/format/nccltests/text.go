@@ -71,7 +71,10 @@ func (t *textReader) finish() {
 		t.tests = append(t.tests, t.test)
 	}
 	t.stage, t.promised, t.devices, t.table = nothing, 0, nil, tableReader{}
-	t.test = Test{Aggregated: 1, Variables: maps.Clone(t.script), selections: map[nccllog.Selection]bool{}, logged: map[nccl.Collective]bool{}}
+	t.test = Test{
+		Aggregated: 1, Variables: maps.Clone(t.script), nodesByRanks: map[int]int{},
+		selections: map[nccllog.Selection]bool{}, logged: map[nccl.Collective]bool{},
+	}
 }
 
 func (t *textReader) enter(s stage) {
@@ -130,6 +133,8 @@ func (t *textReader) ncclSays(message string) {
 		if c, err := nccl.ParseCollective(function); err == nil {
 			t.test.logged[c] = true
 		}
+	} else if c, ok := nccllog.ParseCommunicator(message); ok && c.Nodes > 0 {
+		t.test.nodesByRanks[c.Ranks] = c.Nodes
 	} else if m := setByEnvironment.FindStringSubmatch(message); m != nil {
 		t.test.Variables[m[1]] = m[2]
 	} else if m := libraryVersion.FindStringSubmatch(message); m != nil {
@@ -239,7 +244,7 @@ func (t *textReader) rank(text string) bool {
 		t.enter(rankLines)
 	}
 	t.hosts[m[3]] = true
-	t.devices = append(t.devices, device{atoi(m[2]), m[3], m[4]})
+	t.devices = append(t.devices, device{atoi(m[2]), m[3], m[4], 1})
 	return true
 }
 

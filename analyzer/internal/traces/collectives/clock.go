@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
 )
 
 // A Clock is how a rank's clock differs from the job's, which is that of the
@@ -130,14 +132,7 @@ func medianOf(readings []reading, of func(reading) int64) int64 {
 	for i, r := range readings {
 		values[i] = of(r)
 	}
-	return median(values)
-}
-
-// median sorts values.
-func median(values []int64) int64 {
-	slices.Sort(values)
-	low, high := values[(len(values)-1)/2], values[len(values)/2]
-	return low + (high-low)/2
+	return stats.Median(values)
 }
 
 // shortReadings are in order of time, and of the shorter operations only: the

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 )
 
@@ -123,7 +124,7 @@ func endTogether(ref, lane []event, a alignment) bool {
 	}
 	// The upper quartile, since a few pairs are close by chance.
 	slices.Sort(ends)
-	return ends[len(ends)*3/4] <= max(10_000+median(durations)/20, median(starts)/5)
+	return ends[len(ends)*3/4] <= max(10_000+stats.Median(durations)/20, stats.Median(starts)/5)
 }
 
 func (m *matcher) finishCluster(c *cluster, name string) {

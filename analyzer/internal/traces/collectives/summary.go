@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
 )
 
 // Time is how kernels spent it. The sums are floats only so that none overflows.
@@ -148,7 +150,7 @@ func (op *Operation) Shape() Shape {
 
 func timeBySize(ops []*Operation) (times []SizeTime) {
 	index := map[Shape]int{}
-	var transfers [][]int64
+	var transfers [][]float64
 	for _, op := range ops {
 		if !op.Counted() || op.Bytes <= 0 {
 			continue
@@ -165,16 +167,15 @@ func timeBySize(ops []*Operation) (times []SizeTime) {
 		if len(op.Members) != shape.Ranks {
 			t.partial++
 		}
-		transfers[i] = append(transfers[i], op.Transfer)
+		transfers[i] = append(transfers[i], float64(op.Transfer))
 		for _, m := range op.Members {
 			t.Add(m)
 		}
 	}
 	for i, all := range transfers {
-		slices.Sort(all)
 		t := &times[i]
 		t.LowerBound = 2*t.partial >= t.Operations
-		t.Latency = (float64(all[(len(all)-1)/2]) + float64(all[len(all)/2])) / 2
+		t.Latency = stats.Median(all)
 		typical := Operation{Kind: t.Kind, Bytes: t.Bytes, Size: t.Ranks, Transfer: int64(math.Round(t.Latency))}
 		t.BusBandwidth = typical.BusBandwidth()
 	}

@@ -6,45 +6,30 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // A Task is one of Count processes that share the files.
 type Task struct{ Index, Count int }
 
-// launchers tell a process its Task. MPI comes first, since mpirun inside a
-// Slurm job leaves Slurm's variables set. SLURM_NTASKS is no use: a batch
-// script has it too, and is one process.
-var launchers = [][2]string{
-	{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-	{"PMI_RANK", "PMI_SIZE"},
-	{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-}
-
-// TaskOf reads the environment that mpirun or srun gave. Outside them a
-// process is the only task.
-func TaskOf(getenv func(string) string) (Task, error) {
-	for _, names := range launchers {
-		index, count := getenv(names[0]), getenv(names[1])
-		if index == "" || count == "" {
-			continue
+// TaskOf reads the environment that mpirun or srun gave. Outside them a process
+// is the only task, also in a training job's container, whose every shell has RANK.
+func TaskOf(getenv func(string) string) Task {
+	withoutRank := func(name string) string {
+		if name == "RANK" {
+			return ""
 		}
-		i, indexErr := strconv.Atoi(index)
-		n, countErr := strconv.Atoi(count)
-		if indexErr != nil || countErr != nil || i < 0 || i >= n {
-			return Task{}, diag.Problem{
-				Cause: fmt.Sprintf("%s=%s and %s=%s name no task", names[0], diag.Quote(index), names[1], diag.Quote(count)),
-				Cure:  "pass --task and --tasks",
-			}
-		}
-		return Task{i, n}, nil
+		return getenv(name)
 	}
-	return Task{0, 1}, nil
+	if process, found := nccl.LaunchedProcess(withoutRank); found && process.Count > 0 {
+		return Task{process.Rank, process.Count}
+	}
+	return Task{0, 1}
 }
 
 const extractSuffix = ".extract.json.gz"
@@ -68,9 +53,10 @@ func (s *Set) Share(t Task) {
 // Extracting a file again replaces its extract.
 func (s *Set) Extract(dir string, o Options) ([]string, error) {
 	paths, problems := make([]string, len(s.Files)), make([][]diag.Problem, len(s.Files))
+	outputs := output.NewWriter(s.Paths()...)
 	err := s.each(o, func(i int, t *kineto.Trace) error {
 		path := filepath.Join(dir, extractName(s.Files[i].Path, t.Rank))
-		err := output.NewWriter().Write(path, func(w io.Writer) error { return kineto.WriteExtract(w, t) })
+		err := outputs.Write(path, func(w io.Writer) error { return kineto.WriteExtract(w, t) })
 		if err == nil {
 			paths[i], problems[i] = path, t.Problems
 		}

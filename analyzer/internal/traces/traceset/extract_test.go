@@ -13,12 +13,10 @@ func TestTaskOf(t *testing.T) {
 		{1, 2}: {"PMI_RANK": "1", "PMI_SIZE": "2"},
 		{0, 1}: {"SLURM_PROCID": "0", "SLURM_NTASKS": "16"}, // a batch script
 	} {
-		got, err := TaskOf(func(name string) string { return env[name] })
-		assert.NoError(t, err)
-		assert.Equal(t, want, got)
+		env["RANK"] = "3"
+		env["WORLD_SIZE"] = "16"
+		assert.Equal(t, want, TaskOf(func(name string) string { return env[name] }))
 	}
-	_, err := TaskOf(func(string) string { return "3" })
-	assert.ErrorContains(t, err, "name no task")
 }
 
 func TestSharesIgnoreExtractsAlreadyWritten(t *testing.T) {

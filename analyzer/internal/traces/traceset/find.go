@@ -50,22 +50,23 @@ func (s *Set) Paths() (paths []string) {
 // InPaths takes files as they are, and searches folders at any depth for
 // traces and extracts of any name.
 func InPaths(paths ...string) (*Set, error) {
-	s, seen := &Set{}, map[string]bool{}
+	s := &Set{}
+	var walker input.Walker
 	var dirs []string
 	for _, path := range paths {
-		info, err := os.Stat(path)
-		switch {
-		case err != nil:
-			return nil, diag.At(path, 0, err)
-		case info.IsDir():
-			dirs, err = append(dirs, path), s.walk(path, seen)
-		case firstVisit(path, seen):
-			dirs, s.Files = append(dirs, filepath.Dir(path)), append(s.Files, File{Path: path, Size: info.Size(), Rank: kineto.Unknown, Sure: true})
-		}
+		files, err := walker.Files(path)
 		if err != nil {
 			return nil, err
 		}
+		for _, f := range files {
+			s.consider(f)
+		}
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			path = filepath.Dir(path)
+		}
+		dirs = append(dirs, path)
 	}
+	s.Problems = append(s.Problems, walker.Problems...)
 	s.Dir = commonDir(dirs)
 	return s.orError(strings.Join(paths, ", "), exportCure)
 }
@@ -79,44 +80,12 @@ func (s *Set) orError(where, cure string) (*Set, error) {
 	return s, nil
 }
 
-// firstVisit sees through links, which may also form a loop.
-func firstVisit(path string, seen map[string]bool) bool {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path, _ = filepath.Abs(target)
+func (s *Set) consider(f input.File) {
+	if f.Named || jsonName.MatchString(f.Path) || looksLikeTrace(f.Path) {
+		s.Files = append(s.Files, File{Path: f.Path, Size: f.Size(), Rank: kineto.Unknown, Sure: f.Named})
+	} else if archiveName.MatchString(f.Path) {
+		s.skipped([]string{f.Path}, "an archive, or compressed other than by gzip", "unpack it if it holds traces")
 	}
-	first := !seen[path]
-	seen[path] = true
-	return first
-}
-
-func (s *Set) walk(dir string, seen map[string]bool) error {
-	if !firstVisit(dir, seen) {
-		return nil
-	}
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return diag.At(dir, 0, err)
-	}
-	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		if strings.HasPrefix(entry.Name(), ".") {
-			continue
-		}
-		info, err := os.Stat(path)
-		switch {
-		case err != nil:
-		case info.IsDir():
-			err = s.walk(path, seen)
-		case info.Mode().IsRegular() && (jsonName.MatchString(path) || looksLikeTrace(path)) && firstVisit(path, seen):
-			s.Files = append(s.Files, File{Path: path, Size: info.Size(), Rank: kineto.Unknown})
-		case archiveName.MatchString(path):
-			err = diag.Problem{Cause: "skipped: an archive, or compressed other than by gzip", Cure: "unpack it if it holds traces"}
-		}
-		if err != nil {
-			s.Problems = append(s.Problems, diag.At(path, 0, err))
-		}
-	}
-	return nil
 }
 
 var (
@@ -193,10 +162,11 @@ func ByGlob(glob string, rankInName *regexp.Regexp, worldSize int) (*Set, error)
 		return nil, diag.At(glob, 0, err)
 	}
 	slices.Sort(paths)
-	s, seen := &Set{}, map[string]bool{}
+	s := &Set{}
+	var walker input.Walker
 	var dirs []string
 	for _, path := range paths {
-		if info, err := os.Stat(path); err == nil && !info.IsDir() && firstVisit(path, seen) {
+		if info, err := os.Stat(path); err == nil && !info.IsDir() && walker.FirstVisit(path) {
 			s.Files, dirs = append(s.Files, File{Path: path, Size: info.Size(), Rank: rankOf(path, rankInName)}), append(dirs, filepath.Dir(path))
 		}
 	}

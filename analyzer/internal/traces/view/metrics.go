@@ -7,6 +7,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
+
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
 )
 
 // A Metric is an aggregation, by pandas' name. As in pandas, it skips empty cells.
@@ -17,23 +19,20 @@ var DefaultMetrics = []Metric{"mean", "median", "min", "max"}
 
 // aggregations take at least one value, and may reorder them.
 var aggregations = map[Metric]func([]float64) float64{
-	"mean": func(v []float64) float64 { return stat.Mean(v, nil) },
-	"median": func(v []float64) float64 {
-		slices.Sort(v)
-		return (v[(len(v)-1)/2] + v[len(v)/2]) / 2
-	},
-	"min":   floats.Min,
-	"max":   floats.Max,
-	"sum":   floats.Sum,
-	"prod":  floats.Prod,
-	"std":   func(v []float64) float64 { return stat.StdDev(v, nil) },
-	"var":   func(v []float64) float64 { return stat.Variance(v, nil) },
-	"sem":   func(v []float64) float64 { return stat.StdErr(stat.StdDev(v, nil), float64(len(v))) },
-	"skew":  func(v []float64) float64 { return stat.Skew(v, nil) },
-	"kurt":  func(v []float64) float64 { return stat.ExKurtosis(v, nil) },
-	"first": func(v []float64) float64 { return v[0] },
-	"last":  func(v []float64) float64 { return v[len(v)-1] },
-	"count": func(v []float64) float64 { return float64(len(v)) },
+	"mean":   stats.Mean,
+	"median": stats.Median[float64],
+	"min":    floats.Min,
+	"max":    floats.Max,
+	"sum":    floats.Sum,
+	"prod":   floats.Prod,
+	"std":    func(v []float64) float64 { return stat.StdDev(v, nil) },
+	"var":    func(v []float64) float64 { return stat.Variance(v, nil) },
+	"sem":    func(v []float64) float64 { return stat.StdErr(stat.StdDev(v, nil), float64(len(v))) },
+	"skew":   func(v []float64) float64 { return stat.Skew(v, nil) },
+	"kurt":   func(v []float64) float64 { return stat.ExKurtosis(v, nil) },
+	"first":  func(v []float64) float64 { return v[0] },
+	"last":   func(v []float64) float64 { return v[len(v)-1] },
+	"count":  func(v []float64) float64 { return float64(len(v)) },
 	"nunique": func(v []float64) float64 {
 		slices.Sort(v)
 		return float64(len(slices.Compact(v)))

@@ -107,22 +107,40 @@ func (l testLog) describe(oneOfSeveral bool) (s Sample, ok bool, err error) {
 		return s, false, diag.Problem{Cause: fmt.Sprintf("the log does not tell whether it is of %s or %s", possible[0], possible[1]), Cure: "name it with --collective"}
 	}
 
-	if l.labels.Ranks > 0 && l.Ranks > 0 && l.labels.Ranks != l.Ranks {
-		l.warn(fmt.Sprintf("the log lists %s, but is read as %d", diag.Count(l.Ranks, "rank"), l.labels.Ranks), "check the number that was given")
-	}
-	s.Shape = NewShape(collective, cmp.Or(l.labels.Nodes, l.Nodes, rules.Any), cmp.Or(l.labels.Ranks, l.Ranks, l.ImpliedRanks(collective), rules.Any))
-	if l.Ranks == 0 && (l.labels.Nodes == 0 || l.labels.Ranks == 0) {
-		l.set.warnOnce(l.name, "the log has no rank lines, so its rules would be for "+s.Over(rules.All).Shape(), "give --nodes and --ranks")
-	}
+	s.Shape = l.shape(collective)
 	s.Origin = Origin{l.GPU, l.NCCLVersion, l.Simulated}
 	s.Setting, ok = l.setting(collective)
 	return s, ok, nil
 }
 
+// shape is the labels', or else the log's.
+func (l testLog) shape(c nccl.Collective) Shape {
+	said := nccl.Shape{Nodes: l.labels.Nodes, Ranks: l.labels.Ranks}
+	nodes, ranks := said.Or(l.Shape).Or(nccl.Shape{Ranks: l.ImpliedRanks(c)}).Stored()
+	shape := NewShape(c, nodes, ranks)
+	if l.Ranks > 0 && ranks != l.Ranks {
+		l.warn(fmt.Sprintf("the log lists %s, but is read as %d", diag.Count(l.Ranks, "rank"), ranks),
+			"check the number that was given")
+	}
+	switch {
+	case l.Ranks == 0 && !said.Known():
+		l.set.warnOnce(l.name, "the log has no rank lines, so its rules would be for "+shape.Over(rules.All).Shape(),
+			"give --nodes and --ranks")
+	case l.NodesLogged && nodes != l.Nodes:
+		l.warn(fmt.Sprintf("NCCL's log shows %s, but is read as %d, so its rules would not fire",
+			diag.Count(l.Nodes, "node"), nodes), "leave the number out: NCCL counts an NVLink domain as one node")
+	case l.NodesInDoubt() && said.Nodes == 0:
+		l.set.warnOnce(l.name, fmt.Sprintf("the log is read as of %d nodes, one for each host, but hosts with %s "+
+			"may share an NVLink domain, which NCCL counts as one node; its rules would then not fire", nodes, l.GPU),
+			"give the number of domains with --nodes, or run the benchmark with NCCL_DEBUG=INFO")
+	}
+	return shape
+}
+
 // setting is the labels', or else what the log shows was forced.
 func (l testLog) setting(c nccl.Collective) (s nccl.Setting, ok bool) {
-	algorithm, algorithmErr := nccl.ParseAlgorithm(forced(l.Variables["ALGO"], c))
-	protocol, protocolErr := nccl.ParseProtocol(forced(l.Variables["PROTO"], c))
+	algorithm, algorithmErr := nccl.ParseAlgorithm(nccl.ParseSelection(l.Variables["ALGO"], c).Forced())
+	protocol, protocolErr := nccl.ParseProtocol(nccl.ParseSelection(l.Variables["PROTO"], c).Forced())
 	if l.labels.Algorithm == nil && algorithmErr != nil || l.labels.Protocol == nil && protocolErr != nil {
 		l.warn("skipped a run whose NCCL_ALGO or NCCL_PROTO is not a single name", "say what it measures with --algorithm and --protocol, or in a manifest")
 		return s, false
@@ -139,19 +157,6 @@ func (l testLog) setting(c nccl.Collective) (s nccl.Setting, ok bool) {
 		l.set.warnOnce(l.name, "channels were set by environment, which reshapes the communicator as no rule can", "confirm any such rule with `nccltune tune verify`")
 	}
 	return s, true
-}
-
-// forced picks a collective's part of a list such as "ring;allreduce:tree".
-func forced(list string, c nccl.Collective) string {
-	value := "default"
-	for part := range strings.SplitSeq(list, ";") {
-		if prefix, own, found := strings.Cut(part, ":"); !found && part != "" {
-			value = part
-		} else if named, err := nccl.ParseCollective(prefix); err == nil && named == c {
-			value = own
-		}
-	}
-	return value
 }
 
 func (l testLog) appendSamples(samples []Sample, like Sample) []Sample {
