@@ -143,16 +143,23 @@ func (o *observer) AddOperation(op *recording.Operation) {
 	digest := cmp.Or(o.digests[op.Peer.Comm], o.digests[recording.CommName(0)])
 	shape := NewShape(op.Collective, op.Peer.Nodes, op.Peer.Ranks)
 	call := timedCall{sizeKey{shape, op.Bytes, digest}, op.Peer.Comm, op.Sequence, op.Setting, op.Micros, op.Untimed}
-	if group := op.Group; group != nil && !group.Mixed && o.choices[sizeKey{shape, group.Bytes, digest}] != nil {
+	if group := op.Group; group != nil && !group.Mixed && o.mayAskAbout(sizeKey{shape, group.Bytes, digest}) {
 		if op.Sequence != group.FirstSequence {
 			return
 		}
 		call.bytes = group.Bytes
 		call.micros = roundTo(12, op.Micros*float64(group.Bytes)/float64(op.Bytes))
 		call.ran.Channels = 0 // its operations shared them out
+	} else if group != nil && call.micros > 0 {
+		call.micros = 0 // a share of the group's time, which says little of its own setting
+		call.untimed = "it runs in a group with other calls, and their times overlap"
 	}
 	o.calls = append(o.calls, call)
 }
+
+// mayAskAbout holds for any size in a run with no tuner, so that its groups can
+// be compared with those of a run with one.
+func (o *observer) mayAskAbout(key sizeKey) bool { return len(o.choices) == 0 || o.choices[key] != nil }
 
 // classes returns what maps a size to the one that stands for it.
 func (o *observer) classes() func(sizeKey) sizeKey {

@@ -29,16 +29,18 @@ func (u Untuned) String() string {
 // WhyUntunable is empty for a size of a job that a rule can reach, and the profiler can time.
 func WhyUntunable(seen measure.Observation) string {
 	switch {
+	case seen.Untimed != "":
+		return "no GPU time: " + seen.Untimed
 	case !seen.Asked:
-		return "NCCL asked the tuner nothing about these calls, as when it merges a group or uses symmetric memory"
+		return "NCCL asked the tuner nothing about it, as when it uses symmetric memory"
 	case seen.Micros > 0:
 		return ""
 	case seen.Calls == 0:
-		return "the profiler saw no call of this size, as when it is the sum of a group or NCCL is before 2.27"
+		return "the profiler saw no call of this size, as on NCCL before 2.27"
 	case seen.Calls == 1:
 		return "it was called only once, and the first call is a warm-up"
 	}
-	return "the calls have no GPU time"
+	return "no GPU time"
 }
 
 // FindUntuned sorts the sizes of a job that cannot be tuned by shape and reason.

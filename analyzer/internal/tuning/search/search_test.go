@@ -163,7 +163,7 @@ func TestAJobSweepNamesWhatItCannotTune(t *testing.T) {
 	f.Edit = func(seen *measure.Observation) {
 		switch seen.Bytes {
 		case 16 << 10, 768 << 10:
-			seen.Micros = 0
+			seen.Micros, seen.Untimed = 0, "not seen to finish"
 		case 48 << 20:
 			seen.Asked = false
 		}
@@ -171,14 +171,14 @@ func TestAJobSweepNamesWhatItCannotTune(t *testing.T) {
 	result := f.tune(t)
 	require.NoError(t, result.Err())
 	require.Len(t, result.Untuned, 2)
-	assert.Equal(t, "allreduce, 1 node, 8 ranks, at 16 KiB, 768 KiB: the calls have no GPU time", result.Untuned[0].String())
+	assert.Equal(t, "allreduce, 1 node, 8 ranks, at 16 KiB, 768 KiB: no GPU time: not seen to finish", result.Untuned[0].String())
 	assert.Contains(t, result.Untuned[1].String(), "reducescatter, 1 node, 8 ranks, at 48 MiB: NCCL asked the tuner nothing")
 	assert.False(t, slices.ContainsFunc(result.Groups.Rules(), func(r rules.Rule) bool { return r.Bytes.Contains(16 << 10) }))
 
 	f.Trials = nil
 	checks := f.verify(t, "allreduce,16384,16384,nvls,simple,-1,1,8")
 	assert.Equal(t, NotTested, checks[0].Status)
-	assert.Equal(t, "the calls have no GPU time", checks[0].Why)
+	assert.Equal(t, "no GPU time: not seen to finish", checks[0].Why)
 	assert.Len(t, f.Trials, 1, "nothing is launched for a size that cannot be timed")
 }
 

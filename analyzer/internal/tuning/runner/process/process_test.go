@@ -2,10 +2,12 @@ package process
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -14,6 +16,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/format/calllog"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -64,6 +67,49 @@ func TestValuesStaySingleArguments(t *testing.T) {
 func TestTuningLinesStayInTheOutput(t *testing.T) {
 	r := Runner{Plan: &plan.Plan{Benchmark: []string{"tests"}}, Library: "/libnccl-tuner.so", Env: []string{"NCCL_DEBUG_FILE=nccl.%p.log"}}
 	assert.Empty(t, r.Command(runner.Trial{Observe: true, Folder: "/d"}).Env.Get("NCCL_DEBUG_FILE"))
+}
+
+func TestOverlappingAndWithheldTimesAreNamedAndNotUsed(t *testing.T) {
+	calls := calllog.CallsHeader + "\n"
+	timings := strings.Replace(calllog.TimingsHeader, "gpu_time_us,", "gpu_time_us,gpu_start_us,launch,untimed,", 1) + "\n"
+	for step := range 3 {
+		for i, c := range []struct {
+			collective, micros, untimed string
+			launch                      int
+		}{{"allreduce", "20.000", "", 0}, {"allgather", "50.000", "", 1}, {"reducescatter", "50.000", "", 1}, {"reduce", "", "not seen to finish", 2}} {
+			calls += fmt.Sprintf("1700000000.%d%d0000,1,a,0,,00000000000000aa,0,1,2,%s,4096,1,0,,ring,ll,0,default,default,0,9.00,0\n", step, i, c.collective)
+			timings += fmt.Sprintf("1700000000.%d%d0000,1,a,0,00000000000000aa,0,1,2,%s,4096,float32,ring,ll,1,%d,%s,%d.000,%d,%s,0\n",
+				step, i, c.collective, step, c.micros, 1000*step+100*c.launch, 3*step+c.launch+1, c.untimed)
+		}
+	}
+	r := Runner{Plan: &plan.Plan{}}
+	trial := runner.Trial{Target: r.Plan.JobTarget(), Observe: true, Folder: runner.Folder(t.TempDir())}
+	require.NoError(t, os.CopyFS(string(trial.Folder), fstest.MapFS{
+		"output.log":                {},
+		"recording/calls_a_1_1.csv": {Data: []byte(calls)}, "recording/timings_a_1_1.csv": {Data: []byte(timings)},
+	}))
+	var outcome runner.Outcome
+	require.NoError(t, r.read(trial, &outcome))
+	require.Len(t, outcome.Timings, 1)
+	assert.Equal(t, nccl.AllReduce, outcome.Timings[0].Collective)
+	assert.Equal(t, "reducescatter, 1 node, 2 ranks, at 4 KiB: no GPU time: it runs in a group with other calls, and their times overlap; "+
+		"allgather, 1 node, 2 ranks, at 4 KiB: no GPU time: it runs in a group with other calls, and their times overlap; "+
+		"reduce, 1 node, 2 ranks, at 4 KiB: no GPU time: not seen to finish", runner.DescribeUntuned(outcome.Seen))
+}
+
+func TestAGroupHasItsSummedSizeWithNoTunerToo(t *testing.T) {
+	timings := strings.Replace(calllog.TimingsHeader, "gpu_time_us,", "gpu_time_us,gpu_start_us,launch,untimed,", 1) + "\n"
+	for seq := range 6 {
+		timings += fmt.Sprintf("1700000000.%d00000,1,a,0,0xaa,0,1,2,allreduce,4096,float32,ring,ll,1,%d,50.000,%d.000,%d,,0\n", seq, seq, seq/2*100, seq/2+1)
+	}
+	r := Runner{Plan: &plan.Plan{}}
+	trial := runner.Trial{Target: r.Plan.JobTarget(), NoTuner: true, Observe: true, Folder: runner.Folder(t.TempDir())}
+	require.NoError(t, os.CopyFS(string(trial.Folder), fstest.MapFS{"output.log": {}, "recording/timings_a_1_1.csv": {Data: []byte(timings)}}))
+	var outcome runner.Outcome
+	require.NoError(t, r.read(trial, &outcome))
+	require.Len(t, outcome.Timings, 1)
+	assert.EqualValues(t, 8192, outcome.Timings[0].Bytes)
+	assert.InDelta(t, 50, outcome.Timings[0].Micros, 1e-9)
 }
 
 func TestOnlyARecordedJobGetsPlainBroadcasts(t *testing.T) {
