@@ -42,7 +42,9 @@ or the run counts as NCCL's default. INPUT may be - for standard input.`,
 			if path == "" {
 				return write(cmd.OutOrStdout(), measure.Table(set.Samples))
 			}
-			return output.NewWriter(set.Files...).Write(path, func(w io.Writer) error { return write(w, measure.Table(set.Samples)) })
+			return output.NewWriter(set.Files...).Write(path, func(w io.Writer) error {
+				return write(w, measure.Table(set.Samples))
+			})
 		},
 	}
 	addLabelFlags(cmd, &labels)
@@ -53,10 +55,14 @@ or the run counts as NCCL's default. INPUT may be - for standard input.`,
 
 func addLabelFlags(cmd *cobra.Command, labels *measure.Labels) {
 	f := cmd.Flags()
-	f.Var(parsed(&labels.Collective, "name", optional(nccl.ParseCollective), ""), "collective", "the collective, for logs that do not tell")
-	f.Var(parsed(&labels.Algorithm, "name", optional(nccl.ParseAlgorithm), ""), "algorithm", "the algorithm that was forced in the logs")
-	f.Var(parsed(&labels.Protocol, "name", optional(nccl.ParseProtocol), ""), "protocol", "the protocol that was forced in the logs")
-	f.Var(parsed(&labels.Channels, "int", optional(parseChannels), ""), "channels", "the channel count that was forced in the logs")
+	f.Var(parsed(&labels.Collective, "name", optional(nccl.ParseCollective), ""), "collective",
+		"the collective, for logs that do not tell")
+	f.Var(parsed(&labels.Algorithm, "name", optional(nccl.ParseAlgorithm), ""), "algorithm",
+		"the algorithm that was forced in the logs")
+	f.Var(parsed(&labels.Protocol, "name", optional(nccl.ParseProtocol), ""), "protocol",
+		"the protocol that was forced in the logs")
+	f.Var(parsed(&labels.Channels, "int", optional(parseChannels), ""), "channels",
+		"the channel count that was forced in the logs")
 	f.Var(parsed(&labels.Nodes, "int", parseCount, ""), "nodes", "the number of nodes, for logs that do not tell")
 	f.Var(parsed(&labels.Ranks, "int", parseCount, ""), "ranks", "the number of ranks, for logs that do not tell")
 }
@@ -70,7 +76,10 @@ func readMeasurements(cmd *cobra.Command, paths []string, labels measure.Labels)
 		}
 	}
 	if len(set.Samples) == 0 {
-		return set, diag.Problem{File: strings.Join(paths, ", "), Cause: "there are no measurements", Cure: "give the output of a finished run, or a manifest that lists some"}
+		return set, diag.Problem{
+			File: strings.Join(paths, ", "), Cause: "there are no measurements",
+			Cure: "give the output of a finished run, or a manifest that lists some",
+		}
 	}
 	return set, nil
 }

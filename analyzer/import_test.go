@@ -119,11 +119,11 @@ func TestNodesAreNVLinkDomains(t *testing.T) {
 
 func TestAGroupIsImportedAsTheTunerSawIt(t *testing.T) {
 	calls := calllog.CallsHeader + "\n"
-	timings := calllog.TimingsHeader + ",launch,untimed\n"
+	timings := calllog.LaunchTimingsHeader + "\n"
 	for launch := range 3 {
 		calls += fmt.Sprintf("%d,1,h,0,aa,0x1,0,1,2,allreduce,8388608,1,0,ring/ll,ring,ll,0,default,default,0,9.00,0\n", launch)
 		for i := range 8 {
-			timings += fmt.Sprintf("%d,1,h,0,0x1,0,1,2,allreduce,1048576,int8,ring,ll,3,%d,%d,0,%[1]d,\n", launch, 8*launch+i, 126-i)
+			timings += fmt.Sprintf("%d,1,h,0,0x1,0,1,2,allreduce,1048576,int8,ring,ll,3,%d,%d,0,%[1]d,,0\n", launch, 8*launch+i, 126-i)
 		}
 	}
 	dir := t.TempDir()

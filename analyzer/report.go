@@ -49,17 +49,21 @@ beside the traces.`,
 	}
 	f := cmd.Flags()
 	c.inputs.addSearchFlags(cmd)
-	f.Var(rankCount(&c.gpusPerNode), "gpus_per_node", "ranks on each node (default: by host name, else the GPUs that a trace lists)")
+	f.Var(rankCount(&c.gpusPerNode), "gpus_per_node",
+		"ranks on each node (default: by host name, else the GPUs that a trace lists)")
 	f.StringVar(&c.xlsx, "output_xlsx_path", "", "write the workbook to this `file`")
 	f.StringVar(&c.csvs, "output_csvs_dir", "", "write each sheet as a CSV file into this `folder`")
 	f.StringVar(&c.html, "html", "", "also write a page to this `file`")
 	f.BoolVar(&c.json, "json", false, "print the summary as JSON")
-	f.BoolVar(&c.options.Detailed, "detailed_analysis", false, "add the sheets with a row for each kernel and operation")
+	f.BoolVar(&c.options.Detailed, "detailed_analysis", false,
+		"add the sheets with a row for each kernel and operation")
 	f.BoolVar(&c.options.Heatmap, "all2allv_heatmap", false, "add the sheet of bytes sent from rank to rank")
 	c.metrics.flags = f
-	f.Var(&c.metrics, "agg_metrics", "aggregations for the summaries, separated by spaces or commas (default: mean median min max)")
+	f.Var(&c.metrics, "agg_metrics",
+		"aggregations for the summaries, separated by spaces or commas (default: mean median min max)")
 	f.BoolVar(&c.options.Binary, "binary_bandwidth", false, "make GB/s 2^30 bytes a second, as in TraceLens, not 10^9")
-	f.BoolVar(&c.failOnFindings, "fail_on_findings", false, "exit with 1 for a straggler, a flagged operation or a damaged trace")
+	f.BoolVar(&c.failOnFindings, "fail_on_findings", false,
+		"exit with 1 for a straggler, a flagged operation or a damaged trace")
 	c.inputs.addReadFlags(cmd)
 	f.Bool("use_multiprocessing", false, "no effect: files are always read in parallel")
 	cmd.AddCommand(newExtractCommand())
@@ -118,7 +122,9 @@ func (c *reportCommand) write(cmd *cobra.Command, outputs *output.Writer, r *rep
 			return err != nil
 		})
 		if len(stale) > 0 {
-			warn(cmd, diag.Problem{File: c.csvs, Cause: "these sheets are left from an earlier report: " + strings.Join(stale, ", ")})
+			warn(cmd, diag.Problem{
+				File: c.csvs, Cause: "these sheets are left from an earlier report: " + strings.Join(stale, ", "),
+			})
 		}
 	}
 	if c.xlsx != "" {

@@ -30,7 +30,8 @@ func (in *traceInputs) addSearchFlags(cmd *cobra.Command) {
 	f.StringVar(&in.dir, "trace_dir", "", "read rank<N>_trace.json[.gz] in this `folder`")
 	f.StringVar(&in.pattern, "trace_pattern", "", "read the `path` whose one * is a rank")
 	f.StringVar(&in.glob, "trace_glob", "", "read the files that match this `glob`, where ** is any number of folders")
-	f.Func("rank_regex", "the `regexp` whose group is the rank in a path, for traces that record none (default: "+traceset.DefaultRankInName.String()+")", func(s string) (err error) {
+	f.Func("rank_regex", "the `regexp` whose group is the rank in a path, for traces that record none (default: "+
+		traceset.DefaultRankInName.String()+")", func(s string) (err error) {
 		if in.options.RankInName, err = regexp.Compile(s); err == nil && in.options.RankInName.NumSubexp() == 0 {
 			err = errors.New("it needs a group around the rank's digits")
 		}
@@ -40,12 +41,14 @@ func (in *traceInputs) addSearchFlags(cmd *cobra.Command) {
 }
 
 func (in *traceInputs) addReadFlags(cmd *cobra.Command) {
-	cmd.Flags().Func("kernel_pattern", "also count kernels whose name matches this `regexp` as communication; may be repeated", func(s string) error {
-		re, err := regexp.Compile(s)
-		in.options.Kernels = append(in.options.Kernels, re)
-		return err
-	})
-	cmd.Flags().Var(parsed(&in.options.Workers, "int", parseCount, ""), "max_workers", "files to read at once (default: one for each core)")
+	cmd.Flags().Func("kernel_pattern",
+		"also count kernels whose name matches this `regexp` as communication; may be repeated", func(s string) error {
+			re, err := regexp.Compile(s)
+			in.options.Kernels = append(in.options.Kernels, re)
+			return err
+		})
+	cmd.Flags().Var(parsed(&in.options.Workers, "int", parseCount, ""), "max_workers",
+		"files to read at once (default: one for each core)")
 }
 
 func rankCount(target *int) pflag.Value {
@@ -62,9 +65,11 @@ func (in *traceInputs) find(cmd *cobra.Command, paths []string) (*traceset.Set, 
 	given := slices.DeleteFunc([]string{in.dir, in.pattern, in.glob}, func(s string) bool { return s == "" })
 	switch {
 	case len(given) == 1 && len(paths) > 0:
-		return nil, usageError(cmd, fmt.Errorf("%s is one input too many; quote a pattern against the shell", diag.Quote(paths[0])))
+		return nil, usageError(cmd,
+			fmt.Errorf("%s is one input too many; quote a pattern against the shell", diag.Quote(paths[0])))
 	case len(given)+min(len(paths), 1) != 1:
-		return nil, usageError(cmd, errors.New("give a folder or files, or one of --trace_dir, --trace_pattern and --trace_glob"))
+		return nil, usageError(cmd,
+			errors.New("give a folder or files, or one of --trace_dir, --trace_pattern and --trace_glob"))
 	case in.dir != "":
 		return traceset.InDir(in.dir, in.worldSize)
 	case in.pattern != "":
@@ -107,7 +112,8 @@ func (m *metricsFlag) String() string { return "" }
 func (m *metricsFlag) Type() string   { return "names" }
 
 func (m *metricsFlag) Set(s string) error {
-	m.words, m.after = append(m.words, strings.Fields(strings.ReplaceAll(s, ",", " "))...), m.flags.NArg()
+	m.words = append(m.words, strings.Fields(strings.ReplaceAll(s, ",", " "))...)
+	m.after = m.flags.NArg()
 	return nil
 }
 
@@ -127,7 +133,8 @@ func (m *metricsFlag) take(args []string) (metrics []report.Metric, rest []strin
 	for _, word := range slices.Concat(m.words, args[m.after:end]) {
 		metric := report.Metric(strings.ToLower(word))
 		if !metric.Known() {
-			return nil, nil, fmt.Errorf("unknown aggregation %s: use any of %v", diag.Quote(word), report.KnownMetrics())
+			return nil, nil, fmt.Errorf("unknown aggregation %s: use any of %v", diag.Quote(word),
+				report.KnownMetrics())
 		}
 		if !slices.Contains(metrics, metric) {
 			metrics = append(metrics, metric)

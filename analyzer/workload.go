@@ -43,13 +43,16 @@ least over the ranks, since the others were waiting.`,
 	}
 	f := cmd.Flags()
 	f.StringVar(&c.config, "config", "", "the rules `file` to account for, if it is not among the recordings")
-	f.Var(parsed(&c.options.Nodes, "int", parseCount, ""), "nodes", "nodes of the communicator, for inputs that do not say")
-	f.Var(parsed(&c.options.Ranks, "int", parseCount, ""), "ranks", "ranks of the communicator, for inputs that do not say")
+	f.Var(parsed(&c.options.Nodes, "int", parseCount, ""), "nodes",
+		"nodes of the communicator, for inputs that do not say")
+	f.Var(parsed(&c.options.Ranks, "int", parseCount, ""), "ranks",
+		"ranks of the communicator, for inputs that do not say")
 	f.Var(parsed(&c.share, "percent", parseShare, "95%"), "share", "how much of the time the listed sizes make up")
 	f.BoolVar(&c.json, "json", false, "print JSON")
 	f.StringVar(&c.xlsx, "xlsx", "", "also write a workbook to this `file`")
 	f.StringVar(&c.html, "html", "", "also write a page to this `file`")
-	f.BoolVar(&c.failOnFindings, "fail-on-findings", false, "exit with 1 for ranks that disagree, dropped rows, an idle rule or a straggler")
+	f.BoolVar(&c.failOnFindings, "fail-on-findings", false,
+		"exit with 1 for ranks that disagree, dropped rows, an idle rule or a straggler")
 	return cmd
 }
 
@@ -62,7 +65,8 @@ func parseShare(text string) (float64, error) {
 }
 
 func readWorkload(cmd *cobra.Command, paths []string, options analysis.Options) (*workload.Workload, error) {
-	return read.Workload(paths, read.Options{Stdin: cmd.InOrStdin(), Progress: cmd.ErrOrStderr()}, analysis.New(options))
+	return read.Workload(paths, read.Options{Stdin: cmd.InOrStdin(), Progress: cmd.ErrOrStderr()},
+		analysis.New(options))
 }
 
 func (c *workloadCommand) run(cmd *cobra.Command, args []string) (err error) {

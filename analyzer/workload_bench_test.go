@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -31,6 +32,9 @@ func BenchmarkWorkloadAgainstAwk(b *testing.B) {
 	timing := func(rank, i, size int) string {
 		return fmt.Sprintf("1766640000.%06d,1,gpu-node-01,%d,0x5585320ccf10abc0,%[2]d,1,8,allreduce,%d,bfloat16,ring,simple,16,%d,%d.125,0\n", i/10, rank, size, i, 20+size>>18+(i+rank)%7)
 	}
+	launchTiming := func(rank, i, size int) string {
+		return fmt.Sprintf("%s,%d.500,%d,,0\n", strings.TrimSuffix(timing(rank, i, size), ",0\n"), 50*i, i)
+	}
 	communication := func(_, _, size int) string { return fmt.Sprintf("NCCL_LL,32,512,%d\n", size) }
 	for _, c := range []struct {
 		name, header  string
@@ -40,8 +44,9 @@ func BenchmarkWorkloadAgainstAwk(b *testing.B) {
 	}{
 		{"calls", calllog.CallsHeader, 8, 11, few, call},
 		{"calls-distinct-sizes", calllog.CallsHeader, 1, 11, distinct, call},
-		{"timings", calllog.TimingsHeader, 8, 10, few, timing},
-		{"timings-of-one-rank", calllog.TimingsHeader, 1, 10, distinct, timing},
+		{"timings", calllog.LaunchTimingsHeader, 8, 10, few, launchTiming},
+		{"timings-of-0.1.0", calllog.TimingsHeader, 8, 10, few, timing},
+		{"timings-of-one-rank", calllog.LaunchTimingsHeader, 1, 10, distinct, launchTiming},
 		{"communication", calllog.CommunicationHeader, 1, 4, few, communication},
 		{"communication-distinct-sizes", calllog.CommunicationHeader, 1, 4, distinct, communication},
 	} {

@@ -157,17 +157,19 @@ func FuzzCommunicationShortCut(f *testing.F) {
 	})
 }
 
-func TestLaunchAndUntimedAreOptional(t *testing.T) {
-	const row = "1766640000.000001,1,h,0,0x1,0,1,2,allreduce,64,int8,ring,ll,1,0,,0"
-	marked := TimingsHeader + ",launch,untimed\n" + row + ",7,after a graph\n" + row + ",,\n"
-	for _, text := range []string{marked, strings.ReplaceAll(marked, "\n", "\r\n")} {
-		r, err := NewTimings("f", strings.NewReader(text+TimingsHeader+"\n"+row+"\n"))
+func TestTimingsWithLaunches(t *testing.T) {
+	const row = "1766640000.000001,1,h,0,0x1,0,1,2,allreduce,64,int8,ring,ll,1,0,"
+	marked := LaunchTimingsHeader + "\n" + row + ",,7,not seen to finish,0\n" + row + "9.5,-1.250,8,,2\n"
+	spell := func(text string) []string {
+		r, err := NewTimings("f", strings.NewReader(text))
 		rows, problems := drain(r, err, func() string {
 			t := r.Timing()
-			return fmt.Sprintln(t.UnixMicro, r.MarksLaunches(), t.HasLaunch, t.Launch, t.Untimed)
+			return fmt.Sprint(r.MarksLaunches(), t.Micros, t.Start, t.Launch, t.Dropped, " ", t.Untimed)
 		})
-		assert.Equal(t, []string{
-			"1766640000000001 true true 7 after a graph\n", "1766640000000001 true false 0 \n", "1766640000000001 false false 0 \n",
-		}, append(rows, problems...))
+		return append(rows, problems...)
 	}
+	want := []string{"true 0 0 7 0 not seen to finish", "true 9.5 -1.25 8 2 "}
+	assert.Equal(t, want, spell(marked))
+	assert.Equal(t, want, spell(strings.ReplaceAll(marked, "\n", "\r\n")))
+	assert.Equal(t, []string{"false 9.5 0 0 2 "}, spell(TimingsHeader+"\r\n"+row+"9.5,2\r\n"))
 }

@@ -1,6 +1,7 @@
 package calllog
 
 import (
+	"bytes"
 	"io"
 	"strings"
 
@@ -10,27 +11,6 @@ import (
 // CallsHeader starts a calls_*.csv.
 const CallsHeader = "time,format,host,rank,digest,comm,context,nodes,ranks,collective,bytes,pipe_ops,reg_buff," +
 	"offered,nccl_algorithm,nccl_protocol,rule,algorithm,protocol,channels,nccl_time_us,dropped"
-
-const (
-	callDigest = numCommonColumns + iota
-	callComm
-	callContext
-	callNodes
-	callRanks
-	callCollective
-	callBytes
-	callPipeOps
-	callRegBuff
-	callOffered
-	callOwnPair
-	_
-	callRule
-	callAppliedPair
-	_
-	callChannels
-	callPredicted
-	callDropped
-)
 
 // A Call is one question that NCCL put to the tuner.
 type Call struct {
@@ -77,7 +57,7 @@ func (c *Choice) Outcome() nccl.Setting {
 type Calls struct {
 	*rows
 	call    Call
-	choices cache[Choice]
+	choices memo[Choice]
 }
 
 // NewCalls reads r, which messages call name.
@@ -92,40 +72,35 @@ func (r *Calls) Next() bool { return r.next(r.parse) }
 // Call is the current one, and is overwritten by Next.
 func (r *Calls) Call() *Call { return &r.call }
 
-func (r *Calls) parse() {
-	r.call = Call{
-		UnixMicro:  r.unixMicro(),
-		Origin:     r.origins.get(r.rows, formatColumn, callRanks, r.parseOrigin),
-		Collective: r.collective(callCollective),
-		Bytes:      r.whole(callBytes),
-		Choice:     r.choices.get(r.rows, callPipeOps, callChannels, r.parseChoice),
-		Predicted:  r.decimal(callPredicted),
-		Dropped:    r.whole(callDropped),
-	}
+func (r *Calls) parse(c *cells) {
+	call := &r.call
+	call.UnixMicro = c.millionths(c.next())
+	call.Origin = r.origin(c, 8, func(c *cells, o *Origin) {
+		o.Digest = strings.TrimPrefix(strings.ToLower(string(c.next())), "0x")
+		o.Comm, o.HasComm = c.comm()
+		o.Context = c.count()
+	})
+	call.Collective = c.collective()
+	call.Bytes = c.whole(c.next())
+	call.Dropped = c.whole(c.last(false))
+	call.Predicted = c.decimal(c.last(true))
+	call.Choice = r.choices.of(c, c.rest, readChoice)
 }
 
-func (r *Calls) parseOrigin() *Origin {
-	o := r.origin(callComm, callNodes)
-	o.Digest = r.hexadecimal(callDigest)
-	o.Context = r.count(callContext)
-	return o
-}
-
-func (r *Calls) parseChoice() *Choice {
-	choice := &Choice{
-		PipeOps: r.optionalCount(callPipeOps),
-		RegBuff: r.optionalCount(callRegBuff),
-		Own:     r.pair(callOwnPair),
-		Rule:    r.count(callRule),
-		Applied: nccl.Setting{Pair: r.pair(callAppliedPair), Channels: r.count(callChannels)},
+func readChoice(c *cells) *Choice {
+	choice := &Choice{PipeOps: c.optional(), RegBuff: c.optional()}
+	for text := range bytes.FieldsSeq(c.next()) {
+		algorithm, protocol, _ := bytes.Cut(text, []byte("/"))
+		p := nccl.DefaultPair
+		c.name(algorithm, &p.Algorithm)
+		c.name(protocol, &p.Protocol)
+		if !p.Exact() {
+			c.fail(text)
+		}
+		choice.Offered = append(choice.Offered, p)
 	}
-	for text := range strings.FieldsSeq(r.text(callOffered)) {
-		first, second, _ := strings.Cut(text, "/")
-		algorithm, algorithmErr := nccl.ParseAlgorithm(first)
-		protocol, protocolErr := nccl.ParseProtocol(second)
-		pair := nccl.Pair{Algorithm: algorithm, Protocol: protocol}
-		r.require(callOffered, algorithmErr == nil && protocolErr == nil && pair.Exact())
-		choice.Offered = append(choice.Offered, pair)
-	}
+	choice.Own = c.pair()
+	choice.Rule = c.count()
+	choice.Applied = nccl.Setting{Pair: c.pair(), Channels: c.count()}
 	return choice
 }

@@ -1,188 +1,189 @@
 package calllog
 
 import (
+	"bytes"
 	"encoding"
 	"math"
 	"strconv"
 	"strings"
 
-	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
-// These methods read the cells of the current row. After a fault they go on
-// returning values that mean nothing, so that callers check once.
-
-// Both kinds of recording start with these columns.
-const (
-	timeColumn = iota
-	formatColumn
-	hostColumn
-	rankColumn
-	numCommonColumns
-)
-
-func (t *rows) text(column int) string {
-	switch {
-	case t.resaved != nil:
-		return t.resaved.Text(column)
-	case t.at[column] < 0:
-		return ""
-	}
-	return t.cells[t.at[column]]
+// cells consumes a line from either end, without allocating. After a fault it
+// goes on returning values that mean nothing, so that callers check once.
+//
+// It and memo are here for speed: cutting every line into strings for strconv
+// takes twice as long as awk does.
+type cells struct {
+	rest    []byte
+	bad     bool
+	culprit string
 }
 
-func (t *rows) require(column int, readable bool) {
-	if !readable && t.fault == nil {
-		t.fault = diag.Problem{
-			Cause: "skipped a row with the unreadable cell " + diag.Quote(t.text(column)),
-			Cure:  "use the file as the plugin wrote it",
+func (c *cells) fail(cell []byte) {
+	if !c.bad {
+		c.bad = true
+		c.culprit = string(cell)
+	}
+}
+
+// adopt takes on the fault of a part of the line, which must be used up.
+func (c *cells) adopt(part *cells) {
+	if part.bad || len(part.rest) > 0 {
+		c.fail([]byte(part.culprit))
+	}
+}
+
+// take returns the next n cells, each with its comma.
+func (c *cells) take(n int) []byte {
+	for i, b := range c.rest {
+		if b != ',' {
+			continue
+		}
+		n--
+		if n == 0 {
+			taken := c.rest[:i+1]
+			c.rest = c.rest[i+1:]
+			return taken
 		}
 	}
+	c.fail(nil)
+	return []byte(",")
 }
 
-// resavedNumber keeps the tolerant reader's fault, which says more than require's.
-func resavedNumber[T uint64 | float64](t *rows, read func(int) (T, error), column int) T {
-	n, err := read(column)
-	if t.fault == nil {
-		t.fault = err
-	}
-	return n
+func (c *cells) next() []byte {
+	cell := c.take(1)
+	return cell[:len(cell)-1]
 }
 
-func (t *rows) whole(column int) uint64 {
-	if t.resaved != nil {
-		return resavedNumber(t, t.resaved.Size, column)
+// last takes the final cell, and leaves the comma before it. At the start of a
+// row's reading it has no comma of its own; later, withComma, it does.
+func (c *cells) last(withComma bool) []byte {
+	end := len(c.rest)
+	if withComma && end > 0 {
+		end--
 	}
-	n, err := strconv.ParseUint(t.text(column), 10, 64)
-	t.require(column, err == nil)
-	return n
+	start := bytes.LastIndexByte(c.rest[:end], ',') + 1
+	cell := c.rest[start:end]
+	c.rest = c.rest[:start]
+	return cell
 }
+
+// safeDigits cannot overflow.
+const safeDigits = 19
 
 // optionalWhole also reports whether the cell is filled.
-func (t *rows) optionalWhole(column int) (uint64, bool) {
-	if t.text(column) == "" {
+func (c *cells) optionalWhole(cell []byte) (uint64, bool) {
+	if len(cell) == 0 {
 		return 0, false
 	}
-	return t.whole(column), true
+	return c.whole(cell), true
 }
 
-func (t *rows) count(column int) int {
-	n := t.whole(column)
-	t.require(column, n <= math.MaxInt32)
+func (c *cells) whole(cell []byte) (n uint64) {
+	if len(cell) == 0 || len(cell) > safeDigits {
+		n, err := strconv.ParseUint(string(cell), 10, 64)
+		if err != nil {
+			c.fail(cell)
+		}
+		return n
+	}
+	for _, b := range cell {
+		if b-'0' > 9 {
+			c.fail(cell)
+			return 0
+		}
+		n = n*10 + uint64(b-'0')
+	}
+	return n
+}
+
+var placeValues = [...]int64{1e6, 1e5, 1e4, 1e3, 100, 10, 1}
+
+// millionths reads a decimal number, times a million.
+func (c *cells) millionths(cell []byte) (n int64) {
+	places := -1
+	for i, b := range cell {
+		switch {
+		case b-'0' <= 9:
+			n = n*10 + int64(b-'0')
+		case b == '.' && places < 0:
+			places = len(cell) - i - 1
+		default:
+			c.fail(cell)
+			return 0
+		}
+	}
+	const mostWholeDigits = 12
+	if len(cell) == 0 || places >= len(placeValues) || len(cell)-places-1 > mostWholeDigits {
+		c.fail(cell)
+		return 0
+	}
+	return n * placeValues[max(places, 0)]
+}
+
+// decimal is 0 for an empty cell.
+func (c *cells) decimal(cell []byte) float64 {
+	if len(cell) == 0 {
+		return 0
+	}
+	return float64(c.millionths(cell)) / 1e6
+}
+
+func (c *cells) count() int {
+	cell := c.next()
+	n := c.whole(cell)
+	if n > math.MaxInt32 {
+		c.fail(cell)
+	}
 	return int(n)
 }
 
-func (t *rows) optionalCount(column int) int {
-	if t.text(column) == "" {
+func (c *cells) optional() int {
+	if bytes.HasPrefix(c.rest, []byte(",")) {
+		c.next()
 		return Unknown
 	}
-	return t.count(column)
+	return c.count()
 }
 
-func (t *rows) decimal(column int) float64 {
-	n := t.signedDecimal(column)
-	t.require(column, n >= 0)
-	return n
-}
-
-// signedDecimal is 0 for an empty cell.
-func (t *rows) signedDecimal(column int) float64 {
-	limit := 1e16
-	if column == timeColumn {
-		limit = 1e12 // seconds, whose microseconds must fit an int64
+func (c *cells) comm() (id uint64, known bool) {
+	cell := c.next()
+	if len(cell) == 0 {
+		return 0, false
 	}
-	var n float64
-	var err error
-	switch {
-	case t.text(column) == "":
-	case t.resaved != nil:
-		n = resavedNumber(t, t.resaved.Float, column)
-	default:
-		n, err = strconv.ParseFloat(t.text(column), 64)
+	id, err := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(string(cell)), "0x"), 16, 64)
+	if err != nil {
+		c.fail(cell)
 	}
-	t.require(column, err == nil && math.Abs(n) < limit)
-	return n
+	return id, true
 }
 
-func (t *rows) unixMicro() int64 {
-	t.require(timeColumn, t.text(timeColumn) != "")
-	return int64(math.Round(t.decimal(timeColumn) * 1e6))
-}
-
-func (t *rows) hexadecimal(column int) string {
-	return strings.TrimPrefix(strings.ToLower(t.text(column)), "0x")
-}
-
-// parseName leaves its target alone if the cell is empty.
-func (t *rows) parseName(column int, target encoding.TextUnmarshaler) {
-	text := t.text(column)
-	t.require(column, text == "" || target.UnmarshalText([]byte(text)) == nil)
-}
-
-func (t *rows) collective(column int) nccl.Collective {
-	text := t.text(column)
-	for c := range nccl.Gather + 1 {
-		if text == c.String() { // as the plugin spells it, which is quicker than any spelling
-			return c
+func (c *cells) collective() nccl.Collective {
+	cell := c.next()
+	for collective := range nccl.Gather + 1 {
+		if string(cell) == collective.String() { // as the plugin spells it, which is quicker than any spelling
+			return collective
 		}
 	}
-	c, err := nccl.ParseCollective(text)
-	t.require(column, err == nil)
-	return c
+	collective, err := nccl.ParseCollective(string(cell))
+	if err != nil {
+		c.fail(cell)
+	}
+	return collective
 }
 
-// pair reads an algorithm's column, and the protocol's after it.
-func (t *rows) pair(column int) nccl.Pair {
+// name leaves its target alone if the cell is empty.
+func (c *cells) name(cell []byte, target encoding.TextUnmarshaler) {
+	if len(cell) > 0 && target.UnmarshalText(cell) != nil {
+		c.fail(cell)
+	}
+}
+
+func (c *cells) pair() nccl.Pair {
 	p := nccl.DefaultPair
-	t.parseName(column, &p.Algorithm)
-	t.parseName(column+1, &p.Protocol)
+	c.name(c.next(), &p.Algorithm)
+	c.name(c.next(), &p.Protocol)
 	return p
-}
-
-// origin reads what calls and timings both say of theirs. The ranks follow the nodes.
-func (t *rows) origin(commColumn, nodesColumn int) *Origin {
-	if t.count(formatColumn) > Version && t.fault == nil {
-		t.fatal = diag.Problem{
-			File: t.name, Line: t.Line(),
-			Cause: "the recording has a newer format than this release reads", Cure: "upgrade nccltune",
-		}
-	}
-	o := &Origin{
-		Host: t.text(hostColumn), Rank: t.optionalCount(rankColumn), CommRank: Unknown,
-		Nodes: t.count(nodesColumn), Ranks: t.count(nodesColumn + 1), HasComm: t.text(commColumn) != "",
-	}
-	if o.HasComm {
-		var err error
-		o.Comm, err = strconv.ParseUint(t.hexadecimal(commColumn), 16, 64)
-		t.require(commColumn, err == nil)
-	}
-	return o
-}
-
-// A cache knows what a range of cells meant the last time. Most rows repeat one of a few.
-type cache[T Origin | Choice | Execution] struct {
-	meanings map[string]*T
-	key      []byte
-}
-
-// get calls read if the cells from first to last are new.
-func (c *cache[T]) get(t *rows, first, last int, read func() *T) *T {
-	const limit = 1 << 16
-	c.key = c.key[:0]
-	for column := first; column <= last; column++ {
-		c.key = append(c.key, t.text(column)...)
-		c.key = append(c.key, 0)
-	}
-	if meaning := c.meanings[string(c.key)]; meaning != nil {
-		return meaning
-	}
-	if c.meanings == nil || len(c.meanings) == limit {
-		c.meanings = map[string]*T{}
-	}
-	meaning := read()
-	if t.fault == nil {
-		c.meanings[string(c.key)] = meaning
-	}
-	return meaning
 }

@@ -3,9 +3,9 @@ package calllog
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
@@ -16,117 +16,155 @@ import (
 // MaxLine is the longest line that is read. A file may have any number.
 const MaxLine = csvfile.MaxLine
 
-// rows streams a recording. A file as the plugin wrote it is only cut at its
-// commas, for speed. One that has been through a spreadsheet goes through the
-// tolerant reader.
+var errNewer = diag.Problem{Cause: "the recording has a newer format than this release reads", Cure: "upgrade nccltune"}
+
+// rows hands out a recording's lines as the plugin wrote them. One that has been
+// through a spreadsheet goes through the tolerant reader, and is rewritten.
 type rows struct {
-	name    string
-	columns []csvfile.Column
-	skipped diag.Tally
-	fatal   error // ends the reading
-	fault   error // of the current row
+	name     string
+	columns  []string
+	header   string
+	lines    *textfile.Lines
+	resaved  *csvfile.Reader
+	extended bool // it has more columns than the first release wrote
+	cells    cells
+	skipped  diag.Tally
+	fatal    error
 
-	resaved *csvfile.Reader
-
-	lines *textfile.Lines
-	at    []int // for each column its cell, or -1
-	width int
-	cells []string
-
-	origins cache[Origin]
+	origins memo[Origin]
 }
 
-func newRows(name string, r io.Reader, header string, optional ...string) (*rows, error) {
+// newRows takes the headers that releases have written. Each has the columns of the one before.
+func newRows(name string, r io.Reader, headers ...string) (*rows, error) {
 	t := &rows{name: name}
-	for column := range strings.SplitSeq(header, ",") {
-		t.columns = append(t.columns, csvfile.Column{Name: column, Required: true})
-	}
-	for _, column := range optional {
-		t.columns = append(t.columns, csvfile.Column{Name: column})
-	}
 	in := textfile.Decode(r)
-	head, _ := in.Peek(1 << 10) // an error comes again when the file is read
-	if first, _, whole := bytes.Cut(head, []byte("\n")); whole && t.adoptHeader(strings.Split(string(first), ",")) {
-		t.lines = textfile.NewLines(name, in, MaxLine)
-		return t, nil
+	for i, header := range headers {
+		t.header = header
+		t.columns = strings.Split(header, ",")
+		t.extended = i > 0
+		if head, _ := in.Peek(len(header) + 1); string(head) == header+"\n" {
+			t.lines = textfile.NewDecodedLines(name, in, MaxLine)
+			return t, nil
+		}
+	}
+	var layout csvfile.Layout
+	for _, column := range t.columns {
+		required := slices.Contains(strings.Split(headers[0], ","), column)
+		layout.Columns = append(layout.Columns, csvfile.Column{Name: column, Required: required})
 	}
 	var err error
-	t.resaved, err = csvfile.NewReader(name, in, csvfile.Layout{Columns: t.columns})
+	t.resaved, err = csvfile.NewReader(name, in, layout)
+	t.extended = err == nil && t.extended && t.resaved.Has(slices.Index(t.columns, "launch"))
 	return t, err
 }
 
-// adoptHeader reports whether the cells are a header that the plugin writes.
-func (t *rows) adoptHeader(cells []string) bool {
-	at := make([]int, len(t.columns))
-	found := 0
-	for i, column := range t.columns {
-		at[i] = slices.Index(cells, column.Name)
-		if at[i] >= 0 {
-			found++
-		} else if column.Required {
+// next feeds lines to parse until it accepts one.
+func (t *rows) next(parse func(*cells)) bool {
+	for t.fatal == nil {
+		line, ok := t.nextLine()
+		if !ok {
 			return false
 		}
-	}
-	if found < len(cells) {
-		return false
-	}
-	t.at = at
-	t.width = len(cells)
-	return true
-}
-
-// next gives rows to parse until it finds no fault in one.
-func (t *rows) next(parse func()) bool {
-	for t.fatal == nil && t.advance() {
-		if t.fault == nil {
-			parse()
+		c := &t.cells
+		*c = cells{rest: line}
+		parse(c)
+		if !c.bad {
+			return true
 		}
-		if t.fault == nil {
-			return t.fatal == nil
+		if len(bytes.TrimSpace(line)) > 0 && string(line) != t.header { // files joined end to end
+			t.skipped.Add(diag.At(t.name, t.Line(), t.diagnose(c, line)))
 		}
-		t.skipped.Add(diag.At(t.name, t.Line(), t.fault))
 	}
 	return false
 }
 
-func (t *rows) advance() bool {
-	if t.resaved != nil {
-		more := t.resaved.Next()
-		t.fault = t.resaved.Fault()
-		return more
+func (t *rows) diagnose(c *cells, line []byte) error {
+	if n := bytes.Count(line, []byte(",")) + 1; t.lines != nil && n != len(t.columns) {
+		return diag.Problem{
+			Cause: "skipped a row of " + diag.Count(n, "cell") + ", where " + strconv.Itoa(len(t.columns)) + " belong",
+			Cure:  "a crash can cut the last row short",
+		}
 	}
-	for t.lines.Scan() {
-		line := t.lines.Text()
-		t.cells = slices.AppendSeq(t.cells[:0], strings.SplitSeq(line, ","))
-		// A header can come again, where files are joined end to end.
-		if strings.TrimSpace(line) == "" || t.cells[0] == t.columns[0].Name && t.adoptHeader(t.cells) {
+	return diag.Problem{
+		Cause: "skipped a row with the unreadable cell " + diag.Quote(c.culprit),
+		Cure:  "use the file as the plugin wrote it",
+	}
+}
+
+func (t *rows) nextLine() ([]byte, bool) {
+	if t.lines != nil {
+		ok := t.lines.Scan()
+		return t.lines.Bytes(), ok
+	}
+	for t.resaved.Next() {
+		line, err := t.rewrite()
+		if err == nil {
+			return line, true
+		}
+		t.skipped.Add(t.resaved.Problem(err))
+	}
+	return nil, false
+}
+
+var (
+	textColumns = []string{
+		"host", "digest", "comm", "collective", "offered", "nccl_algorithm", "nccl_protocol",
+		"algorithm", "protocol", "datatype", "untimed",
+	}
+	decimalColumns = []string{"time", "nccl_time_us", "gpu_time_us", "gpu_start_us"}
+	launchColumns  = []string{"gpu_start_us", "launch", "untimed"}
+)
+
+// rewrite makes the line that the plugin wrote from the tolerant reader's row.
+func (t *rows) rewrite() ([]byte, error) {
+	var cells []string
+	err := t.resaved.Fault()
+	for i := 0; i < len(t.columns) && err == nil; i++ {
+		text := t.resaved.Text(i)
+		switch column := t.columns[i]; {
+		case !t.extended && slices.Contains(launchColumns, column):
 			continue
+		case text == "" || slices.Contains(textColumns, column):
+		case slices.Contains(decimalColumns, column):
+			var f float64
+			f, err = t.resaved.Float(i)
+			text = strconv.FormatFloat(f, 'f', 6, 64)
+		default:
+			var n uint64
+			n, err = t.resaved.Size(i)
+			text = strconv.FormatUint(n, 10)
 		}
-		t.fault = nil
-		if len(t.cells) != t.width {
-			t.fault = diag.Problem{
-				Cause: fmt.Sprintf("skipped a row of %s, where %d belong", diag.Count(len(t.cells), "cell"), t.width),
-				Cure:  "a crash can cut the last row short",
-			}
-		}
-		return true
+		cells = append(cells, text)
 	}
-	return false
+	return []byte(strings.Join(cells, ",")), err
 }
 
-func (t *rows) has(column int) bool {
-	if t.resaved != nil {
-		return t.resaved.Has(column)
+// origin reads the n cells from the format to the number of ranks, which few
+// rows differ in. between reads those after the rank and before the nodes.
+func (t *rows) origin(c *cells, n int, between func(*cells, *Origin)) *Origin {
+	if o, length := t.origins.startOf(c.rest); o != nil {
+		c.rest = c.rest[length:]
+		return o
 	}
-	return t.at[column] >= 0
+	return t.origins.of(c, c.take(n), func(c *cells) *Origin {
+		if c.count() > Version && !c.bad {
+			t.fatal = diag.At(t.name, t.Line(), errNewer)
+			c.fail(nil)
+		}
+		o := &Origin{Host: string(c.next()), Rank: c.optional(), CommRank: Unknown}
+		between(c, o)
+		o.Nodes = c.count()
+		o.Ranks = c.count()
+		return o
+	})
 }
 
 // Line is the number of the current row's line.
 func (t *rows) Line() int {
-	if t.resaved != nil {
-		return t.resaved.Line()
+	if t.lines != nil {
+		return t.lines.Number()
 	}
-	return t.lines.Number()
+	return t.resaved.Line()
 }
 
 // Skipped accounts for the rows so far that could not be read.
@@ -142,8 +180,8 @@ func (t *rows) Skipped() []diag.Problem {
 
 // Err is what ended the reading early, or nil.
 func (t *rows) Err() error {
-	if t.resaved != nil {
-		return errors.Join(t.fatal, t.resaved.Err())
+	if t.lines != nil {
+		return errors.Join(t.fatal, t.lines.Err())
 	}
-	return errors.Join(t.fatal, t.lines.Err())
+	return errors.Join(t.fatal, t.resaved.Err())
 }

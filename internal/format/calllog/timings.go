@@ -1,33 +1,19 @@
 package calllog
 
 import (
+	"bytes"
 	"io"
 
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
-// TimingsHeader is the columns that every timings_*.csv has. Those of releases
-// after 0.1.0 also have gpu_start_us, launch and untimed.
-const TimingsHeader = "time,format,host,rank,comm,comm_rank,nodes,ranks,collective,bytes,datatype," +
-	"algorithm,protocol,channels,seq,gpu_time_us,dropped"
-
+// TimingsHeader starts a timings_*.csv of release 0.1.0, and LaunchTimingsHeader a later one.
 const (
-	timingComm = numCommonColumns + iota
-	timingCommRank
-	timingNodes
-	timingRanks
-	timingCollective
-	timingBytes
-	timingDatatype
-	timingPair
-	_
-	timingChannels
-	timingSequence
-	timingMicros
-	timingDropped
-	timingStart
-	timingLaunch
-	timingUntimed
+	TimingsHeader       = timingColumns + ",dropped"
+	LaunchTimingsHeader = timingColumns + ",gpu_start_us,launch,untimed,dropped"
+
+	timingColumns = "time,format,host,rank,comm,comm_rank,nodes,ranks,collective,bytes,datatype," +
+		"algorithm,protocol,channels,seq,gpu_time_us"
 )
 
 // A Timing is one operation as it ran on one rank. Rows are in the order of
@@ -72,12 +58,12 @@ type Execution struct {
 type Timings struct {
 	*rows
 	timing     Timing
-	executions cache[Execution]
+	executions memo[Execution]
 }
 
 // NewTimings reads r, which messages call name.
 func NewTimings(name string, r io.Reader) (*Timings, error) {
-	t, err := newRows(name, r, TimingsHeader, "gpu_start_us", "launch", "untimed")
+	t, err := newRows(name, r, TimingsHeader, LaunchTimingsHeader)
 	return &Timings{rows: t}, err
 }
 
@@ -89,31 +75,30 @@ func (r *Timings) Timing() *Timing { return &r.timing }
 
 // MarksLaunches is false for a recording of release 0.1.0, which says nothing of
 // groups, and withholds no time.
-func (r *Timings) MarksLaunches() bool { return r.has(timingLaunch) }
+func (r *Timings) MarksLaunches() bool { return r.extended }
 
-func (r *Timings) parse() {
-	r.timing = Timing{
-		UnixMicro:  r.unixMicro(),
-		Origin:     r.origins.get(r.rows, formatColumn, timingRanks, r.parseOrigin),
-		Collective: r.collective(timingCollective),
-		Bytes:      r.whole(timingBytes),
-		Execution:  r.executions.get(r.rows, timingDatatype, timingChannels, r.parseExecution),
-		Micros:     r.decimal(timingMicros),
-		Start:      r.signedDecimal(timingStart),
-		Dropped:    r.whole(timingDropped),
-		Untimed:    r.text(timingUntimed),
+func (r *Timings) parse(c *cells) {
+	t := &r.timing
+	t.UnixMicro = c.millionths(c.next())
+	t.Origin = r.origin(c, 7, func(c *cells, o *Origin) {
+		o.Comm, o.HasComm = c.comm()
+		o.CommRank = c.optional()
+	})
+	t.Collective = c.collective()
+	t.Bytes = c.whole(c.next())
+	t.Dropped = c.whole(c.last(false))
+	if r.MarksLaunches() {
+		t.Untimed = string(c.last(true))
+		t.Launch, t.HasLaunch = c.optionalWhole(c.last(true))
+		start, negative := bytes.CutPrefix(c.last(true), []byte("-"))
+		t.Start = c.decimal(start)
+		if negative {
+			t.Start = -t.Start
+		}
 	}
-	r.timing.Sequence, r.timing.HasSequence = r.optionalWhole(timingSequence)
-	r.timing.Launch, r.timing.HasLaunch = r.optionalWhole(timingLaunch)
-}
-
-func (r *Timings) parseOrigin() *Origin {
-	o := r.origin(timingComm, timingNodes)
-	o.CommRank = r.optionalCount(timingCommRank)
-	return o
-}
-
-func (r *Timings) parseExecution() *Execution {
-	setting := nccl.Setting{Pair: r.pair(timingPair), Channels: r.count(timingChannels)}
-	return &Execution{Datatype: r.text(timingDatatype), Setting: setting}
+	t.Micros = c.decimal(c.last(true))
+	t.Sequence, t.HasSequence = c.optionalWhole(c.last(true))
+	t.Execution = r.executions.of(c, c.rest, func(c *cells) *Execution {
+		return &Execution{string(c.next()), nccl.Setting{Pair: c.pair(), Channels: c.count()}}
+	})
 }

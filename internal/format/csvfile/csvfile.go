@@ -91,10 +91,14 @@ func (t *Reader) Next() bool {
 				Cure:  "remove the extra cells, or put quotes around a value that holds the separator",
 			}
 		}
-		if t.rows++; t.rows == 1 {
+		t.rows++
+		if t.rows == 1 {
 			t.commas = t.records.commas
 		} else if t.fault == nil && t.hasSplitNumber() {
-			t.fault = diag.Problem{Cause: "the row has a cell more than the first, as if a number had a comma in it", Cure: "put quotes around the number, or give every row the same cells"}
+			t.fault = diag.Problem{
+				Cause: "the row has a cell more than the first, as if a number had a comma in it",
+				Cure:  "put quotes around the number, or give every row the same cells",
+			}
 		}
 		return true
 	}
@@ -104,8 +108,8 @@ func (t *Reader) Next() bool {
 // the count of cells alone would not.
 func (t *Reader) hasSplitNumber() bool {
 	last := len(t.cells) - 1
-	return t.header > 0 && t.Separator() == ',' && t.records.commas > t.commas && last > 0 && !slices.Contains(t.at, last) &&
-		looksNumeric(t.cells[last-1]+","+t.cells[last])
+	hasExtraComma := t.header > 0 && t.Separator() == ',' && t.records.commas > t.commas
+	return hasExtraComma && last > 0 && !slices.Contains(t.at, last) && looksNumeric(t.cells[last-1]+","+t.cells[last])
 }
 
 // passOver deals with the rows among the data that are not data.
@@ -127,8 +131,9 @@ func (t *Reader) passOver() bool {
 		t.fault = t.adopt(t.cells, at, t.line)
 		return t.fault == nil
 	}
-	if t.header > 0 && t.rows == 0 && t.line == t.header+1 && (t.cells[0] == "" || strings.ContainsAny(t.cells[0][:1], "([-")) &&
-		!strings.ContainsAny(strings.Join(t.cells, ""), "0123456789") {
+	belowHeader := t.header > 0 && t.rows == 0 && t.line == t.header+1
+	startsLikeUnits := t.cells[0] == "" || strings.ContainsAny(t.cells[0][:1], "([-")
+	if belowHeader && startsLikeUnits && !strings.ContainsAny(strings.Join(t.cells, ""), "0123456789") {
 		t.skip(t.line, "a row of units")
 		return true
 	}
@@ -136,7 +141,8 @@ func (t *Reader) passOver() bool {
 }
 
 func isTotal(cell string) bool {
-	return strings.EqualFold(cell, "total") || strings.EqualFold(cell, "totals") || strings.EqualFold(cell, "grand total")
+	return strings.EqualFold(cell, "total") || strings.EqualFold(cell, "totals") ||
+		strings.EqualFold(cell, "grand total")
 }
 
 func (t *Reader) skip(line int, what string) {

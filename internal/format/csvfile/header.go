@@ -34,15 +34,19 @@ func (t *Reader) findHeader() error {
 			for _, line := range titles {
 				t.skip(line, "a row above the header")
 			}
-			t.records.ahead, t.records.line = t.records.ahead[i+1:], i+1
+			t.records.ahead = t.records.ahead[i+1:]
+			t.records.line = i + 1
 			return t.adopt(cells, at, i+1)
 		}
 		if len(missing) < fewest {
 			fewest = len(missing)
-			nearest = diag.Problem{File: t.name, Line: i + 1, Cause: "the header has no column named " + strings.Join(missing, ", ")}
+			nearest = diag.Problem{
+				File: t.name, Line: i + 1, Cause: "the header has no column named " + strings.Join(missing, ", "),
+			}
 		}
 		titles = append(titles, i+1)
-		if len(titles) > maxTitleRows || t.layout.Positional && len(cells) >= required && slices.ContainsFunc(cells, looksNumeric) {
+		if len(titles) > maxTitleRows ||
+			t.layout.Positional && len(cells) >= required && slices.ContainsFunc(cells, looksNumeric) {
 			break
 		}
 	}
@@ -85,19 +89,29 @@ func (t *Reader) match(cells []string) (at []int, missing []string) {
 
 func (t *Reader) adopt(cells []string, at []int, line int) error {
 	for column, i := range at {
-		if i >= 0 && slices.ContainsFunc(cells[i+1:], func(c string) bool { return textfile.Fold(c) == textfile.Fold(cells[i]) }) {
-			return diag.Problem{File: t.name, Line: line, Cause: fmt.Sprintf("two columns are named %s", t.layout.Columns[column].Name), Cure: "rename or remove one"}
+		sameName := func(c string) bool { return textfile.Fold(c) == textfile.Fold(cells[i]) }
+		if i >= 0 && slices.ContainsFunc(cells[i+1:], sameName) {
+			return diag.Problem{
+				File: t.name, Line: line, Cause: fmt.Sprintf("two columns are named %s", t.layout.Columns[column].Name),
+				Cure: "rename or remove one",
+			}
 		}
 	}
 	for column, c := range t.layout.Columns {
 		if c.Stem == "" || at[column] >= 0 {
 			continue
 		}
-		if i := slices.IndexFunc(cells, func(cell string) bool { return strings.Contains(textfile.Fold(cell), c.Stem) }); i >= 0 {
-			return diag.Problem{File: t.name, Line: line, Cause: fmt.Sprintf("the column %s looks like a misspelt %s", diag.Quote(cells[i]), c.Name), Cure: "rename it"}
+		i := slices.IndexFunc(cells, func(cell string) bool { return strings.Contains(textfile.Fold(cell), c.Stem) })
+		if i >= 0 {
+			return diag.Problem{
+				File: t.name, Line: line, Cause: fmt.Sprintf("the column %s looks like a misspelt %s",
+					diag.Quote(cells[i]), c.Name), Cure: "rename it",
+			}
 		}
 	}
-	t.at, t.width, t.header = at, len(cells), line
+	t.at = at
+	t.width = len(cells)
+	t.header = line
 	// In a leading column of notes, "#2" may not be meant as a comment.
 	t.records.showComments = !t.layout.Positional && !slices.Contains(at, 0)
 	return nil

@@ -17,8 +17,10 @@ import (
 type decimalMarks struct{ point, comma bool }
 
 var (
-	withPoint = regexp.MustCompile(`^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+|\d{1,3}(?: \d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?$`)
-	withComma = regexp.MustCompile(`^[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+|\d{1,3}(?: \d{3})+)(?:,\d+)?(?:[eE][-+]?\d{1,3})?$`)
+	withPoint = regexp.MustCompile(
+		`^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+|\d{1,3}(?: \d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?$`)
+	withComma = regexp.MustCompile(
+		`^[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+|\d{1,3}(?: \d{3})+)(?:,\d+)?(?:[eE][-+]?\d{1,3})?$`)
 
 	fromPoint = strings.NewReplacer(",", "", " ", "")
 	fromComma = strings.NewReplacer(".", "", " ", "", ",", ".")
@@ -60,7 +62,8 @@ func looksNumeric(cell string) bool { return fits(plain(cell)) != decimalMarks{}
 func sniffDecimalMarks(r *records) (file decimalMarks) {
 	var cells []string
 	for _, line := range r.ahead {
-		if cells, _ = split(cells[:0], line, r.separator, r.oneLine); isComment(cells) {
+		cells, _ = split(cells[:0], line, r.separator, r.oneLine)
+		if isComment(cells) {
 			continue
 		}
 		for _, cell := range cells {
@@ -68,7 +71,8 @@ func sniffDecimalMarks(r *records) (file decimalMarks) {
 				continue
 			}
 			if m := fits(plain(cell)); m.point != m.comma {
-				file.point, file.comma = file.point || m.point, file.comma || m.comma
+				file.point = file.point || m.point
+				file.comma = file.comma || m.comma
 			}
 		}
 	}
@@ -89,7 +93,8 @@ func (t *Reader) number(column int, whole bool) (string, error) {
 		case !t.marks.comma && t.Separator() == ',' && point && !whole:
 		case !t.marks.comma && t.Separator() == ',' && !point && whole:
 		default:
-			return "", t.badCell(column, "can be read with a decimal mark or with a thousands separator", "save the numbers without thousands separators and with a decimal point")
+			return "", t.badCell(column, "can be read with a decimal mark or with a thousands separator",
+				"save the numbers without thousands separators and with a decimal point")
 		}
 	}
 	switch {
@@ -140,7 +145,8 @@ func (t *Reader) whole(column int) (*big.Int, error) {
 	if mantissa, exponent, found := strings.Cut(strings.ToLower(s), "e"); found {
 		_, decimals, _ := strings.Cut(mantissa, ".")
 		if e, _ := strconv.Atoi(exponent); decimals != "" && len(decimals) < e {
-			return nil, t.badCell(column, "has lost its last digits, as when a spreadsheet shortens a long number", "format the column as whole numbers and save it again from the original")
+			return nil, t.badCell(column, "has lost its last digits, as when a spreadsheet shortens a long number",
+				"format the column as whole numbers and save it again from the original")
 		}
 	}
 	n, ok := new(big.Rat).SetString(s)

@@ -38,7 +38,8 @@ func newRecords(lines *textfile.Lines, oneLine bool) *records {
 	best := 0
 	for _, separator := range []byte(separators) {
 		if score := r.cleanCells(separator); score > best {
-			r.separator, best = separator, score
+			r.separator = separator
+			best = score
 		}
 	}
 	return r
@@ -64,7 +65,8 @@ func (r *records) cleanCells(separator byte) (n int) {
 func (r *records) nextLine() (line string, ok bool) {
 	switch {
 	case len(r.ahead) > 0:
-		line, r.ahead = r.ahead[0], r.ahead[1:]
+		line = r.ahead[0]
+		r.ahead = r.ahead[1:]
 	case r.lines.Scan():
 		line = r.lines.Text()
 	default:
@@ -82,7 +84,8 @@ func (r *records) next(cells []string) (_ []string, line int, fault error) {
 		if !ok {
 			return nil, 0, nil
 		}
-		line, r.commas = r.line, strings.Count(text, ",")
+		line = r.line
+		r.commas = strings.Count(text, ",")
 		var closed bool
 		cells, closed = split(cells[:0], text, r.separator, r.oneLine)
 		if !closed && !r.oneLine && !isComment(cells) {
@@ -117,7 +120,9 @@ func (r *records) continued(cells []string, first string) (_ []string, closed bo
 
 // formulaErrors are what a spreadsheet saves in place of a value. One in a first
 // cell must not make its row a comment.
-var formulaErrors = []string{"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"}
+var formulaErrors = []string{
+	"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!",
+}
 
 // isComment also covers what editors and exporters put around a table.
 func isComment(cells []string) bool {
@@ -125,8 +130,11 @@ func isComment(cells []string) bool {
 		return false
 	}
 	first := cells[0]
-	return strings.HasPrefix(first, "#") && len(first) > 1 && !slices.Contains(formulaErrors, first) || strings.HasPrefix(first, "```") ||
-		len(cells) == 1 && (first == "#" || first == "\x1a" || strings.HasPrefix(first, "sep=") && len(first) <= len("sep=;"))
+	if strings.HasPrefix(first, "#") && len(first) > 1 {
+		return !slices.Contains(formulaErrors, first)
+	}
+	namesSeparator := strings.HasPrefix(first, "sep=") && len(first) <= len("sep=;")
+	return strings.HasPrefix(first, "```") || len(cells) == 1 && (first == "#" || first == "\x1a" || namesSeparator)
 }
 
 // split appends the trimmed cells of text, less any empty ones at its end.
@@ -143,13 +151,15 @@ func split(cells []string, text string, separator byte, inlineComments bool) (_ 
 		}
 		cell := text
 		if end := strings.IndexByte(text, separator); end >= 0 {
-			cell, text = text[:end], text[end+1:]
+			cell = text[:end]
+			text = text[end+1:]
 		} else {
 			more = false
 		}
 		if inlineComments {
 			if before, _, found := strings.Cut(cell, "#"); found {
-				cell, more = before, false
+				cell = before
+				more = false
 			}
 		}
 		cells = append(cells, strings.TrimSpace(quoted+cell))

@@ -102,11 +102,13 @@ func (r *Reader) Next() bool {
 		if first {
 			r.start = r.lines.Number()
 		}
-		if r.text = append(r.text, line...); line[len(line)-1] != '}' || !first && line[0] != '}' {
+		r.text = append(r.text, line...)
+		if line[len(line)-1] != '}' || !first && line[0] != '}' {
 			continue
 		}
 		err := r.parse()
-		if r.text = r.text[:0]; err == nil {
+		r.text = r.text[:0]
+		if err == nil {
 			return true
 		}
 		r.skip(err)
@@ -149,7 +151,8 @@ func (r *Reader) parse() error {
 		op.Micros = 0
 	}
 	r.record = Record{
-		Host: in.Metadata.Host, PID: in.Metadata.PID, Comm: h.ID, Rank: int(h.Rank), Nodes: int(h.Nodes), Ranks: int(h.Ranks),
+		Host: in.Metadata.Host, PID: in.Metadata.PID, Comm: h.ID, Rank: int(h.Rank), Nodes: int(h.Nodes),
+		Ranks:           int(h.Ranks),
 		DumpedUnixMicro: in.Metadata.Dumped, Collective: collective, Sequence: op.Sequence,
 		Bytes: collective.TunerBytes(*op.Bytes, int(h.Ranks)), Micros: op.Micros,
 	}

@@ -42,7 +42,8 @@ func ParseCall(message string) (c Call, ok bool) {
 	var err error
 	c.Collective, err = nccl.ParseCollective(function)
 	overflow, bytes := bits.Mul64(count, datatypeBytes[datatype])
-	c.Bytes, c.Ranks = bytes, int(ranks)
+	c.Bytes = bytes
+	c.Ranks = int(ranks)
 	return c, err == nil && overflow == 0
 }
 
@@ -59,14 +60,17 @@ type Communicator struct {
 // ParseCommunicator reads the Message of a Line.
 func ParseCommunicator(message string) (c Communicator, ok bool) {
 	rest := message
-	if c.Comm = word(&rest, "comm "); !strings.HasPrefix(rest, " rank ") || strings.Contains(rest, "Destroy") || strings.Contains(rest, "Abort") {
+	c.Comm = word(&rest, "comm ")
+	if !strings.HasPrefix(rest, " rank ") || strings.Contains(rest, "Destroy") || strings.Contains(rest, "Abort") {
 		return c, false
 	}
 	rank, rankOK := number(&rest, " rank ")
 	rest = strings.ToLower(rest)
 	ranks, ranksOK := number(&rest, " nranks ")
 	nodes, _ := number(&rest, " nnodes ")
-	c.Rank, c.Ranks, c.Nodes = int(rank), int(ranks), int(nodes)
+	c.Rank = int(rank)
+	c.Ranks = int(ranks)
+	c.Nodes = int(nodes)
 	return c, rankOK && ranksOK && rank < ranks && nodes <= ranks && ranks <= maxRanks
 }
 

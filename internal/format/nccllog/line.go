@@ -44,7 +44,9 @@ func Parse(text string) (l Line, ok bool) {
 			return l, false
 		}
 		n, err := strconv.Atoi(head[at+len(separator):])
-		head, numbers[i], ok = head[:at], n, err == nil
+		head = head[:at]
+		numbers[i] = n
+		ok = err == nil
 	}
 	return Line{Before: head, PID: numbers[2], Device: numbers[0], Warning: level == "WARN", Message: message}, ok
 }
@@ -107,5 +109,6 @@ func ParseSelection(message string) (s Selection, ok bool) {
 		s.Channels = max(high-low+1, 0)
 	}
 	s.PerRank = true
-	return s, s.Algorithm.UnmarshalText([]byte(m[4])) == nil && s.Protocol.UnmarshalText([]byte(m[5])) == nil && s.Exact()
+	return s, s.Algorithm.UnmarshalText([]byte(m[4])) == nil && s.Protocol.UnmarshalText([]byte(m[5])) == nil &&
+		s.Exact()
 }

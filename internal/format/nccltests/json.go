@@ -76,10 +76,16 @@ func decodeJSON(name string, r io.Reader) (file jsonFile, err error) {
 		return file, diag.At(name, 0, err)
 	}
 	if len(text) > MaxJSON {
-		return file, diag.Problem{File: name, Cause: fmt.Sprintf("the file is over the limit of %d MiB", MaxJSON>>20), Cure: "give the text output instead"}
+		return file, diag.Problem{
+			File: name, Cause: fmt.Sprintf("the file is over the limit of %d MiB", MaxJSON>>20),
+			Cure: "give the text output instead",
+		}
 	}
 	if err := json.Unmarshal(text, &file); err != nil {
-		p := diag.Problem{File: name, Cause: "the JSON is not nccl-tests': " + err.Error(), Cure: "give a file written by -J, or the text output"}
+		p := diag.Problem{
+			File: name, Cause: "the JSON is not nccl-tests': " + err.Error(),
+			Cure: "give a file written by -J, or the text output",
+		}
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			p.Line = 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))
 			p.Cause = "the JSON is broken, as it is after a failed run: " + err.Error()
@@ -87,7 +93,9 @@ func decodeJSON(name string, r io.Reader) (file jsonFile, err error) {
 		return file, p
 	}
 	if file.Config == nil && file.Results == nil {
-		return file, diag.Problem{File: name, Cause: "the JSON has no config and no results", Cure: "give a file written by nccl-tests' -J"}
+		return file, diag.Problem{
+			File: name, Cause: "the JSON has no config and no results", Cure: "give a file written by nccl-tests' -J",
+		}
 	}
 	return file, nil
 }
@@ -125,8 +133,9 @@ func readJSON(name string, r io.Reader) (Test, error) {
 	t.Failure = strings.TrimSpace(strings.Join(file.Errors, " "))
 	for _, result := range file.Results {
 		row := Row{
-			Bytes: result.Size, Count: result.Count, Type: result.Type, Reduces: result.Reduction != "" && result.Reduction != "none",
-			Rooted: result.Root.set && result.Root.value >= 0, printedSetting: nccl.DefaultSetting,
+			Bytes: result.Size, Count: result.Count, Type: result.Type,
+			Reduces: result.Reduction != "" && result.Reduction != "none",
+			Rooted:  result.Root.set && result.Root.value >= 0, printedSetting: nccl.DefaultSetting,
 		}
 		t.addJSON(row, result.OutOfPlace)
 		row.InPlace = true
@@ -140,7 +149,10 @@ func (t *Test) addJSON(row Row, p *jsonPlacement) {
 		return
 	}
 	t.CPUTime = t.CPUTime || p.CPUTime.set
-	row.Micros, row.AlgBW, row.BusBW, row.Wrong = max(p.Time.value, p.CPUTime.value), p.AlgBW.value, p.BusBW.value, Unchecked
+	row.Micros = max(p.Time.value, p.CPUTime.value)
+	row.AlgBW = p.AlgBW.value
+	row.BusBW = p.BusBW.value
+	row.Wrong = Unchecked
 	if p.Wrong.set && p.Wrong.value == 0 {
 		row.Wrong = 0
 	} else if p.Wrong.set {

@@ -8,8 +8,9 @@ import (
 var (
 	// streamTag is mpirun's, which it also puts in the middle of a row: a date,
 	// "[1,0]" or Open MPI 5's "[prterun-host-42@1,0]", and the stream.
-	streamTag = regexp.MustCompile(`(?:[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+ [\d:]{8} \d{4})?(?:\[[^\[\]]*\])*<std(?:out|err)>:`)
-	colour    = regexp.MustCompile("\x1b\\[[0-9;]*[A-Za-z]")
+	streamTag = regexp.MustCompile(
+		`(?:[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+ [\d:]{8} \d{4})?(?:\[[^\[\]]*\])*<std(?:out|err)>:`)
+	colour = regexp.MustCompile("\x1b\\[[0-9;]*[A-Za-z]")
 	// usualPrefix is a rank ("0: ", "[0] ") or a timestamp.
 	usualPrefix = regexp.MustCompile(`^(?:\s*\d+: |\s*\[[^\]]*\]:? ?|\d{4}-\d\d-\d\d[T ][\d:.,+Z-]+:? )+`)
 	digits      = regexp.MustCompile(`\s*\d+`)
@@ -22,8 +23,10 @@ type prefixes struct {
 }
 
 func (p *prefixes) learn(beforeHash string) {
-	if before := strings.TrimSpace(beforeHash); before != "" && len(before) < 200 && strings.Trim(before, "0123456789") != "" {
-		if shape, err := regexp.Compile(`^\s*` + digits.ReplaceAllLiteralString(regexp.QuoteMeta(before), `\s*\d+`)); err == nil {
+	before := strings.TrimSpace(beforeHash)
+	if before != "" && len(before) < 200 && strings.Trim(before, "0123456789") != "" {
+		shape, err := regexp.Compile(`^\s*` + digits.ReplaceAllLiteralString(regexp.QuoteMeta(before), `\s*\d+`))
+		if err == nil {
 			p.learnt = shape
 		}
 	}

@@ -19,11 +19,11 @@ type tableReader struct {
 	perIteration bool // four more cells follow each placement
 	inPlaceOnly  bool
 
-	open       bool
-	row        Row // its leading cells
-	placements int
-	firstRow   int // index of the open row's first placement
-	spareCells bool
+	open             bool
+	row              Row // its leading cells
+	placements       int
+	firstRow         int // index of the open row's first placement
+	inIterationCells bool
 }
 
 func (t *tableReader) header(fields []string) {
@@ -37,9 +37,12 @@ func (t *tableReader) header(fields []string) {
 const number = `(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|-?nan|inf)`
 
 var (
-	leadingCells = regexp.MustCompile(`^\s*(\d{1,19})\s+(\d{1,19})\s+(u?int(?:8|32|64)?|char|half|float|double|bfloat16|f(?:p)?8_?e\dm\d)(?:\s+(sum|prod|max|min|avg|mulsum|none))?`)
-	rootCell     = regexp.MustCompile(`^\s+(-1|\d+)(?:$|[^.\d])`)
-	placement    = regexp.MustCompile(`^\s*(` + number + `)\s+(` + number + `)\s+(` + number + `)\s+(N/A|` + number + `)\*?`)
+	leadingCells = regexp.MustCompile(
+		`^\s*(\d{1,19})\s+(\d{1,19})\s+(u?int(?:8|32|64)?|char|half|float|double|bfloat16|f(?:p)?8_?e\dm\d)` +
+			`(?:\s+(sum|prod|max|min|avg|mulsum|none))?`)
+	rootCell  = regexp.MustCompile(`^\s+(-1|\d+)(?:$|[^.\d])`)
+	placement = regexp.MustCompile(`^\s*(` + number + `)\s+(` + number + `)\s+(` + number + `)\s+(N/A|` + number +
+		`)\*?`)
 	settingCells = regexp.MustCompile(`^\s+([A-Za-z_]+)\s+([A-Za-z]\w+)\s+(\d{1,3})\s*$`)
 	prefixedRow  = regexp.MustCompile(`^[^#]*\S\s+\d+\s+\d+\s+[a-z]\w*\s.*\d\s+\d+\.\d+\s+\d+\.\d+`)
 	rowLike      = regexp.MustCompile(`^\s*\d+\s+\d+\s+[a-z]\w*\s.*\d\s+[\d.]+\s+[\d.]+`)
@@ -54,18 +57,20 @@ func (t *textReader) pieces(text string) (found bool) {
 	if m := leadingCells.FindStringSubmatch(text); m != nil {
 		t.endRow()
 		t.enter(tableLines)
-		text, found = t.startRow(m, text[len(m[0]):]), true
+		text = t.startRow(m, text[len(m[0]):])
+		found = true
 	} else if t.stage == tableLines && rowLike.MatchString(text) {
 		t.endRow()
 		t.skip(t.line, "skipped a row that could not be read")
 	}
 	for table.open {
 		m := placement.FindStringSubmatch(text)
-		if m == nil || !table.spareCells && !t.addPlacement(m) {
+		if m == nil || !table.inIterationCells && !t.addPlacement(m) {
 			break
 		}
-		text, found = text[len(m[0]):], true
-		table.spareCells = table.perIteration && !table.spareCells
+		text = text[len(m[0]):]
+		found = true
+		table.inIterationCells = table.perIteration && !table.inIterationCells
 	}
 	if m := settingCells.FindStringSubmatch(text); m != nil && table.open { // rccl-tests' -M 1
 		s := nccl.Setting{Channels: atoi(m[3])}
@@ -80,13 +85,19 @@ func (t *textReader) pieces(text string) (found bool) {
 
 func (t *textReader) startRow(m []string, rest string) string {
 	table := &t.table
-	table.open, table.placements, table.spareCells, table.firstRow = true, 0, false, len(t.test.Rows)
-	table.row = Row{Line: t.line, Type: m[3], Reduces: m[4] != "" && m[4] != "none", printedSetting: nccl.DefaultSetting}
+	table.open = true
+	table.placements = 0
+	table.inIterationCells = false
+	table.firstRow = len(t.test.Rows)
+	table.row = Row{
+		Line: t.line, Type: m[3], Reduces: m[4] != "" && m[4] != "none", printedSetting: nccl.DefaultSetting,
+	}
 	table.row.Bytes, _ = strconv.ParseUint(m[1], 10, 64)
 	table.row.Count, _ = strconv.ParseUint(m[2], 10, 64)
 	// With no header, a root shows as one cell more than the placements hold.
 	root := rootCell.FindStringSubmatchIndex(rest)
-	if root != nil && (table.hasRoot || !table.hasHeader && (rest[root[2]] == '-' || len(strings.Fields(rest))%4 != 0)) {
+	if root != nil && (table.hasRoot ||
+		!table.hasHeader && (rest[root[2]] == '-' || len(strings.Fields(rest))%4 != 0)) {
 		table.row.Rooted = rest[root[2]] != '-'
 		return rest[root[3]:]
 	}

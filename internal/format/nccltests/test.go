@@ -93,7 +93,8 @@ func (t *Test) Ran(c nccl.Collective, row Row, ranks int) (ran nccl.Setting, kno
 		if s.Bypass != "" || known && s.Setting != ran {
 			return nccl.DefaultSetting, false
 		}
-		ran, known = s.Setting, true
+		ran = s.Setting
+		known = true
 	}
 	if !known {
 		return nccl.DefaultSetting, false
@@ -111,7 +112,8 @@ func (t *Test) Named() (c nccl.Collective, ok bool) {
 // Possible lists the collectives that a test with rows could be of: one or two.
 func (t *Test) Possible() []nccl.Collective {
 	fitting := t.fitting()
-	if logged := slices.DeleteFunc(slices.Clone(fitting), func(c nccl.Collective) bool { return !t.logged[c] }); len(logged) == 1 {
+	logged := slices.DeleteFunc(slices.Clone(fitting), func(c nccl.Collective) bool { return !t.logged[c] })
+	if len(logged) == 1 {
 		return logged
 	}
 	return fitting

@@ -70,7 +70,10 @@ func (t *textReader) finish() {
 		t.test.place(t.devices)
 		t.tests = append(t.tests, t.test)
 	}
-	t.stage, t.promised, t.devices, t.table = nothing, 0, nil, tableReader{}
+	t.stage = nothing
+	t.promised = 0
+	t.devices = nil
+	t.table = tableReader{}
 	t.test = Test{
 		Aggregated: 1, Variables: maps.Clone(t.script), nodesByRanks: map[int]int{},
 		selections: map[nccllog.Selection]bool{}, logged: map[nccl.Collective]bool{},
@@ -103,7 +106,8 @@ func (t *textReader) read(text string) {
 			t.pieces(t.hosts.trim(text[:m[0]]))
 			if t.test.Failure == "" {
 				t.enter(max(t.stage, versionLine))
-				t.test.Failure, t.test.FailureLine = text[m[2]:m[3]], t.line
+				t.test.Failure = text[m[2]:m[3]]
+				t.test.FailureLine = t.line
 			}
 			return
 		}
@@ -157,12 +161,14 @@ func (t *textReader) scriptSays(text string) {
 	if len(found) == 0 {
 		return
 	}
-	if t.stage >= tableLines || t.promised > 0 && t.stage == nothing && strings.HasPrefix(text, "#") && t.test.Variables[found[0][1]] != "" {
+	if t.stage >= tableLines ||
+		t.promised > 0 && t.stage == nothing && strings.HasPrefix(text, "#") && t.test.Variables[found[0][1]] != "" {
 		t.finish()
 	}
 	// A variable given for one command does not outlive it; an exported one does.
 	for _, m := range found {
-		if t.test.Variables[m[1]] = m[2]; strings.Contains(text, "export ") {
+		t.test.Variables[m[1]] = m[2]
+		if strings.Contains(text, "export ") {
 			t.script[m[1]] = m[2]
 		}
 	}
@@ -175,7 +181,8 @@ func (t *textReader) scriptSays(text string) {
 func (t *textReader) unset(names string) {
 	for _, name := range strings.Fields(strings.ReplaceAll(names, ";", " ")) {
 		if name, ok := strings.CutPrefix(name, "NCCL_"); ok {
-			if delete(t.script, name); t.stage == nothing {
+			delete(t.script, name)
+			if t.stage == nothing {
 				delete(t.test.Variables, name)
 			}
 		}
@@ -185,7 +192,8 @@ func (t *textReader) unset(names string) {
 var (
 	versions   = regexp.MustCompile(`^nccl-tests version .*nccl-library=(\d{1,6})`)
 	aggregated = regexp.MustCompile(`agg iters: (\d{1,6})`)
-	rankLine   = regexp.MustCompile(`^Rank\s+(\d+)(?:\s+Group\s+(\d+))?(?:\s+Pid\s+\d+)?\s+on\s+(\S+)\s+device\s+\d+\s*(?:\[[^\]]*\])?\s*(.*)`)
+	rankLine   = regexp.MustCompile(
+		`^Rank\s+(\d+)(?:\s+Group\s+(\d+))?(?:\s+Pid\s+\d+)?\s+on\s+(\S+)\s+device\s+\d+\s*(?:\[[^\]]*\])?\s*(.*)`)
 	outOfBound = regexp.MustCompile(`^Out of bounds values\s*:\s*(\d+)\s*(\w*)`)
 )
 
@@ -193,7 +201,8 @@ var (
 func (t *textReader) comment(line string) bool {
 	before, text, found := strings.Cut(line, "#")
 	if !found {
-		before, text = "", line // the first release left some unmarked
+		before = ""
+		text = line // the first release left some unmarked
 	}
 	text = strings.TrimSpace(text)
 	fields := strings.Fields(text)
@@ -249,7 +258,10 @@ func (t *textReader) rank(text string) bool {
 }
 
 func (t *textReader) skip(line int, cause string) {
-	t.skipped = append(t.skipped, diag.Problem{File: t.name, Line: line, Cause: cause, Cure: "keep other output out of the table, with NCCL_DEBUG_FILE for NCCL's"})
+	t.skipped = append(t.skipped, diag.Problem{
+		File: t.name, Line: line, Cause: cause,
+		Cure: "keep other output out of the table, with NCCL_DEBUG_FILE for NCCL's",
+	})
 }
 
 // atoi is for text that a pattern has shown to be digits, or empty.

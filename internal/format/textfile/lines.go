@@ -21,7 +21,12 @@ type Lines struct {
 // NewLines reads r, which messages call name. A line longer than maxLine
 // bytes ends the reading with an error.
 func NewLines(name string, r io.Reader, maxLine int) *Lines {
-	s := bufio.NewScanner(Decode(r))
+	return NewDecodedLines(name, Decode(r), maxLine)
+}
+
+// NewDecodedLines is NewLines for what Decode has returned.
+func NewDecodedLines(name string, text *bufio.Reader, maxLine int) *Lines {
+	s := bufio.NewScanner(text)
 	s.Buffer(make([]byte, min(maxLine, 64<<10)), maxLine)
 	s.Split(splitLines)
 	return &Lines{Scanner: s, name: name, maxLine: maxLine}
@@ -49,7 +54,10 @@ func (l *Lines) Err() error {
 		return nil
 	}
 	if l.TooLong() {
-		err = diag.Problem{Cause: fmt.Sprintf("the line is longer than the limit of %d KiB", l.maxLine>>10), Cure: "check that this is the right file"}
+		err = diag.Problem{
+			Cause: fmt.Sprintf("the line is longer than the limit of %d KiB", l.maxLine>>10),
+			Cure:  "check that this is the right file",
+		}
 	}
 	return diag.At(l.name, l.number+1, err)
 }

@@ -26,7 +26,8 @@ func (d *Document) Parse(text []byte) (Value, error) {
 	if c := d.buf[start]; c != '{' && c != '[' {
 		return nil, err
 	}
-	if end := m.container(start, 0); end < 0 || skipSpace(d.buf, end) < len(text) || len(m.faults) != 1 || m.faults[0].fault != BareWord {
+	end := m.container(start, 0)
+	if end < 0 || skipSpace(d.buf, end) < len(text) || len(m.faults) != 1 || m.faults[0].fault != BareWord {
 		return nil, err
 	}
 	return d.parse(m.out)

@@ -122,16 +122,21 @@ func skipNumber(b []byte, i int) int {
 	if end == i || b[i] == '0' && end > i+1 {
 		return ^i
 	}
-	if i = end; b[i] == '.' {
-		if end = skipDigits(b, i+1); end == i+1 {
+	i = end
+	if b[i] == '.' {
+		end = skipDigits(b, i+1)
+		if end == i+1 {
 			return ^end
 		}
 	}
-	if i = end; b[i]|0x20 == 'e' {
-		if i++; b[i] == '+' || b[i] == '-' {
+	i = end
+	if b[i]|0x20 == 'e' {
+		i++
+		if b[i] == '+' || b[i] == '-' {
 			i++
 		}
-		if end = skipDigits(b, i); end == i {
+		end = skipDigits(b, i)
+		if end == i {
 			return ^end
 		}
 	}
@@ -161,14 +166,17 @@ func skipArray(b []byte, i, depth int) int {
 	if depth >= MaxDepth {
 		return tooDeep
 	}
-	if i = skipSpace(b, i+1); b[i] == ']' {
+	i = skipSpace(b, i+1)
+	if b[i] == ']' {
 		return i + 1
 	}
 	for {
-		if i = skipValue(b, i, depth+1); i < 0 {
+		i = skipValue(b, i, depth+1)
+		if i < 0 {
 			return i
 		}
-		switch i = skipSpace(b, i); b[i] {
+		i = skipSpace(b, i)
+		switch b[i] {
 		case ']':
 			return i + 1
 		case ',':
@@ -184,7 +192,8 @@ func skipObject(b []byte, i, depth int, o *Object) int {
 	if depth >= MaxDepth {
 		return tooDeep
 	}
-	if i = skipSpace(b, skipIndent(b, i+1)); b[i] == '}' {
+	i = skipSpace(b, skipIndent(b, i+1))
+	if b[i] == '}' {
 		return i + 1
 	}
 	for {
@@ -194,24 +203,29 @@ func skipObject(b []byte, i, depth int, o *Object) int {
 		key := i + 1
 		keyEnd := skipPlain(b, key)
 		if b[keyEnd] != '"' {
-			if i = finishString(b, keyEnd); i < 0 {
+			i = finishString(b, keyEnd)
+			if i < 0 {
 				return i
 			}
-			if keyEnd = i - 1; o != nil {
+			keyEnd = i - 1
+			if o != nil {
 				o.escapedKeys = true
 			}
 		}
-		if i = skipSpace(b, keyEnd+1); b[i] != ':' {
+		i = skipSpace(b, keyEnd+1)
+		if b[i] != ':' {
 			return ^i
 		}
 		value := skipSpace(b, i+1)
-		if i = skipValue(b, value, depth+1); i < 0 {
+		i = skipValue(b, value, depth+1)
+		if i < 0 {
 			return i
 		}
 		if o != nil {
 			o.members = append(o.members, member{int32(key), int32(keyEnd), int32(value), int32(i)})
 		}
-		switch i = skipSpace(b, i); b[i] {
+		i = skipSpace(b, i)
+		switch b[i] {
 		case '}':
 			return i + 1
 		case ',':

@@ -74,25 +74,34 @@ func (r *Record) match(b []byte, i, depth int) int {
 			}
 		}
 		r.starts[n%maxLiterals] = int32(i)
-		if i += len(l.text); l.next == nil {
-			r.text, r.places = b, l.places
+		i += len(l.text)
+		if l.next == nil {
+			r.text = b
+			r.places = l.places
 			return i
 		}
 		switch c, value := b[i], i; {
 		case c == '"':
-			if i = skipPlain(b, i+1); b[i] == '"' {
+			i = skipPlain(b, i+1)
+			if b[i] == '"' {
 				i++
-			} else if i = finishString(b, i); i < 0 {
+			} else {
+				i = finishString(b, i)
+			}
+			if i < 0 {
 				return -1
 			}
 		case c-'1' <= 8:
-			if i = skipDigits(b, i); b[i] == '.' || b[i]|0x20 == 'e' {
-				if i = skipNumber(b, value); i < 0 {
+			i = skipDigits(b, i)
+			if b[i] == '.' || b[i]|0x20 == 'e' {
+				i = skipNumber(b, value)
+				if i < 0 {
 					return -1
 				}
 			}
 		default:
-			if i = skipValue(b, i, depth+l.depth); i < 0 {
+			i = skipValue(b, i, depth+l.depth)
+			if i < 0 {
 				return -1
 			}
 		}
@@ -118,7 +127,9 @@ func (l *literal) tailAt(b []byte) bool {
 // choose takes the members from r.object.
 func (r *Record) choose() {
 	o := &r.object
-	r.text, r.places, r.starts[0] = o.text, r.plain, 0
+	r.text = o.text
+	r.places = r.plain
+	r.starts[0] = 0
 	clear(r.plain)
 	for i, m := range o.members {
 		if n := slices.Index(r.names, string(o.Key(i))); n >= 0 {
@@ -142,14 +153,17 @@ func (r *Record) learn(b []byte, start, end int) {
 		values, depth := []member{m}, 1
 		if b[m.value] == '{' {
 			r.inner.split(b, int(m.value), 0)
-			values, depth = r.inner.members, 2
+			values = r.inner.members
+			depth = 2
 		}
 		for _, v := range values {
-			pieces, from = append(pieces, piece{from, v.value, depth}), v.valueEnd
+			pieces = append(pieces, piece{from, v.value, depth})
+			from = v.valueEnd
 		}
 	}
 	pieces = append(pieces, piece{from, int32(end), 0})
-	if len(pieces) > maxLiterals || slices.ContainsFunc(pieces, func(p piece) bool { return p.to-p.from > maxLiteral }) {
+	if len(pieces) > maxLiterals ||
+		slices.ContainsFunc(pieces, func(p piece) bool { return p.to-p.from > maxLiteral }) {
 		return
 	}
 	locate := func(i int32) (uint8, int32) {

@@ -114,10 +114,12 @@ func (m *mender) member(i, depth int) int {
 		return end
 	}
 	m.out = append(append(m.out, m.b[i:end]...), ':')
-	if i = skipSpace(m.b, end); m.b[i] != ':' {
+	i = skipSpace(m.b, end)
+	if m.b[i] != ':' {
 		return ^i
 	}
-	if i = skipSpace(m.b, i+1); m.isKey(i) && bytes.IndexByte(m.b[end:i], '\n') >= 0 {
+	i = skipSpace(m.b, i+1)
+	if m.isKey(i) && bytes.IndexByte(m.b[end:i], '\n') >= 0 {
 		m.note(MissingValue, i)
 		m.out = append(m.out, "null"...)
 		return i
@@ -143,12 +145,14 @@ func (m *mender) text(i int, closer byte) int {
 			m.note(UnescapedQuote, i)
 		case c == '\\':
 			// A Windows folder ends in a backslash, which then escapes the closing quote.
-			if n = escapeLength(m.b, i); n == 0 || m.b[i+1] == '"' && m.endsFolder(i+2, closer) {
+			n = escapeLength(m.b, i)
+			if n == 0 || m.b[i+1] == '"' && m.endsFolder(i+2, closer) {
 				n = 0
 				m.note(BareBackslash, i)
 			}
 		default:
-			if n = runeLength(m.b, i); n == 0 {
+			n = runeLength(m.b, i)
+			if n == 0 {
 				m.note(RawByte, i)
 			}
 		}
@@ -166,7 +170,8 @@ func (m *mender) text(i int, closer byte) int {
 
 func (m *mender) followsValue(i int, closer byte) bool {
 	from := i
-	switch i = skipSpace(m.b, i); {
+	i = skipSpace(m.b, i)
+	switch {
 	case m.b[i] == closer:
 		i = skipSpace(m.b, i+1)
 		return i >= m.end || m.b[i] == ',' || m.b[i] == '}' || m.b[i] == ']'

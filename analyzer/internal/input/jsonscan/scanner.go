@@ -56,7 +56,8 @@ func (s *Scanner) Whole() bool { return !s.stopped }
 // Peek returns the next byte that is not white space, or 0 at the end.
 func (s *Scanner) Peek() byte {
 	for !s.stopped {
-		if s.pos = skipSpace(s.buf, s.pos); s.pos < s.end {
+		s.pos = skipSpace(s.buf, s.pos)
+		if s.pos < s.end {
 			return s.buf[s.pos]
 		}
 		if !s.slide() {
@@ -72,7 +73,8 @@ func (s *Scanner) Enter(bracket byte) bool {
 		return false
 	}
 	s.pos++
-	s.closers, s.first = append(s.closers, bracket+2), true
+	s.closers = append(s.closers, bracket+2)
+	s.first = true
 	return true
 }
 
@@ -87,7 +89,8 @@ func (s *Scanner) More() bool {
 	}
 	commas, want := 0, 1
 	if s.first {
-		s.first, want = false, 0
+		s.first = false
+		want = 0
 	}
 	c := s.Peek()
 	for ; c == ','; c = s.Peek() {
@@ -113,7 +116,8 @@ func (s *Scanner) More() bool {
 func (s *Scanner) Key() (key string, ok bool) {
 	if s.Peek() == '"' {
 		if end := s.settle(func() int { return finishString(s.buf, s.pos+1) }); end >= 0 {
-			key, s.pos = Value(s.buf[s.pos:end]).String(), end
+			key = Value(s.buf[s.pos:end]).String()
+			s.pos = end
 			if s.Peek() == ':' {
 				s.pos++
 				return key, true
@@ -258,8 +262,11 @@ func (s *Scanner) resume(o *Object, landmark string) bool {
 		n := bytes.IndexByte(s.buf[min(s.pos+1, s.end):s.end], '{')
 		if n >= 0 {
 			s.pos += 1 + n
-		} else if s.pos = s.end; !s.slide() {
-			s.truncated()
+		} else {
+			s.pos = s.end
+			if !s.slide() {
+				s.truncated()
+			}
 		}
 		if s.buf[s.pos] != '{' {
 			continue
@@ -286,7 +293,8 @@ func (s *Scanner) count(f Fault, i int) {
 
 func (s *Scanner) refuse(why string) {
 	at := s.at(s.pos)
-	s.stopped, s.err = true, diag.Problem{
+	s.stopped = true
+	s.err = diag.Problem{
 		Line: at.Line, Cause: fmt.Sprintf("the value at offset %d %s", at.Offset, why),
 		Cure: "no profiler writes that: check that this is the right file",
 	}
@@ -303,8 +311,10 @@ func (s *Scanner) truncated() {
 func (s *Scanner) stop(i int, why string) {
 	if !s.stopped {
 		at := s.at(i)
-		s.stopped, s.cut = true, &diag.Problem{
-			Line: at.Line, Cause: fmt.Sprintf("the file %s at offset %d, so only what comes before is used", why, at.Offset),
+		s.stopped = true
+		s.cut = &diag.Problem{
+			Line: at.Line, Cause: fmt.Sprintf("the file %s at offset %d, so only what comes before is used", why,
+				at.Offset),
 			Cure: "copy or export it again for the rest",
 		}
 	}
@@ -313,7 +323,8 @@ func (s *Scanner) stop(i int, why string) {
 // Finish reads to the end, where a compressed stream has its checksum, and
 // returns all that was wrong with the document.
 func (s *Scanner) Finish() (problems []diag.Problem) {
-	if s.Peek(); s.pos < s.end {
+	s.Peek()
+	if s.pos < s.end {
 		s.stop(s.pos, "goes on after its JSON ends")
 	} else if !errors.Is(s.readErr, io.EOF) {
 		s.truncated()
@@ -324,8 +335,9 @@ func (s *Scanner) Finish() (problems []diag.Problem) {
 			did = "skipped"
 		}
 		problems = append(problems, diag.Problem{
-			Line:  t.first.Line,
-			Cause: fmt.Sprintf("invalid JSON at offset %d: %s; %s in %s", t.first.Offset, t.fault, did, diag.Count(t.count, "place")),
+			Line: t.first.Line,
+			Cause: fmt.Sprintf("invalid JSON at offset %d: %s; %s in %s", t.first.Offset, t.fault, did,
+				diag.Count(t.count, "place")),
 		})
 	}
 	if s.cut != nil {

@@ -23,7 +23,9 @@ type member struct{ key, keyEnd, value, valueEnd int32 }
 
 // split fills o from the object at b[i]; its result is skipObject's.
 func (o *Object) split(b []byte, i, depth int) int {
-	o.text, o.members, o.escapedKeys = b, o.members[:0], false
+	o.text = b
+	o.members = o.members[:0]
+	o.escapedKeys = false
 	return skipObject(b, i, depth, o)
 }
 
@@ -57,7 +59,8 @@ func (o *Object) Get(key string) Value {
 
 // Split lists v's members in o: none, unless v is an object.
 func (v Value) Split(o *Object) {
-	if o.members = o.members[:0]; len(v) > 0 && v[0] == '{' {
+	o.members = o.members[:0]
+	if len(v) > 0 && v[0] == '{' {
 		o.split(v.padded(), 0, 0)
 	}
 }
@@ -86,7 +89,8 @@ func (v Value) Elements() iter.Seq[Value] {
 			if !yield(b[i:end]) {
 				return
 			}
-			if i = skipSpace(b, end); b[i] == ',' {
+			i = skipSpace(b, end)
+			if b[i] == ',' {
 				i = skipSpace(b, i+1)
 			}
 		}
@@ -142,7 +146,8 @@ func (v Value) Scaled(decimals int) (int64, bool) {
 		if n > most {
 			return 0, false
 		}
-		if n *= 10; i < len(fraction) {
+		n *= 10
+		if i < len(fraction) {
 			n += int64(fraction[i] - '0')
 		}
 	}
@@ -157,7 +162,8 @@ func (v Value) Scaled(decimals int) (int64, bool) {
 
 func scaledFloat(v Value, decimals int) (int64, bool) {
 	f, err := strconv.ParseFloat(string(v), 64)
-	if f = math.Round(f * math.Pow10(decimals)); err != nil || math.Abs(f) >= math.MaxInt64 {
+	f = math.Round(f * math.Pow10(decimals))
+	if err != nil || math.Abs(f) >= math.MaxInt64 {
 		return 0, false
 	}
 	return int64(f), true

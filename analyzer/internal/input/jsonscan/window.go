@@ -59,15 +59,19 @@ func (w *window) slide() bool {
 	w.start = w.at(w.pos)
 	kept := w.buf[w.pos:w.end]
 	if size := len(w.buf) - padding; len(kept) > size/2 && size <= MaxValue {
-		if size *= 4; size >= MaxValue {
+		size *= 4
+		if size >= MaxValue {
 			size = MaxValue + 4*lookahead
 		}
 		w.buf = make([]byte, size+padding)
 	}
-	w.pos, w.end, w.counted, w.lines = 0, copy(w.buf, kept), 0, 0
-	for room := w.buf[:len(w.buf)-padding]; w.end < len(room) && w.readErr == nil; {
+	w.pos = 0
+	w.end = copy(w.buf, kept)
+	w.counted = 0
+	w.lines = 0
+	for usable := w.buf[:len(w.buf)-padding]; w.end < len(usable) && w.readErr == nil; {
 		var n int
-		n, w.readErr = w.in.Read(room[w.end:])
+		n, w.readErr = w.in.Read(usable[w.end:])
 		w.end += n
 	}
 	clear(w.buf[w.end : w.end+padding])

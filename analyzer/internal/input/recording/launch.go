@@ -25,14 +25,9 @@ type Launch struct {
 	collective nccl.Collective
 	start, end float64
 	untimed    string
-	key        launchKey
+	number     uint64
 	inferred   bool
 	lastRow    int
-}
-
-type launchKey struct {
-	peer   *Peer
-	number uint64
 }
 
 // Micros is the time from the first start of an operation to the last end.
@@ -73,21 +68,31 @@ func (l *Launch) shareOut(row *Operation) {
 // launches holds a file's rows back until their launches are complete.
 type launches struct {
 	waiting []Operation
-	open    map[launchKey]*Launch
 	rows    int
+	unused  []*Launch // of one operation each, so that nothing refers to them
 }
 
-func (q *launches) numbered(peer *Peer, number uint64) *Launch {
-	key := launchKey{peer, number}
-	launch := q.open[key]
-	if launch == nil {
-		if q.open == nil {
-			q.open = map[launchKey]*Launch{}
-		}
-		launch = &Launch{key: key}
-		q.open[key] = launch
+// numbered finds the peer's open launch with that number, or opens it.
+func (q *launches) numbered(p *Peer, number uint64) *Launch {
+	slot := &p.open[number%uint64(len(p.open))]
+	if *slot != nil && (*slot).number == number {
+		return *slot
 	}
-	return launch
+	if last := len(q.unused) - 1; last >= 0 {
+		*slot = q.unused[last]
+		q.unused = q.unused[:last]
+	} else {
+		*slot = new(Launch)
+	}
+	**slot = Launch{number: number}
+	return *slot
+}
+
+// close lets go of a launch, so that memory is that of the rows that wait.
+func (p *Peer) close(launch *Launch) {
+	if slot := &p.open[launch.number%uint64(len(p.open))]; *slot == launch {
+		*slot = nil
+	}
 }
 
 func (q *launches) push(row Operation, start float64) {
@@ -109,7 +114,10 @@ func (q *launches) drain(ended bool, take func(*Operation)) {
 			if mayGrow && len(q.waiting) < maxWaitingRows {
 				break
 			}
-			delete(q.open, launch.key)
+			row.Peer.close(launch)
+			if launch.Operations == 1 && !launch.inferred {
+				q.unused = append(q.unused, launch)
+			}
 		}
 		take(row)
 	}

@@ -63,7 +63,8 @@ type Peer struct {
 	GPUMicros                 float64
 
 	comm *communicator
-	// latest is the launch of its last row, and enqueued that row's time.
+	open [128]*Launch // by number; a communicator runs its launches in order
+	// In a recording of 0.1.0, latest is the launch of its last row, and enqueued that row's time.
 	latest   *Launch
 	enqueued int64
 }
@@ -148,7 +149,9 @@ func (r *Reader) Finish() (Result, error) {
 	}
 	r.settleAll()
 	for _, reason := range slices.Sorted(maps.Keys(r.untimed)) {
-		r.warn(diag.Problem{Cause: fmt.Sprintf("no time for %s: %s", diag.Count(r.untimed[reason], "operation"), reason)})
+		r.warn(diag.Problem{
+			Cause: fmt.Sprintf("no time for %s: %s", diag.Count(r.untimed[reason], "operation"), reason),
+		})
 	}
 	r.warn(r.legacy.warnings()...)
 	return r.result, nil

@@ -75,7 +75,8 @@ func (r *Reader) AddInspector(file *File, text io.ReadCloser) error {
 		shape := nccl.Shape{Nodes: c.Nodes, Ranks: c.Ranks}
 		row := Operation{
 			Peer:       r.peer(PeerID{strconv.Itoa(c.PID), c.Host, c.Comm, shape, calllog.Unknown, c.Rank}),
-			Collective: c.Collective, Sequence: c.Sequence, Bytes: c.Bytes, Setting: nccl.DefaultSetting, Micros: c.Micros,
+			Collective: c.Collective, Sequence: c.Sequence, Bytes: c.Bytes, Setting: nccl.DefaultSetting,
+			Micros: c.Micros,
 		}
 		if c.Micros == 0 {
 			row.Untimed = "the Inspector timed only the enqueuing"

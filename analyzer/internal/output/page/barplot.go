@@ -34,15 +34,20 @@ func (b BarPlot) write(w io.Writer) error {
 	p, grid := newPlot(b.LabelAxis, b.Value.Label), newGrid()
 	labels, values, most := &p.X, &p.Y, 48/(longest(b.Labels)+1)
 	if b.Horizontal {
-		p.X.Label.Text, p.Y.Label.Text = b.Value.Label, b.LabelAxis
-		labels, values, most = &p.Y, &p.X, 18
-		labels.Scale, grid.Horizontal.Color = plot.InvertedScale{Normalizer: plot.LinearScale{}}, nil
+		p.X.Label.Text = b.Value.Label
+		p.Y.Label.Text = b.LabelAxis
+		labels = &p.Y
+		values = &p.X
+		most = 18
+		labels.Scale = plot.InvertedScale{Normalizer: plot.LinearScale{}}
+		grid.Horizontal.Color = nil
 	} else {
 		grid.Vertical.Color = nil
 	}
 	p.Add(grid, b)
 	labelAxis(labels, b.Labels, most)
-	values.Min, values.Max = 0, 0
+	values.Min = 0
+	values.Max = 0
 	b.stack(func(_, _ int, _, to float64) { values.Max = max(values.Max, to) })
 	if values.Max == 0 {
 		values.Max = 1
@@ -118,7 +123,9 @@ func labelAxis(axis *plot.Axis, labels []string, most int) {
 		}
 		ticks = append(ticks, plot.Tick{Value: float64(i), Label: string(label)})
 	}
-	axis.Min, axis.Max, axis.Tick.Marker = -0.5, float64(len(labels))-0.5, ticks
+	axis.Min = -0.5
+	axis.Max = float64(len(labels)) - 0.5
+	axis.Tick.Marker = ticks
 }
 
 func longest(labels []string) (n int) {

@@ -29,26 +29,34 @@ type legendEntry struct {
 }
 
 func newLegendEntry(name, class string, c color.NRGBA) legendEntry {
-	return legendEntry{name, class, template.CSS(fmt.Sprintf("#%02x%02x%02x%02x", c.R, c.G, c.B, c.A))} //nolint:gosec // only digits
+	return legendEntry{
+		name, class, template.CSS(fmt.Sprintf("#%02x%02x%02x%02x", c.R, c.G, c.B, c.A)),
+	} //nolint:gosec // only digits
 }
 
 // newPlot starts a plot in the pages' look.
 func newPlot(xLabel, yLabel string) *plot.Plot {
 	p := plot.New()
-	p.X.Label.Text, p.Y.Label.Text = xLabel, yLabel
+	p.X.Label.Text = xLabel
+	p.Y.Label.Text = yLabel
 	grey := color.Gray{Y: 0x99}
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-		axis.Label.TextStyle.Font.Variant, axis.Label.TextStyle.Font.Size = "Sans", 11
-		axis.Tick.Label.Font.Variant, axis.Tick.Label.Font.Size = "Sans", 10
-		axis.Color, axis.Tick.Color = grey, grey
-		axis.Padding, axis.Label.Padding = 4, 4
+		axis.Label.TextStyle.Font.Variant = "Sans"
+		axis.Label.TextStyle.Font.Size = 11
+		axis.Tick.Label.Font.Variant = "Sans"
+		axis.Tick.Label.Font.Size = 10
+		axis.Color = grey
+		axis.Tick.Color = grey
+		axis.Padding = 4
+		axis.Label.Padding = 4
 	}
 	return p
 }
 
 func newGrid() *plotter.Grid {
 	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 0xe8}, color.Gray{Y: 0xe8}
+	grid.Vertical.Color = color.Gray{Y: 0xe8}
+	grid.Horizontal.Color = color.Gray{Y: 0xe8}
 	return grid
 }
 

@@ -50,7 +50,8 @@ func (b Heatmap) write(w io.Writer) error {
 	var legend []legendEntry
 	for i, shade := range shades {
 		if i == 0 || grid.top > 0 {
-			legend = append(legend, newLegendEntry("≤ "+b.Show(grid.top*float64(i+1)/float64(len(shades))), "area", shade))
+			legend = append(legend,
+				newLegendEntry("≤ "+b.Show(grid.top*float64(i+1)/float64(len(shades))), "area", shade))
 		}
 	}
 	if side := strconv.Itoa(grid.block); grid.block > 1 {
@@ -70,11 +71,13 @@ func (b Heatmap) reduce() heatGrid {
 			for row := top; row < min(top+g.block, g.rows); row++ {
 				for column := left; column < min(left+g.block, g.columns); column++ {
 					if v := b.At(row, column); v >= 0 && !math.IsInf(v, 0) {
-						sum, n = sum+v, n+1
+						sum = sum + v
+						n = n + 1
 					}
 				}
 			}
-			if line = append(line, sum/n); n > 0 {
+			line = append(line, sum/n)
+			if n > 0 {
 				g.top = max(g.top, sum/n)
 			}
 		}
@@ -97,7 +100,8 @@ func (g heatGrid) Plot(c draw.Canvas, p *plot.Plot) {
 			if v > 0 {
 				shade = min(max(int(math.Ceil(v/g.top*float64(len(shades))))-1, 0), len(shades)-1)
 			}
-			addRectangle(&paths[shade], x(edge(j, g.columns)), y(edge(i, g.rows)), x(edge(j+1, g.columns)), y(edge(i+1, g.rows)))
+			addRectangle(&paths[shade], x(edge(j, g.columns)), y(edge(i, g.rows)), x(edge(j+1, g.columns)),
+				y(edge(i+1, g.rows)))
 		}
 	}
 	for i, path := range paths {

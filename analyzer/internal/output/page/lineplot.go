@@ -73,9 +73,13 @@ func (b LinePlot) write(w io.Writer) error {
 		if err != nil {
 			return err
 		}
-		line.Color, line.Width = colour(i), 1.4
-		dots.Color, dots.Shape, dots.Radius = colour(i), draw.CircleGlyph{}, 2
-		if p.Add(dots); !s.NoLine {
+		line.Color = colour(i)
+		line.Width = 1.4
+		dots.Color = colour(i)
+		dots.Shape = draw.CircleGlyph{}
+		dots.Radius = 2
+		p.Add(dots)
+		if !s.NoLine {
 			p.Add(line)
 		}
 		legend = slices.Insert(legend, 0, newLegendEntry(s.Name, "line", colour(i)))
@@ -109,7 +113,8 @@ func (a Axis) apply(axis *plot.Axis) {
 		axis.Max += (axis.Max - axis.Min) / 25
 	} else {
 		axis.Scale = plot.LogScale{}
-		axis.Min, axis.Max = axis.Min/1.5, axis.Max*1.5
+		axis.Min = axis.Min / 1.5
+		axis.Max = axis.Max * 1.5
 	}
 	axis.Tick.Marker = plot.TickerFunc(a.ticks)
 }
@@ -161,6 +166,8 @@ func (bs bands) Plot(c draw.Canvas, p *plot.Plot) {
 		}
 		fill := colour(b.Series)
 		fill.A = bandAlpha
-		c.FillPolygon(fill, []vg.Point{{X: x(from), Y: c.Min.Y}, {X: x(to), Y: c.Min.Y}, {X: x(to), Y: c.Max.Y}, {X: x(from), Y: c.Max.Y}})
+		c.FillPolygon(fill, []vg.Point{
+			{X: x(from), Y: c.Min.Y}, {X: x(to), Y: c.Min.Y}, {X: x(to), Y: c.Max.Y}, {X: x(from), Y: c.Max.Y},
+		})
 	}
 }

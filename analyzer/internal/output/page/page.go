@@ -16,7 +16,8 @@ import (
 //go:embed page.html style.css
 var assets embed.FS
 
-var templates = template.Must(template.New("").Funcs(template.FuncMap{"render": render}).ParseFS(assets, "page.html", "style.css"))
+var templates = template.Must(template.New("").Funcs(template.FuncMap{"render": render}).ParseFS(assets, "page.html",
+	"style.css"))
 
 // A Page puts its answer first and its evidence after.
 type Page struct {

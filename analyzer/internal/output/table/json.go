@@ -19,7 +19,8 @@ func WriteJSON(w io.Writer, t Table) error {
 	out := bufio.NewWriter(w)
 	buf, before := []byte("["), "\n  {"
 	for row := range t.Rows {
-		buf, before = append(buf, before...), ",\n  {"
+		buf = append(buf, before...)
+		before = ",\n  {"
 		for i, key := range keys {
 			if i > 0 {
 				buf = append(buf, ", "...)

@@ -33,7 +33,8 @@ func WriteTerminal(w io.Writer, t Table) error {
 	for _, line := range lines {
 		for i, s := range line {
 			pad := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(s))
-			if line[i] = s + pad; numeric[i] {
+			line[i] = s + pad
+			if numeric[i] {
 				line[i] = pad + s
 			}
 		}

@@ -50,7 +50,9 @@ func writeXLSX(w io.Writer, l limits, sheets []Sheet) (notes []string, err error
 		// Straight to w, past the buffer in which excelize would hold the whole
 		// file. The standard deflate would take as long as making the sheets.
 		z := zip.NewWriter(w)
-		z.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.DefaultCompression) })
+		z.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) {
+			return flate.NewWriter(w, flate.DefaultCompression)
+		})
 		return z
 	})
 	for _, s := range sheets {
@@ -84,12 +86,15 @@ func (b *workbook) add(s Sheet) error {
 		cut += n
 	}
 	if len(parts) > 1 {
-		b.notes = append(b.notes, fmt.Sprintf("%s has %d rows and %d columns, more than one sheet holds: it continues on the sheets up to %q",
-			s.Name, l.rows, len(s.Columns), parts[len(parts)-1].name))
+		b.notes = append(b.notes,
+			fmt.Sprintf("%s has %d rows and %d columns, more than one sheet holds: it continues on the sheets up to %q",
+				s.Name, l.rows, len(s.Columns), parts[len(parts)-1].name))
 	}
 	if cut > 0 {
-		b.notes = append(b.notes, fmt.Sprintf("%s: text past Excel's %d characters a cell is cut, and marked %q (cells cut: %d); CSV output keeps all of it",
-			s.Name, b.limits.text, cutMark, cut))
+		b.notes = append(b.notes,
+			fmt.Sprintf("%s: text past Excel's %d characters a cell is cut, and marked %q (cells cut: %d); "+
+				"CSV output keeps all of it",
+				s.Name, b.limits.text, cutMark, cut))
 	}
 	return nil
 }
@@ -136,7 +141,8 @@ func firstUnits(s string, n int) string {
 		return s
 	}
 	for i, r := range s {
-		if n -= utf16.RuneLen(r); n < 0 {
+		n -= utf16.RuneLen(r)
+		if n < 0 {
 			return s[:i]
 		}
 	}
@@ -171,7 +177,8 @@ func (b *workbook) writePart(s Sheet, l layout, p part) (cut int, err error) {
 	}
 	n := -p.first
 	for row := range s.Rows {
-		if n++; n <= 0 {
+		n++
+		if n <= 0 {
 			continue
 		} else if n > p.rows {
 			break
@@ -211,7 +218,9 @@ func (b *workbook) startPart(s Sheet, l layout, p part) (*excelize.StreamWriter,
 		}
 	}
 	if len(p.columns) > fittedColumns {
-		if err := b.file.SetSheetProps(p.name, &excelize.SheetPropsOptions{DefaultColWidth: new(float64(l.sharedWidth)), DefaultRowHeight: new(15.0)}); err != nil {
+		if err := b.file.SetSheetProps(p.name, &excelize.SheetPropsOptions{
+			DefaultColWidth: new(float64(l.sharedWidth)), DefaultRowHeight: new(15.0),
+		}); err != nil {
 			return nil, err
 		}
 	}
@@ -224,7 +233,9 @@ func (b *workbook) startPart(s Sheet, l layout, p part) (*excelize.StreamWriter,
 			return nil, err
 		}
 	}
-	panes := excelize.Panes{Freeze: true, XSplit: s.Keys, YSplit: 1, TopLeftCell: cellName(s.Keys, 1), ActivePane: "bottomLeft"}
+	panes := excelize.Panes{
+		Freeze: true, XSplit: s.Keys, YSplit: 1, TopLeftCell: cellName(s.Keys, 1), ActivePane: "bottomLeft",
+	}
 	if s.Keys > 0 {
 		panes.ActivePane = "bottomRight"
 	}
@@ -247,12 +258,14 @@ func (b *workbook) style(key styleKey) (id int, err error) {
 	}
 	s := &excelize.Style{Alignment: &excelize.Alignment{}}
 	if key.format != "" {
-		s.CustomNumFmt, s.Alignment = &key.format, &excelize.Alignment{Horizontal: "right", Indent: 1}
+		s.CustomNumFmt = &key.format
+		s.Alignment = &excelize.Alignment{Horizontal: "right", Indent: 1}
 	}
 	if key.header {
 		s.Font = &excelize.Font{Bold: true, Family: "Calibri", Size: 11}
 		s.Fill = excelize.Fill{Type: "pattern", Pattern: 1, Color: []string{"DDE6F0"}}
-		s.Alignment.WrapText, s.Alignment.Vertical = true, "top"
+		s.Alignment.WrapText = true
+		s.Alignment.Vertical = "top"
 		s.Alignment.Indent *= 2 // past the filter's button
 	}
 	b.styles[key], err = b.file.NewStyle(s)

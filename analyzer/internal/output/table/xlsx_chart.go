@@ -37,7 +37,8 @@ func (b *workbook) addCharts(s Sheet, l layout, p part) error {
 	}
 	column, row := s.Keys, p.rows+2
 	if l.rows > shortTable && len(p.columns)+1 < b.limits.columns {
-		column, row = len(p.columns)+1, 1
+		column = len(p.columns) + 1
+		row = 1
 	}
 	for i, c := range s.Charts {
 		chart, err := c.build(s, p)
@@ -69,7 +70,9 @@ func (c Chart) build(s Sheet, p part) (*excelize.Chart, error) {
 		if text == "" {
 			return excelize.ChartTitle{}
 		}
-		return excelize.ChartTitle{Paragraph: []excelize.RichTextRun{{Text: text, Font: &excelize.Font{Size: size, Color: "1C2430"}}}}
+		return excelize.ChartTitle{
+			Paragraph: []excelize.RichTextRun{{Text: text, Font: &excelize.Font{Size: size, Color: "1C2430"}}},
+		}
 	}
 	ink := excelize.Font{Color: "1C2430"}
 	chart := &excelize.Chart{
@@ -87,7 +90,9 @@ func (c Chart) build(s Sheet, p part) (*excelize.Chart, error) {
 	}
 	for i, y := range c.Y {
 		fill := excelize.Fill{Type: "pattern", Pattern: 1, Color: []string{chartColours[i%len(chartColours)]}}
-		series := excelize.ChartSeries{Name: cells(y, 0, 0), Categories: cells(c.X, 1, rows), Values: cells(y, 1, rows), Fill: fill}
+		series := excelize.ChartSeries{
+			Name: cells(y, 0, 0), Categories: cells(c.X, 1, rows), Values: cells(y, 1, rows), Fill: fill,
+		}
 		if c.Kind == Scatter {
 			series.Marker = excelize.ChartMarker{Symbol: "circle", Size: 7, Fill: fill}
 			series.Line = excelize.LineOptions{Type: excelize.LineNone}

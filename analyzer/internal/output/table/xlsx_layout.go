@@ -42,7 +42,8 @@ func measure(t Table) layout {
 		for i, c := range row {
 			if c.IsNumber() {
 				seen[i].largest = max(seen[i].largest, math.Abs(c.Number()))
-				seen[i].numbers, seen[i].fraction = true, seen[i].fraction || c.kind == KindFloat
+				seen[i].numbers = true
+				seen[i].fraction = seen[i].fraction || c.kind == KindFloat
 			} else if len(c.text) > seen[i].text {
 				seen[i].text = max(seen[i].text, utf8.RuneCountInString(c.text))
 			}
@@ -51,7 +52,8 @@ func measure(t Table) layout {
 	for i, col := range t.Columns {
 		format, width := numberFormat(col, seen[i].largest, seen[i].fraction)
 		width = max(width, seen[i].text, longestWord(col.Name)+filterButton, (len(col.Name)+1)/2+filterButton)
-		if width = min(width+2, maxLastWidth); i < len(t.Columns)-1 {
+		width = min(width+2, maxLastWidth)
+		if i < len(t.Columns)-1 {
 			width = min(width, maxWidth)
 		}
 		if !seen[i].numbers {
@@ -78,9 +80,11 @@ func numberFormat(col Column, largest float64, fraction bool) (format string, wi
 		decimals = max(decimals, 2) // a unit that varies by cell is no format
 	}
 	digits := int(math.Log10(max(largest, 1))) + 1
-	format, width = "#,##0", 1+digits+(digits-1)/3
+	format = "#,##0"
+	width = 1 + digits + (digits-1)/3
 	if fraction && decimals > 0 {
-		format, width = format+"."+strings.Repeat("0", decimals), width+1+decimals
+		format = format + "." + strings.Repeat("0", decimals)
+		width = width + 1 + decimals
 	}
 	return format, width
 }

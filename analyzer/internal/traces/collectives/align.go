@@ -52,7 +52,8 @@ func nearest(ref []event, e *event, shift int64) (partner int, late int64, close
 		together := min(end, r.end) - max(start, r.start)
 		meet := together > overlapSlack || together >= -overlapSlack && abs(end-r.end) <= slack
 		if meet && e.signature.fits(&r.signature) && (partner == Unknown || abs(end-r.end) < abs(late)) {
-			partner, late = i, end-r.end
+			partner = i
+			late = end - r.end
 		}
 	}
 	if partner == Unknown {
@@ -129,17 +130,21 @@ func alignByTime(ref, lane []event, expected int64) alignment {
 	}
 	guesses := guessShifts(ref, lane)
 	// Of shifts that fit equally well, the one nearest to what is expected wins.
-	slices.SortStableFunc(guesses, func(a, b guess) int { return cmp.Compare(abs(a.shift-expected), abs(b.shift-expected)) })
+	slices.SortStableFunc(guesses, func(a, b guess) int {
+		return cmp.Compare(abs(a.shift-expected), abs(b.shift-expected))
+	})
 	tried := []alignment{best}
 	for _, g := range guesses {
 		a := follow(ref, lane, g.at, g.shift)
 		a.score-- // the pair that gave the shift is no evidence for it
 		if !good && a.score > bar+0.01 || best.paired == 0 || a.refutes(&best) {
-			best, bar = a, a.score
+			best = a
+			bar = a.score
 		}
 		tried = append(tried, a)
 	}
-	best.ambiguous = !best.bearsOut(expected) && slices.ContainsFunc(tried, func(a alignment) bool { return a.rivals(&best) })
+	best.ambiguous = !best.bearsOut(expected) &&
+		slices.ContainsFunc(tried, func(a alignment) bool { return a.rivals(&best) })
 	if ragged && best.score < goodFit*float64(min(len(lane), len(ref))) {
 		if a, ok := alignByOrder(ref, lane, expected); ok {
 			return a
@@ -172,7 +177,8 @@ func guessShifts(ref, lane []event) []guess {
 				i := centre + (d+1)/2*(d%2*2-1)
 				if i >= 0 && i < len(ref) && !tried[i] && e.signature.fits(&ref[i].signature) {
 					tried[i] = true
-					guesses = append(guesses, guess{at, e.end - ref[i].end, math.Round(50 * sample(ref, lane, at, e.end-ref[i].end))})
+					guesses = append(guesses,
+						guess{at, e.end - ref[i].end, math.Round(50 * sample(ref, lane, at, e.end-ref[i].end))})
 				}
 			}
 		}

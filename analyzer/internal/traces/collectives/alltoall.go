@@ -64,7 +64,8 @@ func exchangeOf(op *Operation) *Exchange {
 			if bytes == Unknown || sum > math.MaxInt64-bytes {
 				return Unknown, math.NaN()
 			}
-			sum, largest = sum+bytes, max(largest, bytes)
+			sum = sum + bytes
+			largest = max(largest, bytes)
 		}
 		return sum, float64(largest) / (float64(sum) / float64(len(op.Members)))
 	}
@@ -88,7 +89,8 @@ func (j *Job) addSplits(op *Operation, positions map[int]int) {
 	var received map[int][]split
 	for i, m := range op.Members {
 		own, ok := splitsOf(m.InSplits, n)
-		if rowBytes[i] = math.NaN(); !ok || m.Bytes(m.In) == Unknown {
+		rowBytes[i] = math.NaN()
+		if !ok || m.Bytes(m.In) == Unknown {
 			continue
 		}
 		// What was cut from a sender's list is in its receivers' lists, unless cut there too.
@@ -100,19 +102,23 @@ func (j *Job) addSplits(op *Operation, positions map[int]int) {
 			slices.SortStableFunc(own, func(a, b split) int { return a.position - b.position })
 			own = slices.CompactFunc(own, func(a, b split) bool { return a.position == b.position })
 		}
-		if splits[i] = own; len(own) == n {
+		splits[i] = own
+		if len(own) == n {
 			rows := 0.0
 			for _, s := range own {
 				rows += float64(s.rows)
 			}
-			if rowBytes[i] = float64(m.Bytes(m.In)) / max(rows, 1); rows > 0 {
+			rowBytes[i] = float64(m.Bytes(m.In)) / max(rows, 1)
+			if rows > 0 {
 				sharedRowBytes = rowBytes[i]
 			}
 		}
 	}
 	for i, m := range op.Members {
 		if math.IsNaN(rowBytes[i]) {
-			if x.Complete, rowBytes[i] = false, sharedRowBytes; splits[i] == nil || math.IsNaN(sharedRowBytes) {
+			x.Complete = false
+			rowBytes[i] = sharedRowBytes
+			if splits[i] == nil || math.IsNaN(sharedRowBytes) {
 				j.Traffic.Unreadable++
 				splits[i] = nil
 			} else {

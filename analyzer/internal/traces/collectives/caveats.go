@@ -26,7 +26,9 @@ func (j *Job) caveats() []string {
 	j.kernelCaveats(&c)
 	j.matchCaveats(&c)
 	t := j.Traffic
-	c.add(t.Partial+t.Unreadable > 0, "The all-to-all matrix is incomplete: split sizes are cut short or absent in the traces. It has part of %s, and nothing of %s.",
+	c.add(t.Partial+t.Unreadable > 0,
+		"The all-to-all matrix is incomplete: split sizes are cut short or absent in the traces. "+
+			"It has part of %s, and nothing of %s.",
 		diag.Count(t.Partial, "kernel"), diag.Count(t.Unreadable, "kernel"))
 	c.add(t.TooLarge, "The all-to-all matrix is left out: it would have more than %d cells.", MaxFlows)
 	return c
@@ -42,18 +44,24 @@ func (j *Job) ranksWhere(test func(*Rank) bool) (numbers rankset.Set) {
 }
 
 func (j *Job) traceCaveats(c *caveats) {
-	c.add(slices.ContainsFunc(j.Ranks, func(r *Rank) bool { return r.Synthetic }), "These traces say that they are generated: the figures are simulated.")
+	c.add(slices.ContainsFunc(j.Ranks, func(r *Rank) bool { return r.Synthetic }),
+		"These traces say that they are generated: the figures are simulated.")
 
 	traced := j.ranksWhere(func(*Rank) bool { return true })
-	c.add(len(traced) < j.WorldSize, "Traces cover %d of %d ranks (%s). Waiting for an absent rank looks like transfer, so bandwidths are lower bounds and the straggler may be absent.",
+	c.add(len(traced) < j.WorldSize,
+		"Traces cover %d of %d ranks (%s). Waiting for an absent rank looks like transfer, "+
+			"so bandwidths are lower bounds and the straggler may be absent.",
 		len(traced), j.WorldSize, traced)
 	sizes := map[int]bool{}
 	for _, r := range j.Ranks {
 		sizes[r.WorldSize] = true
 	}
 	delete(sizes, Unknown)
-	c.add(len(sizes) > 1, "The traces give different world sizes, %v: check that they are of one job.", slices.Sorted(maps.Keys(sizes)))
-	c.add(j.givenWorldSize > j.WorldSize, "--world_size is %d, but the traces are of a job of %s, and they are believed.", j.givenWorldSize, diag.Count(j.WorldSize, "rank"))
+	c.add(len(sizes) > 1, "The traces give different world sizes, %v: check that they are of one job.",
+		slices.Sorted(maps.Keys(sizes)))
+	c.add(j.givenWorldSize > j.WorldSize,
+		"--world_size is %d, but the traces are of a job of %s, and they are believed.", j.givenWorldSize,
+		diag.Count(j.WorldSize, "rank"))
 
 	silent := j.ranksWhere(func(r *Rank) bool { return len(r.Kernels) == 0 })
 	switch {
@@ -64,10 +72,12 @@ func (j *Job) traceCaveats(c *caveats) {
 	case j.WorldSize == 1:
 		c.add(true, "The trace holds no NCCL kernel: the job has one rank, so NCCL has nothing to move.")
 	default:
-		c.add(true, "The traces hold no NCCL kernel. Profile steps that communicate, or name another library's kernels with --kernel_pattern.")
+		c.add(true, "The traces hold no NCCL kernel. Profile steps that communicate, "+
+			"or name another library's kernels with --kernel_pattern.")
 	}
 	c.add(j.NodesInDoubt(),
-		"Each process sees one GPU and the traces name no host, so every rank is taken for a node. If that is wrong, pass --gpus_per_node.")
+		"Each process sees one GPU and the traces name no host, so every rank is taken for a node. "+
+			"If that is wrong, pass --gpus_per_node.")
 }
 
 func (j *Job) kernelCaveats(c *caveats) {
@@ -86,11 +96,16 @@ func (j *Job) kernelCaveats(c *caveats) {
 		}
 		all += len(r.Members)
 	}
-	c.add(unnamed > 0, "Nothing names the collective of %d of %s: such kernels were launched before profiling began, from a CUDA graph or outside torch.distributed. Their time counts as unknown.",
+	c.add(unnamed > 0, "Nothing names the collective of %d of %s: "+
+		"such kernels were launched before profiling began, from a CUDA graph or outside torch.distributed. "+
+		"Their time counts as unknown.",
 		unnamed, diag.Count(all, "kernel"))
-	c.add(unsized > 0, "Nothing gives the size of %d of %s, so they have no bandwidth. Profile with record_shapes=True, or with PyTorch 2.3 or later; calls made outside torch.distributed never have one.", unsized, diag.Count(all, "kernel"))
+	c.add(unsized > 0, "Nothing gives the size of %d of %s, so they have no bandwidth. "+
+		"Profile with record_shapes=True, or with PyTorch 2.3 or later; "+
+		"calls made outside torch.distributed never have one.", unsized, diag.Count(all, "kernel"))
 	names := slices.Sorted(maps.Keys(types))
-	c.add(len(types) > 0, "The element size of dtype %s is not known, so those kernels have no size or bandwidth.", strings.Join(names[:min(len(names), 5)], ", "))
+	c.add(len(types) > 0, "The element size of dtype %s is not known, so those kernels have no size or bandwidth.",
+		strings.Join(names[:min(len(names), 5)], ", "))
 }
 
 func (j *Job) matchCaveats(c *caveats) {
@@ -111,22 +126,32 @@ func (j *Job) matchCaveats(c *caveats) {
 			inferred[op.Group] = true
 		}
 	}
-	c.add(doubtful > 0, "Left out of all averages: %s whose match across ranks is doubtful (see nccl_flagged).", diag.Count(doubtful, "operation"))
-	c.add(unmatched > 0, "Left out of all averages: %s with no partner in the other traces (see nccl_flagged).", diag.Count(unmatched, "kernel"))
-	c.add(incomplete > 0, "Measured without some rank, whose trace lacks the kernel: %s (see nccl_flagged).", diag.Count(incomplete, "operation"))
+	c.add(doubtful > 0, "Left out of all averages: %s whose match across ranks is doubtful (see nccl_flagged).",
+		diag.Count(doubtful, "operation"))
+	c.add(unmatched > 0, "Left out of all averages: %s with no partner in the other traces (see nccl_flagged).",
+		diag.Count(unmatched, "kernel"))
+	c.add(incomplete > 0, "Measured without some rank, whose trace lacks the kernel: %s (see nccl_flagged).",
+		diag.Count(incomplete, "operation"))
 	c.add(ragged > 0, "The ranks finish far apart in %s (see nccl_flagged).", diag.Count(ragged, "operation"))
-	c.add(len(inferred) > 0, "Some kernels name no process group. From which streams end together, %s inferred; groups that run in lockstep may be taken for one.",
+	c.add(len(inferred) > 0,
+		"Some kernels name no process group. From which streams end together, %s inferred; "+
+			"groups that run in lockstep may be taken for one.",
 		map[bool]string{true: "1 group was", false: fmt.Sprintf("%d groups were", len(inferred))}[len(inferred) == 1])
 
 	ambiguous := j.ranksWhere(func(r *Rank) bool { return r.ambiguous })
-	c.add(len(ambiguous) > 0, "The kernels of %s fit the other ranks' in more than one way: their end times cannot tell a clock offset from a missing kernel. "+
-		"Some may be matched with a neighbour, so waiting and the straggler are in doubt. Profile the same steps on every rank, with a PyTorch that records Seq if you can.", ambiguous)
+	c.add(len(ambiguous) > 0,
+		"The kernels of %s fit the other ranks' in more than one way: "+
+			"their end times cannot tell a clock offset from a missing kernel. "+
+			"Some may be matched with a neighbour, so waiting and the straggler are in doubt. "+
+			"Profile the same steps on every rank, with a PyTorch that records Seq if you can.", ambiguous)
 
 	var largest int64
 	shifted := j.ranksWhere(func(r *Rank) bool {
 		largest = max(largest, abs(r.Clock.Offset))
 		return r.Clock != Clock{}
 	})
-	c.add(len(shifted) > 0, "Clocks differ: times of %s are corrected by up to %s, going by when operations end.", shifted, time.Duration(largest).Round(time.Microsecond))
-	c.add(largest > int64(time.Second), "That is more than clocks usually differ by: check that the traces are of the same run and the same steps.")
+	c.add(len(shifted) > 0, "Clocks differ: times of %s are corrected by up to %s, going by when operations end.",
+		shifted, time.Duration(largest).Round(time.Microsecond))
+	c.add(largest > int64(time.Second),
+		"That is more than clocks usually differ by: check that the traces are of the same run and the same steps.")
 }

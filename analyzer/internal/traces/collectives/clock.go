@@ -63,10 +63,12 @@ func estimateClocks(ranks []*Rank, ops []*Operation) map[*Rank]Clock {
 			for _, e := range tree[queue[0]] {
 				next, side := e.b, 1
 				if next == queue[0] {
-					next, side = e.a, 0
+					next = e.a
+					side = 0
 				}
 				if _, done := clocks[next]; !done {
-					clocks[next], queue = e.fit(side, clocks[queue[0]]), append(queue, next)
+					clocks[next] = e.fit(side, clocks[queue[0]])
+					queue = append(queue, next)
 				}
 			}
 		}
@@ -86,7 +88,8 @@ func findEdges(ops []*Operation) (edges []*edge) {
 			e := byEnds[ends]
 			if e == nil {
 				e = &edge{a: hub.Rank, b: m.Rank}
-				byEnds[ends], edges = e, append(edges, e)
+				byEnds[ends] = e
+				edges = append(edges, e)
 			}
 			pairs := &e.loose
 			if op.signature.kind == Other || op.signature.kind.synchronises() {
@@ -99,7 +102,9 @@ func findEdges(ops []*Operation) (edges []*edge) {
 }
 
 func spanningForest(edges []*edge) map[*Rank][]*edge {
-	slices.SortStableFunc(edges, func(a, b *edge) int { return cmp.Or(len(b.tight)-len(a.tight), len(b.loose)-len(a.loose)) })
+	slices.SortStableFunc(edges, func(a, b *edge) int {
+		return cmp.Or(len(b.tight)-len(a.tight), len(b.loose)-len(a.loose))
+	})
 	parent, forest := map[*Rank]*Rank{}, map[*Rank][]*edge{}
 	root := func(r *Rank) *Rank {
 		for parent[r] != nil {
@@ -167,7 +172,8 @@ func (e *edge) fit(side int, other Clock) Clock {
 		natural = naturalGap(medianOf(readings, reading.length))
 		// One brief operation that shows the same offset confirms what many long ones cannot.
 		briefest := slices.MinFunc(readings, func(a, b reading) int { return cmp.Compare(a.transfer, b.transfer) })
-		if offset := medianOf(readings, reading.offset); 3*briefest.transfer < medianOf(readings, reading.length) && abs(briefest.ahead-offset) <= abs(offset)/4 {
+		offset := medianOf(readings, reading.offset)
+		if 3*briefest.transfer < medianOf(readings, reading.length) && abs(briefest.ahead-offset) <= abs(offset)/4 {
 			natural = naturalGap(briefest.transfer)
 		}
 	}
@@ -177,7 +183,8 @@ func (e *edge) fit(side int, other Clock) Clock {
 			readings = loose
 		}
 		// Short broadcasts that show the same offset confirm what long collectives cannot.
-		if tolerance := max(slack, medianOf(loose, reading.length)); abs(medianOf(loose, reading.offset)-medianOf(readings, reading.offset)) <= tolerance {
+		tolerance := max(slack, medianOf(loose, reading.length))
+		if abs(medianOf(loose, reading.offset)-medianOf(readings, reading.offset)) <= tolerance {
 			natural = min(natural, tolerance)
 		}
 	}
@@ -185,7 +192,9 @@ func (e *edge) fit(side int, other Clock) Clock {
 	agree := len(e.tight) == 2 && len(readings) == 2 && abs(readings[0].ahead-readings[1].ahead) <= 10_000
 	few := len(e.tight)+len(e.loose) < 3 && !agree
 	// Nor do exchanges alone, in which a rank with more to receive always ends later.
-	exchanges := len(e.tight) == 0 && !slices.ContainsFunc(e.loose, func(p [2]*Member) bool { return p[0].Operation.signature.kind != AllToAllV })
+	exchanges := len(e.tight) == 0 && !slices.ContainsFunc(e.loose, func(p [2]*Member) bool {
+		return p[0].Operation.signature.kind != AllToAllV
+	})
 	if (few || exchanges) && !slices.ContainsFunc(slices.Concat(e.tight, e.loose), func(p [2]*Member) bool {
 		own, start := p[side], other.correct(p[1-side].localStart())
 		return own.localStart() > start+p[1-side].Duration || own.localEnd() < start
@@ -203,7 +212,8 @@ func fitReadings(readings []reading, natural int64) Clock {
 	steady := Clock{Offset: medianOf(readings, reading.offset)}
 	if third := len(readings) / 3; len(readings) >= enough {
 		early, late := readings[:third], readings[len(readings)-third:]
-		rise, run := medianOf(late, reading.offset)-medianOf(early, reading.offset), medianOf(late, reading.when)-medianOf(early, reading.when)
+		rise := medianOf(late, reading.offset) - medianOf(early, reading.offset)
+		run := medianOf(late, reading.when) - medianOf(early, reading.when)
 		if drift := float64(rise) / float64(run); abs(rise) > natural/2 && math.Abs(drift) < fastestDrift {
 			drifting := Clock{Drift: drift, at: medianOf(readings, reading.when)}
 			drifting.Offset = medianOf(readings, drifting.unexplained)
@@ -212,7 +222,8 @@ func fitReadings(readings []reading, natural int64) Clock {
 			}
 		}
 	}
-	if noise := 5 * float64(scatter(steady)) / math.Sqrt(float64(len(readings))); abs(steady.Offset) <= max(natural, int64(noise)) {
+	noise := 5 * float64(scatter(steady)) / math.Sqrt(float64(len(readings)))
+	if abs(steady.Offset) <= max(natural, int64(noise)) {
 		return Clock{}
 	}
 	return steady

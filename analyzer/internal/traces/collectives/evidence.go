@@ -30,14 +30,16 @@ func (a *alignment) weigh(ref, lane []event) (e evidence) {
 			unpaired(lane[previous+1 : i])
 			unpaired(ref[a.partner[previous]+1 : p])
 		}
-		if previous = i; lane[i].firm() && ref[p].firm() {
+		previous = i
+		if lane[i].firm() && ref[p].firm() {
 			e.firm++
 			e.blur += 1 - a.closeness[i]
 			late += float64(lane[i].end - ref[p].end - a.shift)
 		}
 	}
 	n := float64(max(e.firm, 1))
-	e.blur, e.ahead = e.blur/n, a.shift+int64(late/n)
+	e.blur = e.blur / n
+	e.ahead = a.shift + int64(late/n)
 	return e
 }
 

@@ -55,11 +55,15 @@ func (f *groupFinder) find(r *Rank, c *kineto.Call) *Group {
 	if g := f.byKey[key]; g != nil {
 		return g
 	}
-	g := &Group{Name: cmp.Or(c.Group, unknownGroup), Description: config.Description, RanksText: c.GroupRanks, Size: int(c.GroupSize)}
+	g := &Group{
+		Name: cmp.Or(c.Group, unknownGroup), Description: config.Description, RanksText: c.GroupRanks,
+		Size: int(c.GroupSize),
+	}
 	g.Ranks = key.members(f.job.WorldSize)
 	identity := [2]string{g.Name, c.GroupRanks}
 	if g.Ranks != nil {
-		g.Size, identity[1] = len(g.Ranks), kineto.FormatList(g.Ranks, len(g.Ranks))
+		g.Size = len(g.Ranks)
+		identity[1] = kineto.FormatList(g.Ranks, len(g.Ranks))
 		if l, ok := kineto.ParseList(c.GroupRanks); !ok || l.Cut || len(l.Head) != g.Size {
 			g.RanksText = kineto.FormatList(g.Ranks, longestRebuilt)
 		}
@@ -67,7 +71,8 @@ func (f *groupFinder) find(r *Rank, c *kineto.Call) *Group {
 		g.Size = Unknown
 	}
 	g = cmp.Or(f.byList[identity], g)
-	f.byKey[key], f.byList[identity] = g, g
+	f.byKey[key] = g
+	f.byList[identity] = g
 	return g
 }
 
@@ -76,7 +81,8 @@ func (k groupKey) members(worldSize int) []int {
 	size := int(k.size)
 	for _, text := range []string{k.listed, k.configured} {
 		l, ok := kineto.ParseList(text)
-		if ok && !l.Cut && len(l.Head) > 0 && (size <= 0 || len(l.Head) == size) && slices.Max(l.Head) < kineto.MaxRanks {
+		if ok && !l.Cut && len(l.Head) > 0 && (size <= 0 || len(l.Head) == size) &&
+			slices.Max(l.Head) < kineto.MaxRanks {
 			ranks := make([]int, len(l.Head))
 			for i, rank := range l.Head {
 				ranks[i] = int(rank)
@@ -91,13 +97,16 @@ func (k groupKey) members(worldSize int) []int {
 		return nil
 	case start != Unknown && (stride > 0 || size == 1):
 	case listed.Cut && len(listed.Head) >= 2:
-		start, stride = listed.Head[0], listed.Head[1]-listed.Head[0]
+		start = listed.Head[0]
+		stride = listed.Head[1] - listed.Head[0]
 	case size == worldSize:
-		start, stride = 0, 1
+		start = 0
+		stride = 1
 	default:
 		return nil
 	}
-	if start >= kineto.MaxRanks || size > 1 && (stride <= 0 || stride > kineto.MaxRanks || start+stride*int64(size-1) >= kineto.MaxRanks) {
+	if start >= kineto.MaxRanks ||
+		size > 1 && (stride <= 0 || stride > kineto.MaxRanks || start+stride*int64(size-1) >= kineto.MaxRanks) {
 		return nil
 	}
 	ranks := make([]int, size)

@@ -70,7 +70,8 @@ func (m *matcher) sizeOfLane(l *lane) int {
 	return agreed
 }
 
-func (m *matcher) findCluster(clusters []*cluster, l *lane, events []event, size int, oneEach bool) (best int, a alignment) {
+func (m *matcher) findCluster(clusters []*cluster, l *lane, events []event, size int,
+	oneEach bool) (best int, a alignment) {
 	type candidate struct {
 		index int
 		score float64
@@ -82,7 +83,8 @@ func (m *matcher) findCluster(clusters []*cluster, l *lane, events []event, size
 		if !taken && (size == Unknown || c.size == Unknown || size == c.size) {
 			// With the clocks unknown, a like number of kernels is all there is to go by.
 			alike := float64(min(len(events), c.longest)) / float64(max(len(events), c.longest))
-			candidates = append(candidates, candidate{i, sample(c.events, events, Unknown, m.expectedShift(c.timeline, l)) + alike/10})
+			candidates = append(candidates,
+				candidate{i, sample(c.events, events, Unknown, m.expectedShift(c.timeline, l)) + alike/10})
 		}
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
@@ -93,7 +95,9 @@ func (m *matcher) findCluster(clusters []*cluster, l *lane, events []event, size
 		// Where no rank has a second stream, kernels that merely meet are enough.
 		fits := 2*tried.paired >= min(len(events), len(c.events)) && (oneEach || endTogether(c.events, events, tried))
 		if fits && (best == Unknown || tried.score > a.score) {
-			if best, a = candidate.index, tried; a.score >= goodFit*float64(len(events)) {
+			best = candidate.index
+			a = tried
+			if a.score >= goodFit*float64(len(events)) {
 				break
 			}
 		}

@@ -77,7 +77,8 @@ func Analyze(traces []*kineto.Trace, options Options) *Job {
 		for i := range t.Kernels {
 			r.Members[i] = Member{Kernel: &t.Kernels[i], Rank: r}
 		}
-		j.Ranks, j.byNumber[t.Rank] = append(j.Ranks, r), r
+		j.Ranks = append(j.Ranks, r)
+		j.byNumber[t.Rank] = r
 		j.WorldSize = max(j.WorldSize, t.WorldSize, t.Rank+1)
 	}
 	slices.SortFunc(j.Ranks, func(a, b *Rank) int { return cmp.Compare(a.Rank, b.Rank) })

@@ -34,7 +34,8 @@ var kinds = [...]struct {
 	collective nccl.Collective // whose bus factor applies
 }{
 	Other: {"other", nccl.SendRecv}, AllReduce: {"allreduce", nccl.AllReduce}, AllGather: {"allgather", nccl.AllGather},
-	ReduceScatter: {"reducescatter", nccl.ReduceScatter}, AllToAll: {"alltoall", nccl.AllToAll}, Barrier: {"barrier", nccl.SendRecv},
+	ReduceScatter: {"reducescatter", nccl.ReduceScatter}, AllToAll: {"alltoall", nccl.AllToAll},
+	Barrier:   {"barrier", nccl.SendRecv},
 	AllToAllV: {"alltoallv", nccl.AllToAll}, Broadcast: {"broadcast", nccl.Broadcast}, Reduce: {"reduce", nccl.Reduce},
 	Gather: {"gather", nccl.Gather}, Scatter: {"scatter", nccl.Scatter},
 	Send: {"sendrecv", nccl.SendRecv}, Recv: {"recv", nccl.Recv}, Batch: {"batched sendrecv", nccl.SendRecv},
@@ -82,7 +83,9 @@ func classify(folded string) Kind {
 		return Recv
 	}
 	// A name that holds another comes first.
-	for _, k := range []Kind{Barrier, AllToAllV, AllToAll, ReduceScatter, AllGather, AllReduce, Broadcast, Reduce, Gather, Scatter} {
+	for _, k := range []Kind{
+		Barrier, AllToAllV, AllToAll, ReduceScatter, AllGather, AllReduce, Broadcast, Reduce, Gather, Scatter,
+	} {
 		if strings.Contains(folded, k.String()) {
 			return k
 		}
@@ -101,10 +104,13 @@ func signatureOf(k Kind, m *Member) signature {
 	s := signature{kind: k, bytes: m.Bytes(m.In), seq: m.Seq}
 	switch {
 	case k == Other:
-		s.name, s.bytes = m.Collective, Unknown
+		s.name = m.Collective
+		s.bytes = Unknown
 	case k == Send || k == Recv:
 		// Peers need not agree on the sequence number of a send.
-		s.kind, s.bytes, s.seq = Send, m.Bytes(max(m.In, m.Out)), Unknown
+		s.kind = Send
+		s.bytes = m.Bytes(max(m.In, m.Out))
+		s.seq = Unknown
 	case k == AllGather && m.Collective == "all_gather": // the form that takes a list, of any sizes
 		s.bytes = m.Bytes(m.Out)
 	case k.uneven():
@@ -118,12 +124,15 @@ func (s *signature) blank() bool { return s.kind == Other && s.name == "" }
 // fits reports whether nothing that both know differs.
 func (s *signature) fits(t *signature) bool {
 	same := func(a, b int64) bool { return a == b || a == Unknown || b == Unknown }
-	return (s.kind == t.kind && s.name == t.name || s.blank() || t.blank()) && same(s.bytes, t.bytes) && same(s.seq, t.seq)
+	return (s.kind == t.kind && s.name == t.name || s.blank() || t.blank()) && same(s.bytes, t.bytes) &&
+		same(s.seq, t.seq)
 }
 
 func (s *signature) learn(t *signature) {
 	if s.blank() {
-		s.kind, s.name = t.kind, t.name
+		s.kind = t.kind
+		s.name = t.name
 	}
-	s.bytes, s.seq = max(s.bytes, t.bytes), max(s.seq, t.seq)
+	s.bytes = max(s.bytes, t.bytes)
+	s.seq = max(s.seq, t.seq)
 }

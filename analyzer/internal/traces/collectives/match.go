@@ -36,7 +36,8 @@ type link struct {
 
 func (j *Job) match() {
 	m := matcher{
-		job: j, kinds: classifier{}, lanes: map[*Group][]*lane{}, byEnds: map[linkKey]*link{}, offsets: map[*Rank]int64{}, opaque: map[int]bool{},
+		job: j, kinds: classifier{}, lanes: map[*Group][]*lane{}, byEnds: map[linkKey]*link{},
+		offsets: map[*Rank]int64{}, opaque: map[int]bool{},
 		nameless: &Group{Name: unknownGroup, Size: Unknown, Inferred: true},
 	}
 	finder := groupFinder{j, map[groupKey]*Group{}, map[[2]string]*Group{}}
@@ -80,7 +81,8 @@ func (m *matcher) sortIntoLanes(r *Rank, finder *groupFinder) {
 		member := &r.Members[i]
 		g := groups[member.Call]
 		if g == nil {
-			if g = m.nameless; member.Group != "" || len(member.GroupRanks) > len("[]") {
+			g = m.nameless
+			if member.Group != "" || len(member.GroupRanks) > len("[]") {
 				g = finder.find(r, member.Call)
 			}
 			groups[member.Call] = g
@@ -97,16 +99,21 @@ func (m *matcher) sortIntoLanes(r *Rank, finder *groupFinder) {
 		case kind == Send || kind == Recv:
 			l = m.linkLane(g, kind, member)
 		case g == m.nameless:
-			if l = bare[member.Stream]; l == nil {
+			l = bare[member.Stream]
+			if l == nil {
 				l = &lane{rank: r, stream: member.Stream}
-				bare[member.Stream], m.bare = l, append(m.bare, l)
+				bare[member.Stream] = l
+				m.bare = append(m.bare, l)
 			}
 		default:
-			if l = named[g]; l == nil {
-				if l = (&lane{rank: r}); m.lanes[g] == nil {
+			l = named[g]
+			if l == nil {
+				l = (&lane{rank: r})
+				if m.lanes[g] == nil {
 					m.groups = append(m.groups, g)
 				}
-				named[g], m.lanes[g] = l, append(m.lanes[g], l)
+				named[g] = l
+				m.lanes[g] = append(m.lanes[g], l)
 			}
 		}
 		l.members = append(l.members, member)
@@ -121,7 +128,8 @@ func (m *matcher) linkLane(g *Group, kind Kind, member *Member) *lane {
 	l := m.byEnds[key]
 	if l == nil {
 		l = &link{linkKey: key}
-		m.byEnds[key], m.links = l, append(m.links, l)
+		m.byEnds[key] = l
+		m.links = append(m.links, l)
 	}
 	side := &l.sends
 	if kind == Recv {
@@ -166,8 +174,11 @@ func (m *matcher) matchBySeq(g *Group) (ops []*Operation, ok bool) {
 				continue
 			}
 			op := newOperation(member, s)
-			op.Group, op.expected, op.bySeq = g, len(lanes), true
-			bySeq[member.Seq], ops = op, append(ops, op)
+			op.Group = g
+			op.expected = len(lanes)
+			op.bySeq = true
+			bySeq[member.Seq] = op
+			ops = append(ops, op)
 		}
 	}
 	return ops, true
@@ -209,7 +220,9 @@ func (m *matcher) matchLink(l *link) {
 	}
 	lacksItsSide := len(lanes) == 1 && m.job.byNumber[peer] != nil && !m.opaque[peer]
 	for _, op := range m.matchByTime(lanes).finish(l.group) {
-		if op.Source, op.Destination = l.source, l.destination; lacksItsSide {
+		op.Source = l.source
+		op.Destination = l.destination
+		if lacksItsSide {
 			op.expected = 2
 		}
 	}
@@ -228,8 +241,10 @@ func (j *Job) collect() {
 			slices.SortStableFunc(op.Members, func(a, b *Member) int { return cmp.Compare(a.Rank.Rank, b.Rank.Rank) })
 			j.Operations = append(j.Operations, op)
 			if g := op.Group; !seen[g] {
-				seen[g], j.Groups = true, append(j.Groups, g)
-				if named[g.Name]++; named[g.Name] == 1 {
+				seen[g] = true
+				j.Groups = append(j.Groups, g)
+				named[g.Name]++
+				if named[g.Name] == 1 {
 					g.id = g.Name
 				} else {
 					g.id = fmt.Sprintf("%s#%d", g.Name, named[g.Name])

@@ -30,14 +30,16 @@ func (j *Job) placeRanks(gpusPerNode int) {
 	}
 	hosts := map[string]int{}
 	for _, r := range j.Ranks {
-		if r.Node = p.nodeOf(r.Rank); p.byHost {
+		r.Node = p.nodeOf(r.Rank)
+		if p.byHost {
 			if _, ok := hosts[r.Host]; !ok {
 				hosts[r.Host] = len(hosts)
 			}
 			r.Node = hosts[r.Host]
 		}
 	}
-	j.nodes, j.HasNodes = p, p.byHost || p.gpusPerNode > 0
+	j.nodes = p
+	j.HasNodes = p.byHost || p.gpusPerNode > 0
 }
 
 // NodesInDoubt reports whether every rank is taken for a node only because

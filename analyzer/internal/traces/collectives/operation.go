@@ -144,7 +144,8 @@ func (m *Member) Wait() (wait int64, known bool) {
 	if !op.Counted() || len(op.Members) == 1 && op.Size != 1 {
 		return 0, false
 	}
-	if wait = op.LastStart - m.Arrival(); wait > m.Duration && !op.Synchronises {
+	wait = op.LastStart - m.Arrival()
+	if wait > m.Duration && !op.Synchronises {
 		return 0, true // it finished without the last
 	}
 	return min(wait, m.Duration), true
@@ -152,28 +153,41 @@ func (m *Member) Wait() (wait int64, known bool) {
 
 func (op *Operation) measure() {
 	first := op.Members[0]
-	op.Call, op.In, op.Out, op.Size = first.Call, Unknown, Unknown, op.Group.Size
-	op.FirstStart, op.FirstEnd, op.LastStart, op.LastEnd = math.MaxInt64, math.MaxInt64, math.MinInt64, math.MinInt64
+	op.Call = first.Call
+	op.In = Unknown
+	op.Out = Unknown
+	op.Size = op.Group.Size
+	op.FirstStart = math.MaxInt64
+	op.FirstEnd = math.MaxInt64
+	op.LastStart = math.MinInt64
+	op.LastEnd = math.MinInt64
 	shortest := first.Duration
 	for _, m := range op.Members {
 		if detail(m.Call) > detail(op.Call) {
 			op.Call = m.Call
 		}
-		op.In, op.Out, shortest = max(op.In, m.In), max(op.Out, m.Out), min(shortest, m.Duration)
+		op.In = max(op.In, m.In)
+		op.Out = max(op.Out, m.Out)
+		shortest = min(shortest, m.Duration)
 		start := m.Arrival()
 		if start > op.LastStart || op.Last == nil {
-			op.LastStart, op.Last = start, m
+			op.LastStart = start
+			op.Last = m
 		}
-		op.FirstStart, op.FirstEnd, op.LastEnd = min(op.FirstStart, start), min(op.FirstEnd, start+m.Duration), max(op.LastEnd, start+m.Duration)
+		op.FirstStart = min(op.FirstStart, start)
+		op.FirstEnd = min(op.FirstEnd, start+m.Duration)
+		op.LastEnd = max(op.LastEnd, start+m.Duration)
 	}
 	op.Kind = op.signature.kind
 	if size := sizeOf(op.Kind, op.Call); size != Unknown && op.Group.Inferred {
 		op.Size = size
 	}
 	op.Synchronises = op.Kind.synchronises() ||
-		op.Kind == Other && (op.Group.Inferred && op.Group.Name == soleGroup || len(op.Members) > 1 && op.LastStart <= op.FirstEnd)
+		op.Kind == Other && (op.Group.Inferred && op.Group.Name == soleGroup ||
+			len(op.Members) > 1 && op.LastStart <= op.FirstEnd)
 	// The root of a broadcast, or a sender, may finish early and alone.
-	if op.Transfer = op.Last.Duration; op.Synchronises {
+	op.Transfer = op.Last.Duration
+	if op.Synchronises {
 		op.Transfer = shortest
 	}
 	op.measureBytes()
@@ -220,7 +234,8 @@ func sizeOf(k Kind, c *kineto.Call) int {
 	switch {
 	case c.GroupSize > 0:
 		return int(c.GroupSize)
-	case (k == AllGather || k == ReduceScatter) && part > 0 && whole > 0 && whole%part == 0 && whole/part <= kineto.MaxRanks:
+	case (k == AllGather || k == ReduceScatter) && part > 0 && whole > 0 && whole%part == 0 &&
+		whole/part <= kineto.MaxRanks:
 		return int(whole / part)
 	}
 	return Unknown

@@ -23,16 +23,21 @@ func alignByOrder(ref, lane []event, expected int64) (a alignment, ok bool) {
 	least, most := int64(math.MinInt64/2), int64(math.MaxInt64/2)
 	for i := range lane {
 		e, r := &lane[i], &ref[i]
-		if a.partner[i] = i; !e.signature.fits(&r.signature) {
+		a.partner[i] = i
+		if !e.signature.fits(&r.signature) {
 			return a, false
 		}
 		drift := int64(fastestDrift * float64(e.end-lane[max(i-1, 0)].end))
-		if least, most = least-drift, most+drift; !e.signature.kind.oneWay() {
-			least, most = max(least, e.start-r.end-overlapSlack), min(most, e.end-r.start+overlapSlack)
+		least = least - drift
+		most = most + drift
+		if !e.signature.kind.oneWay() {
+			least = max(least, e.start-r.end-overlapSlack)
+			most = min(most, e.end-r.start+overlapSlack)
 		}
 		if !e.signature.kind.oneWay() && !e.signature.kind.ragged() {
 			gap := max(slack, naturalGap(min(e.end-e.start, r.end-r.start)))
-			least, most = max(least, e.end-r.end-gap), min(most, e.end-r.end+gap)
+			least = max(least, e.end-r.end-gap)
+			most = min(most, e.end-r.end+gap)
 		}
 		if least > most {
 			return a, false
@@ -63,7 +68,8 @@ func (a *alignment) fillGaps(ref, lane []event) {
 				}
 			}
 		}
-		from, refFrom = i+1, refTo+1
+		from = i + 1
+		refFrom = refTo + 1
 	}
 }
 
@@ -72,7 +78,8 @@ func (a *alignment) raggedEndTogether(lane []event) bool {
 	var closeness, pairs float64
 	for i, p := range a.partner {
 		if p != Unknown && lane[i].signature.kind.ragged() {
-			closeness, pairs = closeness+a.closeness[i], pairs+1
+			closeness = closeness + a.closeness[i]
+			pairs = pairs + 1
 		}
 	}
 	return closeness > goodFit*pairs
@@ -87,7 +94,8 @@ func (a *alignment) inOrder(ref, lane []event, from, refFrom int) bool {
 		case p == refFrom+k:
 			agree++
 		case p != Unknown:
-			if disagree++; lane[k].firm() && a.closeness[from+k] > 0.5 {
+			disagree++
+			if lane[k].firm() && a.closeness[from+k] > 0.5 {
 				firmly++
 			}
 		}

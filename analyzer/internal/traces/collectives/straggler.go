@@ -37,7 +37,9 @@ func (s *Summary) blame(ops []*Operation, byRank map[*Rank]*RankTime) {
 func (s *Summary) findStraggler() {
 	var ranks []straggler.Rank
 	for _, r := range s.Ranks {
-		ranks = append(ranks, straggler.Rank{Node: r.Node, Shares: r.Shared > 0, Caused: r.Caused, Delay: r.Delay, Time: r.Total()})
+		ranks = append(ranks, straggler.Rank{
+			Node: r.Node, Shares: r.Shared > 0, Caused: r.Caused, Delay: r.Delay, Time: r.Total(),
+		})
 	}
 	verdict := straggler.Judge(ranks)
 	if verdict.Latest < 0 {

@@ -95,7 +95,9 @@ func (j *Job) Summarize() *Summary {
 	byRank := make(map[*Rank]*RankTime, len(j.Ranks))
 	for i, r := range j.Ranks {
 		t := &s.Ranks[i]
-		t.Rank, t.Steps, byRank[r] = r, make([]Time, len(r.Steps)+1), t
+		t.Rank = r
+		t.Steps = make([]Time, len(r.Steps)+1)
+		byRank[r] = t
 		for k := range r.Members {
 			m, step := &r.Members[k], r.Members[k].Step
 			if step == Unknown {
@@ -107,7 +109,8 @@ func (j *Job) Summarize() *Summary {
 		}
 	}
 	s.blame(j.Operations, byRank)
-	s.Collectives, s.Sizes = timeByCollective(j.Operations), timeBySize(j.Operations)
+	s.Collectives = timeByCollective(j.Operations)
+	s.Sizes = timeBySize(j.Operations)
 	return s
 }
 
@@ -124,7 +127,8 @@ func timeByCollective(ops []*Operation) (times []CollectiveTime) {
 	for _, op := range ops {
 		i, ok := index[op.Name()]
 		if !ok {
-			i, index[op.Name()] = len(times), len(times)
+			i = len(times)
+			index[op.Name()] = len(times)
 			times = append(times, CollectiveTime{Name: op.Name()})
 		}
 		times[i].Operations++
@@ -158,8 +162,10 @@ func timeBySize(ops []*Operation) (times []SizeTime) {
 		shape := op.Shape()
 		i, ok := index[shape]
 		if !ok {
-			i, index[shape] = len(times), len(times)
-			times, transfers = append(times, SizeTime{Shape: shape}), append(transfers, nil)
+			i = len(times)
+			index[shape] = len(times)
+			times = append(times, SizeTime{Shape: shape})
+			transfers = append(transfers, nil)
 		}
 		t := &times[i]
 		t.Operations++

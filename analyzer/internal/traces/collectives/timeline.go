@@ -43,7 +43,8 @@ func newOperation(m *Member, s signature) *Operation {
 
 func (op *Operation) add(m *Member, s *signature) {
 	op.clash = op.clash || !op.signature.fits(s)
-	if m.Operation = op; !op.clash {
+	m.Operation = op
+	if !op.clash {
 		op.signature.learn(s)
 	}
 	op.Members = append(op.Members, m)
@@ -61,7 +62,8 @@ func newTimeline(l *lane, events []event) *timeline {
 // lanes still to come may have too.
 func (t *timeline) join(l *lane, events []event, a alignment) {
 	a.fillGaps(t.events, events)
-	t.lanes, t.longest = append(t.lanes, l), max(t.longest, len(events))
+	t.lanes = append(t.lanes, l)
+	t.longest = max(t.longest, len(events))
 	shift, known := a.shift, len(t.events)
 	for i, m := range l.members {
 		e := events[i]
@@ -94,16 +96,19 @@ func (t *timeline) sort() {
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(t.events[a].end, t.events[b].end) })
 	events, ops := make([]event, len(order)), make([]*Operation, len(order))
 	for to, from := range order {
-		events[to], ops[to] = t.events[from], t.ops[from]
+		events[to] = t.events[from]
+		ops[to] = t.ops[from]
 	}
-	t.events, t.ops = events, ops
+	t.events = events
+	t.ops = ops
 }
 
 // finish gives the operations to a group.
 func (t *timeline) finish(g *Group) []*Operation {
 	ops := slices.Concat(t.ops, t.strays)
 	for _, op := range ops {
-		op.Group, op.expected = g, len(t.lanes)
+		op.Group = g
+		op.expected = len(t.lanes)
 	}
 	return ops
 }

@@ -30,7 +30,8 @@ var cppTypes = map[string]string{
 	"int": "Int", "unsigned int": "UInt32", "float": "Float", "double": "Double",
 	"long": "Long", "long int": "Long", "long long": "Long", "__int64": "Long",
 	"unsigned long": "UInt64", "long unsigned int": "UInt64",
-	"c10::complex<c10::Half>": "ComplexHalf", "c10::complex<float>": "ComplexFloat", "c10::complex<double>": "ComplexDouble",
+	"c10::complex<c10::Half>": "ComplexHalf", "c10::complex<float>": "ComplexFloat",
+	"c10::complex<double>": "ComplexDouble",
 }
 
 // scalarType turns an operator's "Input type" into the name that PyTorch's

@@ -96,7 +96,8 @@ func (f fields) span() (span, bool) {
 
 func (r *Reader) readEvent(f fields) {
 	if ph := f.ph(); len(ph) > 0 {
-		if r.events.count++; len(ph) == len(`"X"`) && ph[1] != 'X' {
+		r.events.count++
+		if len(ph) == len(`"X"`) && ph[1] != 'X' {
 			return
 		}
 	}
@@ -113,7 +114,8 @@ func (r *Reader) readEvent(f fields) {
 }
 
 // commKernels are NCCL's, RCCL's, vLLM's own all-reduce and DeepEP's.
-var commKernels = regexp.MustCompile(`(?i)[nr]ccl|cross_device_reduce|deep_ep::(intra|inter)node\w*::\w*(dispatch|combine|notify)`)
+var commKernels = regexp.MustCompile(
+	`(?i)[nr]ccl|cross_device_reduce|deep_ep::(intra|inter)node\w*::\w*(dispatch|combine|notify)`)
 
 func (r *Reader) communicates(name []byte) bool {
 	if yes, ok := r.isComm[string(name)]; ok {
@@ -121,7 +123,8 @@ func (r *Reader) communicates(name []byte) bool {
 	}
 	// Kernel names are long, and the expression is slow beside a search.
 	lower := bytes.ToLower(name)
-	yes := (bytes.Contains(lower, []byte("ccl")) || bytes.Contains(lower, []byte("cross_")) || bytes.Contains(lower, []byte("deep_"))) && commKernels.Match(name) ||
+	yes := (bytes.Contains(lower, []byte("ccl")) || bytes.Contains(lower, []byte("cross_")) ||
+		bytes.Contains(lower, []byte("deep_"))) && commKernels.Match(name) ||
 		slices.ContainsFunc(r.patterns, func(p *regexp.Regexp) bool { return p.Match(name) })
 	return remember(r.isComm, string(name), yes)
 }
@@ -136,9 +139,11 @@ func (r *Reader) readKernel(f fields) {
 		call, m := r.readMetadata(FromKernel)
 		call.KernelName = r.text(f.name())
 		call.Stream = stream(r.args.Get("stream"), f.tid())
-		call.Channels, call.Threads = firstDimension(r.args.Get("grid")), firstDimension(r.args.Get("block"))
+		call.Channels = firstDimension(r.args.Get("grid"))
+		call.Threads = firstDimension(r.args.Get("block"))
 		m.call = r.share(&call)
-		r.events.kernels = append(r.events.kernels, kernelEvent{deviceSpan{s, idOf(f.pid())}, m, count(r.args.Get("correlation"), maxTime)})
+		r.events.kernels = append(r.events.kernels,
+			kernelEvent{deviceSpan{s, idOf(f.pid())}, m, count(r.args.Get("correlation"), maxTime)})
 	case timed:
 		r.events.compute = append(r.events.compute, deviceSpan{s, idOf(f.pid())})
 	}

@@ -44,7 +44,9 @@ func isExtract(head []byte) bool {
 	return ok && bytes.HasPrefix(bytes.TrimSpace(rest), []byte(`"nccltune_extract"`))
 }
 
-var errExtractSize = diag.Problem{Cause: fmt.Sprintf("the extract is larger than %d MiB", maxExtract>>20), Cure: "profile fewer steps"}
+var errExtractSize = diag.Problem{
+	Cause: fmt.Sprintf("the extract is larger than %d MiB", maxExtract>>20), Cure: "profile fewer steps",
+}
 
 // WriteExtract stores t so that Read returns it as it is.
 func WriteExtract(w io.Writer, t *Trace) error {
@@ -55,9 +57,13 @@ func WriteExtract(w io.Writer, t *Trace) error {
 			index[*k.Call] = len(x.Calls)
 			x.Calls = append(x.Calls, k.Call)
 		}
-		c.Call, c.Seq, c.Step = append(c.Call, index[*k.Call]), append(c.Seq, k.Seq), append(c.Step, k.Step)
-		c.Start, c.Duration = append(c.Start, k.Start-previous), append(c.Duration, k.Duration)
-		c.Busy, c.Hidden = append(c.Busy, k.Busy), append(c.Hidden, k.Hidden)
+		c.Call = append(c.Call, index[*k.Call])
+		c.Seq = append(c.Seq, k.Seq)
+		c.Step = append(c.Step, k.Step)
+		c.Start = append(c.Start, k.Start-previous)
+		c.Duration = append(c.Duration, k.Duration)
+		c.Busy = append(c.Busy, k.Busy)
+		c.Hidden = append(c.Hidden, k.Hidden)
 		previous = k.Start
 	}
 	text, err := json.Marshal(x)
@@ -72,7 +78,9 @@ func WriteExtract(w io.Writer, t *Trace) error {
 }
 
 func damagedExtract(why string) error {
-	return diag.Problem{Cause: "the extract is damaged (" + why + ")", Cure: "make it again with `nccltune report extract`"}
+	return diag.Problem{
+		Cause: "the extract is damaged (" + why + ")", Cure: "make it again with `nccltune report extract`",
+	}
 }
 
 func (r *Reader) readExtract(in io.Reader) (*Trace, error) {
@@ -86,7 +94,10 @@ func (r *Reader) readExtract(in io.Reader) (*Trace, error) {
 	err = json.Unmarshal(text, &x)
 	switch {
 	case x.Version > extractVersion: // even if its other fields did not fit
-		return nil, diag.Problem{Cause: fmt.Sprintf("the extract has version %d, and this release reads up to %d", x.Version, extractVersion), Cure: "use a newer nccltune"}
+		return nil, diag.Problem{
+			Cause: fmt.Sprintf("the extract has version %d, and this release reads up to %d", x.Version,
+				extractVersion), Cure: "use a newer nccltune",
+		}
 	case err != nil:
 		return nil, damagedExtract(err.Error())
 	case !x.plausible():
@@ -107,7 +118,8 @@ func (r *Reader) readExtract(in io.Reader) (*Trace, error) {
 	}
 	for i, call := range c.Call {
 		start += c.Start[i]
-		if !within(call, 0, len(x.Calls)-1) || !plausibleSpan(start, c.Duration[i]) || !within(c.Step[i], Unknown, len(t.Steps)-1) ||
+		if !within(call, 0, len(x.Calls)-1) || !plausibleSpan(start, c.Duration[i]) ||
+			!within(c.Step[i], Unknown, len(t.Steps)-1) ||
 			!within(c.Busy[i], 0, c.Duration[i]) || !within(c.Hidden[i], 0, c.Busy[i]) || c.Seq[i] < Unknown {
 			return nil, damagedExtract(fmt.Sprintf("kernel %d is out of range", i))
 		}
@@ -120,7 +132,8 @@ func within[T int | int32 | int64](v, least, most T) bool { return v >= least &&
 
 // plausible holds an extract to the ranges that reading a trace would have.
 func (x *extract) plausible() bool {
-	ok := x.Version >= 1 && within(x.Rank, Unknown, MaxRanks-1) && within(x.WorldSize, Unknown, MaxRanks) && x.Devices >= 0 && within(x.Base, 0, maxTime)
+	ok := x.Version >= 1 && within(x.Rank, Unknown, MaxRanks-1) && within(x.WorldSize, Unknown, MaxRanks) &&
+		x.Devices >= 0 && within(x.Base, 0, maxTime)
 	c := &x.Kernels
 	for _, n := range []int{len(c.Start), len(c.Duration), len(c.Busy), len(c.Hidden), len(c.Seq), len(c.Step)} {
 		ok = ok && n == len(c.Call)

@@ -68,20 +68,28 @@ func (r *Reader) describe(c Call, around [callerKinds]*caller) *Call {
 	}
 	if c.Collective == "" || c.Collective == "coalesced" {
 		if name := collectiveOfKernel(c.KernelName); name != "" {
-			c.Collective, c.Origin = name, cmp.Or(c.Origin, FromName)
+			c.Collective = name
+			c.Origin = cmp.Or(c.Origin, FromName)
 		}
 	}
 	return r.share(&c)
 }
 
 func (c *Call) fill(from *Call) {
-	c.Origin, c.Collective, c.DType = cmp.Or(c.Origin, from.Origin), cmp.Or(c.Collective, from.Collective), cmp.Or(c.DType, from.DType)
-	c.In, c.Out = firstKnown(c.In, from.In), firstKnown(c.Out, from.Out)
-	c.InSplits, c.OutSplits = cmp.Or(c.InSplits, from.InSplits), cmp.Or(c.OutSplits, from.OutSplits)
-	c.Group, c.GroupRanks = cmp.Or(c.Group, from.Group), cmp.Or(c.GroupRanks, from.GroupRanks)
+	c.Origin = cmp.Or(c.Origin, from.Origin)
+	c.Collective = cmp.Or(c.Collective, from.Collective)
+	c.DType = cmp.Or(c.DType, from.DType)
+	c.In = firstKnown(c.In, from.In)
+	c.Out = firstKnown(c.Out, from.Out)
+	c.InSplits = cmp.Or(c.InSplits, from.InSplits)
+	c.OutSplits = cmp.Or(c.OutSplits, from.OutSplits)
+	c.Group = cmp.Or(c.Group, from.Group)
+	c.GroupRanks = cmp.Or(c.GroupRanks, from.GroupRanks)
 	c.GroupSize = firstKnown(c.GroupSize, from.GroupSize)
-	c.RankStart, c.RankStride = firstKnown(c.RankStart, from.RankStart), firstKnown(c.RankStride, from.RankStride)
-	c.Peer, c.PeerIndex = firstKnown(c.Peer, from.Peer), firstKnown(c.PeerIndex, from.PeerIndex)
+	c.RankStart = firstKnown(c.RankStart, from.RankStart)
+	c.RankStride = firstKnown(c.RankStride, from.RankStride)
+	c.Peer = firstKnown(c.Peer, from.Peer)
+	c.PeerIndex = firstKnown(c.PeerIndex, from.PeerIndex)
 }
 
 func firstKnown[T int32 | int64](a, b T) T {
@@ -105,7 +113,9 @@ func indexCallers(e *events) callerIndex {
 			x.all[kind] = append(x.all[kind], &callers[i])
 		}
 		// Of two that start together, the shorter is the inner.
-		slices.SortStableFunc(x.all[kind], func(a, b *caller) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end)) })
+		slices.SortStableFunc(x.all[kind], func(a, b *caller) int {
+			return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end))
+		})
 		for _, c := range x.all[kind] {
 			if x.byThread[c.thread] == nil {
 				x.byThread[c.thread] = new([callerKinds][]*caller)

@@ -18,12 +18,14 @@ func ParseList(text string) (l List, ok bool) {
 	if len(text) < 2 || text[0] != '[' || text[len(text)-1] != ']' {
 		return List{}, false
 	}
-	if text = strings.TrimSpace(text[1 : len(text)-1]); text == "" {
+	text = strings.TrimSpace(text[1 : len(text)-1])
+	if text == "" {
 		return List{}, true
 	}
 	l.Head = make([]int64, 0, strings.Count(text, ",")+1)
 	for entry := range strings.SplitSeq(text, ",") {
-		if entry = strings.TrimSpace(entry); entry == "..." && !l.Cut {
+		entry = strings.TrimSpace(entry)
+		if entry == "..." && !l.Cut {
 			l.Cut = true
 			continue
 		}

@@ -81,9 +81,13 @@ func (r *Reader) readCaller(kind int, name []byte) (m metadata, useful bool) {
 		useful = true
 	case operator:
 		// These take their output first, and the annotation lacks it.
-		if slices.Contains([]string{"c10d::_allgather_base_", "c10d::_reduce_scatter_base_", "c10d::alltoall_base_"}, string(name)) {
+		if slices.Contains([]string{"c10d::_allgather_base_", "c10d::_reduce_scatter_base_", "c10d::alltoall_base_"},
+			string(name)) {
 			if tensors := r.readInputs(); len(tensors) >= 2 {
-				c.Out, c.In, c.DType, useful = tensors[0].elements, tensors[1].elements, tensors[1].dtype, true
+				c.Out = tensors[0].elements
+				c.In = tensors[1].elements
+				c.DType = tensors[1].dtype
+				useful = true
 			}
 		}
 	}
@@ -102,19 +106,23 @@ var recordedNames = map[string]string{
 var pointToPoint = regexp.MustCompile(`^(send|recv) \d+(?:->|<-)(\d{1,6})$`)
 
 func (r *Reader) readAnnotation(c *Call, name string) {
-	c.Collective, c.Origin = name, FromAnnotation
+	c.Collective = name
+	c.Origin = FromAnnotation
 	if recorded, ok := recordedNames[name]; ok {
 		c.Collective = recorded
 	} else if m := pointToPoint.FindStringSubmatch(name); m != nil {
 		peer, _ := strconv.ParseInt(m[2], 10, 32) // six digits
-		c.Collective, c.PeerIndex = m[1], int32(peer)
+		c.Collective = m[1]
+		c.PeerIndex = int32(peer)
 	}
 	for i, t := range r.readInputs() {
 		if i == 0 {
-			c.In, c.DType = 0, t.dtype
+			c.In = 0
+			c.DType = t.dtype
 		}
 		if t.dtype != c.DType || c.In+t.elements > maxElements {
-			c.In, c.DType = Unknown, ""
+			c.In = Unknown
+			c.DType = ""
 			return
 		}
 		c.In += t.elements

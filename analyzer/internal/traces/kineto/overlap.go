@@ -29,7 +29,9 @@ func measureOverlap(kernels []Kernel, e *events) {
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return byDeviceAndStart(e.kernels[a].deviceSpan, e.kernels[b].deviceSpan) })
+	slices.SortStableFunc(order, func(a, b int) int {
+		return byDeviceAndStart(e.kernels[a].deviceSpan, e.kernels[b].deviceSpan)
+	})
 
 	var covered deviceSpan
 	for n, i := range order {
@@ -37,11 +39,14 @@ func measureOverlap(kernels []Kernel, e *events) {
 		if n == 0 || s.device != covered.device {
 			covered = deviceSpan{span{end: math.MinInt64}, s.device}
 		}
-		if s.start = max(s.start, covered.end); s.start >= s.end {
+		s.start = max(s.start, covered.end)
+		if s.start >= s.end {
 			continue
 		}
-		covered.end, kernels[i].Busy = s.end, s.end-s.start
-		for len(compute) > 0 && (compute[0].device < s.device || compute[0].device == s.device && compute[0].end <= s.start) {
+		covered.end = s.end
+		kernels[i].Busy = s.end - s.start
+		for len(compute) > 0 &&
+			(compute[0].device < s.device || compute[0].device == s.device && compute[0].end <= s.start) {
 			compute = compute[1:]
 		}
 		for _, c := range compute {

@@ -15,7 +15,8 @@ import (
 // ErrNotTrace is the error for a file of some other kind.
 var ErrNotTrace = errors.New("not a PyTorch profiler trace")
 
-var traceStart = regexp.MustCompile(`(?s)^\s*(\{.*"(traceEvents|distributedInfo|deviceProperties|nccltune_extract)"|\[\s*\{.*"ph")\s*:`)
+var traceStart = regexp.MustCompile(
+	`(?s)^\s*(\{.*"(traceEvents|distributedInfo|deviceProperties|nccltune_extract)"|\[\s*\{.*"ph")\s*:`)
 
 // Recognize reports whether some KiB of text are the start of a trace or an extract.
 func Recognize(head []byte) bool { return traceStart.Match(head) }
@@ -36,7 +37,10 @@ type Reader struct {
 // NewReader makes a Reader for which a kernel is also communication if one of
 // the patterns matches its name.
 func NewReader(patterns ...*regexp.Regexp) *Reader {
-	return &Reader{patterns: patterns, event: newFields(), texts: map[string]string{}, calls: map[Call]*Call{}, isComm: map[string]bool{}}
+	return &Reader{
+		patterns: patterns, event: newFields(), texts: map[string]string{}, calls: map[Call]*Call{},
+		isComm: map[string]bool{},
+	}
 }
 
 // Read streams one decompressed trace or extract. What it can read around is
@@ -60,7 +64,10 @@ func (r *Reader) Read(path string, in io.Reader) (*Trace, error) {
 		return nil, err
 	}
 	if n := r.events.untimed; n > 0 {
-		problems = append(problems, diag.Problem{Cause: fmt.Sprintf("left out %s whose ts or dur is missing or impossible", diag.Count(n, "communication kernel"))})
+		problems = append(problems, diag.Problem{
+			Cause: fmt.Sprintf("left out %s whose ts or dur is missing or impossible",
+				diag.Count(n, "communication kernel")),
+		})
 	}
 	for _, p := range problems {
 		t.Problems = append(t.Problems, diag.At(path, 0, p))
@@ -130,7 +137,8 @@ func (r *Reader) readHeader(h *Header, key string, v jsonscan.Value) {
 		h.Groups = nil
 		for group := range info.Get("pg_config").Elements() {
 			group.Split(&r.args)
-			h.Groups = append(h.Groups, Group{r.text(r.args.Get("pg_name")), r.text(r.args.Get("pg_desc")), r.list(r.args.Get("ranks"))})
+			h.Groups = append(h.Groups,
+				Group{r.text(r.args.Get("pg_name")), r.text(r.args.Get("pg_desc")), r.list(r.args.Get("ranks"))})
 		}
 	}
 }

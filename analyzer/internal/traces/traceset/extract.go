@@ -39,12 +39,14 @@ const extractSuffix = ".extract.json.gz"
 // there already.
 func (s *Set) Share(t Task) {
 	var mine []File
-	for i, f := range slices.DeleteFunc(s.Files, func(f File) bool { return strings.HasSuffix(f.Path, extractSuffix) }) {
+	for i, f := range slices.DeleteFunc(s.Files,
+		func(f File) bool { return strings.HasSuffix(f.Path, extractSuffix) }) {
 		if i%t.Count == t.Index {
 			mine = append(mine, f)
 		}
 	}
-	if s.Files = mine; t.Index > 0 {
+	s.Files = mine
+	if t.Index > 0 {
 		s.Problems = nil // of the search, which the first task reports
 	}
 }
@@ -58,7 +60,8 @@ func (s *Set) Extract(dir string, o Options) ([]string, error) {
 		path := filepath.Join(dir, extractName(s.Files[i].Path, t.Rank))
 		err := outputs.Write(path, func(w io.Writer) error { return kineto.WriteExtract(w, t) })
 		if err == nil {
-			paths[i], problems[i] = path, t.Problems
+			paths[i] = path
+			problems[i] = t.Problems
 		}
 		return err
 	})

@@ -115,7 +115,8 @@ func InDir(dir string, worldSize int) (*Set, error) {
 	s := &Set{Dir: all.Dir, Problems: all.Problems}
 	var others []string
 	for _, f := range all.Files {
-		if m := rankFile.FindStringSubmatch(filepath.Base(f.Path)); m != nil && filepath.Dir(f.Path) == filepath.Clean(dir) {
+		m := rankFile.FindStringSubmatch(filepath.Base(f.Path))
+		if m != nil && filepath.Dir(f.Path) == filepath.Clean(dir) {
 			f.Rank, _ = strconv.Atoi(m[1]) // seven digits
 			s.Files = append(s.Files, f)
 		} else {
@@ -132,7 +133,10 @@ func InDir(dir string, worldSize int) (*Set, error) {
 // ByPattern takes the files whose path is pattern with a number for its one *.
 func ByPattern(pattern string, worldSize int) (*Set, error) {
 	if strings.Count(pattern, "*") != 1 {
-		return nil, diag.Problem{Cause: "the pattern " + diag.Quote(pattern) + " must hold exactly one *, for the rank", Cure: "quote it against the shell, or use --trace_glob"}
+		return nil, diag.Problem{
+			Cause: "the pattern " + diag.Quote(pattern) + " must hold exactly one *, for the rank",
+			Cure:  "quote it against the shell, or use --trace_glob",
+		}
 	}
 	before, after, _ := strings.Cut(filepath.Clean(pattern), "*")
 	escape := strings.NewReplacer(`\`, `\\`, `?`, `\?`, `[`, `\[`).Replace
@@ -147,7 +151,8 @@ func ByPattern(pattern string, worldSize int) (*Set, error) {
 			s.Files = append(s.Files, File{Path: path, Size: info.Size(), Rank: int(rank)})
 		}
 	}
-	if s.below(worldSize); len(s.Files) == 1 && worldSize <= 1 {
+	s.below(worldSize)
+	if len(s.Files) == 1 && worldSize <= 1 {
 		s.Dir = filepath.Dir(s.Files[0].Path)
 	}
 	return s.orError(pattern, "the * stands for the rank's number alone")
@@ -157,7 +162,9 @@ func ByPattern(pattern string, worldSize int) (*Set, error) {
 func ByGlob(glob string, rankInName *regexp.Regexp, worldSize int) (*Set, error) {
 	paths, err := doublestar.FilepathGlob(glob, doublestar.WithFilesOnly(), doublestar.WithNoFollow())
 	if errors.Is(err, doublestar.ErrBadPattern) {
-		return nil, diag.Problem{Cause: "the glob " + diag.Quote(glob) + " is malformed", Cure: "close or escape its brackets"}
+		return nil, diag.Problem{
+			Cause: "the glob " + diag.Quote(glob) + " is malformed", Cure: "close or escape its brackets",
+		}
 	} else if err != nil {
 		return nil, diag.At(glob, 0, err)
 	}
@@ -167,7 +174,8 @@ func ByGlob(glob string, rankInName *regexp.Regexp, worldSize int) (*Set, error)
 	var dirs []string
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil && !info.IsDir() && walker.FirstVisit(path) {
-			s.Files, dirs = append(s.Files, File{Path: path, Size: info.Size(), Rank: rankOf(path, rankInName)}), append(dirs, filepath.Dir(path))
+			s.Files = append(s.Files, File{Path: path, Size: info.Size(), Rank: rankOf(path, rankInName)})
+			dirs = append(dirs, filepath.Dir(path))
 		}
 	}
 	s.Dir = commonDir(dirs)

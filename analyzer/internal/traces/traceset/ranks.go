@@ -55,7 +55,8 @@ func (s *Set) assignRanks(all []candidate) ([]*kineto.Trace, error) {
 	_, _, namesClash := collision(all, func(c candidate) int { return c.named })
 	if clash && !namesClash && !slices.ContainsFunc(all, func(c candidate) bool { return c.named == kineto.Unknown }) {
 		s.Problems = append(s.Problems, diag.Problem{
-			File: b.Source, Cause: fmt.Sprintf("records rank %d, and so does %s, so all ranks are taken from the file names", a.Rank, a.Source),
+			File: b.Source, Cause: fmt.Sprintf(
+				"records rank %d, and so does %s, so all ranks are taken from the file names", a.Rank, a.Source),
 			Cure: "check that the traces are of one run",
 		})
 		for _, c := range all {
@@ -73,9 +74,11 @@ func (s *Set) assignRanks(all []candidate) ([]*kineto.Trace, error) {
 	for i, c := range all {
 		traces[i] = c.Trace
 	}
-	if i := slices.IndexFunc(all, func(c candidate) bool { return c.named != kineto.Unknown && c.named != c.Rank }); i >= 0 {
+	i := slices.IndexFunc(all, func(c candidate) bool { return c.named != kineto.Unknown && c.named != c.Rank })
+	if i >= 0 {
 		s.Problems = append(s.Problems, diag.Problem{
-			File: all[i].Source, Cause: fmt.Sprintf("is named for rank %d but records rank %d; the recorded ranks are used", all[i].named, all[i].Rank),
+			File: all[i].Source, Cause: fmt.Sprintf(
+				"is named for rank %d but records rank %d; the recorded ranks are used", all[i].named, all[i].Rank),
 		})
 	}
 	return traces, nil
@@ -90,11 +93,16 @@ func (s *Set) placeRankless(all []candidate) (kept []candidate, err error) {
 		if c.Rank == kineto.Unknown {
 			rankless = append(rankless, c)
 		} else {
-			kept, taken[c.Rank], worldSize = append(kept, c), true, max(worldSize, c.WorldSize, c.Rank+1)
+			kept = append(kept, c)
+			taken[c.Rank] = true
+			worldSize = max(worldSize, c.WorldSize, c.Rank+1)
 		}
 	}
 	for _, c := range rankless {
-		p := diag.Problem{File: c.Source, Cause: "neither the trace nor its name gives a rank", Cure: `say where the name has it, as in --rank_regex 'worker(\d+)'`}
+		p := diag.Problem{
+			File: c.Source, Cause: "neither the trace nor its name gives a rank",
+			Cure: `say where the name has it, as in --rank_regex 'worker(\d+)'`,
+		}
 		switch {
 		case len(all) == 1:
 			c.Rank = 0
@@ -103,7 +111,9 @@ func (s *Set) placeRankless(all []candidate) (kept []candidate, err error) {
 			for c.Rank = 0; taken[c.Rank]; {
 				c.Rank++
 			}
-			kept, p.Cause, p.Cure = append(kept, c), fmt.Sprintf("%s, so it is taken for the one that is missing, %d", p.Cause, c.Rank), ""
+			kept = append(kept, c)
+			p.Cause = fmt.Sprintf("%s, so it is taken for the one that is missing, %d", p.Cause, c.Rank)
+			p.Cure = ""
 		case len(taken) > 0:
 			p.Cause = "skipped: " + p.Cause
 		default:
@@ -139,7 +149,10 @@ func (s *Set) dropCopies(all []candidate, key func(candidate) [2]int) []candidat
 			return a.Start == b.Start && a.Duration == b.Duration && *a.Call == *b.Call
 		})
 		if same {
-			s.Problems = append(s.Problems, diag.Problem{File: c.path, Cause: fmt.Sprintf("skipped: a second file for rank %d, with the same kernels as %s", c.Rank, first.path)})
+			s.Problems = append(s.Problems, diag.Problem{
+				File: c.path, Cause: fmt.Sprintf("skipped: a second file for rank %d, with the same kernels as %s",
+					c.Rank, first.path),
+			})
 		}
 		return same
 	})

@@ -48,7 +48,8 @@ func (s *Set) each(o Options, use func(int, *kineto.Trace) error) error {
 				if err == nil {
 					err = use(i, t)
 				}
-				if errs[i] = err; s.Files[i].fatal(err) {
+				errs[i] = err
+				if s.Files[i].fatal(err) {
 					next.Store(int64(len(s.Files)))
 				}
 				if o.Progress != nil {
@@ -58,7 +59,7 @@ func (s *Set) each(o Options, use func(int, *kineto.Trace) error) error {
 		})
 	}
 	workers.Wait()
-	var strangers []string
+	var notTraces []string
 	for i, err := range errs {
 		switch f := s.Files[i]; {
 		case f.fatal(err):
@@ -66,10 +67,10 @@ func (s *Set) each(o Options, use func(int, *kineto.Trace) error) error {
 		case err != nil && f.Size == 0:
 			s.Problems = append(s.Problems, diag.Problem{File: f.Path, Cause: "skipped: the file is empty"})
 		case err != nil:
-			strangers = append(strangers, f.Path)
+			notTraces = append(notTraces, f.Path)
 		}
 	}
-	s.skipped(strangers, kineto.ErrNotTrace.Error(), "")
+	s.skipped(notTraces, kineto.ErrNotTrace.Error(), "")
 	return nil
 }
 
@@ -109,10 +110,14 @@ func (s *Set) Load(o Options) ([]*kineto.Trace, error) {
 		if c.named == kineto.Unknown {
 			c.named = rankOf(t.Source, o.RankInName)
 		}
-		candidates, s.Problems = append(candidates, c), append(s.Problems, t.Problems...)
+		candidates = append(candidates, c)
+		s.Problems = append(s.Problems, t.Problems...)
 		for _, p := range o.Kernels {
 			if !slices.Contains(t.Patterns, p.String()) {
-				s.Problems = append(s.Problems, diag.Problem{File: c.path, Cause: "the extract was made without the kernel pattern " + diag.Quote(p.String()), Cure: "pass it to `report extract`"})
+				s.Problems = append(s.Problems, diag.Problem{
+					File: c.path, Cause: "the extract was made without the kernel pattern " + diag.Quote(p.String()),
+					Cure: "pass it to `report extract`",
+				})
 			}
 		}
 	}

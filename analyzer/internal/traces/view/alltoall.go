@@ -10,10 +10,14 @@ import (
 )
 
 var (
-	sentMB        = number("total data communicated (MB)", 3, func(op *operation) float64 { return mebibytes(op.Exchange.Sent) })
+	sentMB = number("total data communicated (MB)", 3, func(op *operation) float64 {
+		return mebibytes(op.Exchange.Sent)
+	})
 	wallTime      = instant("wall_time (us)", func(op *operation) int64 { return op.LastEnd - op.FirstStart })
 	sizeImbalance = number("size_imbalance", 3, func(op *operation) float64 { return op.Exchange.SendImbalance })
-	longestKernel = number("max_rank_dur (us)", 3, func(op *operation) float64 { return extreme(op, math.Max, duration) })
+	longestKernel = number("max_rank_dur (us)", 3, func(op *operation) float64 {
+		return extreme(op, math.Max, duration)
+	})
 )
 
 // extreme is over the members for which value is a number.
@@ -49,7 +53,8 @@ func (r *Report) allToAllSummary() table.Table {
 	return tableOf(largestFirst(r.exchangesByGroup(), wall),
 		ofFirst(groupName, operationDType), aggregated(sentMB, r.Metrics...), aggregated(wallTime, r.Metrics...),
 		list(number("Total wall_time (us)", 3, func(ops []*operation) float64 { return sum(ops, wall) })),
-		aggregated(r.throughput(), r.Metrics...), aggregated(sizeImbalance, "mean", "max"), aggregated(longestKernel, "mean", "max"),
+		aggregated(r.throughput(), r.Metrics...), aggregated(sizeImbalance, "mean", "max"),
+		aggregated(longestKernel, "mean", "max"),
 		aggregated(startSkew, "mean", "max"), aggregated(endSkew, "mean", "max"), list(countOf[*operation]("count")),
 		ofFirst(groupRanks, operationName, groupSize),
 		list(number("Total wall_time (ms)", 3, func(ops []*operation) float64 { return sum(ops, wall) / 1000 })),
@@ -73,16 +78,23 @@ func (r *Report) allToAll() table.Table {
 		return r.gigabytes(collectives.Rate(m.Bytes(m.In), m.Duration))
 	}
 	front := slices.Concat(
-		list(operationID, groupName, groupRanks, operationName, groupSize, operationDType, whole("stream", commonStream), sentMB,
+		list(operationID, groupName, groupRanks, operationName, groupSize, operationDType,
+			whole("stream", commonStream), sentMB,
 			number("total nelems communicated", 0, func(op *operation) float64 {
 				return sum(op.Members, func(m *member) float64 { return float64(max(m.In, 0)) })
 			})),
 		ifCounted(wallTime, longestKernel,
 			number("min_rank_dur (us)", 3, func(op *operation) float64 { return extreme(op, math.Min, duration) }),
-			number("avg_rank_dur (us)", 3, func(op *operation) float64 { return sum(op.Members, duration) / float64(len(op.Members)) }),
+			number("avg_rank_dur (us)", 3, func(op *operation) float64 {
+				return sum(op.Members, duration) / float64(len(op.Members))
+			}),
 			r.throughput(),
-			number("max_rank_throughput (GB/s)", 2, func(op *operation) float64 { return extreme(op, math.Max, rankThroughput) }),
-			number("min_rank_throughput (GB/s)", 2, func(op *operation) float64 { return extreme(op, math.Min, rankThroughput) }),
+			number("max_rank_throughput (GB/s)", 2, func(op *operation) float64 {
+				return extreme(op, math.Max, rankThroughput)
+			}),
+			number("min_rank_throughput (GB/s)", 2, func(op *operation) float64 {
+				return extreme(op, math.Min, rankThroughput)
+			}),
 			sizeImbalance, startSkew, endSkew))
 	rows := slices.Clone(r.uneven)
 	slices.SortStableFunc(rows, func(a, b *operation) int { return cmp.Compare(b.Exchange.Sent, a.Exchange.Sent) })
@@ -121,7 +133,9 @@ func (r *Report) exchangeColumns() []column[*operation] {
 	return list(
 		number("off-rank data (MB)", 3, func(op *operation) float64 { return op.Exchange.OffRank / (1 << 20) }),
 		instant("transfer (us)", func(op *operation) int64 { return op.Transfer }),
-		number("off-rank throughput (GB/s)", 2, func(op *operation) float64 { return r.gigabytes(op.Exchange.OffRank / float64(op.Transfer) * 1e9) }),
+		number("off-rank throughput (GB/s)", 2, func(op *operation) float64 {
+			return r.gigabytes(op.Exchange.OffRank / float64(op.Transfer) * 1e9)
+		}),
 		number("send_imbalance", 3, func(op *operation) float64 { return op.Exchange.SendImbalance }),
 		number("receive_imbalance", 3, func(op *operation) float64 { return op.Exchange.ReceiveImbalance }))
 }
@@ -137,7 +151,8 @@ func (r *Report) exchangeSummary() table.Table {
 func (r *Report) exchangeDetail() table.Table {
 	largest := func(name string, elements func(*member) int64) column[*operation] {
 		return whole(name, func(op *operation) int {
-			return slices.MaxFunc(op.Members, func(a, b *member) int { return cmp.Compare(elements(a), elements(b)) }).Rank.Rank
+			return slices.MaxFunc(op.Members,
+				func(a, b *member) int { return cmp.Compare(elements(a), elements(b)) }).Rank.Rank
 		})
 	}
 	return tableOf(slices.Values(r.uneven),
@@ -145,6 +160,7 @@ func (r *Report) exchangeDetail() table.Table {
 			number("sent (MB)", 3, func(op *operation) float64 { return mebibytes(op.Exchange.Sent) }),
 			number("received (MB)", 3, func(op *operation) float64 { return mebibytes(op.Exchange.Received) })),
 		ifCounted(r.exchangeColumns()...),
-		ifCounted(largest("largest sender", func(m *member) int64 { return m.In }), largest("largest receiver", func(m *member) int64 { return m.Out }), lastRank),
+		ifCounted(largest("largest sender", func(m *member) int64 { return m.In }),
+			largest("largest receiver", func(m *member) int64 { return m.Out }), lastRank),
 		list(text("splits complete", func(op *operation) string { return yesOrNo(op.Exchange.Complete) })))
 }

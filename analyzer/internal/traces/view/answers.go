@@ -43,7 +43,8 @@ func (r *Report) answers() []string {
 func (r *Report) timeAnswer() string {
 	s := r.summary
 	return fmt.Sprintf("A rank spends %s in NCCL kernels, %s of it in %s; %s is exposed, with no compute beside it.",
-		showTime(r.perRank(s.Total())), r.share(s.Collectives[0].Total()), s.Collectives[0].Name, showTime(r.perRank(s.Exposed())))
+		showTime(r.perRank(s.Total())), r.share(s.Collectives[0].Total()), s.Collectives[0].Name,
+		showTime(r.perRank(s.Exposed())))
 }
 
 func (r *Report) canSplit() bool { return r.summary.Waiting+r.summary.Transfer > 0 }
@@ -85,7 +86,8 @@ func (r *Report) stragglerAnswer() string {
 		return fmt.Sprintf("The straggler is %s: it %s.", who, record)
 	}
 	if !s.LatenessMatters {
-		return fmt.Sprintf("There is no straggler: no rank delays the others much. The latest is %s, by %s in all.", who, showTime(s.Latest.Delay))
+		return fmt.Sprintf("There is no straggler: no rank delays the others much. The latest is %s, by %s in all.",
+			who, showTime(s.Latest.Delay))
 	}
 	return fmt.Sprintf("No rank stands out as a straggler. The latest, %s, %s.", who, record)
 }
@@ -112,7 +114,8 @@ func (r *Report) tuningAnswer() string {
 	if slices.ContainsFunc(sizes, func(t *sizeTime) bool { return t.LowerBound }) {
 		bound = "at most "
 	}
-	answer := fmt.Sprintf("Tuning can act on %s%s of the time, first on %s of %s (%s).", bound, r.share(moving), top.Kind, showSize(float64(top.Bytes)), r.share(top.Moving))
+	answer := fmt.Sprintf("Tuning can act on %s%s of the time, first on %s of %s (%s).", bound, r.share(moving),
+		top.Kind, showSize(float64(top.Bytes)), r.share(top.Moving))
 	if r.summary.Waiting > 2*moving {
 		answer += " Waiting costs far more: mend that first."
 	}
@@ -129,7 +132,8 @@ func (r *Report) timeBrief() table.Table {
 		perRank("per rank", collectiveTime.Total),
 		shown("share", table.Percent, func(t collectiveTime) float64 { return t.Total() / r.summary.Total() }))
 	if r.canSplit() {
-		columns = append(columns, perRank("transfer", func(t collectiveTime) float64 { return t.Transfer }), perRank("waiting", func(t collectiveTime) float64 { return t.Waiting }))
+		columns = append(columns, perRank("transfer", func(t collectiveTime) float64 { return t.Transfer }),
+			perRank("waiting", func(t collectiveTime) float64 { return t.Waiting }))
 		if r.summary.Unsplit > 0 {
 			columns = append(columns, perRank("not split", func(t collectiveTime) float64 { return t.Unsplit }))
 		}

@@ -29,7 +29,9 @@ func whole[T any, N int | int32 | int64](name string, value func(T) N) column[T]
 
 // number leaves the cell empty for NaN.
 func number[T any](name string, decimals int, value func(T) float64) column[T] {
-	return column[T]{table.Column{Name: name, Decimals: decimals}, func(row T) table.Cell { return table.Float(value(row)) }}
+	return column[T]{table.Column{Name: name, Decimals: decimals}, func(row T) table.Cell {
+		return table.Float(value(row))
+	}}
 }
 
 // shown is a number that people see through a function.
@@ -133,7 +135,8 @@ func tableOf[T any](rows iter.Seq[T], parts ...[]column[T]) table.Table {
 	t := table.Table{Rows: func(yield func([]table.Cell) bool) {
 		cells := make([]table.Cell, len(columns))
 		for row := range rows {
-			if fill(cells, columns, row); !yield(cells) {
+			fill(cells, columns, row)
+			if !yield(cells) {
 				return
 			}
 		}
@@ -151,7 +154,9 @@ func groupBy[T any, K comparable](rows iter.Seq[T], key func(T) K) (groups [][]T
 		k := key(row)
 		i, ok := index[k]
 		if !ok {
-			i, index[k], groups = len(groups), len(groups), append(groups, nil)
+			i = len(groups)
+			index[k] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[i] = append(groups[i], row)
 	}
@@ -169,7 +174,8 @@ func sum[T any](rows []T, value func(T) float64) (total float64) {
 func largestFirst[T any](groups [][]T, value func(T) float64) iter.Seq[[]T] {
 	sums, order := make([]float64, len(groups)), make([]int, len(groups))
 	for i, g := range groups {
-		sums[i], order[i] = sum(g, value), i
+		sums[i] = sum(g, value)
+		order[i] = i
 	}
 	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(sums[b], sums[a]), a-b) })
 	return func(yield func([]T) bool) {

@@ -27,14 +27,15 @@ func (r *Report) groups() table.Table {
 
 func (r *Report) traces() table.Table {
 	type rank = *collectives.Rank
-	return tableOf(slices.Values(r.job.Ranks), list(whole("rank", func(t rank) int { return t.Rank })), r.nodeID(), list(
-		text("host", func(t rank) string { return t.Host }),
-		text("GPU", func(t rank) string { return t.GPU }),
-		whole("kernels", func(t rank) int { return len(t.Kernels) }),
-		whole("steps", func(t rank) int { return len(t.Steps) }),
-		number("clock offset (us)", 1, func(t rank) float64 { return micros(t.Clock.Offset) }),
-		number("clock drift (ppm)", 1, func(t rank) float64 { return t.Clock.Drift * 1e6 }),
-		text("file", func(t rank) string { return t.Source })))
+	return tableOf(slices.Values(r.job.Ranks), list(whole("rank", func(t rank) int { return t.Rank })), r.nodeID(),
+		list(
+			text("host", func(t rank) string { return t.Host }),
+			text("GPU", func(t rank) string { return t.GPU }),
+			whole("kernels", func(t rank) int { return len(t.Kernels) }),
+			whole("steps", func(t rank) int { return len(t.Steps) }),
+			number("clock offset (us)", 1, func(t rank) float64 { return micros(t.Clock.Offset) }),
+			number("clock drift (ppm)", 1, func(t rank) float64 { return t.Clock.Drift * 1e6 }),
+			text("file", func(t rank) string { return t.Source })))
 }
 
 func (r *Report) bandwidthUnit() string {

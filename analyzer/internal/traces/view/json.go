@@ -77,21 +77,26 @@ func orNull[N int | float64](n N) *N {
 func (r *Report) JSON() JSON {
 	s := r.summary
 	j := JSON{
-		WorldSize: r.job.WorldSize, Simulated: r.job.Simulated(), jsonTime: timeInJSON(s.Time), Operations: len(r.job.Operations), Flagged: len(r.unsound),
-		Answers: append([]string{}, r.answers()...), Caveats: append([]string{}, r.job.Caveats...), Warnings: append([]diag.Problem{}, r.problems...),
+		WorldSize: r.job.WorldSize, Simulated: r.job.Simulated(), jsonTime: timeInJSON(s.Time),
+		Operations: len(r.job.Operations), Flagged: len(r.unsound),
+		Answers: append([]string{}, r.answers()...), Caveats: append([]string{}, r.job.Caveats...),
+		Warnings:    append([]diag.Problem{}, r.problems...),
 		Collectives: []jsonCollective{}, Sizes: []jsonSize{},
 	}
 	if s.Straggler {
 		j.Straggler = &s.Latest.Trace.Rank
 	}
-	if j.LateNode = []int{}; s.LateNode != nil {
+	j.LateNode = []int{}
+	if s.LateNode != nil {
 		j.LateNode = s.LateNode.Ranks
 	}
 	for _, t := range s.Collectives {
 		j.Collectives = append(j.Collectives, jsonCollective{t.Name, t.Operations, timeInJSON(t.Time)})
 	}
 	for _, t := range s.Ranks {
-		j.Ranks = append(j.Ranks, jsonRank{t.Trace.Rank, t.Source, t.Host, timeInJSON(t.Time), t.Last, t.Caused / 1e3, micros(t.Clock.Offset)})
+		j.Ranks = append(j.Ranks, jsonRank{
+			t.Trace.Rank, t.Source, t.Host, timeInJSON(t.Time), t.Last, t.Caused / 1e3, micros(t.Clock.Offset),
+		})
 	}
 	for _, t := range s.Sizes {
 		j.Sizes = append(j.Sizes, jsonSize{

@@ -54,14 +54,16 @@ func (r *Report) nodeID() []column[*collectives.Rank] {
 }
 
 func (r *Report) kernelNodes() []column[*member] {
-	return slices.Concat(via(func(m *member) *collectives.Rank { return m.Rank }, r.nodeID()...), via(operationOf, r.nodeSpan()...))
+	return slices.Concat(via(func(m *member) *collectives.Rank { return m.Rank }, r.nodeID()...),
+		via(operationOf, r.nodeSpan()...))
 }
 
 func (r *Report) long() table.Table {
 	return tableOf(r.kernels(),
 		via(operationOf, operationID, whole("index_in_group", func(op *operation) int { return op.Index })),
 		list(kernelRank), via(operationOf, groupName, groupRanks), list(kernelName), via(operationOf, groupSize),
-		list(kernelDType, kernelIn, kernelInMB, kernelOut, kernelOutMB), kernelSplits, list(kernelStream, kernelTS, kernelDur),
+		list(kernelDType, kernelIn, kernelInMB, kernelOut, kernelOutMB), kernelSplits,
+		list(kernelStream, kernelTS, kernelDur),
 		r.kernelNodes())
 }
 
@@ -75,7 +77,9 @@ func (r *Report) longSummary() table.Table {
 	var groups [][]*member
 	for _, rank := range r.job.Ranks {
 		groups = append(groups, groupBy(pointers(rank.Members), func(m *member) key {
-			return key{m.Operation.Group, nameOf(m), m.DType, m.InSplits, m.OutSplits, m.Operation.Size, m.In, m.Out, m.Stream}
+			return key{
+				m.Operation.Group, nameOf(m), m.DType, m.InSplits, m.OutSplits, m.Operation.Size, m.In, m.Out, m.Stream,
+			}
 		})...)
 	}
 	sizes := ofFirst(kernelInMB, kernelOutMB)
@@ -83,7 +87,8 @@ func (r *Report) longSummary() table.Table {
 		sizes[i].Name += "_first"
 	}
 	return tableOf(largestFirst(groups, duration),
-		ofFirst(slices.Concat(list(kernelRank), via(operationOf, groupName, groupRanks), list(orUnknown(kernelName)), via(operationOf, groupSize),
+		ofFirst(slices.Concat(list(kernelRank), via(operationOf, groupName, groupRanks), list(orUnknown(kernelName)),
+			via(operationOf, groupSize),
 			list(kernelDType, kernelIn, kernelOut), kernelSplits, list(kernelStream))...),
 		sizes, aggregated(kernelDur, "sum", "mean", "std", "min", "max"), list(countOf[*member]("operation_count")),
 		ofFirst(r.kernelNodes()...))
@@ -97,10 +102,13 @@ func (r *Report) channels() table.Table {
 		name              string
 		channels, threads int32
 	}
-	groups := groupBy(r.kernels(), func(m *member) key { return key{m.Operation.Shape(), m.Operation.Name(), m.Channels, m.Threads} })
+	groups := groupBy(r.kernels(), func(m *member) key {
+		return key{m.Operation.Shape(), m.Operation.Name(), m.Channels, m.Threads}
+	})
 	return tableOf(largestFirst(groups, duration),
 		ofFirst(via(operationOf, text("collective", (*operation).Name))...),
 		ofFirst(via(func(m *member) collectives.Shape { return m.Operation.Shape() }, shapeColumns...)...),
-		ofFirst(whole("channels", func(m *member) int32 { return m.Channels }), whole("threads", func(m *member) int32 { return m.Threads })),
+		ofFirst(whole("channels", func(m *member) int32 { return m.Channels }),
+			whole("threads", func(m *member) int32 { return m.Threads })),
 		list(countOf[*member]("kernels")), aggregated(kernelDur, "sum", "median"))
 }

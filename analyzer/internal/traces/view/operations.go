@@ -21,7 +21,9 @@ var (
 	latency        = instant("comm_latency", func(op *operation) int64 { return op.Transfer })
 	startSkew      = instant("skew in start time", func(op *operation) int64 { return op.LastStart - op.FirstStart })
 	endSkew        = instant("skew in end time", func(op *operation) int64 { return op.LastEnd - op.FirstEnd })
-	totalLatency   = number("Total comm latency (ms)", 3, func(ops []*operation) float64 { return sum(ops, transfer) / 1000 })
+	totalLatency   = number("Total comm latency (ms)", 3, func(ops []*operation) float64 {
+		return sum(ops, transfer) / 1000
+	})
 )
 
 const busBandwidth = "bus bw (GB/s)"
@@ -51,22 +53,29 @@ func bySize(ops []*operation) [][]*operation {
 		name, dtype string
 		in, bytes   int64
 	}
-	return groupBy(counted(ops), func(op *operation) key { return key{op.Group, op.Call.Collective, op.Call.DType, op.In, op.Bytes} })
+	return groupBy(counted(ops), func(op *operation) key {
+		return key{op.Group, op.Call.Collective, op.Call.DType, op.In, op.Bytes}
+	})
 }
 
 func (r *Report) sizeSummary(ops []*operation, columns ...column[*operation]) table.Table {
-	parts := [][]column[[]*operation]{ofFirst(orUnknown(operationName), orUnknown(operationDType), orUnknown(operationIn), groupName, groupSize, fullMB)}
+	parts := [][]column[[]*operation]{
+		ofFirst(orUnknown(operationName), orUnknown(operationDType), orUnknown(operationIn), groupName, groupSize,
+			fullMB),
+	}
 	for _, c := range columns {
 		parts = append(parts, aggregated(c, r.Metrics...))
 	}
-	return tableOf(largestFirst(bySize(ops), transfer), append(parts, list(countOf[*operation]("count"), totalLatency))...)
+	return tableOf(largestFirst(bySize(ops), transfer),
+		append(parts, list(countOf[*operation]("count"), totalLatency))...)
 }
 
 func (r *Report) implicitSyncSummary() table.Table {
 	columns := list(latency, startSkew, endSkew)
 	for _, c := range list(r.algorithmBandwidth(), r.busBandwidth()) {
 		// TraceLens leaves out a block that would be empty.
-		if slices.ContainsFunc(r.synchronising, func(op *operation) bool { return op.Counted() && c.cell(op).IsNumber() }) {
+		if slices.ContainsFunc(r.synchronising,
+			func(op *operation) bool { return op.Counted() && c.cell(op).IsNumber() }) {
 			columns = append(columns, c)
 		}
 	}
@@ -106,7 +115,8 @@ func (r *Report) implicitSync() table.Table {
 				return sum(op.Members, func(m *member) float64 { return micros(wait(m)) }) / float64(len(op.Members))
 			}),
 			endSkew, r.algorithmBandwidth(), r.busBandwidth()))
-	return r.withRankColumns(r.synchronising, r.synchronising, front, list(kernelTS, kernelDur), list(instant("wait_time", wait)))
+	return r.withRankColumns(r.synchronising, r.synchronising, front, list(kernelTS, kernelDur),
+		list(instant("wait_time", wait)))
 }
 
 // ranksInOrder lists ranks as TraceLens orders their columns: by the first
@@ -117,7 +127,8 @@ func ranksInOrder(ops []*operation) (batches [][]*collectives.Rank) {
 		var batch []*collectives.Rank
 		for _, m := range op.Members {
 			if !seen[m.Rank] {
-				seen[m.Rank], batch = true, append(batch, m.Rank)
+				seen[m.Rank] = true
+				batch = append(batch, m.Rank)
 			}
 		}
 		if batch != nil {
@@ -130,7 +141,8 @@ func ranksInOrder(ops []*operation) (batches [][]*collectives.Rank) {
 // withRankColumns makes a sheet of rows with columns for each rank: first its
 // own, then those that compare it with the others. A row takes time for its
 // members only, though the job may have a thousand ranks.
-func (r *Report) withRankColumns(rows, inOrder []*operation, front []column[*operation], own, compared []column[*member]) table.Table {
+func (r *Report) withRankColumns(rows, inOrder []*operation, front []column[*operation],
+	own, compared []column[*member]) table.Table {
 	t := tableOf(nil, front)
 	starts := map[*collectives.Rank][2]int{}
 	for _, batch := range ranksInOrder(inOrder) {
@@ -140,7 +152,9 @@ func (r *Report) withRankColumns(rows, inOrder []*operation, front []column[*ope
 				start[block] = len(t.Columns)
 				starts[rank] = start
 				for _, c := range columns {
-					t.Columns = append(t.Columns, table.Column{Name: fmt.Sprintf("rank_%d_%s", rank.Rank, c.Name), Decimals: c.Decimals})
+					t.Columns = append(t.Columns, table.Column{
+						Name: fmt.Sprintf("rank_%d_%s", rank.Rank, c.Name), Decimals: c.Decimals,
+					})
 				}
 			}
 		}
@@ -154,7 +168,8 @@ func (r *Report) withRankColumns(rows, inOrder []*operation, front []column[*ope
 			fill(cells, front, op)
 			fill(cells[width-len(back):], back, op)
 			for _, m := range op.Members {
-				if fill(cells[starts[m.Rank][0]:], own, m); op.Counted() {
+				fill(cells[starts[m.Rank][0]:], own, m)
+				if op.Counted() {
 					fill(cells[starts[m.Rank][1]:], compared, m)
 				}
 			}

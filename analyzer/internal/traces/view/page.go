@@ -33,15 +33,22 @@ func (r *Report) Page() *page.Page {
 		p.Add(page.Callout{Tone: page.Warning, Text: caveat})
 	}
 	if warnings := r.warnings(); len(warnings) > 0 {
-		p.Add(page.Details{Summary: diag.Count(len(warnings), "warning") + " about the files", Blocks: []page.Block{page.List(first(warnings, foldedRows))}})
+		p.Add(page.Details{
+			Summary: diag.Count(len(warnings), "warning") + " about the files",
+			Blocks:  []page.Block{page.List(first(warnings, foldedRows))},
+		})
 	}
 	if r.summary.Kernels == 0 {
 		return p
 	}
-	p.Add(page.Heading("Where the time goes"), page.SideBySide{r.timePlot(), r.overlapPlot()}, page.Table{Table: r.timeBrief()})
+	p.Add(page.Heading("Where the time goes"), page.SideBySide{r.timePlot(), r.overlapPlot()},
+		page.Table{Table: r.timeBrief()})
 	if r.summary.Latest != nil {
-		p.Add(page.Heading("Who is late"), page.Paragraph("A rank that arrives late waits least, and makes the others wait."),
-			page.SideBySide{r.waitPlot(), r.causedPlot()}, page.Table{Table: r.rankBrief(r.latestRanks()), MaxRows: briefRows})
+		p.Add(page.Heading("Who is late"),
+			page.Paragraph("A rank that arrives late waits least, and makes the others wait."),
+			page.SideBySide{r.waitPlot(), r.causedPlot()}, page.Table{
+				Table: r.rankBrief(r.latestRanks()), MaxRows: briefRows,
+			})
 	}
 	r.addSizes(p)
 	if len(r.job.Traffic.From) > 0 {
@@ -53,7 +60,8 @@ func (r *Report) Page() *page.Page {
 			p.Add(page.Details{Summary: title, Blocks: []page.Block{page.Table{Table: s.make(), MaxRows: foldedRows}}})
 		}
 	}
-	p.Add(page.Paragraph(r.bandwidthUnit() + " Waiting is the part of a kernel before the last rank's began; transfer is the rest."))
+	p.Add(page.Paragraph(r.bandwidthUnit() +
+		" Waiting is the part of a kernel before the last rank's began; transfer is the rest."))
 	return p
 }
 
@@ -67,21 +75,28 @@ func (r *Report) facts() page.Facts {
 	s := r.summary
 	waiting := page.Fact{Label: "Waiting for other ranks", Value: "unknown", Note: "needs two traces"}
 	if r.canSplit() {
-		waiting.Value, waiting.Note = r.share(s.Waiting), r.share(s.Transfer)+" is transfer"
+		waiting.Value = r.share(s.Waiting)
+		waiting.Note = r.share(s.Transfer) + " is transfer"
 	}
 	straggler := page.Fact{Label: "Straggler", Value: "unknown"}
 	if s.Straggler {
-		straggler.Value, straggler.Note = fmt.Sprintf("rank %d", s.Latest.Trace.Rank), "causes "+table.Percent(s.Latest.Caused/s.Caused)+" of the waiting"
+		straggler.Value = fmt.Sprintf("rank %d", s.Latest.Trace.Rank)
+		straggler.Note = "causes " + table.Percent(s.Latest.Caused/s.Caused) + " of the waiting"
 	} else if n := s.LateNode; n != nil {
-		straggler.Value, straggler.Note = nameNode(n), "causes "+table.Percent(n.Caused/s.Caused)+" of the waiting"
+		straggler.Value = nameNode(n)
+		straggler.Note = "causes " + table.Percent(n.Caused/s.Caused) + " of the waiting"
 	} else if r.sharesCollectives() {
 		straggler.Value = "none"
 	}
 	tune := page.Fact{Label: "Tune first", Value: "nothing known"}
 	if sizes := r.tunable(); len(sizes) > 0 {
-		tune.Value, tune.Note = showSize(float64(sizes[0].Bytes)), fmt.Sprintf("%s, %s of the time", sizes[0].Kind, r.share(sizes[0].Moving))
+		tune.Value = showSize(float64(sizes[0].Bytes))
+		tune.Note = fmt.Sprintf("%s, %s of the time", sizes[0].Kind, r.share(sizes[0].Moving))
 	}
-	return page.Facts{{Label: "Communication per rank", Value: showTime(r.perRank(s.Total())), Note: showTime(r.perRank(s.Exposed())) + " exposed"}, waiting, straggler, tune}
+	return page.Facts{
+		{Label: "Communication per rank", Value: showTime(r.perRank(s.Total())),
+			Note: showTime(r.perRank(s.Exposed())) + " exposed"}, waiting, straggler, tune,
+	}
 }
 
 var timeAxis = page.Axis{Show: func(ns float64) string {
@@ -143,11 +158,13 @@ func (r *Report) rankPlot(title string, all ...page.BarSeries) page.BarPlot {
 
 func (r *Report) overlapPlot() page.BarPlot {
 	return r.rankPlot("Overlap with compute, by rank",
-		series("beside compute", r.summary.Ranks, func(t rankTime) float64 { return t.Hidden }), series("exposed", r.summary.Ranks, rankTime.Exposed))
+		series("beside compute", r.summary.Ranks, func(t rankTime) float64 { return t.Hidden }),
+		series("exposed", r.summary.Ranks, rankTime.Exposed))
 }
 
 func (r *Report) waitPlot() page.BarPlot {
-	return r.rankPlot("Wait by rank", splitSeries(r, r.summary.Ranks, 1, func(t rankTime) collectives.Time { return t.Time })...)
+	return r.rankPlot("Wait by rank",
+		splitSeries(r, r.summary.Ranks, 1, func(t rankTime) collectives.Time { return t.Time })...)
 }
 
 func (r *Report) causedPlot() page.BarPlot {
@@ -170,7 +187,8 @@ func (r *Report) addSizes(p *page.Page) {
 	p.Add(page.Heading("Sizes worth tuning"), r.bandwidthPlot())
 	if sizes := r.tunable(); len(sizes) > 0 {
 		p.Add(page.Table{Table: r.tuningBrief(sizes), MaxRows: briefRows},
-			page.Paragraph("Share is the size's transfer as a part of all communication time: the most that tuning it could save. The same traces give the workload to tune for:"),
+			page.Paragraph("Share is the size's transfer as a part of all communication time: "+
+				"the most that tuning it could save. The same traces give the workload to tune for:"),
 			page.Code("nccltune workload TRACES"))
 	}
 }
@@ -179,10 +197,13 @@ func (r *Report) addSizes(p *page.Page) {
 func (r *Report) bandwidthPlot() page.LinePlot {
 	const curves, points = 9, 400
 	plot := page.LinePlot{
-		Title: "Bus bandwidth by size", X: page.Axis{Label: "size", Scale: page.Log2, Show: showSize}, Y: page.Axis{Label: "GB/s", FromZero: true},
+		Title: "Bus bandwidth by size", X: page.Axis{Label: "size", Scale: page.Log2, Show: showSize},
+		Y:      page.Axis{Label: "GB/s", FromZero: true},
 		Series: []page.Series{{}}, // in place of the baseline, which is black
 	}
-	sizes := slices.DeleteFunc(slices.Collect(pointers(r.summary.Sizes)), func(t *sizeTime) bool { return math.IsNaN(t.BusBandwidth) })
+	sizes := slices.DeleteFunc(slices.Collect(pointers(r.summary.Sizes)), func(t *sizeTime) bool {
+		return math.IsNaN(t.BusBandwidth)
+	})
 	groups := groupBy(slices.Values(first(sizes, points)), func(t *sizeTime) collectives.Shape {
 		return collectives.Shape{Kind: t.Kind, Ranks: t.Ranks, Nodes: t.Nodes}
 	})
@@ -192,7 +213,8 @@ func (r *Report) bandwidthPlot() page.LinePlot {
 	for _, group := range first(groups, curves) {
 		s := page.Series{Name: group[0].Kind.String()}
 		if t := group[0]; t.Ranks != collectives.Unknown {
-			if s.Name += ", " + diag.Count(t.Ranks, "rank"); t.Nodes != collectives.Unknown {
+			s.Name += ", " + diag.Count(t.Ranks, "rank")
+			if t.Nodes != collectives.Unknown {
 				s.Name += " on " + diag.Count(t.Nodes, "node")
 			}
 		}
@@ -206,11 +228,14 @@ func (r *Report) bandwidthPlot() page.LinePlot {
 }
 
 func (r *Report) trafficPlot() page.Heatmap {
-	plot := page.Heatmap{Title: "Bytes sent by all_to_allv", RowAxis: "from rank", ColumnAxis: "to rank", Show: showSize}
+	plot := page.Heatmap{
+		Title: "Bytes sent by all_to_allv", RowAxis: "from rank", ColumnAxis: "to rank", Show: showSize,
+	}
 	var rows [][]collectives.Flow
 	for _, rank := range r.job.Ranks {
 		if row := r.job.Traffic.From[rank.Rank]; row != nil {
-			rows, plot.Rows = append(rows, row), append(plot.Rows, strconv.Itoa(rank.Rank))
+			rows = append(rows, row)
+			plot.Rows = append(plot.Rows, strconv.Itoa(rank.Rank))
 		}
 	}
 	for rank := range r.job.WorldSize {

@@ -80,9 +80,15 @@ func (r *Report) sheets() []sheet {
 		{"nccl_all2allv", r.Detailed && uneven, 1, r.allToAll, nil},
 		{"straggler_summary", len(r.synchronising) > 0, 1, r.stragglers, nil},
 
-		{"time_by_collective", true, 1, r.timeByCollective, []table.Chart{{Title: "Where communication time goes", X: "collective", Y: split, YLabel: "ms, all ranks"}}},
-		{"time_by_size", true, 1, r.timeBySize, []table.Chart{{Title: "Bus bandwidth of the sizes that take most time", X: "call", Y: []string{busBandwidth}, YLabel: "GB/s", MaxRows: briefRows}}},
-		{"time_by_rank", true, 1, r.timeByRank, []table.Chart{{Title: "Transfer and waiting by rank", X: "rank", Y: split, YLabel: "ms"}}},
+		{"time_by_collective", true, 1, r.timeByCollective, []table.Chart{
+			{Title: "Where communication time goes", X: "collective", Y: split, YLabel: "ms, all ranks"},
+		}},
+		{"time_by_size", true, 1, r.timeBySize, []table.Chart{
+			{Title: "Bus bandwidth of the sizes that take most time", X: "call", Y: []string{busBandwidth},
+				YLabel: "GB/s", MaxRows: briefRows},
+		}},
+		{"time_by_rank", true, 1, r.timeByRank,
+			[]table.Chart{{Title: "Transfer and waiting by rank", X: "rank", Y: split, YLabel: "ms"}}},
 		{"overlap_by_rank", true, 1, r.overlapByRank, nil},
 		{"overlap_by_step", true, 2, r.overlapBySteps, nil},
 		{"nccl_summary_channels", true, 1, r.channels, nil},

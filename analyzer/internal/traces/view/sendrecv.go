@@ -44,7 +44,8 @@ func (r *Report) sendSummary() table.Table {
 	})
 	return tableOf(largestFirst(groups, transfer),
 		ofFirst(source, destination, groupName, operationDType, sendBytes, bothSides),
-		aggregated(latency, r.Metrics...), aggregated(startSkew, r.Metrics...), aggregated(r.sendBandwidth(), r.Metrics...),
+		aggregated(latency, r.Metrics...), aggregated(startSkew, r.Metrics...),
+		aggregated(r.sendBandwidth(), r.Metrics...),
 		list(countOf[*operation]("count"), totalLatency), ofFirst(r.sendSpan()...))
 }
 

@@ -52,7 +52,8 @@ func timeOfRank(t *rankTime) collectives.Time { return t.Time }
 
 func (r *Report) timeByCollective() table.Table {
 	return tableOf(slices.Values(r.summary.Collectives),
-		list(text("collective", func(t collectiveTime) string { return t.Name }), whole("operations", func(t collectiveTime) int { return t.Operations })),
+		list(text("collective", func(t collectiveTime) string { return t.Name }),
+			whole("operations", func(t collectiveTime) int { return t.Operations })),
 		via(func(t collectiveTime) collectives.Time { return t.Time }, splitColumns...),
 		list(millis("exposed (ms)", collectiveTime.Exposed),
 			number("share (%)", 1, func(t collectiveTime) float64 { return 100 * t.Total() / r.summary.Total() })))
@@ -116,5 +117,6 @@ func (r *Report) overlapBySteps() table.Table {
 			return s.Trace.Steps[s.index].Number
 		}), number("step (us)", 3, func(s stepTime) float64 { return s.duration() / 1e3 })),
 		via(func(s stepTime) collectives.Time { return s.Steps[s.index] }, overlapColumns...),
-		list(number("exposed (% of step)", 2, func(s stepTime) float64 { return 100 * s.Steps[s.index].Exposed() / s.duration() })))
+		list(number("exposed (% of step)", 2,
+			func(s stepTime) float64 { return 100 * s.Steps[s.index].Exposed() / s.duration() })))
 }

@@ -69,16 +69,21 @@ func Table(samples []Sample) table.Table {
 		for _, s := range samples {
 			row := make([]table.Cell, len(csvColumns))
 			copy(row, []table.Cell{
-				table.Text(s.Collective.String()), table.Int(s.Bytes), table.Text(s.Setting.Algorithm.String()), table.Text(s.Setting.Protocol.String()),
-				table.Int(cmp.Or(s.Setting.Channels, rules.Any)), table.Int(s.Nodes), table.Int(s.Ranks), table.Int(s.PipeOps), table.Int(s.RegBuff),
+				table.Text(s.Collective.String()), table.Int(s.Bytes), table.Text(s.Setting.Algorithm.String()),
+				table.Text(s.Setting.Protocol.String()),
+				table.Int(cmp.Or(s.Setting.Channels, rules.Any)), table.Int(s.Nodes), table.Int(s.Ranks),
+				table.Int(s.PipeOps), table.Int(s.RegBuff),
 			})
 			for m, v := range s.Values {
 				if v > 0 {
 					row[metricColumns[m]] = table.Float(v)
 				}
 			}
-			row[colRun], row[colPlacement], row[colDatatype] = table.Text(s.Run), table.Text(s.Placement), table.Text(s.Datatype)
-			row[colHardware], row[colVersion] = table.Text(s.Hardware), table.Text(s.NCCLVersion)
+			row[colRun] = table.Text(s.Run)
+			row[colPlacement] = table.Text(s.Placement)
+			row[colDatatype] = table.Text(s.Datatype)
+			row[colHardware] = table.Text(s.Hardware)
+			row[colVersion] = table.Text(s.NCCLVersion)
 			if s.Wrong != Unchecked {
 				row[colWrong] = table.Int(s.Wrong)
 			}
@@ -114,7 +119,10 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 		return err
 	}
 	if !t.Has(colCost) && !t.Has(colLatency) && !t.Has(colBandwidth) {
-		return diag.Problem{File: name, Cause: "the table has no metric", Cure: "add a column named one of " + strings.Join(metricNames, ", ")}
+		return diag.Problem{
+			File: name, Cause: "the table has no metric",
+			Cure: "add a column named one of " + strings.Join(metricNames, ", "),
+		}
 	}
 	var (
 		samples []Sample
@@ -134,7 +142,9 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 			return t.Problem(errTooMany)
 		default:
 			if s.Run == "" { // the k-th row of a setting and size is from its run k
-				cell := Sample{Shape: s.Shape, Bytes: s.Bytes, Setting: s.Setting, Placement: s.Placement, Datatype: s.Datatype}
+				cell := Sample{
+					Shape: s.Shape, Bytes: s.Bytes, Setting: s.Setting, Placement: s.Placement, Datatype: s.Datatype,
+				}
 				seen[cell]++
 				s.Run = strconv.Itoa(seen[cell])
 			}
@@ -164,7 +174,9 @@ func (c *cells) count(column int, name string, least, most int) int {
 	}
 	n, err := c.Int(column)
 	if err == nil && n != rules.Any && (n < least || n > most) {
-		err = diag.Problem{Cause: fmt.Sprintf("%s %d is out of range", name, n), Cure: fmt.Sprintf("use %d to %d, or -1", least, most)}
+		err = diag.Problem{
+			Cause: fmt.Sprintf("%s %d is out of range", name, n), Cure: fmt.Sprintf("use %d to %d, or -1", least, most),
+		}
 	}
 	c.keep(err)
 	return n
@@ -190,20 +202,28 @@ func csvSample(t *csvfile.Reader) (s Sample, err error) {
 	c.keep(s.Setting.Algorithm.UnmarshalText([]byte(t.Text(colAlgorithm))))
 	c.keep(s.Setting.Protocol.UnmarshalText([]byte(t.Text(colProtocol))))
 	s.Setting.Channels = max(c.count(colChannels, "channels", 0, math.MaxInt16), 0)
-	s.Nodes, s.Ranks = c.count(colNodes, "nodes", 1, math.MaxInt32), c.count(colRanks, "ranks", 1, math.MaxInt32)
-	s.PipeOps, s.RegBuff = c.optionalCount(colPipeOps, "pipeOps", 0, math.MaxInt32), c.optionalCount(colRegBuff, "regBuff", 0, 1)
+	s.Nodes = c.count(colNodes, "nodes", 1, math.MaxInt32)
+	s.Ranks = c.count(colRanks, "ranks", 1, math.MaxInt32)
+	s.PipeOps = c.optionalCount(colPipeOps, "pipeOps", 0, math.MaxInt32)
+	s.RegBuff = c.optionalCount(colRegBuff, "regBuff", 0, 1)
 	for m, column := range metricColumns {
 		if isBlank(t.Text(column)) {
 			continue
 		}
 		if s.Values[m], err = t.Float(column); err == nil && s.Values[m] < 0 {
-			err = diag.Problem{Cause: fmt.Sprintf("%s %s is negative", Metric(m), t.Text(column)), Cure: "leave the cell empty if nothing was measured"}
+			err = diag.Problem{
+				Cause: fmt.Sprintf("%s %s is negative", Metric(m), t.Text(column)),
+				Cure:  "leave the cell empty if nothing was measured",
+			}
 		}
 		c.keep(err)
 	}
-	s.Run, s.Placement, s.Datatype = t.Text(colRun), strings.ToLower(t.Text(colPlacement)), strings.ToLower(t.Text(colDatatype))
+	s.Run = t.Text(colRun)
+	s.Placement = strings.ToLower(t.Text(colPlacement))
+	s.Datatype = strings.ToLower(t.Text(colDatatype))
 	s.Origin = Origin{t.Text(colHardware), t.Text(colVersion), isYes(t.Text(colSimulated))}
-	s.Wrong, s.Ran = c.wrong(), c.ran()
+	s.Wrong = c.wrong()
+	s.Ran = c.ran()
 	return s, c.err
 }
 
@@ -233,8 +253,12 @@ func (c *cells) ran() (s nccl.Setting) {
 	parts := append(strings.Split(c.Text(colRan), "/"), "0", "0")
 	channels, err := strconv.ParseUint(parts[2], 10, 8)
 	s.Channels = int(channels)
-	if errors.Join(err, s.Algorithm.UnmarshalText([]byte(parts[0])), s.Protocol.UnmarshalText([]byte(parts[1]))) != nil {
-		c.keep(diag.Problem{Cause: "ran " + diag.Quote(c.Text(colRan)) + " is not a setting", Cure: "write algorithm/protocol/channels, or leave it empty"})
+	if errors.Join(err, s.Algorithm.UnmarshalText([]byte(parts[0])),
+		s.Protocol.UnmarshalText([]byte(parts[1]))) != nil {
+		c.keep(diag.Problem{
+			Cause: "ran " + diag.Quote(c.Text(colRan)) + " is not a setting",
+			Cure:  "write algorithm/protocol/channels, or leave it empty",
+		})
 	}
 	return s
 }

@@ -32,7 +32,8 @@ func (set *Set) ReadLog(name string, r io.Reader, labels Labels) error {
 	}
 	set.Warnings = append(set.Warnings, skipped...)
 	if len(tests) == 0 {
-		set.warn(name, 0, "the run is empty: there is no benchmark output in the file", "give the output of nccl-tests, or a performance CSV")
+		set.warn(name, 0, "the run is empty: there is no benchmark output in the file",
+			"give the output of nccl-tests, or a performance CSV")
 	}
 	var samples []Sample
 	for i := range tests {
@@ -44,7 +45,8 @@ func (set *Set) ReadLog(name string, r io.Reader, labels Labels) error {
 		if err != nil {
 			return diag.At(name, l.Line, err)
 		}
-		if like.Run = name; len(tests) > 1 {
+		like.Run = name
+		if len(tests) > 1 {
 			like.Run += "#" + strconv.Itoa(i+1)
 		}
 		if ok {
@@ -75,7 +77,8 @@ func (l testLog) usable() bool {
 	case l.Failure != "" && len(l.Rows) == 0:
 		l.set.warn(l.name, l.FailureLine, "the run failed before its first result: "+l.Failure, "")
 	case l.Failure != "":
-		l.set.warn(l.name, l.FailureLine, fmt.Sprintf("the run failed after %s, which are kept: %s", diag.Count(len(l.Rows), "result"), l.Failure), "")
+		l.set.warn(l.name, l.FailureLine, fmt.Sprintf("the run failed after %s, which are kept: %s",
+			diag.Count(len(l.Rows), "result"), l.Failure), "")
 	case len(l.Rows) == 0:
 		l.warn("the run is empty: it printed no results", "")
 	}
@@ -95,16 +98,22 @@ func (l testLog) describe(oneOfSeveral bool) (s Sample, ok bool, err error) {
 			l.warn(fmt.Sprintf("the log is of %s, not of %s, and is read as that", collective, *said), "")
 		}
 	case l.Binary != "" && said == nil && strings.Contains(l.Binary, "_perf"):
-		l.warn("skipped a run of "+diag.Quote(l.Binary)+", which is not one of NCCL's collectives", "if it is, name it with --collective")
+		l.warn("skipped a run of "+diag.Quote(l.Binary)+", which is not one of NCCL's collectives",
+			"if it is, name it with --collective")
 		return s, false, nil
 	case said != nil:
-		if collective = *said; !slices.Contains(possible, collective) {
-			l.warn(fmt.Sprintf("the table looks like %s, but is read as %s", possible[0], collective), "check the collective that was named")
+		collective = *said
+		if !slices.Contains(possible, collective) {
+			l.warn(fmt.Sprintf("the table looks like %s, but is read as %s", possible[0], collective),
+				"check the collective that was named")
 		}
 	case len(possible) == 1:
 		collective = possible[0]
 	default:
-		return s, false, diag.Problem{Cause: fmt.Sprintf("the log does not tell whether it is of %s or %s", possible[0], possible[1]), Cure: "name it with --collective"}
+		return s, false, diag.Problem{
+			Cause: fmt.Sprintf("the log does not tell whether it is of %s or %s", possible[0], possible[1]),
+			Cure:  "name it with --collective",
+		}
 	}
 
 	s.Shape = l.shape(collective)
@@ -142,34 +151,45 @@ func (l testLog) setting(c nccl.Collective) (s nccl.Setting, ok bool) {
 	algorithm, algorithmErr := nccl.ParseAlgorithm(nccl.ParseSelection(l.Variables["ALGO"], c).Forced())
 	protocol, protocolErr := nccl.ParseProtocol(nccl.ParseSelection(l.Variables["PROTO"], c).Forced())
 	if l.labels.Algorithm == nil && algorithmErr != nil || l.labels.Protocol == nil && protocolErr != nil {
-		l.warn("skipped a run whose NCCL_ALGO or NCCL_PROTO is not a single name", "say what it measures with --algorithm and --protocol, or in a manifest")
+		l.warn("skipped a run whose NCCL_ALGO or NCCL_PROTO is not a single name",
+			"say what it measures with --algorithm and --protocol, or in a manifest")
 		return s, false
 	}
-	s.Pair = nccl.Pair{Algorithm: *cmp.Or(l.labels.Algorithm, &algorithm), Protocol: *cmp.Or(l.labels.Protocol, &protocol)}
+	s.Pair = nccl.Pair{
+		Algorithm: *cmp.Or(l.labels.Algorithm, &algorithm), Protocol: *cmp.Or(l.labels.Protocol, &protocol),
+	}
 	if shown := (nccl.Pair{Algorithm: algorithm, Protocol: protocol}); !shown.Covers(s.Pair) {
-		l.warn(fmt.Sprintf("the log shows that %s was forced, but is read as %s", shown, s.Pair), "check the setting that was named")
+		l.warn(fmt.Sprintf("the log shows that %s was forced, but is read as %s", shown, s.Pair),
+			"check the setting that was named")
 	}
 	most := l.Variables["MAX_NCHANNELS"]
 	if l.labels.Channels != nil {
 		s.Channels = *l.labels.Channels
 	} else if n, err := strconv.ParseUint(most, 10, 8); err == nil && most == l.Variables["MIN_NCHANNELS"] {
 		s.Channels = int(n)
-		l.set.warnOnce(l.name, "channels were set by environment, which reshapes the communicator as no rule can", "confirm any such rule with `nccltune tune verify`")
+		l.set.warnOnce(l.name, "channels were set by environment, which reshapes the communicator as no rule can",
+			"confirm any such rule with `nccltune tune verify`")
 	}
 	return s, true
 }
 
 func (l testLog) appendSamples(samples []Sample, like Sample) []Sample {
 	if l.Aggregated > 1 {
-		l.set.warnOnce(l.name, fmt.Sprintf("operations were grouped by %d, so sizes and times are those of a group, as a tuner sees it", l.Aggregated), "")
+		l.set.warnOnce(l.name,
+			fmt.Sprintf("operations were grouped by %d, so sizes and times are those of a group, as a tuner sees it",
+				l.Aggregated), "")
 	}
 	firstWrong := slices.IndexFunc(l.Rows, func(r nccltests.Row) bool { return r.Wrong > 0 })
 	if firstWrong >= 0 || l.OutOfBounds {
-		l.set.warn(l.name, l.Rows[max(firstWrong, 0)].Line, fmt.Sprintf("%s computed wrong results, which disqualifies it", like.Setting), "")
+		l.set.warn(l.name, l.Rows[max(firstWrong, 0)].Line,
+			fmt.Sprintf("%s computed wrong results, which disqualifies it", like.Setting), "")
 	}
 	for _, row := range l.Rows {
 		s := like
-		s.Bytes, s.Datatype, s.Wrong, s.Placement = row.Bytes*uint64(l.Aggregated), row.Type, row.Wrong, "out-of-place"
+		s.Bytes = row.Bytes * uint64(l.Aggregated)
+		s.Datatype = row.Type
+		s.Wrong = row.Wrong
+		s.Placement = "out-of-place"
 		if row.InPlace {
 			s.Placement = "in-place"
 		}

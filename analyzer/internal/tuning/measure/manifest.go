@@ -75,7 +75,8 @@ func (set *Set) readListed(t *csvfile.Reader, dir string, labels Labels) error {
 	c.keep(err)
 	protocol, err := nccl.ParseProtocol(t.Text(manifestProtocol))
 	c.keep(err)
-	labels.Algorithm, labels.Protocol = &algorithm, &protocol
+	labels.Algorithm = &algorithm
+	labels.Protocol = &protocol
 	if t.Text(manifestCollective) != "" {
 		labels.Collective = new(nccl.Collective)
 		c.keep(labels.Collective.UnmarshalText([]byte(t.Text(manifestCollective))))
@@ -109,5 +110,8 @@ func findListed(dir, name string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", diag.Problem{Cause: "there is no file " + diag.Quote(name) + " beside the manifest", Cure: "correct the name, or remove the row"}
+	return "", diag.Problem{
+		Cause: "there is no file " + diag.Quote(name) + " beside the manifest",
+		Cure:  "correct the name, or remove the row",
+	}
 }

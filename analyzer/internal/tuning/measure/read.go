@@ -48,7 +48,8 @@ var (
 		`.*(algo|proto|size|rank)|(algo|proto|rank).*[,;\t|].*collective`)
 	manifestHead = regexp.MustCompile(`(?im)(^|[,;\t|])[ "]*(file|file.?name|path|log)[ "]*([,;\t|]|\r?$)`)
 	settingHead  = regexp.MustCompile(`(?i)algo.*[,;\t|].*proto|proto.*[,;\t|].*algo`)
-	metricHead   = regexp.MustCompile(`(?i)(latency|bandwidth|cost.?metric).*algo|algo.*(latency|bandwidth|cost.?metric)`)
+	metricHead   = regexp.MustCompile(
+		`(?i)(latency|bandwidth|cost.?metric).*algo|algo.*(latency|bandwidth|cost.?metric)`)
 )
 
 // ReadStream is Read for content that messages call name. It goes by content.
@@ -105,7 +106,8 @@ func (set *Set) readFolder(folder string, labels Labels) error {
 		return diag.Problem{
 			File:  folder,
 			Cause: "the folder has no " + ManifestName + " to say what each log measures",
-			Cure:  "write one with the columns file,collective,algorithm,protocol,channels,nodes,ranks, or name the logs themselves",
+			Cure: "write one with the columns file,collective,algorithm,protocol,channels,nodes,ranks, " +
+				"or name the logs themselves",
 		}
 	}
 	for _, path := range tables {

@@ -129,7 +129,9 @@ func (o *observer) choose(key sizeKey, choice Observation) {
 		o.choices[key] = known
 	}
 	known.Mixed = known.Mixed || choice.Mixed || known.Applied != choice.Applied
-	known.Offered = slices.DeleteFunc(known.Offered, func(p nccl.Pair) bool { return !slices.Contains(choice.Offered, p) })
+	known.Offered = slices.DeleteFunc(known.Offered, func(p nccl.Pair) bool {
+		return !slices.Contains(choice.Offered, p)
+	})
 }
 
 func (o *observer) AddOperation(op *recording.Operation) {

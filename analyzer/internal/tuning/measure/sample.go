@@ -31,7 +31,10 @@ func NewShape(c nccl.Collective, nodes, ranks int) Shape {
 
 // Over is the conditions of a rule for some sizes of this shape.
 func (s Shape) Over(bytes rules.Range) rules.Conditions {
-	return rules.Conditions{Collective: s.Collective, Bytes: bytes, Nodes: rules.Count(s.Nodes), Ranks: rules.Count(s.Ranks), PipeOps: s.PipeOps, RegBuff: s.RegBuff}
+	return rules.Conditions{
+		Collective: s.Collective, Bytes: bytes, Nodes: rules.Count(s.Nodes), Ranks: rules.Count(s.Ranks),
+		PipeOps: s.PipeOps, RegBuff: s.RegBuff,
+	}
 }
 
 func (s Shape) String() string { return fmt.Sprintf("%s, %s", s.Collective, s.Over(rules.All).Shape()) }
@@ -125,7 +128,9 @@ func (m Metric) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
 func ParseMetric(s string) (Metric, error) {
 	i := slices.IndexFunc(metricNames, func(name string) bool { return textfile.Fold(name) == textfile.Fold(s) })
 	if i < 0 {
-		return 0, diag.Problem{Cause: "unknown metric " + diag.Quote(s), Cure: "use one of " + strings.Join(metricNames, ", ")}
+		return 0, diag.Problem{
+			Cause: "unknown metric " + diag.Quote(s), Cure: "use one of " + strings.Join(metricNames, ", "),
+		}
 	}
 	return Metric(i), nil
 }

@@ -42,7 +42,9 @@ type source struct {
 // add keeps the runs of different files apart, whatever they are called.
 func (set *Set) add(name string, samples []Sample) error {
 	if len(samples) == 0 {
-		return diag.Problem{File: name, Cause: "the table has no measurements", Cure: "add a row for each setting and size"}
+		return diag.Problem{
+			File: name, Cause: "the table has no measurements", Cure: "add a row for each setting and size",
+		}
 	}
 	if set.runs == nil {
 		set.runs = map[string]bool{}

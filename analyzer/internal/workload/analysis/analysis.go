@@ -33,8 +33,7 @@ type Analysis struct {
 
 	members       []*member
 	memberOf      map[memberKey]*member
-	lastMember    *member
-	lastOrigin    *calllog.Origin
+	memberAt      map[*calllog.Origin]*member // quicker to look up
 	peers         []*recording.Peer
 	disagreements map[string]int // by kind
 	logs          logs
@@ -47,6 +46,7 @@ func New(options Options) *Analysis {
 		options:       options,
 		configs:       map[string]*rules.Config{},
 		memberOf:      map[memberKey]*member{},
+		memberAt:      map[*calllog.Origin]*member{},
 		disagreements: map[string]int{},
 		logs:          logs{processes: map[int][]*process{}, loggers: map[*account]*loggers{}},
 		runs:          runs{byLabel: map[calllog.Label]*run{}},

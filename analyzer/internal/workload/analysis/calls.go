@@ -54,16 +54,16 @@ type decision struct {
 }
 
 func (a *Analysis) member(file string, origin *calllog.Origin) *member {
-	if origin != a.lastOrigin {
-		key := memberKey{*origin, file}
-		if a.memberOf[key] == nil {
-			a.memberOf[key] = &member{memberKey: key}
-			a.members = append(a.members, a.memberOf[key])
-		}
-		a.lastOrigin = origin
-		a.lastMember = a.memberOf[key]
+	if m := a.memberAt[origin]; m != nil {
+		return m
 	}
-	return a.lastMember
+	key := memberKey{*origin, file}
+	if a.memberOf[key] == nil {
+		a.memberOf[key] = &member{memberKey: key}
+		a.members = append(a.members, a.memberOf[key])
+	}
+	a.memberAt[origin] = a.memberOf[key]
+	return a.memberOf[key]
 }
 
 // AddCall takes a call that the tuner decided.
@@ -137,7 +137,8 @@ func (a *Analysis) discountRepeats(account *account) {
 		}
 	}
 	if inDoubt > 0 {
-		const text = "%s: the calls of %s come in pairs, so their count is double if this was NCCL 2.29, which asks twice"
+		const text = "%s: the calls of %s come in pairs, " +
+			"so their count is double if this was NCCL 2.29, which asks twice"
 		a.warn(fmt.Sprintf(text, account.key, diag.Count(inDoubt, "size")), "record with timings, which tell")
 	}
 }

@@ -108,6 +108,8 @@ func judgeLateness(ranks []*rankTime) (l workload.Lateness) {
 	for _, i := range verdict.LateNode {
 		l.LateHost = append(l.LateHost, ranks[i].Arrival)
 	}
-	slices.SortStableFunc(l.Arrivals, func(a, b workload.Arrival) int { return cmp.Compare(b.DelayMicros, a.DelayMicros) })
+	slices.SortStableFunc(l.Arrivals, func(a, b workload.Arrival) int {
+		return cmp.Compare(b.DelayMicros, a.DelayMicros)
+	})
 	return l
 }

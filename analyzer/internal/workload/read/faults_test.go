@@ -22,9 +22,7 @@ func (j job) asked(rank, micro int, collective string, bytes, pipeOps int) {
 
 // ran adds a timing on the same communicator; rest is "gpu_time_us,gpu_start_us,launch,untimed".
 func (j job) ran(rank int, collective string, bytes, sequence int, rest string) {
-	j.add(fmt.Sprint("timings_", rank, ".csv"),
-		"time,format,host,rank,comm,comm_rank,nodes,ranks,collective,bytes,datatype,algorithm,protocol,channels,seq,"+
-			"gpu_time_us,gpu_start_us,launch,untimed,dropped",
+	j.add(fmt.Sprint("timings_", rank, ".csv"), calllog.LaunchTimingsHeader,
 		fmt.Sprintf("1.5,1,h,%d,0x1,%[1]d,1,2,%s,%d,int8,ring,ll,1,%d,%s,0", rank, collective, bytes, sequence, rest))
 }
 

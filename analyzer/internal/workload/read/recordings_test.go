@@ -48,8 +48,8 @@ func (j job) call(rank int, digest, comm, collective string, bytes int, applied 
 }
 
 func (j job) timing(rank int, comm, collective string, bytes int, ran string, sequence, micros any) {
-	j.add(fmt.Sprintf("timings_%03d.csv", rank), calllog.TimingsHeader+",launch,untimed",
-		fmt.Sprintf("1.5,1,h,%d,%s,%d,1,4,%s,%d,int8,%s,%v,%v,0,,", rank, comm, rank%4, collective, bytes, ran, sequence, micros))
+	j.add(fmt.Sprintf("timings_%03d.csv", rank), calllog.LaunchTimingsHeader,
+		fmt.Sprintf("1.5,1,h,%d,%s,%d,1,4,%s,%d,int8,%s,%v,%v,,,,0", rank, comm, rank%4, collective, bytes, ran, sequence, micros))
 }
 
 func (j job) read(t *testing.T, o analysis.Options, more ...string) *workload.Workload {

@@ -82,7 +82,8 @@ func (v View) findings() (all []page.Callout) {
 			" to a size cap, or a full or slow disk, so the counts are too low.")
 	}
 	if idle := v.IdleRules(); idle > 0 {
-		add(page.Warning, "Idle rules", fmt.Sprintf("%d of %s decided no call.", idle, diag.Count(len(v.Rules), "rule")))
+		add(page.Warning, "Idle rules",
+			fmt.Sprintf("%d of %s decided no call.", idle, diag.Count(len(v.Rules), "rule")))
 	}
 	const noCure = "No tuner can win that time back."
 	if a := v.Straggler; a != nil {

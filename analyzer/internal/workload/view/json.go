@@ -115,7 +115,9 @@ func (v View) JSON() JSON {
 		Untunable: trafficJSON(v.Untunable),
 		Rules:     each(v.Rules, func(u workload.RuleUse) jsonRule { return jsonRule(u) }),
 		Disagreements: each(v.Disagreements, func(d workload.Disagreement) jsonDisagreement {
-			return jsonDisagreement{d.Kind, d.Subject, each(d.Sides, func(s workload.Side) jsonSide { return jsonSide(s) })}
+			return jsonDisagreement{
+				d.Kind, d.Subject, each(d.Sides, func(s workload.Side) jsonSide { return jsonSide(s) }),
+			}
 		}),
 		Arrivals: each(v.Arrivals, func(a workload.Arrival) jsonArrival { return jsonArrival(a) }),
 		Runs: each(v.Runs, func(r workload.Run) jsonRun {
@@ -144,7 +146,9 @@ func (v View) groupJSON(g workload.Group) jsonGroup {
 		Offered:     g.Offered,
 		Tunable:     g.Tunable(),
 		Dominant:    each(g.Dominant(v.Share), func(h workload.Hotspot) uint64 { return h.Bytes }),
-		Histogram:   each(g.Histogram(), func(b workload.Bin) jsonBin { return jsonBin{b.From, trafficJSON(b.Traffic)} }),
+		Histogram: each(g.Histogram(), func(b workload.Bin) jsonBin {
+			return jsonBin{b.From, trafficJSON(b.Traffic)}
+		}),
 	}
 }
 

@@ -25,7 +25,8 @@ func (v View) Page() *page.Page {
 		{Label: "Communication time", Value: table.Micros(v.Total.Micros), Note: v.basis()},
 		{Label: "Calls", Value: strconv.FormatUint(v.Total.Calls, 10), Note: showBytes(v.Total.TotalBytes)},
 		{Label: "Sizes worth tuning", Value: strconv.Itoa(dominant), Note: v.percent() + " of the tunable time"},
-		{Label: "No tuner can touch", Value: table.Percent(share(v.Untunable.Micros, v.Total.Micros)), Note: v.untunable()},
+		{Label: "No tuner can touch", Value: table.Percent(share(v.Untunable.Micros, v.Total.Micros)),
+			Note: v.untunable()},
 	})
 	for _, f := range v.findings() {
 		p.Add(f)

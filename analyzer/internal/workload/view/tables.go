@@ -100,7 +100,9 @@ func (v View) groupDominantTable(g workload.Group) table.Table {
 }
 
 func (v View) groupsTable(to audience) table.Table {
-	lines := each(v.Groups, func(g workload.Group) line { return line{g.Key, workload.Size{Traffic: g.Traffic}, v.Total} })
+	lines := each(v.Groups, func(g workload.Group) line {
+		return line{g.Key, workload.Size{Traffic: g.Traffic}, v.Total}
+	})
 	return build("collectives", to, lines, keyColumns, v.trafficColumns(), []column[line]{
 		text("tunable", "tunable", func(l line) string { return yesNo(l.Tunable()) }),
 	})

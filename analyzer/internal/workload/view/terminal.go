@@ -50,7 +50,9 @@ func (v View) dominantSizes(g workload.Group) string {
 func (v View) barsTable(g workload.Group) table.Table {
 	const width = 20
 	from := size("", "from", func(l line) float64 { return float64(l.Bytes) })
-	bar := text("", " ", func(l line) string { return strings.Repeat("#", int(math.Round(width*share(l.Micros, g.Micros)))) })
+	bar := text("", " ", func(l line) string {
+		return strings.Repeat("#", int(math.Round(width*share(l.Micros, g.Micros))))
+	})
 	return build("", forPeople, filledBins(g), []column[line]{from}, v.trafficColumns(), []column[line]{bar})
 }
 

@@ -80,7 +80,8 @@ func (j Job) Simulate() Run {
 	now, starts := int64(1e12), make([]int64, j.Ranks)
 	for op := range j.Operations {
 		for rank := range starts {
-			if starts[rank] = now + random.Int64N(200_000); rank == j.Late {
+			starts[rank] = now + random.Int64N(200_000)
+			if rank == j.Late {
 				starts[rank] = now + 300_000 + random.Int64N(200_000)
 			}
 		}
@@ -91,7 +92,8 @@ func (j Job) Simulate() Run {
 				if starts[rank] != last {
 					end += random.Int64N(2000)
 				}
-				if now = max(now, end); j.Lost == nil || !j.Lost(rank, op) {
+				now = max(now, end)
+				if j.Lost == nil || !j.Lost(rank, op) {
 					run.Kernels[rank] = append(run.Kernels[rank], Kernel{op, leader, starts[rank], end - starts[rank]})
 				}
 			}
@@ -119,15 +121,20 @@ func (r Run) sizes(c Call, rank, leader int) string {
 	case "_allgather_base":
 		out *= int64(c.Width)
 	case "all_to_allv":
-		in, out = 0, 0
+		in = 0
+		out = 0
 		for peer := leader; peer < leader+c.Width; peer++ {
-			in, out = in+c.Elements*int64(Rows(rank, peer)), out+c.Elements*int64(Rows(peer, rank))
+			in = in + c.Elements*int64(Rows(rank, peer))
+			out = out + c.Elements*int64(Rows(peer, rank))
 		}
 		inSplits = list(c.Width, 0, func(i int) int { return Rows(rank, leader+i) })
 		outSplits = list(c.Width, 0, func(i int) int { return Rows(leader+i, rank) })
 	}
-	return fmt.Sprintf(`, "Collective name": %q, "In msg nelems": %d, "Out msg nelems": %d, "Group size": %d, "dtype": "Float", "In split size": %q, "Out split size": %q, "Process Group Name": "%d.%d", "Process Group Ranks": %q`,
-		c.Name, in, out, c.Width, inSplits, outSplits, c.Width, leader, list(c.Width, 0, func(i int) int { return leader + i }))
+	return fmt.Sprintf(`, "Collective name": %q, "In msg nelems": %d, "Out msg nelems": %d, "Group size": %d, `+
+		`"dtype": "Float", "In split size": %q, "Out split size": %q, `+
+		`"Process Group Name": "%d.%d", "Process Group Ranks": %q`,
+		c.Name, in, out, c.Width, inSplits, outSplits, c.Width, leader,
+		list(c.Width, 0, func(i int) int { return leader + i }))
 }
 
 // Write writes one rank's trace. A compute kernel covers the first 10 us of
@@ -138,10 +145,12 @@ func (r Run) Write(to io.Writer, rank int) error {
 		if r.Clock != nil {
 			start = r.Clock(rank, start)
 		}
-		fmt.Fprintf(w, ",\n{\"ph\": \"X\", \"cat\": %q, \"name\": %q, \"pid\": 1, \"tid\": %d, \"ts\": %d.%03d, \"dur\": %d.%03d, \"args\": {%s}}",
+		fmt.Fprintf(w, ",\n{\"ph\": \"X\", \"cat\": %q, \"name\": %q, \"pid\": 1, \"tid\": %d, "+
+			"\"ts\": %d.%03d, \"dur\": %d.%03d, \"args\": {%s}}",
 			cat, name, tid, start/1000, start%1000, duration/1000, duration%1000, args)
 	}
-	fmt.Fprintf(w, `{"synthetic": true, "host_name": "node%d", "distributedInfo": {"rank": %d, "world_size": %d}, "traceEvents": [{"ph": "M"}`, rank/8, rank, r.Ranks)
+	fmt.Fprintf(w, `{"synthetic": true, "host_name": "node%d", `+
+		`"distributedInfo": {"rank": %d, "world_size": %d}, "traceEvents": [{"ph": "M"}`, rank/8, rank, r.Ranks)
 	kernels, described := r.Kernels[rank], map[Call]string{}
 	for i, k := range kernels {
 		c, step := r.call(k.Op), k.Op/len(r.Step)
@@ -151,7 +160,8 @@ func (r Run) Write(to io.Writer, rank int) error {
 			for last+1 < len(kernels) && kernels[last+1].Op/len(r.Step) == step {
 				last++
 			}
-			event("user_annotation", fmt.Sprintf("ProfilerStep#%d", step), 1, k.Start-30_000, kernels[last].Start-k.Start+40_000, "")
+			event("user_annotation", fmt.Sprintf("ProfilerStep#%d", step), 1, k.Start-30_000,
+				kernels[last].Start-k.Start+40_000, "")
 		}
 		args := fmt.Sprintf(`"stream": %d, %s, "grid": [8, 1, 1], "block": [512, 1, 1]`, stream, correlation)
 		switch r.Detail {
@@ -164,7 +174,8 @@ func (r Run) Write(to io.Writer, rank int) error {
 			}
 			args += described[c]
 		case Annotations:
-			event("user_annotation", "nccl:"+c.Name, 1, k.Start-20_000, 10_000, fmt.Sprintf(`"Input Dims": [[%d]], "Input type": ["float"]`, c.Elements))
+			event("user_annotation", "nccl:"+c.Name, 1, k.Start-20_000, 10_000,
+				fmt.Sprintf(`"Input Dims": [[%d]], "Input type": ["float"]`, c.Elements))
 		}
 		event("cuda_runtime", "cudaLaunchKernelExC", 1, k.Start-15_000, 3000, correlation)
 		event("kernel", "ncclDevKernel_Generic(ncclDevKernelArgsStorage<4096ul>)", stream, k.Start, k.Duration, args)
@@ -192,10 +203,11 @@ func (r Run) Dir(tb testing.TB) string {
 	tb.Helper()
 	dir, z := tb.TempDir(), gzip.NewWriter(nil)
 	for rank := range r.Ranks {
-		require.NoError(tb, output.NewWriter().Write(filepath.Join(dir, fmt.Sprintf("rank%d_trace.json.gz", rank)), func(w io.Writer) error {
-			z.Reset(w)
-			return errors.Join(r.Write(z, rank), z.Close())
-		}))
+		require.NoError(tb, output.NewWriter().Write(filepath.Join(dir, fmt.Sprintf("rank%d_trace.json.gz", rank)),
+			func(w io.Writer) error {
+				z.Reset(w)
+				return errors.Join(r.Write(z, rank), z.Close())
+			}))
 	}
 	return dir
 }
