@@ -9,6 +9,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - forbidigo
     - gocognit
     - gocritic
     - gosec
@@ -22,6 +23,9 @@ linters:
     - unparam
     - usetesting
   settings:
+    forbidigo:
+      forbid:
+        - {pattern: '^(t|b|f|tb)\.Skip(f|Now)?$', msg: use corpus.Skip or corpus.Missing so that make test counts it}
     gocognit:
       min-complexity: 30
     gosec:
@@ -41,50 +45,183 @@ linters:
     testifylint:
       disable: [require-error]
     depguard:
+      # Data flows one way: reader, model, analysis, view. Drivers and commands join them. Every package under
+      # analyzer/internal has one of these roles, and one that is named in no other is an analysis.
       rules:
         library:
           # What runs inside a job stays small.
           list-mode: strict
-          files: ["${base-path}/plugin/**", "${base-path}/csrc/**", "${base-path}/cmd/libnccl-tuner/**", "${base-path}/internal/**", "!$test"]
+          files:
+            - "${base-path}/plugin/**"
+            - "${base-path}/csrc/*.go"
+            - "${base-path}/cmd/libnccl-tuner/**"
+            - "${base-path}/internal/**"
+            - "!${base-path}/internal/sim/**"
+            - "!$test"
           allow:
             - $gostd
             - github.com/BurntSushi/toml
             - golang.org/x/text
-            - github.com/nccltune/nccltune/csrc
-            - github.com/nccltune/nccltune/include
+            - github.com/nccltune/nccltune/csrc$
             - github.com/nccltune/nccltune/internal
             - github.com/nccltune/nccltune/plugin
-        # Data flows one way: reader, model, analysis, table, writer.
-        readers:
-          files: ["**/analyzer/internal/msccl/matrix/**", "**/analyzer/internal/ranks/flightrec/**", "**/analyzer/internal/workload/inspector/**", "**/analyzer/internal/input/jsonscan/**", "**/analyzer/internal/traces/kineto/**", "**/analyzer/internal/tuning/measure/**", "**/analyzer/internal/ranks/rankdir/**", "**/analyzer/internal/ranks/torchtrace/**", "**/analyzer/internal/traces/traceset/**", "!$test"]
           deny:
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/traces/collectives", desc: readers know no analysis}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/ranks/divergence", desc: readers know no analysis}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/ranks/hang", desc: readers know no analysis}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/tuning/optimize", desc: readers know no analysis}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/tuning", desc: readers know no analysis}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/workload", desc: readers know no analysis}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/msccl/view", desc: readers draw nothing}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/output/page", desc: readers draw nothing}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/ranks/view", desc: readers draw nothing}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/traces/view", desc: readers draw nothing}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/workload/view", desc: readers draw nothing}
+            - {pkg: "github.com/nccltune/nccltune/internal/sim", desc: only the programs around the library may use it}
+        rigs:
+          files:
+            - "${base-path}/csrc/*/**"
+            - "${base-path}/internal/sim/**"
+            - "!$test"
+          deny:
+            - {pkg: "github.com/nccltune/nccltune/analyzer", desc: a stand-in shares no code with what it tests}
+        readers:
+          list-mode: strict
+          files:
+            - "**/analyzer/internal/input/**"
+            - "**/analyzer/internal/*/read/**"
+            - "**/analyzer/internal/msccl/matrix/**"
+            - "**/analyzer/internal/ranks/flightrec/**"
+            - "**/analyzer/internal/ranks/rankdir/**"
+            - "**/analyzer/internal/ranks/torchtrace/**"
+            - "**/analyzer/internal/traces/kineto/**"
+            - "**/analyzer/internal/traces/traceset/**"
+            - "**/analyzer/internal/tuning/measure/**"
+            - "**/analyzer/internal/tuning/plan/**"
+            - "!$test"
+            - "!**/*test/*.go"
+          allow:
+            - $gostd
+            - github.com/bmatcuk/doublestar
+            - github.com/kballard/go-shellquote
+            - github.com/klauspost/compress
+            - golang.org/x
+            - github.com/nccltune/nccltune/internal
+            - github.com/nccltune/nccltune/analyzer/internal/input
+            - github.com/nccltune/nccltune/analyzer/internal/output$
+            - github.com/nccltune/nccltune/analyzer/internal/output/progress
+            - github.com/nccltune/nccltune/analyzer/internal/output/table
+            - github.com/nccltune/nccltune/analyzer/internal/traces/traceset
+            - github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec
+            - github.com/nccltune/nccltune/analyzer/internal/ranks/rankdir
+            - github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace
+            - github.com/nccltune/nccltune/analyzer/internal/rankset
+            - github.com/nccltune/nccltune/analyzer/internal/stats
+            - github.com/nccltune/nccltune/analyzer/internal/traces/kineto
+            - github.com/nccltune/nccltune/analyzer/internal/tuning/measure
+            - github.com/nccltune/nccltune/analyzer/internal/tuning/plan
+            - github.com/nccltune/nccltune/analyzer/internal/tuning/runner$
+            - github.com/nccltune/nccltune/analyzer/internal/workload$
+          deny:
+            - {pkg: "os/exec", desc: readers start nothing}
         analyses:
-          files: ["**/analyzer/internal/traces/collectives/**", "**/analyzer/internal/ranks/divergence/**", "**/analyzer/internal/ranks/hang/**", "**/analyzer/internal/tuning/optimize/**", "**/analyzer/internal/msccl/generate/**", "!$test"]
+          list-mode: strict
+          files:
+            - "**/analyzer/internal/**"
+            - "!**/analyzer/internal/input/**"
+            - "!**/analyzer/internal/*/read/**"
+            - "!**/analyzer/internal/msccl/matrix/**"
+            - "!**/analyzer/internal/ranks/flightrec/**"
+            - "!**/analyzer/internal/ranks/rankdir/**"
+            - "!**/analyzer/internal/ranks/torchtrace/**"
+            - "!**/analyzer/internal/traces/kineto/**"
+            - "!**/analyzer/internal/traces/traceset/**"
+            - "!**/analyzer/internal/tuning/measure/**"
+            - "!**/analyzer/internal/tuning/plan/**"
+            - "!**/analyzer/internal/job/*.go"
+            - "!**/analyzer/internal/job/doctor/**"
+            - "!**/analyzer/internal/job/launch/**"
+            - "!**/analyzer/internal/job/memlimit/**"
+            - "!**/analyzer/internal/tuning/*.go"
+            - "!**/analyzer/internal/tuning/runner/**"
+            - "!**/analyzer/internal/*/view/**"
+            - "!**/analyzer/internal/output/**"
+            - "!$test"
+            - "!**/*test/*.go"
+          allow:
+            - $gostd
+            - gonum.org/v1/gonum
+            - github.com/nccltune/nccltune/internal
+            - github.com/nccltune/nccltune/analyzer/msccl
+            - github.com/nccltune/nccltune/analyzer/internal/input/recording
+            - github.com/nccltune/nccltune/analyzer/internal/ranks/divergence
+            - github.com/nccltune/nccltune/analyzer/internal/ranks/finding
+            - github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec
+            - github.com/nccltune/nccltune/analyzer/internal/ranks/hang
+            - github.com/nccltune/nccltune/analyzer/internal/ranks/rankdir
+            - github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace
+            - github.com/nccltune/nccltune/analyzer/internal/rankset
+            - github.com/nccltune/nccltune/analyzer/internal/stats
+            - github.com/nccltune/nccltune/analyzer/internal/straggler
+            - github.com/nccltune/nccltune/analyzer/internal/traces/collectives
+            - github.com/nccltune/nccltune/analyzer/internal/traces/kineto
+            - github.com/nccltune/nccltune/analyzer/internal/tuning/curves
+            - github.com/nccltune/nccltune/analyzer/internal/tuning/measure
+            - github.com/nccltune/nccltune/analyzer/internal/tuning/optimize
+            - github.com/nccltune/nccltune/analyzer/internal/tuning/plan
+            - github.com/nccltune/nccltune/analyzer/internal/tuning/runner$
+            - github.com/nccltune/nccltune/analyzer/internal/workload$
           deny:
             - {pkg: "os", desc: analyses do no I/O}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/files", desc: analyses do no I/O}
-            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/output/progress", desc: analyses do no I/O}
+            - {pkg: "syscall", desc: analyses do no I/O}
+            - {pkg: "net", desc: analyses do no I/O}
+            - {pkg: "github.com/nccltune/nccltune/internal/host", desc: analyses do no I/O}
+            - {pkg: "html", desc: analyses render nothing}
+        views:
+          files:
+            - "**/analyzer/internal/*/view/**"
+            - "!$test"
+            - "!**/*test/*.go"
+          deny:
+            - {pkg: "os/exec", desc: a view shows what it is given}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/input", desc: a view shows what it is given}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/job/launch", desc: a view shows what it is given}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/traces/traceset", desc: a view shows what it is given}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/tuning/runner/process", desc: a view shows what it is given}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/workload/read", desc: a view shows what it is given}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/output/progress", desc: a view shows what it is given}
+            - {pkg: "github.com/spf13", desc: only the commands know the command line}
         writers:
-          files: ["**/analyzer/internal/output/table/*.go", "**/analyzer/internal/output/page/*.go", "!$test"]
           list-mode: lax
-          allow: ["github.com/nccltune/nccltune/analyzer/internal/output/table$", "github.com/nccltune/nccltune/internal/version"]
+          files:
+            - "**/analyzer/internal/output/**"
+            - "!$test"
+            - "!**/*test/*.go"
+          allow:
+            - github.com/nccltune/nccltune/analyzer/internal/input$
+            - github.com/nccltune/nccltune/analyzer/internal/output
+            - github.com/nccltune/nccltune/internal/diag
+            - github.com/nccltune/nccltune/internal/version
           deny:
             - {pkg: "github.com/nccltune/nccltune/", desc: writers know no NCCL}
+        drivers:
+          files:
+            - "**/analyzer/internal/job/*.go"
+            - "**/analyzer/internal/job/doctor/**"
+            - "**/analyzer/internal/job/launch/**"
+            - "**/analyzer/internal/job/memlimit/**"
+            - "**/analyzer/internal/tuning/*.go"
+            - "**/analyzer/internal/tuning/runner/**"
+            - "!$test"
+            - "!**/*test/*.go"
+          deny:
+            - {pkg: "github.com/spf13", desc: only the commands know the command line}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/output/page", desc: pages are for a view to make}
+        commands:
+          files:
+            - "${base-path}/analyzer/*.go"
+            - "!$test"
+          deny:
+            - {pkg: "os/exec", desc: commands are flags and wiring only}
+            - {pkg: "github.com/nccltune/nccltune/analyzer/internal/output/page", desc: commands are flags and wiring only}
         public:
-          files: ["**/analyzer/msccl/**", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/nccltune/nccltune/internal, github.com/nccltune/nccltune/analyzer/internal/rankset]
+          files:
+            - "**/analyzer/msccl/**"
+            - "!$test"
+          allow:
+            - $gostd
+            - github.com/nccltune/nccltune/internal
+            - github.com/nccltune/nccltune/analyzer/internal/rankset
   exclusions:
     presets: [std-error-handling]
     rules:

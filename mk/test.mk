@@ -8,8 +8,13 @@ CHECKED = -race -vet=off
 
 test-programs: all $(LIBRARY_TEST_PROGRAMS)
 
+# Each test that is skipped adds its reason to this file.
+SKIPPED = $(abspath $(BUILD))/skipped.txt
+
 test: test-programs
-	$(GO_TEST) $(CHECKED) -timeout 30m ./...
+	@: >"$(SKIPPED)"
+	NCCLTUNE_SKIPPED="$(SKIPPED)" $(GO_TEST) $(CHECKED) -timeout 30m ./...; status=$$?; \
+	  echo "tests skipped: $$(grep -c '' "$(SKIPPED)")"; sort "$(SKIPPED)" | uniq -c; exit $$status
 
 # The library's own tests again, with all the C under ASan and UBSan, and then test-threads.
 ifeq ($(TAGS),sanitize)

@@ -3,6 +3,7 @@
 package corpus
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -32,7 +33,23 @@ func Missing(tb testing.TB, why string) {
 	if os.Getenv("CI") == "true" {
 		tb.Fatal(why)
 	}
-	tb.Skip(why)
+	Skip(tb, why)
+}
+
+// Skip skips a test, and adds the reason to the file from which `make test` counts them.
+func Skip(tb testing.TB, why string) {
+	tb.Helper()
+	if path := os.Getenv("NCCLTUNE_SKIPPED"); path != "" {
+		log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+		if err == nil {
+			_, err = log.WriteString(why + "\n")
+			err = errors.Join(err, log.Close())
+		}
+		if err != nil {
+			tb.Fatal(err)
+		}
+	}
+	tb.Skip(why) //nolint:forbidigo // the one place
 }
 
 // start is read before any test can change the working directory.

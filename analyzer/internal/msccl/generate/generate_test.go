@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nccltune/nccltune/analyzer/msccl"
+	"github.com/nccltune/nccltune/internal/corpus"
 )
 
 func spec(collective, algorithm string, nodes, perNode int) Spec {
@@ -107,7 +108,7 @@ func TestLargeShapesFit(t *testing.T) {
 // This takes minutes, so only `make test-msccl-shapes` asks for it.
 func TestEveryCountOfGPUs(t *testing.T) {
 	if os.Getenv("NCCLTUNE_EVERY_SHAPE") == "" {
-		t.Skip("set NCCLTUNE_EVERY_SHAPE=1")
+		corpus.Skip(t, "too long for every run: `make test-msccl-shapes` runs it")
 	}
 	rng := rand.New(rand.NewPCG(3, 128))
 	tried, fitted := 0, 0
