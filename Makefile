@@ -35,6 +35,7 @@ $(BUILD)/libnccl-tuner.so: FORCE
 $(BUILD)/nccltune-host: csrc/host/serve.c $(HOST) $(HEADERS)
 	$(HOST_CC)
 
+$(BUILD)/test/posing: LDFLAGS += -rdynamic
 $(BUILD)/test/%: csrc/host/%.c $(HOST) $(HEADERS)
 	$(HOST_CC)
 

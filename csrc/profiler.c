@@ -1,9 +1,10 @@
 /* The profiler's entry points: NCCL's events in, operations in flight out.
- * Every one succeeds, and none but init and finalize can wait, because channel
- * events come from the thread that also drives the network. */
+ * Every one succeeds. None can wait but init, finalize and the start of a capture,
+ * because channel events come from the thread that also drives the network. */
 #include <string.h>
 
 #include "audit.h"
+#include "capture.h"
 #include "flight.h"
 #include "log.h"
 #include "nccl_profiler.h"
@@ -14,17 +15,18 @@
 /* A NULL context is a communicator that is not recorded. */
 struct context {
   struct source *source;
-  bool miscounts;      /* see struct release */
+  bool miscounts; /* see struct release */
+  struct captures captures;
   uint32_t launches;   /* atomic */
   flight_id transfers; /* the latest sends and receives; atomic */
 };
 
-/* A handle is a number: a flight, and the kind of event in its low bits. */
-enum kind { OPERATION = 1, CHANNEL, GROUP };
+/* A handle is a number: a flight, or for a group an address, and the kind of event in its low bits. */
+enum kind { OPERATION = 1, CHANNEL, GROUP, PLAIN_CALL };
 
-static void *handle_of(flight_id id, enum kind kind) { return id ? (void *)(uintptr_t)(id << 2 | kind) : NULL; }
-static flight_id flight_of(void *handle) { return (uintptr_t)handle >> 2; }
-static enum kind kind_of(void *handle) { return (uintptr_t)handle & 3; }
+static void *handle_of(flight_id id, enum kind kind) { return id ? (void *)(uintptr_t)(id << 3 | kind) : NULL; }
+static flight_id flight_of(void *handle) { return (uintptr_t)handle >> 3; }
+static enum kind kind_of(void *handle) { return (uintptr_t)handle & 7; }
 
 /* As NCCL reads the variable. */
 static bool allgatherv_is_off(void) {
@@ -69,7 +71,7 @@ static ncclResult_t open_context(void **context, struct communicator comm, int *
   }
   struct release release = find_release(log, !sees_captures);
   bool timed = timestamps_are_safe(release, log);
-  c->miscounts = release.miscounts_works;
+  c->miscounts = timed && release.miscounts_works;
   *c->source->audit = (struct audit){
       .checks_order = release.is_nccl, .no_timestamps = !timed, .may_replay = c->miscounts && !sees_captures};
   __atomic_or_fetch(mask, ncclProfileColl | ncclProfileP2p | (timed ? ncclProfileKernelCh : 0), __ATOMIC_RELAXED);
@@ -187,7 +189,7 @@ static flight_id start_channel(void *parent, uint64_t gpu_ns) {
 /* A group is one kernel. It needs a handle, or NCCL does not number the replays of a CUDA graph. */
 static void *start_group(struct context *c) {
   __atomic_add_fetch(&c->launches, 1, __ATOMIC_RELAXED);
-  return handle_of(1, GROUP);
+  return handle_of((uintptr_t)&c->captures, GROUP);
 }
 
 /* The versions' descriptors have these fields under the same names. */
@@ -219,20 +221,32 @@ static void *start_group(struct context *c) {
 DEFINE_START_EVENT(start_event_v4, ncclProfilerEventDescr_v4_t)
 DEFINE_START_EVENT(start_common_event, ncclProfilerEventDescr_v5_t)
 
-static bool is_captured_call(const ncclProfilerEventDescr_v5_t *e) {
-  if (e->type == ncclProfileCollApi) return e->collApi.graphCaptured;
-  return e->type == ncclProfileP2pApi && e->p2pApi.graphCaptured;
+static void *start_call(struct context *c, bool captured) {
+  capture_note_call(&c->captures, captured);
+  if (!captured) return handle_of(1, PLAIN_CALL);
+  __atomic_store_n(&c->source->audit->may_replay, true, __ATOMIC_RELAXED);
+  return NULL;
 }
 
+/* From NCCL 2.28 the user's calls are shown too, and whether a graph captures them. */
 static ncclResult_t start_event_v5(void *context, void **handle, ncclProfilerEventDescr_v5_t *e) {
-  const struct context *c = context;
-  if (c && c->miscounts && is_captured_call(e)) __atomic_store_n(&c->source->audit->may_replay, true, __ATOMIC_RELAXED);
+  struct context *c = context;
+  if (!c || !c->miscounts) return start_common_event(context, handle, e);
+  if (e->type == ncclProfileCollApi || e->type == ncclProfileP2pApi) {
+    *handle = start_call(c, e->type == ncclProfileCollApi ? e->collApi.graphCaptured : e->p2pApi.graphCaptured);
+    return ncclSuccess;
+  }
+  /* A call that is counted twice leaves the timestamps in order, and shifts those of the replays before it too. */
+  bool is_operation = e->type == ncclProfileColl || e->type == ncclProfileP2p;
+  if (is_operation && kind_of(e->parentObj) == PLAIN_CALL && !capture_note_launching(&c->captures))
+    audit_miscount(c->source->audit, 0, AFTER_REPLAY);
   return start_common_event(context, handle, e);
 }
 
 /* For an operation this means enqueued, not finished. */
 static ncclResult_t stop_event(void *handle) {
   if (kind_of(handle) == OPERATION) flight_enqueued(flight_of(handle));
+  if (kind_of(handle) == GROUP) capture_note_launched((struct captures *)(uintptr_t)flight_of(handle));
   if (kind_of(handle) == CHANNEL) flight_channel_stop(flight_of(handle));
   return ncclSuccess;
 }

@@ -5,16 +5,25 @@ ifeq ($(shell $(GO) env GOOS)/$(shell $(GO) env GOARCH),linux/amd64)
 all: $(BUILD)/nccl-nogpu
 endif
 
-$(BUILD)/nccl-nogpu: $(addprefix $(BUILD)/nogpu/,libnvidia-ml.so.1 libnccl-net-nogpu.so job) FORCE
+$(BUILD)/nccl-nogpu: $(addprefix $(BUILD)/nogpu/,lib/libnvidia-ml.so.1 lib/libnccl-net-nogpu.so libnccl-profiler-stamps.so job perf) FORCE
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags -w -o $@ ./cmd/nccl-nogpu
 
 # NCCL opens NVML by this name, and PyTorch the driver by the other.
-$(BUILD)/nogpu/libnvidia-ml.so.1: $(wildcard csrc/nogpu/cuda/*)
+# They have a folder of their own, which a job on a real GPU must not search.
+$(BUILD)/nogpu/lib/libnvidia-ml.so.1: $(wildcard csrc/nogpu/cuda/*)
 	$(NOGPU_CC) -fPIC -shared -fvisibility=hidden -Wl,-soname,$(@F),-Bsymbolic
 	ln -sf $(@F) $(@D)/libcuda.so.1
 
-$(BUILD)/nogpu/libnccl-net-nogpu.so: csrc/nogpu/network/network.c
+$(BUILD)/nogpu/lib/libnccl-net-nogpu.so: csrc/nogpu/network/network.c
 	$(NOGPU_CC) -fPIC -shared
 
-$(BUILD)/nogpu/job: $(wildcard csrc/nogpu/job/*)
+$(BUILD)/nogpu/libnccl-profiler-stamps.so: csrc/gputest/stamps.c $(HEADERS)
+	$(NOGPU_CC) -Iinclude -fPIC -shared
+
+NOGPU_CLIENT = $(addprefix csrc/nogpu/job/,api.c api.h job.h operations.c)
+
+$(BUILD)/nogpu/job: $(NOGPU_CLIENT) csrc/nogpu/job/main.c csrc/nogpu/job/steps.c
+	$(NOGPU_CC)
+
+$(BUILD)/nogpu/perf: $(NOGPU_CLIENT) csrc/nogpu/job/perf.c
 	$(NOGPU_CC)

@@ -1,6 +1,6 @@
 .PHONY: test-programs test test-sanitize test-threads test-nccl test-gpu test-msccl-shapes fuzz lint downloads
 
-LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune-host $(BUILD)/test/scenarios $(BUILD)/test/recorded
+LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune-host $(addprefix $(BUILD)/test/,scenarios recorded posing)
 GO_TEST               = NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test -count=1
 
 # Tests, vet and the linter all take -race, so that each package is compiled once for them.
@@ -33,19 +33,20 @@ test-threads: $(BUILD)/test/recorded
 	TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0" NCCLTUNE_HOME="$(abspath $(BUILD))" $(shell setarch -R true 2>/dev/null && echo setarch -R) \
 	  $(GO) test -count=1 $(CHECKED) -run TestStrain ./csrc/librarytest
 
-# The first two are driven through their cost model and selection; the older
-# ones keep no such function apart, so only their loaders and headers are.
-NCCL_VERSIONS ?= 2.32.3 2.30.7 2.27.3 2.22.3
+# Stock NCCL over the stand-in for CUDA.
+NCCL_VERSIONS ?= 2.32.3 2.30.7 2.29.3 2.27.3 2.22.3
 NCCL_PREFIXES  = $(NCCL_VERSIONS:%=$(CACHE)/nccl-%)
 
-test-nccl: all $(BUILD)/test/puppet $(NCCL_PREFIXES:%=%/lib/libnccl.so.2)
-	NCCLTUNE_NCCL="$(NCCL_PREFIXES)" $(GO_TEST) $(CHECKED) -tags realnccl ./csrc/realnccl
+test-nccl: all $(NCCL_PREFIXES:%=%/lib/libnccl.so.2)
+	NCCLTUNE_NCCL="$(NCCL_PREFIXES)" $(GO_TEST) $(CHECKED) -timeout 30m -tags realnccl ./csrc/realnccl
 
 $(CACHE)/nccl-%/lib/libnccl.so.2:
 	$(CONDA_CREATE) $(CACHE)/nccl-$* nccl=$*
 
-test-gpu: all
-	python3 csrc/gputest/gpu_test.py --build $(BUILD)
+# The second half runs even if the first fails: a GPU may be hard to come by.
+test-gpu: all $(BUILD)/nogpu/job $(BUILD)/nogpu/libnccl-profiler-stamps.so
+	python3 csrc/gputest/gpu_test.py --build $(BUILD); plugin=$$?; \
+	python3 csrc/gputest/kernel_test.py --build $(BUILD) && exit $$plugin
 
 # Generates and verifies MSCCL programs for every count of GPUs from 2 to 128.
 test-msccl-shapes:
@@ -64,7 +65,7 @@ LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 lint: $(LINT)
 	$(GO) vet -race -tags realnccl ./...
 	GOFLAGS=-race $(LINT) run --build-tags realnccl ./...
-	$(CC) -std=gnu11 -O2 $(WARNINGS) -Werror -Iinclude -fsyntax-only csrc/*.c csrc/host/*.c
+	$(CC) -std=gnu11 -O2 $(WARNINGS) -Werror -Iinclude -fsyntax-only csrc/*.c csrc/host/*.c csrc/nogpu/*/*.c csrc/gputest/*.c
 	shellcheck .ci/run .ci/*.sh examples/*.sh mk/*.sh
 
 # All that the checks fetch, so that it can be fetched while the rest compiles.

@@ -147,6 +147,8 @@ def calls_and_timings_are_recorded(machine: Machine) -> None:
             f"allreduce,{MIB},{MIB},tree,simple,1,-1,-1\n",
             NCCL_PROFILER_PLUGIN="libnccl-tuner.so",
             NCCL_TUNER_LOG_DIR=name,
+            NCCL_ALLGATHERV_ENABLE="0",
+            NCCL_WIN_ENABLE="0",  # or NCCL 2.29.3 asks twice for each call
             BATCH_SIZE="1",
             SEQUENCE_LENGTH="2",
             SU_ALGO="NCCL",
@@ -165,6 +167,7 @@ def calls_and_timings_are_recorded(machine: Machine) -> None:
         expect(settings == {job.choice(size)}, f"what NCCL logged, {job.choice(size)}, not {settings}")
         expect(len({(row["comm"], row["seq"]) for row in ran}) == REPEATS, "the same numbers on every rank")
         expect(all(0 < float(row["gpu_time_us"] or 0) < TIMEOUT_SECONDS * 1e6 for row in ran), "GPU times")
+    expect(all(row["untimed"] == "" for row in timings), "no time withheld")
 
 
 def the_job_tunes_itself(machine: Machine) -> None:

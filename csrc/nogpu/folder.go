@@ -25,7 +25,7 @@ func newRunFolder(library *library, m *machine.Machine) (*runFolder, error) {
 	if err != nil {
 		return nil, err
 	}
-	standIn := filepath.Join(filepath.Dir(program), "nogpu", "libnvidia-ml.so.1")
+	standIn := filepath.Join(filepath.Dir(program), "nogpu", "lib", "libnvidia-ml.so.1")
 	if _, err := os.Stat(standIn); err != nil {
 		return nil, fmt.Errorf("%w; run make, and leave nccl-nogpu in the build folder", err)
 	}

@@ -1,9 +1,4 @@
-// Package realnccl tests the library against NVIDIA's own libnccl, with no GPU:
-// `make test-nccl`. NCCL's public functions need a GPU, but its plugin loader,
-// cost model and selection do not. conda-forge's builds keep their symbols and
-// debug information, from which the tests find those functions and lay out a
-// communicator for them.
-//
-// Topology search, group aggregation, channel scheduling and kernels are not
-// exercised.
+// Package realnccl tests the library and the commands on NVIDIA's own libnccl,
+// whole and through its public API, with no GPU: `make test-nccl`. NCCL's host
+// code is real. CUDA, the kernel and every duration are the stand-in's, in csrc/nogpu.
 package realnccl

@@ -3,14 +3,14 @@
 package realnccl
 
 import (
-	"bytes"
 	"debug/dwarf"
-	encoding "encoding/binary"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,13 +18,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nccltune/nccltune/csrc/nogpu/debuginfo"
 	"github.com/nccltune/nccltune/internal/corpus"
-	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // ours compiles include/, and returns its types and its macros that are numbers.
-func ours(t *testing.T) (*binary, map[string]int) {
+func ours(t *testing.T) (*debuginfo.Binary, map[string]int) {
 	t.Helper()
 	headers, err := filepath.Glob(filepath.Join(corpus.Checkout(t), "include", "*.h"))
 	require.NoError(t, err)
@@ -42,13 +42,15 @@ func ours(t *testing.T) (*binary, map[string]int) {
 	for _, m := range regexp.MustCompile(`(?m)^#define (NCCL_\w+) (\d+)$`).FindAllSubmatch(cc("-E", "-dM"), -1) {
 		macros[string(m[1])], _ = strconv.Atoi(string(m[2]))
 	}
-	return openBinary(t, object), macros
+	binary, err := debuginfo.Open(object)
+	require.NoError(t, err)
+	return binary, macros
 }
 
 // shape spells all that the ABI depends on: sizes, offsets and the order of parameters.
 // Of a union it spells only the members that ours, if given, has too.
 func shape(typ, ours dwarf.Type) string {
-	switch t := bare(typ).(type) {
+	switch t := debuginfo.Bare(typ).(type) {
 	case *dwarf.StructType:
 		s := fmt.Sprint(t.Kind, t.Size(), "{")
 		for _, f := range t.Field {
@@ -60,7 +62,7 @@ func shape(typ, ours dwarf.Type) string {
 	case *dwarf.ArrayType:
 		return fmt.Sprintf("[%d]%s", t.Count, shape(t.Type, nil))
 	case *dwarf.PtrType:
-		if f, ok := bare(t.Type).(*dwarf.FuncType); ok {
+		if f, ok := debuginfo.Bare(t.Type).(*dwarf.FuncType); ok {
 			s := "func("
 			for _, parameter := range f.ParamType {
 				s += shape(parameter, nil) + ","
@@ -78,7 +80,7 @@ func shape(typ, ours dwarf.Type) string {
 }
 
 func member(typ dwarf.Type, name string) dwarf.Type {
-	if s, ok := bare(typ).(*dwarf.StructType); ok {
+	if s, ok := debuginfo.Bare(typ).(*dwarf.StructType); ok {
 		for _, f := range s.Field {
 			if f.Name == name {
 				return f.Type
@@ -98,68 +100,82 @@ func values(typ dwarf.Type) map[string]int64 {
 	return all
 }
 
+func typeNamed(t *testing.T, binary *debuginfo.Binary, name string) dwarf.Type {
+	t.Helper()
+	typ, err := binary.Type(name)
+	require.NoError(t, err, name)
+	return typ
+}
+
+func (r release) open(t *testing.T) *debuginfo.Binary {
+	t.Helper()
+	binary, err := debuginfo.Open(filepath.Join(r.prefix, "lib", "libnccl.so.2"))
+	require.NoError(t, err)
+	return binary
+}
+
 func TestHeadersMatchDebugInfo(t *testing.T) {
+	t.Parallel()
 	headers, _ := ours(t)
-	unchecked := map[string]bool{}
-	for name := range headers.types {
-		// The function types of our own naming are checked inside their structs.
-		if _, isPointer := headers.typeNamed(t, name).(*dwarf.PtrType); strings.HasPrefix(name, "nccl") && !isPointer {
-			unchecked[name] = true
-		}
-	}
-	require.NotEmpty(t, unchecked)
-	eachRelease(t, func(t *testing.T, r release) {
-		for name := range headers.types {
-			theirs := r.typeNamed(t, name)
-			if theirs == nil || !strings.HasPrefix(name, "nccl") {
+	names, err := headers.TypeNames()
+	require.NoError(t, err)
+	// The function types of our own naming are checked inside their structs.
+	names = slices.DeleteFunc(names, func(name string) bool {
+		_, isPointer := typeNamed(t, headers, name).(*dwarf.PtrType)
+		return isPointer || !strings.HasPrefix(name, "nccl")
+	})
+	require.NotEmpty(t, names)
+	checked := map[string]bool{}
+	for _, r := range releases(t) {
+		library := r.open(t)
+		for _, name := range names {
+			own, theirs := typeNamed(t, headers, name), typeNamed(t, library, name)
+			if theirs == nil {
 				continue
 			}
-			delete(unchecked, name)
-			assert.Equal(t, shape(theirs, headers.typeNamed(t, name)), shape(headers.typeNamed(t, name), nil), name)
-			for constant, value := range values(headers.typeNamed(t, name)) {
-				if want, known := values(theirs)[constant]; known || r.symbols["ncclGetAlgoInfo"] != 0 {
+			checked[name] = true
+			assert.Equal(t, shape(theirs, own), shape(own, nil), "%s in %s", name, r.prefix)
+			for constant, value := range values(own) {
+				if want, known := values(theirs)[constant]; known || r.minor >= 30 {
 					assert.True(t, known, constant)
 					assert.Equal(t, want, value, constant)
 				}
 			}
 		}
-	})
-	assert.Empty(t, unchecked)
+	}
+	assert.ElementsMatch(t, names, slices.Collect(maps.Keys(checked)))
 }
 
 func TestHeadersMatchNCCLsHeader(t *testing.T) {
 	headers, _ := ours(t)
+	results := values(typeNamed(t, headers, "ncclResult_t"))
 	eachRelease(t, func(t *testing.T, r release) {
 		text, err := os.ReadFile(filepath.Join(r.prefix, "include", "nccl.h"))
 		require.NoError(t, err)
-		for name, value := range values(headers.typeNamed(t, "ncclResult_t")) {
+		for name, value := range results {
 			assert.Regexp(t, fmt.Sprintf(`\b%s\s*=\s*%d\b`, name, value), string(text))
 		}
 	})
 }
 
-// Macros leave no debug information, but NCCL's tables of names are indexed by them.
-func TestNumbersMatchNCCLsNames(t *testing.T) {
+// The stand-in names algorithms and protocols by NCCL's numbers, and recordings by NCCL's words,
+// so each test of a recording against the truth holds Go's numbers to NCCL's. These are the rest.
+func TestNumbersMatchNCCLs(t *testing.T) {
 	_, macros := ours(t)
-	eachModel(t, func(t *testing.T, r release) {
-		p := r.start(t)
-		name := func(table string, i int) string {
-			text := p.read(encoding.LittleEndian.Uint64(p.read(p.address(table)+8*uint64(i), 8)), 20)
-			return textfile.Fold(string(text[:bytes.IndexByte(text, 0)]))
+	for a := range nccl.Algorithm(nccl.NumAlgorithms) {
+		assert.Equal(t, int(a), macros["NCCL_ALGO_"+strings.ToUpper(a.String())])
+	}
+	for p := range nccl.Protocol(nccl.NumProtocols) {
+		assert.Equal(t, int(p), macros["NCCL_PROTO_"+strings.ToUpper(p.String())])
+	}
+	counts := []int{macros["NCCL_NUM_FUNCTIONS"], macros["NCCL_NUM_ALGORITHMS"], macros["NCCL_NUM_PROTOCOLS"]}
+	assert.Equal(t, []int{nccl.NumTunable, nccl.NumAlgorithms, nccl.NumProtocols}, counts)
+
+	functions := values(typeNamed(t, newest(t).open(t), "ncclFunc_t"))
+	require.NotEmpty(t, functions)
+	for constant, value := range functions {
+		if value <= int64(nccl.Gather) {
+			assert.Equal(t, "ncclfunc"+nccl.Collective(value).String(), strings.ToLower(constant))
 		}
-		for a := range nccl.Algorithm(nccl.NumAlgorithms) {
-			assert.Equal(t, textfile.Fold(a.String()), name("ncclAlgoStr", int(a)))
-			assert.Equal(t, int(a), macros["NCCL_ALGO_"+strings.ToUpper(a.String())])
-		}
-		for proto := range nccl.Protocol(nccl.NumProtocols) {
-			assert.Equal(t, proto.String(), name("ncclProtoStr", int(proto)))
-			assert.Equal(t, int(proto), macros["NCCL_PROTO_"+strings.ToUpper(proto.String())])
-		}
-		for constant, value := range values(r.typeNamed(t, "ncclFunc_t")) {
-			if value <= int64(nccl.Gather) {
-				assert.Equal(t, "ncclfunc"+nccl.Collective(value).String(), strings.ToLower(constant))
-			}
-		}
-		assert.Equal(t, []int{nccl.NumTunable, nccl.NumAlgorithms, nccl.NumProtocols}, []int{macros["NCCL_NUM_FUNCTIONS"], macros["NCCL_NUM_ALGORITHMS"], macros["NCCL_NUM_PROTOCOLS"]})
-	})
+	}
 }

@@ -6,7 +6,9 @@ import (
 	"debug/dwarf"
 	"debug/elf"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 )
 
@@ -82,6 +84,12 @@ func (b *Binary) Type(name string) (dwarf.Type, error) {
 	}
 	found, err := b.data.Type(b.types[name])
 	return Bare(found), err
+}
+
+// TypeNames lists all the names that Type finds.
+func (b *Binary) TypeNames() ([]string, error) {
+	_, err := b.Type("no such name")
+	return slices.Collect(maps.Keys(b.types)), err
 }
 
 func (b *Binary) index(entry *dwarf.Entry) {

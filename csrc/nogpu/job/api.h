@@ -25,6 +25,7 @@ struct config {
   ((struct config){sizeof(struct config), 0xcafebeef, 21700, is_blocking, INT_MIN, INT_MIN, INT_MIN, NULL, INT_MIN})
 
 #define EACH_FUNCTION(F)                                                 \
+  F(ncclGetVersion, int *)                                               \
   F(ncclGetUniqueId, struct unique_id *)                                 \
   F(ncclCommInitRankConfig, void **, int, struct unique_id, int, void *) \
   F(ncclCommSplit, void *, int, int, void **, void *)                    \
@@ -42,12 +43,16 @@ struct config {
   F(ncclSend, void *, size_t, int, int, void *, void *)                  \
   F(ncclRecv, void *, size_t, int, int, void *, void *)                  \
   F(cudaGetDeviceCount, int *)                                           \
+  F(cudaGetDeviceProperties, void *, int)                                \
   F(cudaSetDevice, int)                                                  \
   F(cudaMalloc, void **, size_t)                                         \
   F(cudaFree, void *)                                                    \
   F(cudaMemcpy, void *, const void *, size_t, int)                       \
   F(cudaStreamCreateWithFlags, void **, unsigned)                        \
   F(cudaStreamSynchronize, void *)                                       \
+  F(cudaEventCreate, void **)                                            \
+  F(cudaEventRecord, void *, void *)                                     \
+  F(cudaEventElapsedTime, float *, void *, void *)                       \
   F(cudaStreamBeginCapture, void *, int)                                 \
   F(cudaStreamEndCapture, void *, void **)                               \
   F(cudaGraphInstantiateWithFlags, void **, void *, unsigned long long)  \

@@ -45,7 +45,8 @@ struct options {
 bool is_operation(const char *name);
 void operate(struct gpu *g, const char *name, size_t bytes, int root, struct options options);
 
-/* Compares the results of checked operations with what they should be, once the stream is idle. */
-void verify(struct gpu *g);
+/* Compares the results of checked operations with what they should be, once the stream is idle.
+ * Returns how many elements are wrong, and describes the first on standard error. */
+size_t verify(struct gpu *g);
 
 #endif

@@ -19,14 +19,13 @@ static const char usage[] =
     "  xN{ STEP... }          repeat\n"
     "  @RANK{ STEP... }       on one rank only\n"
     "  { STEP... }  replay    capture a graph; launch it\n"
+    "  !{ STEP... }           capture without waiting for the GPU first\n"
     "  split:N  world         go on in communicators of N ranks; go back\n"
     "  type:N                 NCCL's number of the datatype, at first 7 (float32)\n"
     "  check                  from here on, check the results of float32 calls of up to 8 MiB outside graphs\n"
     "  env:RANK:NAME=VALUE    set a variable on one rank, before anything else\n"
     "  sync  sleep:MS         wait\n"
     "  abort  exit            end with ncclCommAbort; end with no call at all\n";
-
-#define BUFFER_BYTES ((size_t)4 << 30)
 
 struct gpu gpus[MAX_GPUS];
 int local_gpus = 1;
@@ -72,6 +71,18 @@ static struct unique_id share_id(const int channel[2], int rank, int processes) 
   return id;
 }
 
+static void make_buffers(char **steps) {
+  size_t largest = 1;
+  for (size_t bytes; *steps; steps++)
+    if (sscanf(*steps, "%*[^:]:%zu", &bytes) == 1 && bytes > largest) largest = bytes;
+  EACH_GPU(g) {
+    const unsigned non_blocking = 1;
+    CALL(cudaStreamCreateWithFlags, &g->stream, non_blocking);
+    CALL(cudaMalloc, &g->input, largest);
+    CALL(cudaMalloc, &g->output, largest);
+  }
+}
+
 static void join(struct unique_id id, int first_rank, int ranks, int per_node, bool blocking) {
   int devices;
   CALL(cudaGetDeviceCount, &devices);
@@ -85,12 +96,6 @@ static void join(struct unique_id id, int first_rank, int ranks, int per_node, b
     CALL(ncclCommInitRankConfig, &g->comm->handle, ranks, id, g->comm->rank, &config);
   }
   end_group();
-  EACH_GPU(g) {
-    const unsigned non_blocking = 1;
-    CALL(cudaStreamCreateWithFlags, &g->stream, non_blocking);
-    CALL(cudaMalloc, &g->input, BUFFER_BYTES);
-    CALL(cudaMalloc, &g->output, BUFFER_BYTES);
-  }
 }
 
 int main(int argc, char **argv) {
@@ -116,6 +121,7 @@ int main(int argc, char **argv) {
   char **steps = set_variables(arguments + 2, rank);
   load_api();
   join(share_id(channel, rank, processes), rank, processes * local_gpus, per_node, blocking);
+  make_buffers(steps);
   perform(steps);
   finish();
   return 0;

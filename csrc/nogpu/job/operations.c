@@ -1,4 +1,5 @@
 /* The job's calls of NCCL, and the checks of their results. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -85,7 +86,8 @@ static void expect(struct gpu *g, struct operation *o) {
   g->expectations = e;
 }
 
-void verify(struct gpu *g) {
+size_t verify(struct gpu *g) {
+  size_t wrong = 0;
   while (g->expectations) {
     struct expectation *e = g->expectations;
     const struct operation *o = &e->operation;
@@ -93,15 +95,16 @@ void verify(struct gpu *g) {
     if (!values) fail("out of memory");
     CALL(cudaMemcpy, values, o->output, o->count * sizeof(float), COPY_BY_ADDRESS);
     for (size_t i = 0; i < output_count(o); i++)
-      if (values[i] != expected(o, i))
-        fail("wrong result of %s on rank %d: element %zu is %g, not %g", names[o->kind], o->comm.rank, i,
-             (double)values[i], (double)expected(o, i));
+      if (values[i] != expected(o, i) && wrong++ == 0)
+        fprintf(stderr, "wrong result of %s on rank %d: element %zu is %g, not %g\n", names[o->kind], o->comm.rank, i,
+                (double)values[i], (double)expected(o, i));
     free(values);
     CALL(cudaFree, o->input);
     CALL(cudaFree, o->output);
     g->expectations = e->next;
     free(e);
   }
+  return wrong;
 }
 
 static size_t element_bytes(int datatype) {

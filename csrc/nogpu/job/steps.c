@@ -44,7 +44,9 @@ void end_group(void) {
 
 static void synchronize(void) {
   EACH_GPU(g) CALL(cudaStreamSynchronize, g->stream);
-  EACH_GPU(g) verify(g);
+  EACH_GPU(g) {
+    if (verify(g) > 0) fail("the results are wrong");
+  }
 }
 
 static void drop_graphs(void) {
@@ -129,8 +131,8 @@ static char **end_of_block(char **steps) {
   return steps;
 }
 
-static void capture(char **steps) {
-  synchronize();
+static void capture(char **steps, bool hasty) {
+  if (!hasty) synchronize();
   drop_graphs();
   EACH_GPU(g) CALL(cudaStreamBeginCapture, g->stream, CAPTURE_THREAD_LOCAL);
   capturing = true;
@@ -151,7 +153,7 @@ void perform(char **steps) {
     }
     char **end = end_of_block(steps + 1);
     int number = atoi(*steps + 1);
-    if (**steps == '{') capture(steps + 1);
+    if (**steps == '{' || **steps == '!') capture(steps + 1, **steps == '!');
     if (**steps == '@' && gpus->communicators->rank == number) perform(steps + 1);
     for (int i = 0; **steps == 'x' && i < number; i++) perform(steps + 1);
     steps = end;

@@ -76,7 +76,7 @@ func (m *Machine) hasBandwidth() bool {
 		}
 	}
 	methods := append(m.Algorithms.inOrder(), m.Protocols.inOrder()...)
-	return !slices.ContainsFunc(methods, func(m method) bool { return !(m.Efficiency > 0) })
+	return m.SendEfficiency > 0 && !slices.ContainsFunc(methods, func(m method) bool { return !(m.Efficiency > 0) })
 }
 
 // An Operation is what NCCL set up for a collective, or for a send.
@@ -112,11 +112,15 @@ func (m *Machine) Duration(o Operation) (float64, Medium) {
 	gbps := math.Inf(1)
 	nearUS := math.Inf(1)
 	farUS := 0.0
+	channels := float64(o.Channels)
+	if o.Collective == nccl.Send {
+		channels *= m.SendEfficiency
+	}
 	for _, hop := range o.Hops {
 		l := links[hop.Medium]
 		nearUS = min(nearUS, l.LatencyUS)
 		farUS = max(farUS, l.LatencyUS)
-		reach := min(l.GBps*m.lanes(o, hop.Medium)*o.Share, l.ChannelGBps*float64(o.Channels))
+		reach := min(l.GBps*m.lanes(o, hop.Medium)*o.Share, l.ChannelGBps*channels)
 		if reach < gbps {
 			gbps = reach
 			limit = hop.Medium

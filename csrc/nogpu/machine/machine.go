@@ -34,11 +34,12 @@ type Machine struct {
 	HostsPerNVLinkDomain int    `toml:"hosts_per_nvlink_domain"`
 	DataLimit            Size   `toml:"data_limit"`
 
-	Links      links      `toml:"link"`
-	Algorithms algorithms `toml:"algorithm"`
-	Protocols  protocols  `toml:"protocol"`
-	LaunchUS   float64    `toml:"launch_us"`
-	ChannelUS  float64    `toml:"channel_us"`
+	Links          links      `toml:"link"`
+	Algorithms     algorithms `toml:"algorithm"`
+	Protocols      protocols  `toml:"protocol"`
+	LaunchUS       float64    `toml:"launch_us"`
+	ChannelUS      float64    `toml:"channel_us"`
+	SendEfficiency float64    `toml:"send_efficiency"`
 
 	Seed      uint64     `toml:"seed"`
 	Noise     float64    `toml:"noise"`
