@@ -25,7 +25,8 @@ static void set_folder(struct destination *d, const char *folder) {
 }
 
 /* torchrun's RANK counts processes where srun's or mpirun's would count nodes,
- * but a RANK with no LOCAL_RANK beside it may be a scheduler's number of the node. */
+ * but a RANK with no LOCAL_RANK beside it may be a scheduler's number of the node.
+ * nccl.Launchers is the same list in Go, and a test holds the two equal. */
 static const char *launcher_rank(void) {
   static const char *const names[] = {"RANK",     "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "RANK", "PMIX_RANK",
                                       "PMI_RANK", "SLURM_PROCID"};

@@ -169,9 +169,12 @@ static size_t append(struct logfile *f, int *error) {
   off_t size = lseek(f->fd, 0, SEEK_END);
   char last = '\n';
   /* An editor may have emptied the file, or left its last line open. */
-  const char *lead = size == 0 ? f->to.header : pread(f->fd, &last, 1, size - 1) == 1 && last != '\n' ? "\n" : "";
+  const char *lead = "";
+  if (size == 0) lead = f->to.header;
+  if (size > 0 && pread(f->fd, &last, 1, size - 1) == 1 && last != '\n') lead = "\n";
   size_t led = write_all(f->fd, lead, strlen(lead), -1);
-  size_t written = led == strlen(lead) ? write_all(f->fd, f->buffer, f->used, -1) : 0, kept = written;
+  size_t written = led == strlen(lead) ? write_all(f->fd, f->buffer, f->used, -1) : 0;
+  size_t kept = written;
   if (written < f->used) {
     *error = errno;
     kept = whole_rows(f->buffer, written);

@@ -26,8 +26,8 @@ const (
 
 // A Range includes both its ends.
 type Range struct {
-	Min uint64 `json:"min"`
-	Max uint64 `json:"max"`
+	Min uint64
+	Max uint64
 }
 
 // All is the range that holds everything.
@@ -88,35 +88,35 @@ func (r Range) Sizes() string {
 
 // Conditions say which calls a rule is for.
 type Conditions struct {
-	Collective nccl.Collective `json:"collective"`
-	Bytes      Range           `json:"bytes"`
-	Nodes      Range           `json:"nodes"`
-	Ranks      Range           `json:"ranks"`
-	PipeOps    int             `json:"pipe_ops"`
-	RegBuff    int             `json:"reg_buff"`
+	Collective nccl.Collective
+	Bytes      Range
+	Nodes      Range
+	Ranks      Range
+	PipeOps    int
+	RegBuff    int
 }
 
 // A Rule asks for a setting under some conditions.
 type Rule struct {
 	Conditions
 	nccl.Setting
-	Evidence Evidence `json:"evidence,omitzero"`
-	Line     int      `json:"line,omitempty"`
+	Evidence Evidence
+	Line     int
 }
 
 // Evidence is where a rule came from. It never affects a job.
 type Evidence struct {
 	// Gain is the fraction of the default's time that the rule saved.
-	Gain        float64 `toml:"gain" json:"gain,omitempty"`
-	GainLow     float64 `toml:"gain_low" json:"gain_low,omitempty"`
-	GainHigh    float64 `toml:"gain_high" json:"gain_high,omitempty"`
-	Provisional bool    `toml:"provisional" json:"provisional,omitempty"`
-	Simulated   bool    `toml:"simulated" json:"simulated,omitempty"`
-	Hardware    string  `toml:"hardware" json:"hardware,omitempty"`
-	NCCLVersion string  `toml:"nccl_version" json:"nccl_version,omitempty"`
+	Gain        float64 `toml:"gain"`
+	GainLow     float64 `toml:"gain_low"`
+	GainHigh    float64 `toml:"gain_high"`
+	Provisional bool    `toml:"provisional"`
+	Simulated   bool    `toml:"simulated"`
+	Hardware    string  `toml:"hardware"`
+	NCCLVersion string  `toml:"nccl_version"`
 	// Hosts is how many machines it was measured on, where that is more than its
 	// nodes: on multi-node NVLink, NCCL's node is an NVLink domain.
-	Hosts int `toml:"hosts" json:"hosts,omitempty"`
+	Hosts int `toml:"hosts"`
 }
 
 // String reads "14.2% less time (9.8% to 18.4%), provisional".
