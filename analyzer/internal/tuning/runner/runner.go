@@ -39,6 +39,10 @@ type Trial struct {
 	// Candidates are the settings to force, each for some sizes. They never change
 	// within a launch: ranks that switched at different calls would hang.
 	Candidates []rules.Rule
+	// Steps makes this a launch of the built-in benchmark, which measures them in order. Calls is then
+	// unused, and Candidates is the file for the steps that force nothing: it is loaded as a job loads it
+	// if no step forces anything.
+	Steps []Step
 	// Separable says that if the trial fails, its caller will try the candidates apart.
 	Separable bool
 	// NoTuner leaves the plugin out altogether.
@@ -123,6 +127,12 @@ type Outcome struct {
 	Hosts   int                   `json:"hosts,omitempty"`
 	Timings []Timing              `json:"timings,omitempty"`
 	Seen    []measure.Observation `json:"seen,omitempty"`
+	// Measured has the result of each of the trial's steps, as far as it got. If it crashed or hung
+	// in a step, that is the next one, and InStep is set. Wrong results are no failure of such a trial.
+	Measured []Measured `json:"measured,omitempty"`
+	InStep   bool       `json:"in_step,omitempty"`
+	// Shape is how NCCL saw the communicator of a trial with steps.
+	Shape nccl.Shape `json:"shape,omitzero"`
 	// Metric is the job's own figure, or 0.
 	Metric float64 `json:"metric,omitempty"`
 

@@ -1,0 +1,39 @@
+package runner
+
+import "github.com/nccltune/nccltune/internal/nccl"
+
+// A Step is one measurement within a launch of the built-in benchmark.
+type Step struct {
+	Collective nccl.Collective `json:"collective"`
+	// Bytes are as a tuner counts them, and a whole number of elements for each rank.
+	Bytes uint64 `json:"bytes"`
+	// Datatype is nccl-tests' name for it, or empty for the plan's.
+	Datatype string `json:"dtype,omitempty"`
+	// Setting is forced through the plugin. nccl.DefaultSetting forces nothing.
+	Setting nccl.Setting `json:"setting"`
+	// Baseline leaves the trial's Candidates out too, so that the step runs as it did for the user before.
+	Baseline bool `json:"baseline,omitempty"`
+	// Calls is how many are timed, after one that is not. With 0 the step only finds what would run.
+	Calls   int  `json:"calls"`
+	InPlace bool `json:"in_place,omitempty"`
+	// Check adds a call whose results are checked.
+	Check bool `json:"check,omitempty"`
+}
+
+// Measured is what came of a step.
+type Measured struct {
+	// Micros is the mean time of a call. It is 0 if the step was not timed: it had no calls, it does
+	// not fit the GPU's memory, or NCCL does not offer its pair.
+	Micros float64 `json:"time_us,omitempty"`
+	// Ran is what NCCL ran. It is nccl.DefaultSetting where that cannot be seen, as in a launch that
+	// switches nothing, and its Channels are 0 before NCCL 2.27.
+	Ran nccl.Setting `json:"ran"`
+	// Applied says that the plugin applied all of the step's Setting.
+	Applied bool `json:"applied,omitempty"`
+	// Offered lists the pairs that NCCL offered, where Ran can be seen.
+	Offered []nccl.Pair `json:"offered,omitempty"`
+	// TooLarge says that the buffers do not fit.
+	TooLarge bool `json:"too_large,omitempty"`
+	// Wrong counts the elements that failed the check.
+	Wrong int `json:"wrong,omitempty"`
+}
