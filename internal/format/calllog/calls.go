@@ -74,7 +74,7 @@ func (r *Calls) Call() *Call { return &r.call }
 
 func (r *Calls) parse(c *cells) {
 	call := &r.call
-	call.UnixMicro = c.millionths(c.next())
+	call.UnixMicro = r.time(c)
 	call.Origin = r.origin(c, 8, func(c *cells, o *Origin) {
 		o.Digest = strings.TrimPrefix(strings.ToLower(string(c.next())), "0x")
 		o.Comm, o.HasComm = c.comm()

@@ -160,11 +160,21 @@ func (c *cells) comm() (id uint64, known bool) {
 	return id, true
 }
 
+// usual is the collectives of most rows, as the plugin spells them.
+var usual = [...]struct {
+	name       string
+	collective nccl.Collective
+}{
+	{"allreduce", nccl.AllReduce}, {"allgather", nccl.AllGather}, {"reducescatter", nccl.ReduceScatter},
+	{"broadcast", nccl.Broadcast}, {"sendrecv", nccl.SendRecv}, {"send", nccl.Send}, {"recv", nccl.Recv},
+	{"reduce", nccl.Reduce},
+}
+
 func (c *cells) collective() nccl.Collective {
 	cell := c.next()
-	for collective := range nccl.Gather + 1 {
-		if string(cell) == collective.String() { // as the plugin spells it, which is quicker than any spelling
-			return collective
+	for i := range usual {
+		if string(cell) == usual[i].name {
+			return usual[i].collective
 		}
 	}
 	collective, err := nccl.ParseCollective(string(cell))

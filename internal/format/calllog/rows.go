@@ -31,7 +31,9 @@ type rows struct {
 	skipped  diag.Tally
 	fatal    error
 
-	origins memo[Origin]
+	origins     memo[Origin]
+	second      [11]byte
+	secondMicro int64
 }
 
 // newRows takes the headers that releases have written. Each has the columns of the one before.
@@ -157,6 +159,25 @@ func (t *rows) origin(c *cells, n int, between func(*cells, *Origin)) *Origin {
 		o.Ranks = c.count()
 		return o
 	})
+}
+
+// time reads the first cell. Rows of one second differ in its last digits only.
+func (t *rows) time(c *cells) int64 {
+	const seconds, length = len("1766640000."), len("1766640000.000000")
+	if len(c.rest) <= length || c.rest[length] != ',' || c.rest[seconds-1] != '.' {
+		return c.millionths(c.next())
+	}
+	if second := [seconds]byte(c.rest); second != t.second {
+		micro := c.millionths(c.rest[:seconds])
+		if c.bad {
+			return 0
+		}
+		t.second = second
+		t.secondMicro = micro
+	}
+	micro := t.secondMicro + int64(c.whole(c.rest[seconds:length]))
+	c.rest = c.rest[length+1:]
+	return micro
 }
 
 // Line is the number of the current row's line.

@@ -79,7 +79,7 @@ func (r *Timings) MarksLaunches() bool { return r.extended }
 
 func (r *Timings) parse(c *cells) {
 	t := &r.timing
-	t.UnixMicro = c.millionths(c.next())
+	t.UnixMicro = r.time(c)
 	t.Origin = r.origin(c, 7, func(c *cells, o *Origin) {
 		o.Comm, o.HasComm = c.comm()
 		o.CommRank = c.optional()

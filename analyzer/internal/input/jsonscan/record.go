@@ -88,22 +88,16 @@ func (r *Record) match(b []byte, i, depth int) int {
 			} else {
 				i = finishString(b, i)
 			}
-			if i < 0 {
-				return -1
-			}
 		case c-'1' <= 8:
 			i = skipDigits(b, i)
 			if b[i] == '.' || b[i]|0x20 == 'e' {
 				i = skipNumber(b, value)
-				if i < 0 {
-					return -1
-				}
 			}
 		default:
 			i = skipValue(b, i, depth+l.depth)
-			if i < 0 {
-				return -1
-			}
+		}
+		if i < 0 {
+			return -1
 		}
 		l = l.next
 	}

@@ -40,11 +40,12 @@ type communicator struct {
 // A series is the collectives of one kind on one communicator.
 type series struct {
 	blocks     map[uint64]*block
+	last       *block
 	givenUpTo  uint64 // a block below this that is absent was evicted
 	mismatched bool
 }
 
-// A block is consecutive sequence numbers, so that few map entries are needed.
+// A block is consecutive sequence numbers, so that most rows need no lookup.
 type block struct {
 	series      *series
 	kind        nccl.Collective
@@ -82,8 +83,11 @@ func (r *Reader) block(row *Operation) *block {
 	j := &r.joiner
 	s := &row.Peer.comm.series[row.Collective]
 	number := row.Sequence / blockLength
-	if b := s.blocks[number]; b != nil || number < s.givenUpTo {
-		return b
+	if s.last == nil || s.last.number != number {
+		s.last = s.blocks[number]
+	}
+	if s.last != nil || number < s.givenUpTo {
+		return s.last
 	}
 	if j.blocks.Len() == maxBlocks {
 		r.evictOldest()
@@ -98,11 +102,13 @@ func (r *Reader) block(row *Operation) *block {
 	j.unused = nil
 	*b = block{series: s, kind: row.Collective, number: number, place: j.blocks.PushBack(b)}
 	s.blocks[number] = b
+	s.last = b
 	return b
 }
 
 func (j *joiner) release(b *block) {
 	delete(b.series.blocks, b.number)
+	b.series.last = nil
 	j.blocks.Remove(b.place)
 	j.unused = b
 }

@@ -24,6 +24,8 @@ const (
 // launched together, and which times NCCL got wrong.
 type legacy struct {
 	shapes     map[nccl.Shape]*shapeTraffic
+	lastShape  nccl.Shape
+	last       *shapeTraffic
 	askedSizes int
 	// unconfirmed counts the rows that look grouped, but that no call shows to be.
 	unconfirmed int
@@ -36,12 +38,15 @@ type shapeTraffic [nccl.Gather + 1]struct {
 }
 
 func (l *legacy) traffic(shape nccl.Shape) *shapeTraffic {
-	t := l.shapes[shape]
-	if t == nil {
-		t = new(shapeTraffic)
-		l.shapes[shape] = t
+	if l.last != nil && shape == l.lastShape {
+		return l.last
 	}
-	return t
+	if l.shapes[shape] == nil {
+		l.shapes[shape] = new(shapeTraffic)
+	}
+	l.lastShape = shape
+	l.last = l.shapes[shape]
+	return l.last
 }
 
 func (l *legacy) addCall(call *calllog.Call) {

@@ -29,9 +29,8 @@ type legendEntry struct {
 }
 
 func newLegendEntry(name, class string, c color.NRGBA) legendEntry {
-	return legendEntry{
-		name, class, template.CSS(fmt.Sprintf("#%02x%02x%02x%02x", c.R, c.G, c.B, c.A)),
-	} //nolint:gosec // only digits
+	digits := fmt.Sprintf("#%02x%02x%02x%02x", c.R, c.G, c.B, c.A)
+	return legendEntry{name, class, template.CSS(digits)} //nolint:gosec // only digits
 }
 
 // newPlot starts a plot in the pages' look.

@@ -71,8 +71,8 @@ func (b Heatmap) reduce() heatGrid {
 			for row := top; row < min(top+g.block, g.rows); row++ {
 				for column := left; column < min(left+g.block, g.columns); column++ {
 					if v := b.At(row, column); v >= 0 && !math.IsInf(v, 0) {
-						sum = sum + v
-						n = n + 1
+						sum += v
+						n++
 					}
 				}
 			}

@@ -113,8 +113,8 @@ func (a Axis) apply(axis *plot.Axis) {
 		axis.Max += (axis.Max - axis.Min) / 25
 	} else {
 		axis.Scale = plot.LogScale{}
-		axis.Min = axis.Min / 1.5
-		axis.Max = axis.Max * 1.5
+		axis.Min /= 1.5
+		axis.Max *= 1.5
 	}
 	axis.Tick.Marker = plot.TickerFunc(a.ticks)
 }

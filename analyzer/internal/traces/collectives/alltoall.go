@@ -64,7 +64,7 @@ func exchangeOf(op *Operation) *Exchange {
 			if bytes == Unknown || sum > math.MaxInt64-bytes {
 				return Unknown, math.NaN()
 			}
-			sum = sum + bytes
+			sum += bytes
 			largest = max(largest, bytes)
 		}
 		return sum, float64(largest) / (float64(sum) / float64(len(op.Members)))

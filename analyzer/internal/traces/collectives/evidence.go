@@ -38,7 +38,7 @@ func (a *alignment) weigh(ref, lane []event) (e evidence) {
 		}
 	}
 	n := float64(max(e.firm, 1))
-	e.blur = e.blur / n
+	e.blur /= n
 	e.ahead = a.shift + int64(late/n)
 	return e
 }

@@ -28,8 +28,8 @@ func alignByOrder(ref, lane []event, expected int64) (a alignment, ok bool) {
 			return a, false
 		}
 		drift := int64(fastestDrift * float64(e.end-lane[max(i-1, 0)].end))
-		least = least - drift
-		most = most + drift
+		least -= drift
+		most += drift
 		if !e.signature.kind.oneWay() {
 			least = max(least, e.start-r.end-overlapSlack)
 			most = min(most, e.end-r.start+overlapSlack)
@@ -78,8 +78,8 @@ func (a *alignment) raggedEndTogether(lane []event) bool {
 	var closeness, pairs float64
 	for i, p := range a.partner {
 		if p != Unknown && lane[i].signature.kind.ragged() {
-			closeness = closeness + a.closeness[i]
-			pairs = pairs + 1
+			closeness += a.closeness[i]
+			pairs++
 		}
 	}
 	return closeness > goodFit*pairs

@@ -34,8 +34,10 @@ const (
 
 // A ledger adds up evidence while inputs are read.
 type ledger struct {
-	byKey map[workload.Key]*account
-	sizes int
+	byKey  map[workload.Key]*account
+	last   *account
+	sizes  int
+	filter bloomFilter
 }
 
 // An account is the evidence of one Key.
@@ -43,6 +45,7 @@ type account struct {
 	key     workload.Key
 	entries map[uint64]*entry
 	rounded bool
+	steps   []*entry // the entries of rounded sizes
 	// perRow is the calls that one row of a view stands for, if not one.
 	perRow  [numViews]float64
 	offered pairSet
@@ -86,6 +89,9 @@ type execution struct {
 }
 
 func (l *ledger) account(key workload.Key) *account {
+	if l.last != nil && l.last.key == key {
+		return l.last
+	}
 	a := l.byKey[key]
 	if a == nil {
 		if l.byKey == nil {
@@ -94,6 +100,7 @@ func (l *ledger) account(key workload.Key) *account {
 		a = &account{key: key, entries: map[uint64]*entry{}}
 		l.byKey[key] = a
 	}
+	l.last = a
 	return a
 }
 
@@ -111,33 +118,57 @@ func (a *account) sorted() []*entry {
 }
 
 func (l *ledger) entry(a *account, bytes uint64) *entry {
-	if e := a.entries[bytes]; e != nil {
-		return e
+	if l.sizes < MaxExactSizes || l.filter.mayHold(bytes) && a.entries[bytes] != nil {
+		return l.exactEntry(a, bytes)
 	}
-	size := bytes
-	if l.sizes >= MaxExactSizes {
-		size = roundSize(bytes)
+	shift := max(bits.Len64(bytes)-roundedBits, 0)
+	top := bytes >> shift
+	if shift > 0 && bytes < 1<<63 {
+		top += bytes >> (shift - 1) & 1
 	}
-	e := a.entries[size]
-	if e == nil {
-		e = &entry{bytes: size}
-		a.entries[size] = e
-		l.sizes++
+	if a.steps == nil {
+		a.steps = make([]*entry, (64-roundedBits+2)<<roundedBits)
 	}
-	if size != bytes {
+	step := uint64(shift)<<roundedBits + top
+	if a.steps[step] == nil {
+		a.steps[step] = l.exactEntry(a, top<<shift)
+	}
+	e := a.steps[step]
+	if e.bytes != bytes {
 		e.rounded = true
 		a.rounded = true
 	}
 	return e
 }
 
-func roundSize(bytes uint64) uint64 {
-	shift := max(bits.Len64(bytes)-roundedBits, 0)
-	top := bytes >> shift
-	if shift > 0 && bytes < 1<<63 {
-		top += bytes >> (shift - 1) & 1
+func (l *ledger) exactEntry(a *account, bytes uint64) *entry {
+	e := a.entries[bytes]
+	if e == nil {
+		e = &entry{bytes: bytes}
+		a.entries[bytes] = e
+		l.filter.add(bytes)
+		l.sizes++
 	}
-	return top << shift
+	return e
+}
+
+// A bloomFilter of the sizes saves a job whose sizes never repeat a search for
+// each row. Without it, such a job's timings are read more slowly than by awk.
+type bloomFilter [1 << 14]uint64
+
+func (f *bloomFilter) place(bytes uint64) (word *uint64, bit uint64) {
+	hash := bytes * 0x9e3779b97f4a7c15 >> 44
+	return &f[hash/64], 1 << (hash % 64)
+}
+
+func (f *bloomFilter) add(bytes uint64) {
+	word, bit := f.place(bytes)
+	*word |= bit
+}
+
+func (f *bloomFilter) mayHold(bytes uint64) bool {
+	word, bit := f.place(bytes)
+	return *word&bit != 0
 }
 
 // run notes how n calls ran, and their time in all if it is known.

@@ -3,6 +3,8 @@
 package read
 
 import (
+	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"path/filepath"
@@ -178,8 +180,9 @@ func (r *reader) readFile(path string) error {
 	if err != nil {
 		return err
 	}
-	text := textfile.Decode(source)
-	head, _ := text.Peek(16 << 10) // an error comes again when the file is read
+	text := bufio.NewReaderSize(source, 64<<10)
+	head, _ := text.Peek(32 << 10) // an error comes again when the file is read
+	head, _ = textfile.Decode(bytes.NewReader(head)).Peek(16 << 10)
 	i := slices.IndexFunc(formats, func(f format) bool { return f.recognize(head) })
 	if i < 0 {
 		_ = source.Close() // it was only read
