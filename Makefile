@@ -13,7 +13,7 @@ CONDA_CREATE = micromamba create -y -q -c conda-forge --override-channels -p
 
 .PHONY: all demo clean FORCE
 
-all: $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune $(BUILD)/nccl-sim $(BUILD)/nccltune-host
+all: $(BUILD)/libnccl-tuner.so $(BUILD)/libnccl-tuner-none.so $(BUILD)/nccltune $(BUILD)/nccl-sim $(BUILD)/nccltune-host
 
 # The analyzer's memlimit package says why it has an entry point of its own.
 ENTRY = $(if $(filter linux/amd64 linux/arm64,$(shell $(GO) env GOOS)/$(shell $(GO) env GOARCH)),-E=_nccltune_entry)
@@ -31,6 +31,11 @@ $(BUILD)/libnccl-tuner.so: FORCE
 	$(GO) build -trimpath -buildmode=c-shared -tags "$(TAGS)" -o $@ \
 	  -ldflags "-w -extldflags '\"-Wl,--version-script=$(CURDIR)/csrc/exports.map\"'" ./cmd/libnccl-tuner
 	@rm -f $(BUILD)/libnccl-tuner.h
+
+# Before 2.28, NCCL takes NCCL_TUNER_PLUGIN=none for this file's name. If it finds none, it loads the
+# network plugin's tuner; if it finds one with nothing in it, no tuner.
+$(BUILD)/libnccl-tuner-none.so:
+	mkdir -p $(@D) && $(CC) -shared -nostdlib -o $@ -x c /dev/null
 
 $(BUILD)/nccltune-host: csrc/host/serve.c $(HOST) $(HEADERS)
 	$(HOST_CC)

@@ -48,6 +48,7 @@ func preparePolicy(out *C.struct_policy) {
 	fill(out, plugin.Prepare(policy.Settings{
 		ConfigFile: C.GoString(out.settings.config_file),
 		Digest:     C.GoString(out.settings.digest),
+		Baseline:   C.GoString(out.settings.baseline),
 		Strict:     bool(out.settings.strict),
 		Recording:  bool(out.settings.recording),
 		Nodes:      uint64(out.settings.nodes),

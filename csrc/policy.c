@@ -30,7 +30,8 @@ static struct policy *find(const struct settings *s) {
   for (; p; p = p->next) {
     const struct settings *has = &p->settings;
     if (has->nodes == s->nodes && has->ranks == s->ranks && has->strict == s->strict &&
-        strcmp(has->config_file, s->config_file) == 0 && strcmp(has->digest, s->digest) == 0)
+        strcmp(has->config_file, s->config_file) == 0 && strcmp(has->digest, s->digest) == 0 &&
+        strcmp(has->baseline, s->baseline) == 0)
       break;
   }
   return p;
@@ -73,10 +74,12 @@ static struct policy *make(const struct settings *s, ncclDebugLogger_t log) {
   return p;
 }
 
-ncclResult_t policy_for(size_t nodes, size_t ranks, ncclDebugLogger_t log, const struct policy **policy) {
+ncclResult_t policy_for(size_t nodes, size_t ranks, const char *baseline, ncclDebugLogger_t log,
+                        const struct policy **policy) {
   struct settings s = {
       .config_file = variable("NCCL_TUNER_CONFIG_FILE"),
       .digest = variable("NCCL_TUNER_CONFIG_DIGEST"),
+      .baseline = baseline,
       .strict = is_on(variable("NCCL_TUNER_STRICT")),
       .recording = recording_is_on(),
       .nodes = nodes,

@@ -7,8 +7,9 @@
 #include "lookup.h"
 
 struct settings {
-  char *config_file; /* empty if unset, like digest */
+  char *config_file; /* empty if unset, like the next two */
   char *digest;
+  const char *baseline; /* the file of the baseline tuner, whose name is never freed */
   bool strict;
   bool recording;
   size_t nodes;
@@ -27,8 +28,9 @@ struct policy {
 };
 
 /* Finds or makes the policy for the current variables, and logs what there is
- * to say. *policy is NULL if none can be had, and NCCL's own choices then
- * stand. It fails only in strict mode or on a wrong digest. */
-ncclResult_t policy_for(size_t nodes, size_t ranks, ncclDebugLogger_t log, const struct policy **policy);
+ * to say. *policy is NULL if none can be had, and no rule then
+ * applies. It fails only in strict mode or on a wrong digest. */
+ncclResult_t policy_for(size_t nodes, size_t ranks, const char *baseline, ncclDebugLogger_t log,
+                        const struct policy **policy);
 
 #endif

@@ -62,5 +62,6 @@ struct release find_release(ncclDebugLogger_t log, bool old_interface) {
       .overruns_channels = has_allgatherv && before_mends,
       .miscounts_works = before_mends,
       .asks_twice = oldest >= VERSION(29, 2) && oldest < VERSION(29, 7),
+      .ranks_its_offers = oldest >= VERSION(31, 0),
   };
 }

@@ -1,4 +1,4 @@
-/* What the NCCL that loaded this library is known to do wrong. NCCL tells a
+/* What the NCCL that loaded this library is known to do wrong, or otherwise. NCCL tells a
  * plugin nothing of its release, so it is found from the logger's address. */
 #ifndef NCCLTUNE_RELEASE_H
 #define NCCLTUNE_RELEASE_H
@@ -21,6 +21,9 @@ struct release {
   bool miscounts_works;
   /* 2.29.2 and 2.29.3 may ask the tuner twice for one collective, with equal arguments. */
   bool asks_twice;
+  /* From 2.31 the lowest cost among the offered cells wins, even a negative one, and the last of
+   * equals. Before, it is the first of the lowest among all that are not negative. */
+  bool ranks_its_offers;
 };
 
 /* old_interface says that NCCL took an interface of before 2.28. */

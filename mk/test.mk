@@ -1,6 +1,16 @@
 .PHONY: test-programs test test-sanitize test-threads test-nccl test-gpu test-msccl-shapes fuzz lint downloads
 
-LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune-host $(addprefix $(BUILD)/test/,scenarios recorded posing)
+# Tuners to chain to, each with the ABI versions in its name. The last is in a network plugin.
+VENDOR_TUNERS = $(patsubst %,$(BUILD)/test/libnccl-tuner-v%.so,2 3 4 5 6 236) $(BUILD)/test/libnccl-net-vendor.so
+VENDOR_CC     = mkdir -p $(@D) && $(CC) -std=gnu11 -O2 $(WARNINGS) -Iinclude -fPIC -shared -o $@ $(filter %.c,$^)
+
+$(BUILD)/test/libnccl-tuner-v%.so: csrc/host/vendor.c $(HEADERS)
+	$(VENDOR_CC) $$(echo $* | sed 's/./-DV& /g')
+
+$(BUILD)/test/libnccl-net-vendor.so: csrc/host/vendor.c csrc/nogpu/network/network.c $(HEADERS)
+	$(VENDOR_CC) -DV2 -DV3 -DV6
+
+LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune-host $(addprefix $(BUILD)/test/,scenarios recorded posing) $(VENDOR_TUNERS)
 GO_TEST               = NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test -count=1
 
 # Tests, vet and the linter all take -race, so that each package is compiled once for them.
@@ -37,7 +47,7 @@ test-threads: $(BUILD)/test/recorded
 NCCL_VERSIONS ?= 2.32.3 2.30.7 2.29.3 2.27.3 2.22.3
 NCCL_PREFIXES  = $(NCCL_VERSIONS:%=$(CACHE)/nccl-%)
 
-test-nccl: all $(NCCL_PREFIXES:%=%/lib/libnccl.so.2)
+test-nccl: all $(VENDOR_TUNERS) $(NCCL_PREFIXES:%=%/lib/libnccl.so.2)
 	NCCLTUNE_NCCL="$(NCCL_PREFIXES)" $(GO_TEST) $(CHECKED) -timeout 30m -tags realnccl ./csrc/realnccl
 
 $(CACHE)/nccl-%/lib/libnccl.so.2:

@@ -13,8 +13,10 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/nccltune/nccltune/internal/baseline"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/policy"
 	"github.com/nccltune/nccltune/internal/rules"
@@ -34,6 +36,8 @@ type source struct {
 var (
 	mutex   sync.Mutex
 	sources = map[string]*source{}
+	// baselineDigests is by file.
+	baselineDigests = map[string]string{}
 )
 
 // Prepare makes the policy of one communicator. It never fails: what went
@@ -69,10 +73,38 @@ func Prepare(s policy.Settings) policy.Policy {
 			"give every rank the same file, or take the new digest from `nccltune check`",
 			path, src.digest, diag.Quote(s.Digest))
 	}
+	if p.Refusal == "" {
+		p.Refusal = checkBaseline(s)
+	}
 	if problem != nil && s.Strict {
 		p.Refusal = "NCCL_TUNER_STRICT is set, and " + problem.Error()
 	}
 	return p
+}
+
+// checkBaseline is empty unless a digest is given, and is that of another baseline than this rank's.
+func checkBaseline(s policy.Settings) (refusal string) {
+	if strings.TrimSpace(s.Digest) == "" {
+		return ""
+	}
+	digest, known := baselineDigests[s.Baseline]
+	if !known {
+		var err error
+		if digest, err = baseline.Digest(s.Baseline); err != nil {
+			return "the baseline tuner cannot be checked: " + diag.At(s.Baseline, 0, err).Error()
+		}
+		baselineDigests[s.Baseline] = digest
+	}
+	if _, given := rules.SplitDigest(s.Digest); given == digest {
+		return ""
+	}
+	has := "no baseline tuner"
+	if s.Baseline != "" {
+		has = "the baseline tuner " + s.Baseline + ", with digest " + digest
+	}
+	return fmt.Sprintf("this rank has %s, but NCCL_TUNER_CONFIG_DIGEST is %s, where a baseline's digest follows a +; "+
+		"give every rank the same NCCL_TUNER_BASELINE and library, or take the digest from `nccltune run --dry-run`",
+		has, diag.Quote(s.Digest))
 }
 
 func read(path string) (src *source, warnings []string) {

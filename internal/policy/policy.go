@@ -9,6 +9,7 @@ import "github.com/nccltune/nccltune/internal/nccl"
 type Settings struct {
 	ConfigFile   string
 	Digest       string
+	Baseline     string // the file of the tuner that is chained to, or empty
 	Strict       bool
 	Recording    bool
 	Nodes, Ranks uint64

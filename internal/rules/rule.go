@@ -194,10 +194,21 @@ func Digest(rules []Rule) string {
 	return hex.EncodeToString(h.Sum(nil)[:8])
 }
 
-// DigestsDiffer reports whether a user's NCCL_TUNER_CONFIG_DIGEST is set, and is not the actual digest.
+// DigestsDiffer reports whether a user's NCCL_TUNER_CONFIG_DIGEST is set, and is for other rules.
 func DigestsDiffer(given, actual string) bool {
-	given = strings.TrimSpace(given)
-	return given != "" && strings.ToLower(given) != actual
+	ofRules, _ := SplitDigest(given)
+	return strings.TrimSpace(given) != "" && ofRules != actual
+}
+
+// JoinDigests makes a value of NCCL_TUNER_CONFIG_DIGEST. With no baseline tuner it is the rules' digest alone.
+func JoinDigests(ofRules, ofBaseline string) string {
+	return strings.TrimSuffix(ofRules+"+"+ofBaseline, "+")
+}
+
+// SplitDigest undoes JoinDigests, for a value that a user may have typed.
+func SplitDigest(given string) (ofRules, ofBaseline string) {
+	ofRules, ofBaseline, _ = strings.Cut(strings.ToLower(strings.TrimSpace(given)), "+")
+	return ofRules, ofBaseline
 }
 
 // validate is the check of values that both spellings share.
