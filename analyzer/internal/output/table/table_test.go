@@ -20,6 +20,14 @@ func TestCSVKeepsDigitsAndText(t *testing.T) {
 	assert.Equal(t, "name,n,share\n'=1+1,-3,0.12345\n\"a,\"\"b\"\"\x1b\",,\n", b.String())
 }
 
+func TestCSVKeepsTheColumnsOfEmptyCells(t *testing.T) {
+	var b strings.Builder
+	require.NoError(t, WriteCSV(&b, New("", make([]Column, 5), [][]Cell{
+		{{}, Int(1), {}, {}, Text("a,b")}, {Int(1), Int(2), {}, Text("")}, {},
+	})))
+	assert.Equal(t, ",,,,\n,1,,,\"a,b\"\n1,2,,,\n,,,,\n", b.String())
+}
+
 func TestTerminalAlignsAndDisarms(t *testing.T) {
 	var b strings.Builder
 	require.NoError(t, WriteTerminal(&b, sample))
