@@ -83,7 +83,7 @@ func (c *optimizeCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	document.Bare = c.noHeader
-	replaced := result.Groups.Update(document)
+	result.Changes = result.Groups.Update(document)
 	result.Config, err = document.Text()
 	if err != nil {
 		return err
@@ -105,8 +105,8 @@ func (c *optimizeCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	note(cmd, fmt.Sprintf("wrote %s: %s, %d of them new; %s replaced; digest %s", c.output,
-		diag.Count(len(document.Rules()), "rule"), len(result.Groups.Rules()), diag.Count(replaced, "old rule"),
-		rules.Digest(document.Rules())))
+		diag.Count(len(document.Rules()), "rule"), len(result.Groups.Rules()),
+		diag.Count(result.Changes.Replaced, "old rule"), rules.Digest(document.Rules())))
 	return nil
 }
 
@@ -140,6 +140,7 @@ func (c *optimizeCommand) optimize(cmd *cobra.Command, paths []string) (*view.Op
 		return nil, nil, errors.New("none of the measurements is of a collective that can be tuned")
 	}
 	groups := optimize.Choose(sets, c.options)
+	groups.Screen(nil)
 	return &view.Optimization{Metric: metric, Groups: groups, Saving: groups.Saving(c.options.Workload)}, inputs, nil
 }
 

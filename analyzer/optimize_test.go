@@ -123,7 +123,8 @@ func TestOptimizeRewritesWhatWasMeasuredAgain(t *testing.T) {
 		assert.Equal(t, first, content())
 
 		require.NoError(t, os.WriteFile(path, []byte(first+"# my note\n"), 0o600))
-		assert.Contains(t, succeed(t, "optimize", nothing, "-o", path).stdout, "Nothing to gain")
+		o := succeed(t, "optimize", nothing, "-o", path)
+		assert.Contains(t, o.stdout, "Nothing to gain")
 		assert.Contains(t, content(), "# my note\n")
 		assert.Equal(t, "tree/default", settingsAt(t, content(), 128*mebibyte))
 		assert.Empty(t, settingsAt(t, content(), 256*mebibyte))

@@ -38,7 +38,7 @@ func asTuneWrites(b *testing.B, name string, count int) string {
 		})
 	}
 	document := rules.NewDocument(name)
-	document.Replace(rules.Conditions{}, rules.Range{}, tuned)
+	document.Append(tuned)
 	text, err := document.Text()
 	require.NoError(b, err)
 	return text

@@ -156,7 +156,7 @@ func FuzzRead(f *testing.F) {
 		}
 		c.Review()
 		d := NewDocument("f.toml")
-		d.Replace(Conditions{}, Range{}, c.Rules)
+		d.Append(c.Rules)
 		spelt, err := d.Text()
 		require.NoError(t, err)
 		assert.Equal(t, c.Digest(), read(t, spelt).Digest())

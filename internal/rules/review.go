@@ -51,11 +51,11 @@ func (c *Config) Review() (findings []Finding) {
 			problem := diag.Problem{File: c.Path, Line: r.Line, Cause: cause, Cure: cure}
 			findings = append(findings, Finding{kind, problem})
 		}
-		if line, shadowed := shadowedBy(c.Rules[:i], r); shadowed && r.Collective.CanRun(r.Pair) {
+		if line, shadowed := shadowedBy(c.Rules, i); shadowed && r.Collective.CanRun(r.Pair) {
 			add(Shadowed, fmt.Sprintf("the rule is shadowed: earlier rules, from line %d, take all its calls", line),
 				"move it above them, or remove it")
 		}
-		continues := func(s Rule) bool { return s.Bytes.Contains(1<<32) && s.overlaps(r.Conditions) }
+		continues := func(s Rule) bool { return s.Bytes.Contains(1<<32) && s.OverlapsShape(r.Conditions) }
 		if r.Bytes.Max == math.MaxUint32 && !slices.ContainsFunc(c.Rules, continues) {
 			add(Ceiling, "max_bytes 4294967295 is a 4 GiB ceiling, and larger calls miss the rule",
 				"write -1 for no limit")
@@ -87,13 +87,20 @@ func (c *Config) Impossible() (problems []diag.Problem) {
 	return problems
 }
 
-// shadowedBy reports whether earlier rules between them take every call of r,
-// and the line of the first.
-func shadowedBy(earlier []Rule, r Rule) (line int, shadowed bool) {
+// shadowedBy reports whether earlier rules between them take every call of rule
+// i, and the line of the first. A shield before later rules still has work to do
+// where NCCL_ALGO, NCCL_PROTO or fp8 rules the earlier ones out.
+func shadowedBy(all []Rule, i int) (line int, shadowed bool) {
+	r := all[i]
+	shares := func(s Rule) bool { return s.Bytes.Overlaps(r.Bytes) && s.OverlapsShape(r.Conditions) }
+	shields := r.Setting == nccl.DefaultSetting && slices.ContainsFunc(all[i+1:], shares)
 	left := []Range{r.Bytes}
-	for i := range earlier {
-		e := &earlier[i]
-		if !e.Bytes.Overlaps(r.Bytes) || !e.covers(r.Conditions) || !e.Covers(r.Pair) && !e.alwaysOffered() {
+	for j := range i {
+		e := &all[j]
+		if !e.Bytes.Overlaps(r.Bytes) || !e.CoversShape(r.Conditions) {
+			continue
+		}
+		if !e.Covers(r.Pair) && (shields || !e.AlwaysOffered()) {
 			continue
 		}
 		line = cmp.Or(line, e.Line)
@@ -105,7 +112,8 @@ func shadowedBy(earlier []Rule, r Rule) (line int, shadowed bool) {
 	return 0, false
 }
 
-// alwaysOffered leaves NCCL_ALGO, NCCL_PROTO and fp8 aside.
-func (r *Rule) alwaysOffered() bool {
+// AlwaysOffered reports whether the rule takes every call that it matches.
+// That leaves NCCL_ALGO, NCCL_PROTO and fp8 aside.
+func (r *Rule) AlwaysOffered() bool {
 	return r.Pair == nccl.DefaultPair || !r.MayBeWithheld() && r.Collective.CanRun(r.Pair)
 }

@@ -56,8 +56,15 @@ func (r Range) Span(s Range) Range { return Range{min(r.Min, s.Min), max(r.Max, 
 // Intersect is the part that two overlapping ranges share.
 func (r Range) Intersect(s Range) Range { return Range{max(r.Min, s.Min), min(r.Max, s.Max)} }
 
-// Without returns what is left of ranges once cut is taken out.
-func Without(ranges []Range, cut Range) (rest []Range) {
+// Without returns what is left of ranges once the cuts are taken out.
+func Without(ranges []Range, cuts ...Range) []Range {
+	for _, cut := range cuts {
+		ranges = withoutOne(ranges, cut)
+	}
+	return ranges
+}
+
+func withoutOne(ranges []Range, cut Range) (rest []Range) {
 	for _, r := range ranges {
 		if !r.Overlaps(cut) {
 			rest = append(rest, r)
@@ -139,16 +146,31 @@ func (c Conditions) Fits(nodes, ranks uint64) bool {
 	return c.Nodes.Contains(nodes) && c.Ranks.Contains(ranks)
 }
 
-// covers and meets compare everything but the sizes.
-func (c Conditions) covers(d Conditions) bool {
+// CoversShape reports whether c admits every call that d does, sizes aside.
+func (c Conditions) CoversShape(d Conditions) bool {
 	return c.Collective == d.Collective && c.Nodes.Covers(d.Nodes) && c.Ranks.Covers(d.Ranks) &&
 		(c.PipeOps == Any || c.PipeOps == d.PipeOps) && (c.RegBuff == Any || c.RegBuff == d.RegBuff)
 }
 
-func (c Conditions) overlaps(d Conditions) bool {
+// OverlapsShape reports whether c and d admit a call in common, sizes aside.
+func (c Conditions) OverlapsShape(d Conditions) bool {
 	return c.Collective == d.Collective && c.Nodes.Overlaps(d.Nodes) && c.Ranks.Overlaps(d.Ranks) &&
 		(c.PipeOps == Any || d.PipeOps == Any || c.PipeOps == d.PipeOps) &&
 		(c.RegBuff == Any || d.RegBuff == Any || c.RegBuff == d.RegBuff)
+}
+
+// IsForFewerThan reports whether c is for only some of the nodes and ranks that d is for.
+func (c Conditions) IsForFewerThan(d Conditions) bool {
+	return d.CoversShape(c) && (c.Nodes != d.Nodes || c.Ranks != d.Ranks)
+}
+
+// Within is the calls that c shares with an overlapping shape, at some sizes.
+func (c Conditions) Within(shape Conditions, sizes Range) Conditions {
+	return Conditions{
+		Collective: c.Collective, Bytes: sizes,
+		Nodes: c.Nodes.Intersect(shape.Nodes), Ranks: c.Ranks.Intersect(shape.Ranks),
+		PipeOps: max(c.PipeOps, shape.PipeOps), RegBuff: max(c.RegBuff, shape.RegBuff), // Any is the least
+	}
 }
 
 // Shape reads the conditions other than collective and size: "1 node, 8 ranks".

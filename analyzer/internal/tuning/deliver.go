@@ -32,7 +32,7 @@ func (s *Session) checkOutputs(w *workload.Workload) error {
 	if w != nil {
 		inputs = append(inputs, w.Files...)
 	}
-	own := []string{runner.JournalPath(s.Dir), stalePath(s.Dir), s.measurementsPath(), s.pagePath()}
+	own := []string{runner.JournalPath(s.Dir), stalePath(s.Dir), failuresPath(s.Dir), s.measurementsPath(), s.pagePath()}
 	if err := output.NewWriter(inputs...).Reserve(append(own, s.rulesPath())...); err != nil {
 		return err
 	}
@@ -46,8 +46,15 @@ func (s *Session) Deliver(result *search.Result) (*view.Tuning, error) {
 	if err != nil {
 		return nil, err
 	}
-	result.Groups.Update(document)
-	tuning := &view.Tuning{Result: result, RulesPath: s.rulesPath(), Digest: rules.Digest(document.Rules())}
+	earlier, err := readFailures(s.Dir)
+	if err != nil {
+		return nil, err
+	}
+	result.Failures = result.Failures.With(earlier...)
+	result.Screen()
+	tuning := &view.Tuning{Result: result, RulesPath: s.rulesPath()}
+	tuning.Changes = result.Groups.Update(document, result.Failures...)
+	tuning.Digest = rules.Digest(document.Rules())
 	tuning.Config, err = document.Text()
 	if err == nil && len(document.Rules()) > 0 {
 		tuning.JobScript, err = s.jobScript(tuning.Digest)

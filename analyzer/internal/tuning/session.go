@@ -78,6 +78,9 @@ func (s *Session) open(dir string) error {
 		const cause = "the plan has changed, and the launches that it still asks for are reused"
 		s.Warn(diag.Problem{File: dir, Cause: cause, Cure: "use --restart to measure everything afresh"})
 	}
+	if err := s.trackFailures(dir); err != nil {
+		return errors.Join(err, s.journal.Close())
+	}
 	s.warnOfEnvironment()
 	return nil
 }

@@ -6,6 +6,11 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
 )
 
+// LeastStdErr is the floor under the error of every comparison, which makes no
+// 95% interval narrower than half a percent each way. Runs that agree exactly
+// show a coarse clock or a quiet hour, and not that the next will agree too.
+const LeastStdErr = 0.0025
+
 const (
 	// singleRunNoise is the least by which runs are taken to differ when a
 	// setting was run only once.
@@ -38,7 +43,7 @@ type Comparison struct {
 // Margin is the advantage that noise alone exceeds with probability alpha.
 func (c *Comparison) Margin(alpha float64) float64 {
 	estimated := stats.CriticalT(alpha, c.degreesOfFreedom) * c.stdErr
-	return max(estimated, stats.CriticalZ(alpha)*c.assumedErr, c.rounding)
+	return max(estimated, stats.CriticalZ(alpha)*max(c.assumedErr, LeastStdErr), c.rounding)
 }
 
 // HasRepeats reports whether the point rests on more than one sample.

@@ -28,6 +28,8 @@ type Set struct {
 	Default      *Curve
 	Candidates   []*Curve
 	Disqualified []Rejection
+	// Failures are those that the samples show, and those given for this shape.
+	Failures measure.Failures
 	// FromJob says that every sample is from a recording of a job.
 	FromJob bool
 
@@ -86,7 +88,10 @@ func (p *Point) Measured() bool { return p.Runs > 0 }
 func (p *Point) Known() bool { return p.Measured() || p.IsDefault }
 
 // Estimate makes a set for each shape among the samples, specific shapes first.
-func Estimate(samples []measure.Sample, metric measure.Metric) (sets []*Set, warnings []diag.Problem) {
+// A setting that has failed, here or before, gets no curve.
+func Estimate(samples []measure.Sample, metric measure.Metric, failed ...measure.Failure) ([]*Set, []diag.Problem) {
+	var sets []*Set
+	var warnings []diag.Problem
 	byShape := map[measure.Shape][]*measure.Sample{}
 	for i := range samples {
 		shape := samples[i].Shape
@@ -99,6 +104,11 @@ func Estimate(samples []measure.Sample, metric measure.Metric) (sets []*Set, war
 			continue
 		}
 		s := &Set{Shape: shape, Metric: metric}
+		for _, f := range failed {
+			if f.Shape == shape {
+				s.Failures = s.Failures.With(f)
+			}
+		}
 		s.gather(byShape[shape])
 		s.averageRuns()
 		s.markDefaults()

@@ -184,19 +184,44 @@ func labelByWhatRan(samples []*measure.Sample) []nccl.Setting {
 	return labels
 }
 
+const wrongResults = "it computed wrong results"
+
+// noteWrongResults blames what was asked for, and what ran if that was another pair.
+func (s *Set) noteWrongResults(measured *measure.Sample, label nccl.Setting) {
+	ran := nccl.Setting{Pair: measured.Ran.Pair, Channels: measured.Setting.Channels}
+	blamed := []nccl.Setting{label, measured.Setting}
+	if ran.Exact() && measured.Setting.Covers(ran.Pair) {
+		blamed = []nccl.Setting{ran}
+	}
+	for _, setting := range blamed {
+		if setting != nccl.DefaultSetting {
+			s.Failures = s.Failures.With(measure.Failure{Shape: s.Shape, Setting: setting, Why: wrongResults})
+		}
+	}
+}
+
 // disqualify finds the settings that no rule may use, and why.
 func (s *Set) disqualify(samples []*measure.Sample, labels []nccl.Setting) map[nccl.Setting]string {
 	why := map[nccl.Setting]string{}
 	for k, label := range labels {
 		switch {
 		case samples[k].Wrong > 0:
-			why[label] = "it computed wrong results"
-			why[samples[k].Setting] = why[label]
+			why[label] = wrongResults
+			why[samples[k].Setting] = wrongResults
+			s.noteWrongResults(samples[k], label)
 		case why[label] != "":
 		case !s.Collective.CanRun(label.Pair):
 			why[label] = fmt.Sprintf("NCCL never offers it for %s, so something else ran", s.Collective)
 		case label.Channels > nccl.MaxChannels:
 			why[label] = fmt.Sprintf("a rule can set at most %d channels", nccl.MaxChannels)
+		}
+	}
+	for _, f := range s.Failures {
+		why[f.Setting] = cmp.Or(why[f.Setting], f.Why)
+		for _, label := range labels {
+			if why[label] == "" && f.Implicates(label) {
+				why[label] = f.Explain(label)
+			}
 		}
 	}
 	for _, setting := range slices.SortedFunc(maps.Keys(why), nccl.Setting.Compare) {

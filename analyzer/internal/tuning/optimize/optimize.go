@@ -4,6 +4,7 @@
 //
 // For each shape it finds where each candidate wins (wins.go), picks among the
 // winners (choose.go), and lays boundaries and fallbacks (ranges.go).
+// Whatever search found them, rules reach a file only through Update (update.go).
 package optimize
 
 import (
@@ -50,6 +51,10 @@ type Group struct {
 	// Unsettled says that the measurements fell short. Where the group has no
 	// rule it then has no answer, and older rules stand.
 	Unsettled bool
+	// TooNoisy is a search's own finding that its runs could hide a large gain. See also IsTooNoisy.
+	TooNoisy bool
+	// Dropped lists the rules that were found, and are not among the Rules.
+	Dropped []Dropped
 
 	options Options
 	wins    map[*curves.Curve][]bool // for each size
@@ -90,8 +95,10 @@ func (g *Group) IsFallback(i int) bool {
 // A Gain is the fraction of the default's time that a setting saves, with its 95% interval.
 type Gain struct{ Value, Low, High float64 }
 
-// GainOf turns a difference of log times, and its margin, into a Gain.
+// GainOf turns a difference of log times, and its margin, into a Gain. It keeps
+// the interval from being narrower than any measurement can be.
 func GainOf(advantage, margin float64) *Gain {
+	margin = max(margin, stats.CriticalZ(stats.Tail95)*curves.LeastStdErr)
 	fraction := func(advantage float64) float64 { return -math.Expm1(-advantage) }
 	return &Gain{fraction(advantage), fraction(advantage - margin), fraction(advantage + margin)}
 }
@@ -103,29 +110,39 @@ func (g *Gain) Prove(e *rules.Evidence) {
 	e.GainHigh = g.High
 }
 
-// evidence averages a piece's gain over its measured sizes. Its interval
-// narrows with their number only as far as they vary independently.
+// A pool averages comparisons at several sizes. Its interval narrows with their
+// number only as far as they vary independently.
+type pool struct{ sizes, advantage, margin, correlation float64 }
+
+func (p *pool) add(advantage, margin, correlation float64) {
+	p.sizes++
+	p.advantage += advantage
+	p.margin += margin
+	p.correlation += correlation
+}
+
+func (p *pool) gain() *Gain {
+	correlation := p.correlation / p.sizes
+	return GainOf(p.advantage/p.sizes, p.margin/p.sizes*math.Sqrt(correlation+(1-correlation)/p.sizes))
+}
+
+// evidence averages a piece's gain over its measured sizes.
 func (g *Group) evidence(p piece) rules.Evidence {
 	e := rules.Evidence{Hardware: g.Origin.Hardware, NCCLVersion: g.Origin.NCCLVersion, Simulated: g.Origin.Simulated}
-	var sizes, advantage, margin, correlation float64
+	var pooled pool
 	from, to := g.indexes(p.bytes)
 	for i := from; i < to; i++ {
 		e.Provisional = e.Provisional || isProvisional(p.Curve, i)
 		if point := &p.Points[i]; point.Compared {
-			sizes++
-			advantage += point.Advantage
-			margin += point.Margin(stats.Tail95)
-			correlation += g.Info[i].Correlation
+			pooled.add(point.Advantage, point.Margin(stats.Tail95), g.Info[i].Correlation)
 		}
 	}
-	if sizes == 0 {
-		return e
-	}
-	correlation /= sizes
 	if e.Provisional {
-		correlation = 1
+		pooled.correlation = pooled.sizes
 	}
-	GainOf(advantage/sizes, margin/sizes*math.Sqrt(correlation+(1-correlation)/sizes)).Prove(&e)
+	if pooled.sizes > 0 {
+		pooled.gain().Prove(&e)
+	}
 	return e
 }
 

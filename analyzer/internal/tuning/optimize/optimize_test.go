@@ -19,6 +19,7 @@ import (
 
 var (
 	treeLL     = nccl.Setting{Pair: nccl.Pair{Algorithm: nccl.Tree, Protocol: nccl.LL}}
+	ringLL     = nccl.Setting{Pair: nccl.Pair{Algorithm: nccl.Ring, Protocol: nccl.LL}}
 	ringSimple = nccl.Setting{Pair: nccl.Pair{Algorithm: nccl.Ring, Protocol: nccl.Simple}}
 	ringLL128  = nccl.Setting{Pair: nccl.Pair{Algorithm: nccl.Ring, Protocol: nccl.LL128}}
 	nvls       = nccl.Setting{Pair: nccl.Pair{Algorithm: nccl.NVLS, Protocol: nccl.Simple}}
@@ -182,17 +183,17 @@ func TestOldRulesStandWhereNothingWasCompared(t *testing.T) {
 			[]string{"0-666 ring/ll", "1501-9999999 ring/ll", "667-1500 tree/ll"}, RulesWithoutDefault,
 		},
 		"a default that stopped early": {
-			exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99}, treeLL: {99, 99, 50, 50}}),
+			exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99}, ringLL: {99, 99, 50, 50}}),
 			[]string{"0-999 ring/ll", "4001-9999999 ring/ll"}, NoGain,
 		},
 		"a gap between two sweeps": {
-			exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99, 0, 0, 0, 0, 99, 99}, treeLL: {99, 99, 0, 0, 0, 0, 99, 99}}),
+			exact(map[nccl.Setting][]float64{nccl.DefaultSetting: {99, 99, 0, 0, 0, 0, 99, 99}, ringLL: {99, 99, 0, 0, 0, 0, 99, 99}}),
 			[]string{"0-999 ring/ll", "4001-4095999 ring/ll"}, NoGain,
 		},
 	} {
-		old := rules.Rule{Conditions: c.samples[0].Over(rules.Range{Max: 9_999_999}), Setting: nccl.Setting{Pair: nccl.Pair{Algorithm: nccl.Ring, Protocol: nccl.LL}}}
+		old := rules.Rule{Conditions: c.samples[0].Over(rules.Range{Max: 9_999_999}), Setting: ringLL}
 		d := rules.NewDocument("f")
-		d.Replace(old.Conditions, rules.Range{}, []rules.Rule{old})
+		d.Append([]rules.Rule{old})
 		result := optimizeSamples(c.samples, Defaults())
 		result.Update(d)
 		assert.Equal(t, c.want, spell(Groups{{Rules: d.Rules()}}), name)

@@ -153,6 +153,7 @@ const (
 	NoAnswer
 	DefaultMissing // at the sizes of the other settings
 	OnlyDefault
+	TooNoisy
 	NoGainAboveNoise
 	NoGain
 )
@@ -164,14 +165,49 @@ func (g *Group) Conclusion() Conclusion {
 		return RulesWithoutDefault
 	case len(g.Rules) > 0:
 		return Gains
-	case g.Unsettled:
+	case g.Unsettled && !g.TooNoisy:
 		return NoAnswer
-	case len(g.scopes()) == 0 && g.Uncompared() > 0:
+	case !g.hasAnyAnswer() && g.Uncompared() > 0:
 		return DefaultMissing
-	case len(g.scopes()) == 0:
+	case !g.hasAnyAnswer():
 		return OnlyDefault
+	case g.IsTooNoisy():
+		return TooNoisy
+	case slices.ContainsFunc(g.Dropped, func(d Dropped) bool { return d.Unproven != nil }):
+		return NoGainAboveNoise
 	case slices.ContainsFunc(g.Rows(), func(r Row) bool { return r.Verdict == WithinNoise }):
 		return NoGainAboveNoise
 	}
 	return NoGain
+}
+
+func (g *Group) hasAnyAnswer() bool {
+	for i, info := range g.Info {
+		if info.Tried && g.hasAnswer(i) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasAnswer reports whether what was tried at a size gives an answer, if only "no rule".
+func (g *Group) hasAnswer(i int) bool {
+	if g.Info[i].Wrong {
+		return true
+	}
+	if g.Default == nil {
+		return !g.isLone(i)
+	}
+	isCompared := func(c *curves.Curve) bool { return c.Points[i].Compared }
+	return g.Default.Points[i].Measured() || slices.ContainsFunc(g.Candidates, isCompared)
+}
+
+// Uncompared counts the sizes at which a setting had nothing to be compared with.
+func (g *Group) Uncompared() (sizes int) {
+	for i, info := range g.Info {
+		if info.Tried && !g.hasAnswer(i) {
+			sizes++
+		}
+	}
+	return sizes
 }

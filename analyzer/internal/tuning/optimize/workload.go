@@ -122,6 +122,14 @@ type Saving struct {
 	UnmeasuredCalls, Calls float64
 }
 
+// Workload is the one that the groups were chosen for.
+func (groups Groups) Workload() []Use {
+	if len(groups) == 0 {
+		return nil
+	}
+	return groups[0].options.Workload
+}
+
 // Saving is nil for no workload.
 func (groups Groups) Saving(uses []Use) *Saving {
 	if len(uses) == 0 {

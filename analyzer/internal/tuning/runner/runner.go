@@ -76,7 +76,7 @@ func (t Trial) ChangesNothing() bool {
 func FormatRules(candidates []rules.Rule) (text string, lines []int, err error) {
 	name := Folder("").Rules()
 	document := rules.NewDocument(name)
-	document.Replace(rules.Conditions{}, rules.Range{}, candidates)
+	document.Append(candidates)
 	text, err = document.Text()
 	if err != nil {
 		return "", nil, err

@@ -2,7 +2,6 @@ package search
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
@@ -15,7 +14,7 @@ import (
 type Status string
 
 // The statuses. Only a rule that holds is kept by a tuning; verification fails
-// on those that are Stale.
+// on those that are Stale. One that is NotTested and has a Gain was too noisy to judge.
 const (
 	Holds     Status = "holds"
 	Stale     Status = "stale"
@@ -48,6 +47,7 @@ func newChecks(all []rules.Rule, why string) (checks []*Check) {
 func (c *Check) mark(status Status, why string) {
 	c.Status = status
 	c.Why = why
+	c.unproven = false
 }
 
 func (c *Check) matches(place runner.Place) bool {
@@ -61,33 +61,32 @@ func gainOf(differences stats.Paired) *optimize.Gain {
 
 func percent(fraction float64) string { return fmt.Sprintf("%.1f%%", 100*fraction) }
 
-// conclude keeps a rule whose gain is above both the least worth having and its
-// own standard error, and that clearly slows no size.
+const tooNoisy = "the runs are too noisy to tell its gain from none"
+
+// conclude keeps a rule whose gain is worth having, whose interval is above zero,
+// and that clearly slows no size. A rule is stale only on evidence against it.
 func (c *Check) conclude(o optimize.Options) {
 	pooled := stats.Pool(c.byTarget) // targets have other sizes, so their gains differ, and that is not noise
 	if len(pooled) < 2 || c.Status == Stale {
 		return
 	}
-	c.mark(Holds, "")
 	c.Gain = gainOf(pooled)
-	if pooled.Mean() <= max(o.LeastAdvantage(), pooled.StdErr()) {
+	switch {
+	case c.Gain.Value > o.MinGain && c.Gain.IsProven():
+		c.mark(Holds, "")
+	case c.Gain.Refutes(c.Rule, o.MinGain) && !c.Gain.IsTooNoisy():
 		c.mark(Stale, "fresh runs do not show a gain of "+percent(o.MinGain))
 		c.unproven = true
+	case c.Rule.Line > 0 && c.Rule.Evidence.Gain > 0:
+		c.mark(NotTested, "the runs are too noisy to tell its former gain of "+percent(c.Rule.Evidence.Gain)+" from none")
+	default:
+		c.mark(NotTested, tooNoisy)
 	}
 	worst := -o.LeastAdvantage()
 	for place, own := range c.byPlace {
 		if len(own) >= leastPairs && own.Mean() < min(worst, -own.Margin(stats.Tail95)) {
 			worst = own.Mean()
-			c.mark(Stale, "it takes "+percent(math.Expm1(-worst))+" more time at "+nccl.FormatSize(place.Bytes))
-			c.unproven = false
+			c.mark(Stale, "it "+optimize.DescribeLoss(gainOf(own).Value)+" at "+nccl.FormatSize(place.Bytes))
 		}
-	}
-}
-
-// markInconclusive takes back the verdict on a rule that has proved itself
-// before, if the fresh runs are too noisy to show that anything has changed.
-func (c *Check) markInconclusive() {
-	if before := c.Rule.Evidence.Gain; c.unproven && before > 0 && c.Gain.High >= before {
-		c.mark(NotTested, "the runs are too noisy to tell its former gain of "+percent(before)+" from none")
 	}
 }

@@ -14,9 +14,11 @@ import (
 // A JobComparison is the user's job with the rules and with no plugin at all.
 // Neither side is recorded, so the job runs as it really will.
 type JobComparison struct {
-	Metric        string
-	Without, With []float64
-	Gain          *optimize.Gain
+	Metric string
+	// HigherIsBetter says that the metric is a rate, and not a time.
+	HigherIsBetter bool
+	Without, With  []float64
+	Gain           *optimize.Gain
 	// Failure completes "with the rules, the job...".
 	Failure string
 }
@@ -39,7 +41,7 @@ func (s *Search) compareJob(ctx context.Context, all []rules.Rule) error {
 	if job.Metric == "" || len(all) == 0 {
 		return nil
 	}
-	c := &JobComparison{Metric: job.Metric}
+	c := &JobComparison{Metric: job.Metric, HigherIsBetter: job.HigherIsBetter}
 	s.result.Job = c
 	var advantages stats.Paired
 	for run := 0; run < job.Runs && s.Budget.LaunchesLeft(1) >= 2; run++ {
@@ -57,6 +59,7 @@ func (s *Search) compareJob(ctx context.Context, all []rules.Rule) error {
 			}
 			if outcome.Failed() {
 				c.Failure = outcome.Explain()
+				s.banAll(all, "a run of the job with it "+c.Failure)
 				return nil
 			}
 			metrics[noTuner] = outcome.Metric

@@ -44,6 +44,8 @@ type Search struct {
 	// Runner has the budget, and lets through only the failures of candidates.
 	Runner runner.Runner
 	Budget *runner.Budget
+	// OnFailure, if set, hears of each setting that fails, as soon as that is known.
+	OnFailure func(measure.Failure)
 
 	plan    *plan.Plan
 	warn    func(diag.Problem)
@@ -78,6 +80,9 @@ type Result struct {
 	Saving *optimize.Saving
 	Checks []*Check
 	Job    *JobComparison
+	// Failures are the settings that computed wrong results, crashed or hung. The
+	// delivery keeps every rule, old or new, from selecting them.
+	Failures measure.Failures
 	// Unfinished lists the targets that the budget left no room to settle.
 	Unfinished []string
 	// Untuned lists the sizes of a job that could not be tuned, and Unmeasured
@@ -105,6 +110,7 @@ func (s *Search) Tune(ctx context.Context, targets []runner.Target, workload []o
 		swept = append(swept, samples...)
 	}
 	r := &s.result
+	r.screenChecks()
 	if err := s.compareJob(ctx, r.heldRules()); err != nil {
 		return nil, err
 	}
@@ -119,6 +125,7 @@ func (s *Search) Tune(ctx context.Context, targets []runner.Target, workload []o
 	slices.SortStableFunc(r.Groups, func(a, b *optimize.Group) int { return a.Compare(b.Shape) })
 	r.Saving = r.Groups.Saving(workload)
 	r.Samples = append(swept, r.Samples...)
+	r.Screen()
 	return r, nil
 }
 
@@ -139,7 +146,7 @@ func (s *Search) tuneTarget(ctx context.Context, target runner.Target, w window)
 	for _, g := range groups {
 		for i := range g.Rules {
 			own[i].group = g
-			settled = settled && (own[i].Status != NotTested || g.IsFallback(i))
+			settled = settled && (own[i].Status != NotTested || own[i].Gain != nil || g.IsFallback(i))
 			if !target.Job && g.Ranks == target.Hosts.Ranks() && g.Nodes < target.Hosts.Count {
 				own[i].Rule.Evidence.Hosts = target.Hosts.Count
 			}

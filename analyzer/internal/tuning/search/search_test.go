@@ -84,9 +84,9 @@ func pairs(t *testing.T, names ...string) (all []nccl.Pair) {
 // replacesOldRules reports whether a result has an answer for the plan's sizes.
 func (f *fixture) replacesOldRules(result *Result) bool {
 	old := rules.NewDocument("f")
-	rule := rules.Rule{Conditions: measure.NewShape(nccl.AllReduce, 1, 8).Over(f.plan.Sizes), Setting: nccl.DefaultSetting}
-	old.Replace(rules.Conditions{}, rules.Range{}, []rules.Rule{rule})
-	return result.Groups.Update(old) > 0
+	slow := nccl.Setting{Pair: nccl.Pair{Algorithm: nccl.Ring, Protocol: nccl.Simple}}
+	old.Append([]rules.Rule{{Conditions: measure.NewShape(nccl.AllReduce, 1, 8).Over(f.plan.Sizes), Setting: slow, Line: 1}})
+	return result.Groups.Update(old).Replaced > 0
 }
 
 func TestAPairThatCrashedIsNotTriedWithOtherChannels(t *testing.T) {
@@ -202,12 +202,13 @@ func TestNoiseAloneMakesNoRuleStale(t *testing.T) {
 		{0.08, stats.Paired{0.09, -0.06, 0.05, -0.04}, NotTested},
 		{0.30, stats.Paired{0.09, -0.06, 0.05, -0.04}, Stale},
 		{0, stats.Paired{0.09, -0.06, 0.05, -0.04}, Stale},
+		{0, stats.Paired{0.5, -0.4, 0.3, -0.4}, NotTested},
+		{0, stats.Paired{0.4, 0, 0.3, 0.05}, NotTested}, // 17%, from -13% to 39%
 		{0.08, stats.Paired{0.01, 0, 0.01, 0}, Stale},
 		{0.08, stats.Paired{0.07, 0.08, 0.09, 0.08}, Holds},
 	} {
 		check := &Check{Rule: rules.Rule{Evidence: rules.Evidence{Gain: c.before}}, byTarget: []stats.Paired{c.runs}}
 		check.conclude(optimize.Defaults())
-		check.markInconclusive()
 		assert.Equal(t, c.want, check.Status, c)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
@@ -16,10 +17,8 @@ const (
 	// A lead of this many standard errors settles a comparison with the default.
 	provenStdErrs = 6
 	// A candidate within this many standard errors of the best stays in the race.
-	closeStdErrs = 2
-	// channelHeadroom is how far behind a pair may be, in logarithms, and still
-	// win with other channels.
-	channelHeadroom = 0.3
+	closeStdErrs    = 2
+	channelHeadroom = optimize.ChannelHeadroom
 	// negligible is a difference between two settings that is not worth a launch.
 	negligible = 0.005
 	// leastRuns is how often a winner and the default are measured, however clear.

@@ -162,21 +162,35 @@ func (w *sweep) blame(ctx context.Context, tried assignment, outcome runner.Outc
 		cause := "a launch " + outcome.Reason + " under NCCL's own choice, though not again"
 		w.warn(diag.Problem{File: outcome.Folder.Log(), Cause: cause, Cure: "check the machine before you trust it"})
 	}
-	for _, setting := range slices.SortedFunc(maps.Keys(suspects), nccl.Setting.Compare) {
-		if len(suspects) > 1 {
-			if err := w.try(ctx, suspects[setting], "finding what failed", true); err != nil {
-				return err
-			}
-			continue
+	defer w.retireBanned()
+	settings := slices.SortedFunc(maps.Keys(suspects), nccl.Setting.Compare)
+	isRight := func(t runner.Timing) bool { return t.Wrong <= 0 }
+	located := outcome.Failure == runner.WrongResults && slices.ContainsFunc(outcome.Timings, isRight)
+	var err error
+	bans := w.countBans()
+	for _, setting := range settings {
+		if len(suspects) > 1 && err == nil {
+			err = w.try(ctx, suspects[setting], "finding what failed", true)
 		}
-		for _, s := range w.slots {
-			if suspects[setting][s] != nil {
-				w.ban(s.Shape, setting, "its launch "+outcome.Explain())
+	}
+	// Wrong results need not come again.
+	if len(suspects) == 1 || located || outcome.Failure == runner.WrongResults && w.countBans() == bans {
+		for _, setting := range settings {
+			for _, s := range w.slots {
+				if suspects[setting][s] != nil {
+					w.ban(s.Shape, setting, "its launch "+outcome.Explain())
+				}
 			}
 		}
 	}
-	w.retireBanned()
-	return nil
+	return err
+}
+
+func (s *Search) countBans() (n int) {
+	for _, settings := range s.banned {
+		n += len(settings)
+	}
+	return n
 }
 
 // skip notes why a setting is out at some size, unless it was before.
@@ -186,11 +200,16 @@ func (s *Search) skip(shape measure.Shape, setting nccl.Setting, why string) {
 	}
 }
 
-// ban takes a setting out at every size.
+// ban takes a setting that failed out at every size, and keeps its pair out of the delivered file.
 func (s *Search) ban(shape measure.Shape, setting nccl.Setting, why string) {
 	if !s.isBanned(shape, setting) {
 		s.banned[shape] = append(s.banned[shape], setting)
 		s.noteSkipped(shape, setting, why)
+		failure := measure.Failure{Shape: shape, Setting: setting, Why: why}
+		s.result.Failures = s.result.Failures.With(failure)
+		if s.OnFailure != nil {
+			s.OnFailure(failure)
+		}
 	}
 }
 
@@ -199,10 +218,11 @@ func (s *Search) noteSkipped(shape measure.Shape, setting nccl.Setting, why stri
 	s.warn(diag.Problem{Cause: fmt.Sprintf("%s: %s is skipped: %s", shape, setting, why)})
 }
 
-// isBanned extends a pair's ban to all its channel counts.
+// isBanned extends a ban to all the channel counts of its pair.
 func (s *Search) isBanned(shape measure.Shape, setting nccl.Setting) bool {
-	banned := s.banned[shape]
-	return slices.Contains(banned, setting) || slices.Contains(banned, nccl.Setting{Pair: setting.Pair})
+	return slices.ContainsFunc(s.banned[shape], func(banned nccl.Setting) bool {
+		return banned == setting || banned.Pair == setting.Pair && banned.Pair != nccl.DefaultPair
+	})
 }
 
 func (w *sweep) retireBanned() {

@@ -2,6 +2,7 @@ package search
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -28,8 +29,7 @@ type layer struct {
 	checks    []*Check
 	mostPairs int
 	// fired has, for each target, the check of the rule that decides each place.
-	fired  []map[runner.Place]*Check
-	broken bool
+	fired []map[runner.Place]*Check
 }
 
 // A validation compares rules with no plugin at all, by a sequential paired
@@ -41,15 +41,28 @@ type validation struct {
 	layers  []*layer
 }
 
-// validate fills in the checks of the rules that fire on a target's hosts.
+// errRuleFailed ends a validation whose rules have changed under it.
+var errRuleFailed = errors.New("a rule failed")
+
+// validate fills in the checks of the rules that fire on a target's hosts. If a
+// rule fails, the others start again without it.
 func (s *Search) validate(ctx context.Context, checks []*Check, target runner.Target, until float64) error {
 	v := &validation{Search: s, targets: s.validationTargets(target, checks), until: until}
 	for _, c := range checks {
 		c.byTarget = make([]stats.Paired, len(v.targets))
+		c.byPlace = nil
+		c.Runs = 0
 	}
 	err := v.findLayers(ctx, checks)
 	for round := 0; err == nil && round < mostPairs*len(v.targets); round++ {
 		err = v.compare(ctx, round)
+	}
+	if errors.Is(err, errRuleFailed) {
+		rest := slices.DeleteFunc(slices.Clone(checks), func(c *Check) bool { return c.Status == Stale })
+		if len(rest) == len(checks) {
+			return nil
+		}
+		return s.validate(ctx, rest, target, until)
 	}
 	for _, c := range checks {
 		c.conclude(s.options)
@@ -115,8 +128,7 @@ func (v *validation) probe(ctx context.Context, l *layer, target runner.Target) 
 	fired := map[runner.Place]*Check{}
 	l.fired = append(l.fired, fired)
 	if outcome.Failed() {
-		l.condemn(outcome)
-		return nil
+		return v.condemn(ctx, l, trial, outcome)
 	}
 	for _, seen := range outcome.Seen {
 		deciding := slices.Index(lines, seen.Rule)
@@ -150,20 +162,10 @@ func (c *Check) observe(seen measure.Observation, decided, inJob bool) (fired bo
 	return false
 }
 
-// condemn marks the rules of a launch that failed: those with wrong results if it tells, and else all.
-func (l *layer) condemn(outcome runner.Outcome) {
-	l.broken = true
-	for _, c := range l.checks {
-		if outcome.Failure != runner.WrongResults || outcome.WrongWithin(c.Rule.Bytes) {
-			c.mark(Stale, "a launch with it "+outcome.Explain())
-		}
-	}
-}
-
 // needsMoreRuns holds until the gain is clearly above or below the least worth having.
 func (v *validation) needsMoreRuns(l *layer, c *Check) bool {
 	const alpha = 0.01
-	if l.broken || c.Status == Stale || c.Runs >= l.mostPairs {
+	if c.Status == Stale || c.Runs >= l.mostPairs {
 		return false
 	}
 	pooled := stats.Pool(c.byTarget)
@@ -202,12 +204,16 @@ func (v *validation) compare(ctx context.Context, round int) error {
 	target := v.targets[at].Narrow(sizes)
 	outcomes := map[*layer]runner.Outcome{}
 	for _, l := range turns {
-		outcome, err := v.Runner.Run(ctx, runner.Trial{
+		trial := runner.Trial{
 			Target: target, Candidates: l.rules, NoTuner: l == noPlugin, Observe: target.Job,
 			Comparison: rules.Digest(v.layers[0].rules), Phase: "validating",
-		})
+		}
+		outcome, err := v.Runner.Run(ctx, trial)
 		if err != nil {
 			return err
+		}
+		if outcome.Failed() {
+			return v.condemn(ctx, l, trial, outcome)
 		}
 		outcomes[l] = outcome
 	}
@@ -223,10 +229,6 @@ func (v *validation) compare(ctx context.Context, round int) error {
 
 // record gives each rule that fired the differences of one pair of runs.
 func (v *validation) record(l *layer, at int, without, with runner.Outcome) {
-	if with.Failed() {
-		l.condemn(with)
-		return
-	}
 	before := without.LogTimes()
 	after := with.LogTimes()
 	byCheck := map[*Check]stats.Paired{}

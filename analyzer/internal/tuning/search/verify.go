@@ -33,10 +33,10 @@ func (s *Search) Verify(ctx context.Context, targets []runner.Target, all []rule
 			return nil, err
 		}
 		for j, c := range here {
-			c.markInconclusive()
 			overall[j].keepWorse(c)
 		}
 	}
+	s.result.screenChecks()
 	return &s.result, s.compareJob(ctx, all)
 }
 

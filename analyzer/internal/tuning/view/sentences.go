@@ -34,6 +34,9 @@ func title(g *optimize.Group) string {
 
 const measureDefault = "Add a run with nothing forced and no rules."
 
+const tooNoisy = "the runs are too noisy to judge, and could hide a large gain. " +
+	"Older rules stand unless they clearly lose. Measure with more runs, or on quieter nodes."
+
 var conclusionTexts = map[optimize.Conclusion]string{
 	optimize.RulesWithoutDefault: "NCCL's default was not measured, so no gain can be stated: " +
 		"these are the fastest of the settings tried, and may be slower than no rule.",
@@ -41,6 +44,7 @@ var conclusionTexts = map[optimize.Conclusion]string{
 	optimize.DefaultMissing: "Nothing to compare: NCCL's default was not measured " +
 		"at the sizes of the other settings, so older rules stand. " + measureDefault,
 	optimize.OnlyDefault: "Nothing to compare: only NCCL's default was measured.",
+	optimize.TooNoisy:    "Could not tell: " + tooNoisy,
 	optimize.NoGainAboveNoise: "Nothing to gain: no setting beats NCCL's default by more than the noise. " +
 		"More runs would show smaller gains.",
 	optimize.NoGain: "Nothing to gain: NCCL's default stands.",

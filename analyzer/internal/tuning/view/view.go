@@ -16,9 +16,10 @@ import (
 
 // An Optimization is the result of `optimize`.
 type Optimization struct {
-	Metric measure.Metric
-	Groups optimize.Groups
-	Saving *optimize.Saving
+	Metric  measure.Metric
+	Groups  optimize.Groups
+	Saving  *optimize.Saving
+	Changes optimize.Changes
 	// Config is the text of the rules file.
 	Config string
 }
@@ -26,6 +27,7 @@ type Optimization struct {
 // A Tuning is the result of `tune`.
 type Tuning struct {
 	*search.Result
+	Changes optimize.Changes
 	// Config and Digest are of the whole rules file, older rules included.
 	RulesPath, Config, Digest string
 	// JobScript is the lines that apply it, and empty if it has no rules.

@@ -124,8 +124,8 @@ func (r Run) sizes(c Call, rank, leader int) string {
 		in = 0
 		out = 0
 		for peer := leader; peer < leader+c.Width; peer++ {
-			in += c.Elements*int64(Rows(rank, peer))
-			out += c.Elements*int64(Rows(peer, rank))
+			in += c.Elements * int64(Rows(rank, peer))
+			out += c.Elements * int64(Rows(peer, rank))
 		}
 		inSplits = list(c.Width, 0, func(i int) int { return Rows(rank, leader+i) })
 		outSplits = list(c.Width, 0, func(i int) int { return Rows(leader+i, rank) })
