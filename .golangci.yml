@@ -159,6 +159,7 @@ linters:
             - github.com/nccltune/nccltune/analyzer/internal/tuning/optimize
             - github.com/nccltune/nccltune/analyzer/internal/tuning/plan
             - github.com/nccltune/nccltune/analyzer/internal/tuning/runner$
+            - github.com/nccltune/nccltune/analyzer/internal/tuning/search/paired
             - github.com/nccltune/nccltune/analyzer/internal/workload$
           deny:
             - {pkg: "os", desc: analyses do no I/O}

@@ -31,7 +31,7 @@ func (s *Session) Preview() (preview view.Preview, err error) {
 		show(runner.Trial{Target: job, Observe: true},
 			"record which sizes matter; they will replace the shapes and sizes below")
 	}
-	most := len(preview.Commands) + search.MostLaunches(&s.Plan, len(targets))
+	most := len(preview.Commands) + search.MostLaunches(&s.Plan, targets)
 	preview.MostLaunches = cmp.Or(s.Plan.Budget.Launches, most)
 	some := []rules.Rule{{}}
 	for _, t := range targets {

@@ -102,7 +102,8 @@ func (s *Session) warnOfEnvironment() {
 // launch runs a trial that the journal does not have.
 func (s *Session) launch(ctx context.Context, trial runner.Trial) (runner.Outcome, error) {
 	budget := s.search.Budget
-	s.Progress(Progress{trial.Target.String() + ": " + trial.Phase, budget.Launches, budget.Most, budget.TimeLeft()})
+	budget.Stored = 0 // the journal has no more of this search
+	s.Progress(Progress{trial.Describe() + ": " + trial.Phase, budget.Launches, budget.Most, budget.TimeLeft()})
 	return s.processes().Run(ctx, trial)
 }
 

@@ -65,7 +65,7 @@ func (s *Session) readWorkload(paths []string) (*workload.Workload, error) {
 }
 
 func (s *Session) recordJob(ctx context.Context) (*workload.Workload, error) {
-	s.search.Budget.Expect(1 + search.MostLaunches(&s.Plan, 1))
+	s.search.Budget.Expect(1 + search.MostLaunches(&s.Plan, []runner.Target{s.Plan.JobTarget()}))
 	trial := runner.Trial{Target: s.Plan.JobTarget(), Observe: true, Phase: "recording"}
 	outcome, err := s.search.Runner.Run(ctx, trial)
 	if err != nil {

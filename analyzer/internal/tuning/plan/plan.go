@@ -71,14 +71,16 @@ func (p *Plan) Check(shapesKnown bool) error {
 	case len(p.Job.Command) == 0 && (p.Job.Sweep || p.Job.Metric != ""):
 		return errors.New("there is no job to run; give job.command, or the command after --")
 	case p.Job.Sweep:
-	case len(p.Benchmark) == 0:
-		return errors.New("there is no benchmark; name the folder of the nccl-tests binaries with --benchmark, " +
-			"tune on your job with --job-sweep, or start a plan with `nccltune tune init`")
+	case p.IsBuiltIn() && len(p.Arguments) > 0:
+		return errors.New("the arguments are for nccl-tests; name its folder with --benchmark, or leave them out")
 	case len(p.Shapes) == 0 && !learns && !shapesKnown:
 		return errors.New("there is no shape to tune; give --shapes, such as 1x8 for one node of 8 GPUs")
 	}
 	return nil
 }
+
+// IsBuiltIn reports whether the plan tunes with the built-in benchmark.
+func (p *Plan) IsBuiltIn() bool { return len(p.Benchmark) == 0 && !p.Job.Sweep }
 
 // LearnsFromJob reports whether a run of the job must be recorded to find what to tune.
 func (p *Plan) LearnsFromJob() bool {

@@ -25,6 +25,11 @@ type Budget struct {
 	Runner
 	Limit Limit
 	Warn  func(diag.Problem)
+	// Deadline, unless it is zero, is when the last launch must have ended.
+	Deadline time.Time
+	// Stored is the seconds of launches that a journal is about to answer at once.
+	// They count against the limit, but bring the deadline no nearer.
+	Stored float64
 
 	// Most is the limit in launches or, without one, what Expect was told.
 	Most, Launches int
@@ -38,21 +43,45 @@ func (b *Budget) Expect(launches int) { b.Most = cmp.Or(b.Limit.Launches, launch
 // Spent is the share of the budget that is gone.
 func (b *Budget) Spent() float64 {
 	share := float64(b.Launches) / float64(b.Most)
+	return max(share, b.Seconds/b.mostSeconds())
+}
+
+// mostSeconds is the limit in time, or infinity.
+func (b *Budget) mostSeconds() float64 {
+	const instant = 1e-9
+	most := math.Inf(1)
 	if b.Limit.Time > 0 {
-		share = max(share, b.Seconds/b.Limit.Time.Seconds())
+		most = b.Limit.Time.Seconds()
 	}
-	return share
+	if !b.Deadline.IsZero() {
+		most = min(most, max(b.Seconds, b.Stored)+max(time.Until(b.Deadline).Seconds(), instant))
+	}
+	return most
+}
+
+// SecondsLeft is the time before a share of the budget is gone, or infinity.
+func (b *Budget) SecondsLeft(share float64) float64 {
+	if math.IsInf(b.mostSeconds(), 1) {
+		return math.Inf(1)
+	}
+	return share*b.mostSeconds() - b.Seconds
 }
 
 // LaunchesLeft is how many more fit before a share of the budget is gone.
 func (b *Budget) LaunchesLeft(share float64) int {
 	const roundoff = 1e-9
 	left := math.Floor(share*float64(b.Most)+roundoff) - float64(b.Launches)
-	if b.Limit.Time > 0 && b.Launches > 0 {
-		spare := share*b.Limit.Time.Seconds() - b.Seconds - b.longest
-		left = min(left, math.Floor(spare/b.meanSeconds())+1)
+	return min(int(max(left, 0)), b.LaunchesInTime(share))
+}
+
+// LaunchesInTime is LaunchesLeft as far as time goes.
+func (b *Budget) LaunchesInTime(share float64) int {
+	const plenty = 1 << 30
+	if b.Seconds == 0 {
+		return plenty
 	}
-	return int(max(left, 0))
+	spare := b.SecondsLeft(share) - b.longest
+	return int(min(max(math.Floor(spare/b.meanSeconds())+1, 0), plenty))
 }
 
 func (b *Budget) meanSeconds() float64 { return b.Seconds / float64(max(b.Launches, 1)) }
@@ -70,6 +99,11 @@ func (b *Budget) Run(ctx context.Context, trial Trial) (Outcome, error) {
 	if b.Limit.Time > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, b.Limit.Time-duration(b.Seconds))
+		defer cancel()
+	}
+	if !b.Deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, b.Deadline)
 		defer cancel()
 	}
 	outcome, err := b.Runner.Run(ctx, trial)

@@ -3,12 +3,16 @@ package runner
 import (
 	"bufio"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -179,8 +183,17 @@ func (j *Journal) key(t Trial) string {
 	if len(t.Variables) > 0 {
 		key += fmt.Sprintf(" under %q", t.Variables)
 	}
+	if len(t.Steps) > 0 {
+		key += " in steps " + digestOf(t.Steps)
+	}
 	j.asked[key]++
 	return fmt.Sprint(key, " ", j.asked[key])
+}
+
+func digestOf(steps []Step) string {
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode(steps) // neither can fail
+	return hex.EncodeToString(hash.Sum(nil)[:8])
 }
 
 // Run keeps out of the file what shows a broken cluster, and withdraws a failure
@@ -198,7 +211,7 @@ func (j *Journal) Run(ctx context.Context, trial Trial) (Outcome, error) {
 		outcome.Number = j.lastNumber
 	}
 	outcome.Folder = j.folder(outcome.Number)
-	broken := err != nil && ctx.Err() == nil || err == nil && outcome.Failed() && trial.ChangesNothing()
+	broken := err != nil && ctx.Err() == nil || err == nil && trial.ShowsBrokenCluster(outcome)
 	if broken && j.lastFailed != "" {
 		err = errors.Join(err, j.append(entry{Key: j.lastFailed}))
 	}
@@ -230,6 +243,14 @@ func (j *Journal) append(e entry) error {
 
 // IsEmpty reports whether the file had no outcome when it was opened.
 func (j *Journal) IsEmpty() bool { return len(j.outcomes) == 0 }
+
+// Seconds is how long the launches took that the file had when it was opened.
+func (j *Journal) Seconds() (seconds float64) {
+	for _, key := range slices.Sorted(maps.Keys(j.outcomes)) {
+		seconds += j.outcomes[key].Seconds
+	}
+	return seconds
+}
 
 // Discard empties the file.
 func (j *Journal) Discard() error { return j.file.Truncate(0) }

@@ -40,13 +40,21 @@ func (t Trial) triesSeveralSettings() bool {
 
 func (r Retry) once(ctx context.Context, trial Trial) (Outcome, error) {
 	outcome, err := r.Runner.Run(ctx, trial)
-	if err != nil || !outcome.Failed() || !trial.ChangesNothing() {
+	if err != nil || !trial.ShowsBrokenCluster(outcome) {
 		return outcome, err
 	}
-	cause := fmt.Sprintf("with no rules, %s %s", trial.Target, outcome.Reason)
+	return outcome, BrokenCluster(trial, outcome)
+}
+
+// BrokenCluster is the error for an outcome that shows one.
+func BrokenCluster(trial Trial, outcome Outcome) error {
+	cause := fmt.Sprintf("with no rules, %s %s", trial.Describe(), outcome.Reason)
+	if len(trial.Steps) > 0 && len(trial.Candidates) > 0 {
+		cause = fmt.Sprintf("before any call, %s %s", trial.Describe(), outcome.Reason)
+	}
 	if outcome.LogTail != "" {
 		cause += " (its output ends: " + outcome.LogTail + ")"
 	}
 	const cure = "mend that, check that every node sees this folder, and the same command will resume"
-	return outcome, diag.Problem{File: outcome.Folder.Log(), Cause: cause, Cure: cure}
+	return diag.Problem{File: outcome.Folder.Log(), Cause: cause, Cure: cure}
 }

@@ -31,6 +31,10 @@ func (s *Shaper) Run(ctx context.Context, trial Trial) (Outcome, error) {
 	if s.shapes == nil {
 		s.shapes = map[Hosts]measure.Shape{}
 	}
+	if len(trial.Steps) > 0 {
+		s.checkSteps(trial, outcome)
+		return outcome, nil
+	}
 	isOwn := func(seen measure.Observation) bool { return seen.Collective == trial.Collective }
 	if i := slices.IndexFunc(outcome.Seen, isOwn); i >= 0 {
 		if _, known := s.shapes[trial.Hosts]; !known {
@@ -44,6 +48,14 @@ func (s *Shaper) Run(ctx context.Context, trial Trial) (Outcome, error) {
 		outcome.Timings[i].Shape = measure.NewShape(trial.Collective, seen.Nodes, seen.Ranks)
 	}
 	return outcome, nil
+}
+
+// checkSteps has only to warn: the built-in benchmark reports its own shape.
+func (s *Shaper) checkSteps(trial Trial, outcome Outcome) {
+	if _, known := s.shapes[trial.Hosts]; !known && outcome.Shape.Known() {
+		s.shapes[trial.Hosts] = measure.NewShape(trial.Collective, outcome.Shape.Nodes, outcome.Shape.Ranks)
+		s.check(trial.Hosts, outcome.Hosts, s.shapes[trial.Hosts])
+	}
 }
 
 func (s *Shaper) check(asked Hosts, hosts int, seen measure.Shape) {

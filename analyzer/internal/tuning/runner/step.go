@@ -1,6 +1,10 @@
 package runner
 
-import "github.com/nccltune/nccltune/internal/nccl"
+import (
+	"fmt"
+
+	"github.com/nccltune/nccltune/internal/nccl"
+)
 
 // A Step is one measurement within a launch of the built-in benchmark.
 type Step struct {
@@ -36,4 +40,49 @@ type Measured struct {
 	TooLarge bool `json:"too_large,omitempty"`
 	// Wrong counts the elements that failed the check.
 	Wrong int `json:"wrong,omitempty"`
+}
+
+// String reads "allreduce of 4 MiB".
+func (s Step) String() string { return fmt.Sprintf("%s of %s", s.Collective, nccl.FormatSize(s.Bytes)) }
+
+// AllCalls counts those that are not timed too.
+func (s Step) AllCalls() int {
+	if s.Check {
+		return s.Calls + 2
+	}
+	return s.Calls + 1
+}
+
+// Seconds is how long the step takes if a call takes some microseconds.
+func (s Step) Seconds(micros float64) float64 { return float64(s.AllCalls()) * micros / 1e6 }
+
+// SecondsInCalls is the part of a launch that its measured steps account for.
+func (t Trial) SecondsInCalls(outcome Outcome) (seconds float64) {
+	for i, m := range outcome.Measured {
+		seconds += t.Steps[i].Seconds(m.Micros)
+	}
+	return seconds
+}
+
+// RanOutOfTime reports whether a launch reached its timeout by measuring, and not by hanging.
+func (t Trial) RanOutOfTime(outcome Outcome) bool {
+	return outcome.Failure == Hung && t.SecondsInCalls(outcome) > outcome.Seconds/2
+}
+
+// ShowsBrokenCluster reports whether an outcome is a failure that no candidate can have caused.
+// A trial with steps must also have measured nothing: one that got further can be taken up again.
+func (t Trial) ShowsBrokenCluster(outcome Outcome) bool {
+	if !outcome.Failed() || len(t.Steps) == 0 {
+		return outcome.Failed() && t.ChangesNothing()
+	}
+	forcesNothing := t.Steps[0].Baseline || t.Steps[0].Setting == nccl.DefaultSetting && len(t.Candidates) == 0
+	return len(outcome.Measured) == 0 && len(t.Variables) == 0 && (!outcome.InStep || forcesNothing)
+}
+
+// Describe names what a trial launches.
+func (t Trial) Describe() string {
+	if len(t.Steps) > 0 {
+		return "the benchmark on " + t.Hosts.String()
+	}
+	return t.Target.String()
 }

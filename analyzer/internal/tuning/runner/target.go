@@ -24,6 +24,8 @@ type Calls struct {
 	Collective nccl.Collective
 	// The sizes are First, First times Factor, and so on up to Last.
 	First, Last, Factor uint64
+	// Datatype is a workload's, for the built-in benchmark. Empty is the plan's.
+	Datatype string
 }
 
 // A Target is some calls on some hosts.

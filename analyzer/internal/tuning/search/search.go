@@ -18,6 +18,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/paired"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
@@ -32,11 +33,14 @@ const (
 
 // MostLaunches is what tuning some targets could use. With a budget in time, a
 // job gets as many as a benchmark.
-func MostLaunches(p *plan.Plan, targets int) int {
+func MostLaunches(p *plan.Plan, targets []runner.Target) int {
 	if p.Job.Sweep && p.Budget.Time == 0 {
 		return jobLaunches + comparisonLaunches(p)
 	}
-	return targets*benchmarkLaunches + comparisonLaunches(p)
+	if p.IsBuiltIn() {
+		return len(ByHosts(targets))*paired.TuneLaunches + comparisonLaunches(p)
+	}
+	return len(targets)*benchmarkLaunches + comparisonLaunches(p)
 }
 
 // A Search is one tuning or verification.
@@ -47,6 +51,7 @@ type Search struct {
 	// OnFailure, if set, hears of each setting that fails, as soon as that is known.
 	OnFailure func(measure.Failure)
 
+	shaper  *runner.Shaper // Runner without its retries
 	plan    *plan.Plan
 	warn    func(diag.Problem)
 	options optimize.Options
@@ -59,8 +64,10 @@ type Search struct {
 // New searches on the cluster that a runner stands for.
 func New(p *plan.Plan, cluster runner.Runner, warn func(diag.Problem)) *Search {
 	budget := &runner.Budget{Runner: cluster, Limit: p.Budget, Warn: warn}
+	shaper := &runner.Shaper{Runner: budget, Split: p.Split != "", Warn: warn}
 	s := &Search{
-		Runner:  runner.Retry{Runner: &runner.Shaper{Runner: budget, Split: p.Split != "", Warn: warn}},
+		Runner:  runner.Retry{Runner: shaper},
+		shaper:  shaper,
 		Budget:  budget,
 		plan:    p,
 		warn:    warn,
@@ -100,14 +107,14 @@ type Result struct {
 // Tune sweeps and validates each target, and then compares the job.
 func (s *Search) Tune(ctx context.Context, targets []runner.Target, workload []optimize.Use) (*Result, error) {
 	s.options.Workload = workload
-	s.Budget.Expect(s.Budget.Launches + MostLaunches(s.plan, len(targets)))
-	var swept []measure.Sample
-	for i, target := range targets {
-		samples, err := s.tuneTarget(ctx, target, s.nextWindow(len(targets)-i))
-		if err != nil {
-			return nil, err
-		}
-		swept = append(swept, samples...)
+	s.Budget.Expect(s.Budget.Launches + MostLaunches(s.plan, targets))
+	tune := s.tuneEach
+	if s.plan.IsBuiltIn() {
+		tune = s.tuneInSteps
+	}
+	swept, err := tune(ctx, targets)
+	if err != nil {
+		return nil, err
 	}
 	r := &s.result
 	r.screenChecks()
@@ -127,6 +134,18 @@ func (s *Search) Tune(ctx context.Context, targets []runner.Target, workload []o
 	r.Samples = append(swept, r.Samples...)
 	r.Screen()
 	return r, nil
+}
+
+// tuneEach gives each target launches of its own, and returns the samples of the sweeps.
+func (s *Search) tuneEach(ctx context.Context, targets []runner.Target) (swept []measure.Sample, err error) {
+	for i, target := range targets {
+		samples, err := s.tuneTarget(ctx, target, s.nextWindow(len(targets)-i))
+		if err != nil {
+			return nil, err
+		}
+		swept = append(swept, samples...)
+	}
+	return swept, nil
 }
 
 // tuneTarget returns the samples of the sweep. A target is settled unless the

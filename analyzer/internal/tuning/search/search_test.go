@@ -33,6 +33,8 @@ type fixture struct {
 func newFixture(cluster *runnertest.Cluster, hosts runner.Hosts) *fixture {
 	f := &fixture{Cluster: cluster, plan: plan.New(), runner: cluster}
 	f.plan.Shapes = []runner.Hosts{hosts}
+	f.plan.Collectives = []nccl.Collective{nccl.AllReduce}
+	f.plan.Benchmark = []string{"nccl-tests"}
 	return f
 }
 
@@ -52,7 +54,11 @@ func (f *fixture) targets() []runner.Target {
 	if f.plan.Job.Sweep {
 		return []runner.Target{f.plan.JobTarget()}
 	}
-	return []runner.Target{f.plan.Target(f.plan.Shapes[0], nccl.AllReduce)}
+	var all []runner.Target
+	for _, c := range f.plan.Collectives {
+		all = append(all, f.plan.Target(f.plan.Shapes[0], c))
+	}
+	return all
 }
 
 func (f *fixture) tune(t *testing.T) *Result {

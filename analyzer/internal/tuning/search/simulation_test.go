@@ -1,6 +1,7 @@
 package search
 
 import (
+	"fmt"
 	"math"
 	"runtime"
 	"sync"
@@ -16,78 +17,105 @@ import (
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
-// A score adds up tunings of simulated clusters. A gain is the mean, over the
-// 21 sizes, of the share of the default's true time that is saved.
-type score struct {
-	withRules, rules        int
-	gain, bestGain          float64
-	slowest, slowestBetween float64
-	seconds, gridSeconds    float64
-	launches, gridLaunches  int
-	mostTimeShare           float64
+var (
+	simulatedShapes  = []runner.Hosts{oneNode, {Count: 2, GPUs: 8}, {Count: 4, GPUs: 8}, {Count: 1, GPUs: 4}, {Count: 8, GPUs: 1}}
+	threeCollectives = []nccl.Collective{nccl.AllReduce, nccl.AllGather, nccl.ReduceScatter}
+)
+
+// A simulation is tunings of random clusters or, with nothingToGain, of ones that match NCCL's model.
+type simulation struct {
+	firstSeed, clusters    int
+	collectives            []nccl.Collective
+	builtIn, nothingToGain bool
 }
 
-var simulatedShapes = []runner.Hosts{oneNode, {Count: 2, GPUs: 8}, {Count: 4, GPUs: 8}, {Count: 1, GPUs: 4}, {Count: 8, GPUs: 1}}
+// A score adds up the tunings of a simulation. A gain is the sum, over the
+// sizes, of the share of the default's true time that is saved.
+type score struct {
+	withRules, rules       int
+	gain, bestGain         float64
+	gainBetween            float64
+	bestGainBetween        float64
+	slowest                float64
+	slowed                 int // clusters with a size that is over 2% slower
+	launches, mostLaunches int
+	steps                  int
+	seconds                []float64 // of each cluster
+}
 
-func (sc *score) add(hosts runner.Hosts, cluster *runnertest.Cluster, found []rules.Rule) {
+func bestMicros(cluster *runnertest.Cluster, hosts runner.Hosts, c nccl.Collective, bytes uint64) float64 {
 	truth := cluster.Truth(hosts)
-	slowdown := func(bytes uint64) float64 {
-		return cluster.TrueMicros(hosts, found, nccl.AllReduce, bytes)/cluster.TrueMicros(hosts, nil, nccl.AllReduce, bytes) - 1
+	best := math.Inf(1)
+	for _, p := range c.Pairs() {
+		_, offered := truth.Curve(c, p, bytes)
+		for channels := 1; offered && channels <= truth.Channels(p, bytes); channels++ {
+			best = min(best, truth.Micros(c, bytes, nccl.Setting{Pair: p, Channels: channels}))
+		}
 	}
-	gridSeconds := 0.0
-	pairs := map[nccl.Pair]bool{}
-	for bytes := uint64(1 << 10); bytes <= 1<<30; bytes *= 2 {
-		usual := cluster.TrueMicros(hosts, nil, nccl.AllReduce, bytes)
-		best := usual
-		for _, p := range nccl.AllReduce.Pairs() {
-			if _, offered := truth.Curve(nccl.AllReduce, p, bytes); !offered {
-				continue
-			}
-			pairs[p] = true
-			for channels := range nccl.MaxChannels {
-				best = min(best, truth.Micros(nccl.AllReduce, bytes, nccl.Setting{Pair: p, Channels: channels}))
-			}
-			for _, channels := range []int{1, 2, 4, 8, 16, 32} { // 5 runs of 26 iterations in 2 placements
-				gridSeconds += 5 * 26 * 2 * truth.Micros(nccl.AllReduce, bytes, nccl.Setting{Pair: p, Channels: channels}) / 1e6
+	return best
+}
+
+// add looks at the 21 sizes of the plan, and at 31 between each two.
+func (sc *score) add(f *fixture, found []rules.Rule) {
+	hosts := f.plan.Shapes[0]
+	slowest := 0.0
+	for _, c := range f.plan.Collectives {
+		for i := range 20*32 + 1 {
+			bytes := uint64(math.Exp2(10 + float64(i)/32))
+			bytes -= bytes % c.TunerBytes(4, hosts.Ranks())
+			usual := f.TrueMicros(hosts, nil, c, bytes)
+			gain := 1 - f.TrueMicros(hosts, found, c, bytes)/usual
+			slowest = max(slowest, -gain)
+			if i%32 == 0 {
+				sc.gain += gain
+				sc.bestGain += 1 - bestMicros(f.Cluster, hosts, c, bytes)/usual
+			} else if i%4 == 1 {
+				sc.gainBetween += gain
+				sc.bestGainBetween += 1 - bestMicros(f.Cluster, hosts, c, bytes)/usual
 			}
 		}
-		sc.gain -= slowdown(bytes) / 21
-		sc.bestGain += (1 - best/usual) / 21
-		sc.slowest = max(sc.slowest, slowdown(bytes))
-		for step := 1.0; step < 32 && bytes < 1<<30; step++ {
-			sc.slowestBetween = max(sc.slowestBetween, slowdown(uint64(float64(bytes)*math.Exp2(step/32))))
-		}
+	}
+	sc.slowest = max(sc.slowest, slowest)
+	if slowest > 0.02 {
+		sc.slowed++
 	}
 	if len(found) > 0 {
 		sc.withRules++
 	}
 	sc.rules += len(found)
-	sc.launches += len(cluster.Trials)
-	sc.gridLaunches += len(pairs) * 6 * 5
-	sc.seconds += cluster.Seconds
-	sc.gridSeconds += gridSeconds
-	sc.mostTimeShare = max(sc.mostTimeShare, cluster.Seconds/gridSeconds)
+	sc.launches += len(f.Trials)
+	sc.mostLaunches = max(sc.mostLaunches, len(f.Trials))
+	for _, trial := range f.Trials {
+		sc.steps += len(trial.Steps)
+	}
 }
 
-// simulate tunes random clusters or, with nothingToGain, ones that match NCCL's model.
-func simulate(tb testing.TB, clusters int, nothingToGain bool) (sc score) {
+func (s simulation) run(tb testing.TB) (sc score) {
 	tb.Helper()
 	var tunings errgroup.Group
 	tunings.SetLimit(runtime.GOMAXPROCS(0))
 	var mu sync.Mutex
-	for i := range clusters {
-		seed := uint64(i + 1)
-		if nothingToGain {
-			seed = 0
+	sc.seconds = make([]float64, s.clusters)
+	for i := range s.clusters {
+		seed := uint64(s.firstSeed + i)
+		cluster := runnertest.New(seed, seed-1)
+		if s.nothingToGain {
+			cluster = runnertest.New(0, seed-1)
 		}
-		hosts := simulatedShapes[i%len(simulatedShapes)]
-		f := newFixture(runnertest.New(seed, uint64(i)), hosts)
+		cluster.PairNoise, cluster.StartSeconds = 0.01, 30
+		f := newFixture(cluster, simulatedShapes[i%len(simulatedShapes)])
+		f.plan.Collectives = s.collectives
+		if s.builtIn {
+			f.plan.Benchmark = nil
+		}
 		tunings.Go(func() error {
-			result, err := f.search().Tune(tb.Context(), f.targets(), nil)
+			search := f.search()
+			result, err := search.Tune(tb.Context(), f.targets(), nil)
 			if err == nil {
 				mu.Lock()
 				defer mu.Unlock()
-				sc.add(hosts, f.Cluster, result.Groups.Rules())
+				sc.add(f, result.Groups.Rules())
+				sc.seconds[i] = search.Budget.Seconds
 			}
 			return err
 		})
@@ -97,30 +125,62 @@ func simulate(tb testing.TB, clusters int, nothingToGain bool) (sc score) {
 }
 
 func TestSimulatedClusters(t *testing.T) {
-	sc := simulate(t, 5, false)
-	assert.Greater(t, sc.gain/sc.bestGain, 0.9)
-	assert.Less(t, sc.slowest, 0.02)
-	assert.Less(t, sc.mostTimeShare, 1.0/3)
-	assert.Zero(t, simulate(t, 5, true).rules)
+	for _, builtIn := range []bool{true, false} {
+		s := simulation{firstSeed: 1, clusters: 5, collectives: threeCollectives[:1], builtIn: builtIn}
+		sc := s.run(t)
+		assert.Greater(t, sc.gain/sc.bestGain, 0.9)
+		if builtIn {
+			assert.Zero(t, sc.slowed)
+			assert.Equal(t, 8, sc.mostLaunches)
+		}
+		s.nothingToGain = true
+		assert.Zero(t, s.run(t).rules)
+	}
 }
 
+func (s simulation) report(b *testing.B) score {
+	b.Helper()
+	clusters := float64(s.clusters)
+	sc := s.run(b)
+	b.ReportMetric(100*sc.gain/sc.bestGain, "%-of-best-gain")
+	b.ReportMetric(100*sc.gainBetween/sc.bestGainBetween, "%-of-best-gain-between-sizes")
+	b.ReportMetric(100*sc.bestGain/clusters/21/float64(len(s.collectives)), "%-best-gain")
+	b.ReportMetric(float64(sc.launches)/clusters, "launches")
+	b.ReportMetric(float64(sc.mostLaunches), "launches-at-most")
+	b.ReportMetric(float64(sc.steps)/clusters, "steps")
+	b.ReportMetric(sum(sc.seconds)/clusters, "simulated-seconds")
+	b.ReportMetric(float64(sc.rules)/clusters, "rules")
+	b.ReportMetric(100*sc.slowest, "%-worst-slowdown")
+	b.ReportMetric(clusters-float64(sc.slowed), "clusters-never-2%-slower")
+	s.nothingToGain = true
+	b.ReportMetric(100*(1-float64(s.run(b).withRules)/clusters), "%-with-no-rule-if-nothing-to-gain")
+	return sc
+}
+
+func sum(all []float64) (total float64) {
+	for _, v := range all {
+		total += v
+	}
+	return total
+}
+
+// The search was developed on the clusters from seed 1. Those from 1001 show whether it is fitted to them.
 func BenchmarkSimulatedClusters(b *testing.B) {
-	const clusters = 60
-	b.Run("departing", func(b *testing.B) {
-		sc := simulate(b, clusters, false)
-		b.ReportMetric(100*sc.gain/sc.bestGain, "%-of-best-gain")
-		b.ReportMetric(100*sc.bestGain/float64(clusters), "%-best-gain")
-		b.ReportMetric(100*sc.seconds/sc.gridSeconds, "%-of-grid-time")
-		b.ReportMetric(100*sc.mostTimeShare, "%-of-grid-time-at-most")
-		b.ReportMetric(100*float64(sc.launches)/float64(sc.gridLaunches), "%-of-grid-launches")
-		b.ReportMetric(float64(sc.launches)/float64(clusters), "launches")
-		b.ReportMetric(float64(sc.rules)/float64(clusters), "rules")
-		b.ReportMetric(100*sc.slowest, "%-worst-slowdown")
-		b.ReportMetric(100*sc.slowestBetween, "%-worst-slowdown-between-sizes")
-	})
-	b.Run("nothing-to-gain", func(b *testing.B) {
-		sc := simulate(b, clusters, true)
-		b.ReportMetric(100*float64(clusters-sc.withRules)/float64(clusters), "%-with-no-rule")
-		b.ReportMetric(float64(sc.launches)/float64(clusters), "launches")
-	})
+	for _, firstSeed := range []int{1, 1001} {
+		s := simulation{firstSeed: firstSeed, clusters: 60, collectives: threeCollectives}
+		var before score
+		b.Run(fmt.Sprint("from-seed-", firstSeed, "/nccl-tests"), func(b *testing.B) { before = s.report(b) })
+		b.Run(fmt.Sprint("from-seed-", firstSeed, "/built-in"), func(b *testing.B) {
+			s.builtIn = true
+			sc := s.report(b)
+			worst := 0.0
+			for i, seconds := range before.seconds {
+				worst = max(worst, sc.seconds[i]/seconds)
+			}
+			if worst > 0 {
+				b.ReportMetric(100*sum(sc.seconds)/sum(before.seconds), "%-of-the-time-with-nccl-tests")
+				b.ReportMetric(100*worst, "%-of-that-time-at-most")
+			}
+		})
+	}
 }

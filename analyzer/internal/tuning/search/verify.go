@@ -15,6 +15,12 @@ func (s *Search) Verify(ctx context.Context, targets []runner.Target, all []rule
 	const unreached = "no launch of this plan reached it"
 	s.Budget.Expect(len(targets)*verifyLaunches + comparisonLaunches(s.plan))
 	s.result.Checks = newChecks(all, unreached)
+	if s.plan.IsBuiltIn() {
+		if err := s.verifyInSteps(ctx, targets, all); err != nil {
+			return nil, err
+		}
+		return &s.result, s.compareJob(ctx, all)
+	}
 	for i, target := range targets {
 		until := s.nextWindow(len(targets) - i).to
 		nodes, err := s.nodesOf(ctx, target, all)

@@ -4,7 +4,6 @@ package runnertest
 
 import (
 	"context"
-	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -21,6 +20,12 @@ type Cluster struct {
 	// Seed is that of a sim.Cluster.
 	Seed                  uint64
 	RunNoise, SampleNoise float64
+	// PairNoise is how much one launch favours one pair over another.
+	PairNoise float64
+	// StartSeconds is what a launch takes besides its calls. With 0, every launch takes one second in all.
+	StartSeconds float64
+	// Memory, unless it is 0, is the largest size that the built-in benchmark can run.
+	Memory uint64
 	// HostsPerDomain is how many hosts make one of NCCL's nodes.
 	HostsPerDomain int
 	// Withheld pairs are not offered, and Ignored ones give way to NCCL's own choice.
@@ -86,7 +91,7 @@ func covers(all []nccl.Pair, p nccl.Pair) bool {
 	return slices.ContainsFunc(all, func(q nccl.Pair) bool { return q.Covers(p) })
 }
 
-// Run takes one second, whatever it measures.
+// Run plays a launch.
 func (c *Cluster) Run(ctx context.Context, trial runner.Trial) (outcome runner.Outcome, err error) {
 	var lines []int
 	if trial.Observe {
@@ -97,7 +102,22 @@ func (c *Cluster) Run(ctx context.Context, trial runner.Trial) (outcome runner.O
 	}
 	c.Trials = append(c.Trials, trial)
 	outcome = runner.Outcome{Number: len(c.Trials), Seconds: 1, Origin: measure.Origin{Simulated: true}}
-	slowness := c.RunNoise * c.random.NormFloat64()
+	before := c.Seconds
+	noise := c.newLaunchNoise()
+	if len(trial.Steps) > 0 {
+		c.runSteps(trial, noise, &outcome)
+	} else {
+		c.runCalls(trial, lines, noise, &outcome)
+	}
+	if c.StartSeconds > 0 {
+		outcome.Seconds = c.StartSeconds + c.Seconds - before
+	}
+	outcome.Hosts = trial.Hosts.Count
+	return outcome, ctx.Err()
+}
+
+// runCalls plays nccl-tests or the job. The trial's rules start on some lines.
+func (c *Cluster) runCalls(trial runner.Trial, lines []int, noise launchNoise, outcome *runner.Outcome) {
 	for _, call := range callsOf(trial) {
 		seen, rule := c.decide(trial.Hosts, trial.Candidates, call.Collective, call.Bytes)
 		fault := c.Faults[seen.Applied.Pair]
@@ -107,7 +127,7 @@ func (c *Cluster) Run(ctx context.Context, trial runner.Trial) (outcome runner.O
 		if fault != "" && fault != runner.WrongResults {
 			break
 		}
-		timings := c.time(trial, seen, slowness, call.Times)
+		timings := c.time(trial, seen, noise, call.Times)
 		if fault == runner.WrongResults {
 			timings[0].Wrong = 1
 		}
@@ -127,8 +147,6 @@ func (c *Cluster) Run(ctx context.Context, trial runner.Trial) (outcome runner.O
 			outcome.Seen = append(outcome.Seen, seen)
 		}
 	}
-	outcome.Hosts = trial.Hosts.Count
-	return outcome, ctx.Err()
 }
 
 // callsOf has as many iterations as package process asks nccl-tests for.
@@ -146,16 +164,15 @@ func callsOf(trial runner.Trial) (calls []sim.Call) {
 	return calls
 }
 
-func (c *Cluster) time(trial runner.Trial, seen measure.Observation, slowness float64, times int) (all []runner.Timing) {
+func (c *Cluster) time(trial runner.Trial, seen measure.Observation, noise launchNoise, times int) (all []runner.Timing) {
 	placements := []string{"out-of-place", "in-place"}
 	if trial.Job {
 		placements = []string{""}
 	}
 	micros := c.Truth(trial.Hosts).Micros(seen.Collective, seen.Bytes, seen.Ran)
 	for _, placement := range placements {
-		noisy := micros * math.Exp(slowness+c.SampleNoise*c.random.NormFloat64())
+		noisy := c.sample(noise, micros, seen.Ran.Pair, times)
 		all = append(all, runner.Timing{Place: runner.PlaceOf(seen), Micros: noisy, Placement: placement})
-		c.Seconds += float64(times) * noisy / 1e6
 	}
 	return all
 }

@@ -1,0 +1,122 @@
+package paired
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+// wholeTimes has the logarithmic times of a launch that switches nothing.
+type wholeTimes map[*place]stats.Paired
+
+// runFile loads the rules exactly as a job does, and checks the results at every size of each.
+func (s *search) runFile(ctx context.Context, t turn) (err error) {
+	s.settle()
+	s.withFile, err = s.runWhole(ctx, runner.Trial{Phase: t.name})
+	return err
+}
+
+// runBaseline is what the user ran before, without the plugin. It differs from
+// the launch with the file by all the noise between launches, so it finds only a
+// gross fault: a gain that depends on how the benchmark switches.
+func (s *search) runBaseline(ctx context.Context, t turn) error {
+	const alpha = 0.001
+	without, err := s.runWhole(ctx, runner.Trial{Phase: t.name, NoTuner: true})
+	if err != nil {
+		return err
+	}
+	between := s.slownessOfALaunch()
+	for _, piece := range s.piecesInFile() {
+		var differences stats.Paired
+		variance := 0.0
+		for _, p := range piece.places {
+			if len(without[p]) > 0 && len(s.withFile[p]) > 0 {
+				differences = append(differences, without[p].Mean()-s.withFile[p].Mean())
+				variance += 2 * p.deviation * p.deviation / leastRepeats
+			}
+		}
+		sizes := float64(len(differences))
+		if sizes == 0 {
+			continue
+		}
+		l := lead{advantage: differences.Mean(), estimate: between}
+		l.variance = 2*between.variance + s.noise.otherPair.variance + variance/(sizes*sizes)
+		if l.advantage+l.margin(alpha) < s.Options.LeastAdvantage() {
+			piece.objection = "loaded as a job loads it, it gains nothing over a launch without the plugin"
+		}
+	}
+	return nil
+}
+
+// slownessOfALaunch is the variance of a launch as a whole.
+func (s *search) slownessOfALaunch() estimate {
+	const leastDeviation, leastDegrees = 0.01, 4
+	slowness := s.slowness()
+	var all stats.Paired
+	for launch := range s.launches {
+		all = append(all, slowness[launch])
+	}
+	deviation := unknownDeviation
+	if len(all) > 1 {
+		deviation = max(all.StdErr()*math.Sqrt(float64(len(all))), leastDeviation)
+	}
+	return estimate{deviation * deviation, max(float64(len(all)-1), leastDegrees)}
+}
+
+// piecesInFile are those that decide their sizes when the file is loaded.
+func (s *search) piecesInFile() []*piece {
+	if !s.verifying {
+		return s.held()
+	}
+	return slices.DeleteFunc(slices.Clone(s.pieces), func(p *piece) bool { return p.isFallback || s.failureOf(p) != nil })
+}
+
+// runWhole times the sizes of the rules with no step forcing anything. If a rule
+// fails, the launch is repeated without it.
+func (s *search) runWhole(ctx context.Context, trial runner.Trial) (wholeTimes, error) {
+	for {
+		groups := s.wholeGroups()
+		if len(groups) == 0 {
+			return nil, errNoRules
+		}
+		file := s.file()
+		trial.Comparison = rules.Digest(file)
+		if !trial.NoTuner {
+			trial.Candidates = file
+		}
+		outcome, err := s.run(ctx, trial, groups)
+		if err != nil {
+			return nil, err
+		}
+		if len(outcome.Measured) < len(groups) && !trial.RanOutOfTime(outcome) {
+			continue
+		}
+		times := wholeTimes{}
+		for i, m := range outcome.Measured {
+			if p := groups[i][0].place; m.Micros > 0 {
+				times[p] = append(times[p], math.Log(m.Micros))
+			}
+		}
+		return times, nil
+	}
+}
+
+func (s *search) wholeGroups() (groups []group) {
+	pieces := s.piecesInFile()
+	for repeat := range leastRepeats {
+		for _, piece := range pieces {
+			for _, p := range piece.places {
+				t := p.task(p.baseline(), repeat)
+				t.Setting = nccl.DefaultSetting
+				t.Baseline = false
+				groups = append(groups, group{t})
+			}
+		}
+	}
+	return groups
+}

@@ -1,0 +1,155 @@
+package paired
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/curves"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+// Findings are the result for one shape.
+type Findings struct {
+	// Complete says that the budget had room for every launch.
+	Complete bool
+	Verdicts []Verdict
+	Failed   []Failure
+	// Collectives has one for each target.
+	Collectives []Collective
+}
+
+// A Collective is what was measured of one.
+type Collective struct {
+	measure.Shape
+	// Samples has one for each launch, size, setting and placement.
+	Samples []measure.Sample
+	// Levelled has the same with the slowness of each launch taken out, and
+	// labelled by what was asked for. Curves are made of these.
+	Levelled []measure.Sample
+	// TooLarge lists the sizes that do not fit the GPU's memory.
+	TooLarge []uint64
+	// Withheld lists the channel counts that did not run, though their pair did.
+	Withheld []curves.Rejection
+	// Unmeasured is set if no candidate could be timed.
+	Unmeasured *runner.Untuned
+	// TooNoisy says that a gain well above the least worth having could have gone unseen.
+	TooNoisy bool
+}
+
+func (s *search) findings(complete bool) *Findings {
+	s.settle()
+	f := &Findings{Complete: complete, Failed: s.failed}
+	for _, piece := range s.pieces {
+		f.Verdicts = append(f.Verdicts, s.judge(piece))
+	}
+	slowness := s.slowness()
+	for _, series := range s.series {
+		c := Collective{Shape: s.shapeOf(series.collective), Withheld: s.withheld(series)}
+		for _, p := range series.places {
+			if p.tooLarge {
+				c.TooLarge = append(c.TooLarge, p.bytes)
+			}
+			s.addSamples(&c, p, slowness)
+		}
+		if len(s.launches) > 0 {
+			c.Unmeasured = s.unmeasured(series)
+		}
+		c.TooNoisy = s.isTooNoisy(series)
+		f.Collectives = append(f.Collectives, c)
+	}
+	return f
+}
+
+func (s *search) addSamples(c *Collective, p *place, slowness map[int]float64) {
+	type cell struct {
+		*candidate
+		launch  int
+		inPlace bool
+	}
+	var cells []cell
+	logs := map[cell]stats.Paired{}
+	for _, b := range p.blocks {
+		for _, t := range b.timings {
+			key := cell{t.candidate, b.launch, b.inPlace}
+			if logs[key] == nil && !s.hasFailed(t.Pair) {
+				cells = append(cells, key)
+			}
+			logs[key] = append(logs[key], t.log)
+		}
+	}
+	for _, key := range cells {
+		outcome := runner.Outcome{Number: s.launches[key.launch].number, Origin: s.origin}
+		t := runner.Timing{
+			Place: runner.Place{Shape: c.Shape, Bytes: p.bytes}, Micros: math.Exp(p.mean(logs[key])),
+			Placement: "out-of-place", Datatype: p.series.datatypeIn(s.Plan),
+		}
+		if key.inPlace {
+			t.Placement = "in-place"
+		}
+		c.Samples = append(c.Samples, outcome.Sample(t, key.Setting, key.ran))
+		t.Micros /= math.Exp(slowness[key.launch])
+		ran := nccl.DefaultSetting
+		if key.candidate == p.baseline() {
+			ran = key.ran
+		}
+		c.Levelled = append(c.Levelled, outcome.Sample(t, key.Setting, ran))
+	}
+}
+
+func (s *search) withheld(series *series) (all []curves.Rejection) {
+	for _, p := range series.places {
+		for _, c := range p.candidates {
+			isListed := slices.ContainsFunc(all, func(r curves.Rejection) bool { return r.Setting == c.Setting })
+			if c.refused && c.Channels > 0 && !isListed && p.estimate(nccl.Setting{Pair: c.Pair}) != nil {
+				why := fmt.Sprintf("at %s, the plugin or NCCL did not apply its channel count", nccl.FormatSize(p.bytes))
+				all = append(all, curves.Rejection{Setting: c.Setting, Why: why})
+			}
+		}
+	}
+	return all
+}
+
+// unmeasured is nil if anything was compared with the baseline.
+func (s *search) unmeasured(series *series) *runner.Untuned {
+	u := &runner.Untuned{Shape: s.shapeOf(series.collective)}
+	ranOwnChoice := false
+	for _, p := range series.places {
+		if len(p.ranking()) > 1 {
+			return nil
+		}
+		u.Sizes = append(u.Sizes, p.bytes)
+		ranOwnChoice = ranOwnChoice || slices.ContainsFunc(p.candidates, func(c *candidate) bool { return c.twin != nil })
+	}
+	switch {
+	case len(series.where(func(*place) bool { return true })) == 0:
+		u.Why = "no size fits the GPU's memory"
+	case len(s.failed) > 0:
+		u.Why = fmt.Sprintf("every other pair is not offered or failed, such as %s (%s)", s.failed[0].Pair, s.failed[0].Why)
+	case ranOwnChoice:
+		u.Why = "NCCL offers nothing but its own choice, as when NCCL_ALGO and NCCL_PROTO are set"
+	default:
+		u.Why = "NCCL ran none of the candidates, as when it asks no tuner"
+	}
+	return u
+}
+
+// isTooNoisy reports whether, at a quarter of the sizes, the leader may or may not gain five times the tolerance.
+func (s *search) isTooNoisy(series *series) bool {
+	const largeGain = 5 * tolerance
+	ladder := series.where((*place).isOnLadder)
+	open := 0
+	for _, p := range ladder {
+		isOpen := func(c *candidate) bool {
+			margin := closeStdErrs * c.stdErr
+			return c.advantage < margin && c.advantage+margin > max(largeGain, s.Options.LeastAdvantage())
+		}
+		if slices.ContainsFunc(p.ranking(), isOpen) {
+			open++
+		}
+	}
+	return 4*open > len(ladder)
+}
