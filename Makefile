@@ -14,6 +14,7 @@ CONDA_CREATE = micromamba create -y -q -c conda-forge --override-channels -p
 .PHONY: all demo clean FORCE
 
 all: $(BUILD)/libnccl-tuner.so $(BUILD)/libnccl-tuner-none.so $(BUILD)/nccltune $(BUILD)/nccl-sim $(BUILD)/nccltune-host
+all: $(BUILD)/nccltune-bench
 
 # The analyzer's memlimit package says why it has an entry point of its own.
 ENTRY = $(if $(filter linux/amd64 linux/arm64,$(shell $(GO) env GOOS)/$(shell $(GO) env GOARCH)),-E=_nccltune_entry)
@@ -39,6 +40,14 @@ $(BUILD)/libnccl-tuner-none.so:
 
 $(BUILD)/nccltune-host: csrc/host/serve.c $(HOST) $(HEADERS)
 	$(HOST_CC)
+
+BENCH = $(wildcard csrc/bench/*) csrc/launcher.h csrc/event_names.h $(HEADERS)
+
+$(BUILD)/nccltune-bench: $(filter-out %/switch.c,$(BENCH)) | $(BUILD)/libnccltune-switch.so
+	$(HOST_CC)
+
+$(BUILD)/libnccltune-switch.so: csrc/bench/switch.c $(filter %.h,$(BENCH))
+	$(HOST_CC) -fPIC -shared -fvisibility=hidden -Wl,-soname,$(@F)
 
 $(BUILD)/test/posing: LDFLAGS += -rdynamic
 $(BUILD)/test/%: csrc/host/%.c $(HOST) $(HEADERS)

@@ -71,7 +71,7 @@ finding, and 2 for unusable input or usage.`,
 			root.AddCommand(cmd)
 		}
 	}
-	group("Make rules:", newTuneCommand(), newImportCommand(), newOptimizeCommand())
+	group("Make rules:", newTuneCommand(), newBenchCommand(), newImportCommand(), newOptimizeCommand())
 	group("Use them:", newRunCommand(), newDoctorCommand(), newCheckCommand(), newExplainCommand())
 	group("Understand a job:", newWorkloadCommand(), newReportCommand(), newRanksCommand())
 	group("Write a collective:", newMSCCLCommand())

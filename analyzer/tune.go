@@ -1,6 +1,10 @@
 package analyzer
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/nccltune/nccltune/analyzer/internal/tuning"
+)
 
 type tuneCommand struct {
 	tuneFlags
@@ -19,7 +23,8 @@ writes the rules, every measurement and a page into --dir. Each launch is
 journalled, so the same command resumes after an interruption.
 
 Flags override the plan, and are enough without one.`,
-		Example: `  nccltune tune --benchmark /opt/nccl-tests/build --shapes 1x8
+		Example: `  nccltune tune
+  nccltune tune --benchmark /opt/nccl-tests/build --shapes 1x8
   nccltune tune plan.toml --budget 45m
   nccltune tune --job-sweep -- torchrun --nproc-per-node 8 train.py --steps 30`,
 		Args: cobra.ArbitraryArgs,
@@ -39,6 +44,9 @@ func (c *tuneCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	s.RulesPath = c.output
+	if err := s.Discover(cmd.Context(), tuning.Needs{Shape: true, GPUs: !c.dryRun}); err != nil {
+		return err
+	}
 	if err := s.Plan.Check(false); err != nil {
 		return err
 	}

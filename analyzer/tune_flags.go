@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -44,16 +45,24 @@ func (f *planFlag) Set(value string) error {
 	return nil
 }
 
-func (t *tuneFlags) add(cmd *cobra.Command) {
-	f := cmd.Flags()
+// addKeys makes a flag of each of the plan's keys that is named, or of all.
+func (t *tuneFlags) addKeys(cmd *cobra.Command, names ...string) {
 	t.values = map[string]*planFlag{}
 	for _, key := range new(plan.Plan).Keys() {
 		t.values[key.Name] = &planFlag{kind: key.Kind}
-		flag := f.VarPF(t.values[key.Name], key.Flag(), "", key.Help)
+		if len(names) > 0 && !slices.Contains(names, key.Name) {
+			continue
+		}
+		flag := cmd.Flags().VarPF(t.values[key.Name], key.Flag(), "", key.Help)
 		if key.Kind == "bool" {
 			flag.NoOptDefVal = "true"
 		}
 	}
+}
+
+func (t *tuneFlags) add(cmd *cobra.Command) {
+	t.addKeys(cmd)
+	f := cmd.Flags()
 	f.StringVar(&t.dir, "dir", "nccltune-tuning", "the `folder` for the journal and the results; every node must see it")
 	f.StringVar(&t.library, "library", "",
 		"the `path` of libnccl-tuner.so (default: the one that came with nccltune)")

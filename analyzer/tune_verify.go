@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
 )
@@ -38,6 +39,9 @@ func (t *tuneFlags) verify(cmd *cobra.Command, args []string) error {
 	warn(cmd, config.Faults...)
 	s, err := t.session(cmd, args[1:], job)
 	if err != nil {
+		return err
+	}
+	if err := s.Discover(cmd.Context(), tuning.Needs{GPUs: true}); err != nil {
 		return err
 	}
 	if err := s.Plan.Check(true); err != nil {

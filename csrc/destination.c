@@ -7,6 +7,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "launcher.h"
 #include "variable.h"
 
 #define DIGITS "0123456789"
@@ -22,20 +23,6 @@ static void set_folder(struct destination *d, const char *folder) {
     strcpy(d->folder + used, folder);
   else
     d->folder[0] = '\0';
-}
-
-/* torchrun's RANK counts processes where srun's or mpirun's would count nodes,
- * but a RANK with no LOCAL_RANK beside it may be a scheduler's number of the node.
- * nccl.Launchers is the same list in Go, and a test holds the two equal. */
-static const char *launcher_rank(void) {
-  static const char *const names[] = {"RANK",     "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "RANK", "PMIX_RANK",
-                                      "PMI_RANK", "SLURM_PROCID"};
-  for (size_t i = is_set("LOCAL_RANK") ? 0 : 1; i < sizeof names / sizeof *names; i++) {
-    const char *value = variable(names[i]);
-    size_t digits = strspn(value, DIGITS);
-    if (digits > 0 && digits < 10 && !value[digits]) return value;
-  }
-  return "";
 }
 
 bool rows_destination(enum half half, struct destination *d) {

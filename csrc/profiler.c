@@ -5,6 +5,7 @@
 
 #include "audit.h"
 #include "capture.h"
+#include "event_names.h"
 #include "flight.h"
 #include "log.h"
 #include "nccl_profiler.h"
@@ -106,15 +107,6 @@ static ncclResult_t finalize(void *context) {
 static const char *const functions[NUM_COLLECTIVES] = {"Broadcast", "Reduce",   "AllGather", "ReduceScatter",
                                                        "AllReduce", "SendRecv", "Send",      "Recv",
                                                        "AlltoAll",  "Scatter",  "Gather"};
-static const char *const algorithms[NCCL_NUM_ALGORITHMS] = {
-    "TREE", "RING", "COLLNET_DIRECT", "COLLNET_CHAIN", "NVLS", "NVLS_TREE", "PAT"};
-static const char *const protocols[NCCL_NUM_PROTOCOLS] = {"LL", "LL128", "SIMPLE"};
-
-static int8_t find(const char *const *names, int8_t count, const char *name) {
-  for (int8_t i = 0; name && i < count; i++)
-    if (names[i][0] == name[0] && strcmp(names[i], name) == 0) return i;
-  return UNKNOWN;
-}
 
 static int8_t find_datatype(const char *name) {
   for (int8_t i = 0; name && i < NUM_DATATYPES; i++)
@@ -129,7 +121,7 @@ static struct record describe(const struct context *c, const char *function, siz
       .source = c->source,
       .time_ns = clock_ns(CLOCK_REALTIME),
       .bytes = count,
-      .collective = find(functions, NUM_COLLECTIVES, function),
+      .collective = find_name(functions, NUM_COLLECTIVES, function),
       .launch = __atomic_load_n(&c->launches, __ATOMIC_RELAXED),
       .timing = {.start_ns = NEVER, .channels = channels, .algorithm = UNKNOWN, .protocol = UNKNOWN},
   };
@@ -147,8 +139,8 @@ static enum ending ending_of(const struct record *r, bool open_ended) {
 /* NCCL names no channel count for CollNet, or for NVLS across nodes. */
 static flight_id start_collective(struct record r, uint64_t sequence, const char *algorithm, const char *protocol) {
   r.timing.sequence = sequence;
-  r.timing.algorithm = find(algorithms, NCCL_NUM_ALGORITHMS, algorithm);
-  r.timing.protocol = find(protocols, NCCL_NUM_PROTOCOLS, protocol);
+  r.timing.algorithm = find_name(algorithm_names, NCCL_NUM_ALGORITHMS, algorithm);
+  r.timing.protocol = find_name(protocol_names, NCCL_NUM_PROTOCOLS, protocol);
   return r.collective == UNKNOWN ? 0 : flight_start(&r, ending_of(&r, r.timing.channels == 0));
 }
 

@@ -37,7 +37,7 @@ dist: $(ARCHES:%=dist/nccltune-$(VERSION)-linux-%.tar.gz)
 # run from the checkout would load that library.
 dist/nccltune-$(VERSION)-linux-%.tar.gz: $(CACHE)/glibc-$(GLIBC)-%/ready $(BUILD)/nccltune FORCE
 	GOOS=linux GOARCH=$(GOARCH_$*) $(MAKE) all BUILD=$(BUILD)/linux-$* CC="$(SYSROOT_CC)"
-	mk/glibc-floor.sh $(GLIBC) $(BUILD)/linux-$*/libnccl-tuner.so $(BUILD)/linux-$*/nccltune-host
+	mk/glibc-floor.sh $(GLIBC) $(addprefix $(BUILD)/linux-$*/,libnccl-tuner.so nccltune-host nccltune-bench libnccltune-switch.so)
 	rm -rf $(BUILD)/linux-$*/stage
 	mk/stage.sh $(BUILD)/linux-$* $(BUILD)/nccltune $(BUILD)/linux-$*/stage/$(@F:.tar.gz=)
 	mkdir -p dist

@@ -7,7 +7,8 @@ doc=$prefix/share/doc/nccltune
 # install replaces a file rather than writing into it, so a running job keeps its library.
 install -D -m 755 -t "$prefix/bin" "$build/nccltune"
 install -D -m 755 -t "$prefix/lib" "$build/libnccl-tuner.so" "$build/libnccl-tuner-none.so"
-install -D -m 755 -t "$prefix/libexec/nccltune" "$build/nccltune-host" "$build/nccl-sim"
+install -D -m 755 -t "$prefix/libexec/nccltune" "$build/nccltune-host" "$build/nccl-sim" \
+  "$build/nccltune-bench" "$build/libnccltune-switch.so"
 
 "$native" completion bash | install -D -m 644 /dev/stdin "$prefix/share/bash-completion/completions/nccltune"
 "$native" completion zsh | install -D -m 644 /dev/stdin "$prefix/share/zsh/site-functions/_nccltune"

@@ -47,8 +47,15 @@ test-threads: $(BUILD)/test/recorded
 NCCL_VERSIONS ?= 2.32.3 2.30.7 2.29.3 2.27.3 2.22.3
 NCCL_PREFIXES  = $(NCCL_VERSIONS:%=$(CACHE)/nccl-%)
 
-test-nccl: all $(VENDOR_TUNERS) $(NCCL_PREFIXES:%=%/lib/libnccl.so.2)
+CUDA_HEADERS   = $(CACHE)/cuda-12.9/targets/x86_64-linux/include
+
+# The first line checks the built-in benchmark's declarations against CUDA's and NCCL's own headers.
+test-nccl: all $(VENDOR_TUNERS) $(NCCL_PREFIXES:%=%/lib/libnccl.so.2) $(CUDA_HEADERS)/cuda.h
+	$(CC) -fsyntax-only -DREAL_HEADERS -isystem $(CUDA_HEADERS) -isystem $(firstword $(NCCL_PREFIXES))/include csrc/bench/api.h
 	NCCLTUNE_NCCL="$(NCCL_PREFIXES)" $(GO_TEST) $(CHECKED) -timeout 30m -tags realnccl ./csrc/realnccl
+
+$(CUDA_HEADERS)/cuda.h:
+	$(CONDA_CREATE) $(CACHE)/cuda-12.9 --no-deps cuda-cudart-dev_linux-64=12.9 cuda-crt-dev_linux-64=12.9 cuda-cccl_linux-64=12.9
 
 $(CACHE)/nccl-%/lib/libnccl.so.2:
 	$(CONDA_CREATE) $(CACHE)/nccl-$* nccl=$*
@@ -75,11 +82,11 @@ LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 lint: $(LINT)
 	$(GO) vet -race -tags realnccl ./...
 	GOFLAGS=-race $(LINT) run --build-tags realnccl ./...
-	$(CC) -std=gnu11 -O2 $(WARNINGS) -Werror -Iinclude -fsyntax-only csrc/*.c csrc/host/*.c csrc/nogpu/*/*.c csrc/gputest/*.c
+	$(CC) -std=gnu11 -O2 $(WARNINGS) -Werror -Iinclude -fsyntax-only csrc/*.c csrc/host/*.c csrc/bench/*.c csrc/nogpu/*/*.c csrc/gputest/*.c
 	shellcheck .ci/run .ci/*.sh examples/*.sh mk/*.sh
 
 # All that the checks fetch, so that it can be fetched while the rest compiles.
-downloads: $(LINT) $(NCCL_PREFIXES:%=%/lib/libnccl.so.2)
+downloads: $(LINT) $(NCCL_PREFIXES:%=%/lib/libnccl.so.2) $(CUDA_HEADERS)/cuda.h
 
 $(LINT):
 	$(CONDA_CREATE) $(CACHE)/golangci-lint-$(LINT_VERSION) golangci-lint=$(LINT_VERSION)

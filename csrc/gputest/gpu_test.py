@@ -14,6 +14,7 @@ import csv
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -181,11 +182,37 @@ def the_job_tunes_itself(machine: Machine) -> None:
         expect(compared >= set(SIZES), f"a candidate and the default at every size, but got {sorted(compared)}")
 
 
+def the_built_in_benchmark_works(machine: Machine) -> None:
+    """With one GPU, a shell stands in for a launcher of two nodes."""
+    flags = ["--shapes", f"1x{RANKS}"]
+    if machine.gpus < RANKS:
+        ranks = 'for r in 0 1; do RANK=$r LOCAL_RANK=0 NCCL_HOSTID=node$r "$@" & done; wait'
+        flags = ["--shapes", "2x1", "--launcher", shlex.join(["sh", "-c", ranks, "sh"])]
+    env = machine.environment(0)
+    env.pop("NCCL_HOSTID", None)
+
+    def nccltune(*args: str) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            command = [str(machine.build / "nccltune"), *args, *flags, "--json", "--dir", folder]
+            done = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=False)
+        expect(done.returncode == 0, f"{' '.join(args)} to succeed, with right results")
+        return done.stdout
+
+    sizes = ["--sizes", "4KiB-16MiB", "--factor", "64"]
+    for variant in ([], ["--graphs", "--datatype", "bfloat16"]):
+        tables = json.loads(nccltune("bench", "--collectives", "all", "--calls", "3", *sizes, *variant))["tables"]
+        expect([len(table["rows"]) for table in tables] == [len(SIZES)] * 7, "every size of seven collectives")
+        expect(all(row["in_place"]["time_us"] > 0 for table in tables for row in table["rows"]), "times")
+    tuned = json.loads(nccltune("tune", "--sizes", "1MiB-4MiB", "--factor", "4"))
+    expect(any(size["best"] for group in tuned["groups"] for size in group["sizes"]), "a candidate that ran")
+
+
 CHECKS: list[Callable[[Machine], None]] = [
     rules_fire_and_nothing_else_changes,
     a_faulty_config_stops_only_a_strict_job,
     calls_and_timings_are_recorded,
     the_job_tunes_itself,
+    the_built_in_benchmark_works,
 ]
 
 

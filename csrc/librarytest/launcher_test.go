@@ -17,7 +17,7 @@ import (
 )
 
 func TestLaunchersAreThoseOfTheC(t *testing.T) {
-	source, err := os.ReadFile(filepath.Join(corpus.Checkout(t), "csrc", "destination.c"))
+	source, err := os.ReadFile(filepath.Join(corpus.Checkout(t), "csrc", "launcher.h"))
 	require.NoError(t, err)
 	var inC, inGo []string
 	list := regexp.MustCompile(`(?s)launcher_rank\(void\) \{.*?\};`).Find(source)

@@ -50,6 +50,7 @@ func (c *cluster) serveProcess(connection *net.UnixConn) {
 		c.fail(err)
 		return
 	}
+	defer process.Close()
 	alive, ended := context.WithCancel(context.Background())
 	defer ended()
 	buffer := make([]byte, maxMessageBytes)

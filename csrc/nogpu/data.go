@@ -2,98 +2,129 @@ package nogpu
 
 import (
 	"bytes"
+	"cmp"
+	"slices"
 
 	"github.com/nccltune/nccltune/csrc/nogpu/kernel"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
-// moveData reads the ranks' inputs and writes their results. To corrupt them, it turns over the last byte of each.
+// A buffer is a rank's input or output. It holds a part of the operation's whole message.
+type buffer struct {
+	*kernel.Process
+	address uint64
+	part    kernel.Extent
+}
+
+// overlap is where in the buffer, and where in a piece of the message, the bytes that they share lie.
+func (b buffer) overlap(piece kernel.Extent, data []byte) (address uint64, shared []byte) {
+	start := max(b.part.Start, piece.Start)
+	end := min(b.part.End, piece.End)
+	if start >= end {
+		return 0, nil
+	}
+	return b.address + start - b.part.Start, data[start-piece.Start : end-piece.Start]
+}
+
+// buffers has none for a transfer whose address is not known.
+func (m *meeting) buffers() (inputs, outputs []buffer) {
+	for i, p := range m.parties {
+		o := p.operation
+		if o.IsTransfer() && o.Input == 0 {
+			return nil, nil
+		}
+		whole := kernel.Extent{End: o.Bytes}
+		share := o.Bytes / uint64(len(m.parties))
+		own := kernel.Extent{Start: uint64(i) * share, End: uint64(i+1) * share}
+		input := buffer{p.kernel.Process, o.Input, whole}
+		output := buffer{p.kernel.Process, o.Output, whole}
+		if o.Collective == nccl.AllGather {
+			input.part = own
+		}
+		if o.Collective == nccl.ReduceScatter {
+			output.part = own
+		}
+		if o.Collective != nccl.Recv && (o.Collective != nccl.Broadcast || i == o.Root) {
+			inputs = append(inputs, input)
+		}
+		if o.Collective != nccl.Send && (o.Collective != nccl.Reduce || i == o.Root) {
+			outputs = append(outputs, output)
+		}
+	}
+	return inputs, outputs
+}
+
+// touchedPieces lists the pieces of the message that some buffer has pages for. Elsewhere zeros stay zeros.
+func touchedPieces(buffers []buffer) ([]kernel.Extent, error) {
+	var all []kernel.Extent
+	for _, b := range buffers {
+		extents, err := b.Touched(b.address, b.part.End-b.part.Start)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range extents {
+			all = append(all, kernel.Extent{Start: b.part.Start + e.Start, End: b.part.Start + e.End})
+		}
+	}
+	slices.SortFunc(all, func(a, b kernel.Extent) int { return cmp.Compare(a.Start, b.Start) })
+	var pieces []kernel.Extent
+	for _, e := range all {
+		if last := len(pieces) - 1; last >= 0 && e.Start <= pieces[last].End {
+			pieces[last].End = max(pieces[last].End, e.End)
+		} else {
+			pieces = append(pieces, e)
+		}
+	}
+	return pieces, nil
+}
+
+// moveData reads the ranks' inputs and writes their results.
 func (m *meeting) moveData(corrupt bool) error {
-	results, err := m.results()
+	inputs, outputs := m.buffers()
+	pieces, err := touchedPieces(slices.Concat(inputs, outputs))
 	if err != nil {
 		return err
 	}
-	for i, result := range results {
-		p := m.parties[i]
-		if len(result) == 0 || p.operation.Output == 0 {
-			continue
+	for _, piece := range pieces {
+		result, err := m.result(inputs, piece)
+		if err != nil {
+			return err
 		}
 		if corrupt {
-			result = bytes.Clone(result)
-			result[len(result)-1] ^= 0xff
+			spoil(result)
 		}
-		if err := p.kernel.Write(p.operation.Output, result); err != nil {
-			return err
+		for _, output := range outputs {
+			if err := output.Write(output.overlap(piece, result)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// results returns what each party receives, or nil where it receives nothing.
-func (m *meeting) results() ([][]byte, error) {
+func (m *meeting) result(inputs []buffer, piece kernel.Extent) ([]byte, error) {
 	o := m.parties[0].operation
-	share := o.Bytes / uint64(len(m.parties))
-	var whole []byte
-	var err error
-	switch o.Collective {
-	case nccl.Send, nccl.Broadcast:
-		whole, err = m.parties[o.Root].input(o.Bytes)
-	case nccl.AllGather:
-		whole, err = m.gather(share)
-	default:
-		whole, err = m.reduce()
-	}
-	if whole == nil || err != nil {
-		return nil, err
-	}
-	results := make([][]byte, len(m.parties))
-	for i := range results {
-		switch {
-		case o.Collective == nccl.Send && i == 0, o.Collective == nccl.Reduce && i != o.Root:
-			results[i] = nil
-		case o.Collective == nccl.ReduceScatter:
-			results[i] = whole[uint64(i)*share:][:share]
-		default:
-			results[i] = whole
+	reduces := o.Collective == nccl.AllReduce || o.Collective == nccl.Reduce || o.Collective == nccl.ReduceScatter
+	var contributions [][]byte
+	var operands []uint64
+	for i, input := range inputs {
+		if reduces || i == 0 {
+			contributions = append(contributions, make([]byte, piece.End-piece.Start))
+			operands = append(operands, m.parties[i].operation.Operand)
 		}
-	}
-	return results, nil
-}
-
-// input is nil for a send whose address is not known.
-func (p party) input(size uint64) ([]byte, error) {
-	if p.operation.IsTransfer() && p.operation.Input == 0 {
-		return nil, nil
-	}
-	data := make([]byte, size)
-	return data, p.kernel.Read(p.operation.Input, data)
-}
-
-func (m *meeting) inputs(size uint64) ([][]byte, error) {
-	inputs := make([][]byte, len(m.parties))
-	for i, p := range m.parties {
-		var err error
-		if inputs[i], err = p.input(size); err != nil {
+		if err := input.Read(input.overlap(piece, contributions[len(contributions)-1])); err != nil {
 			return nil, err
 		}
 	}
-	return inputs, nil
+	if !reduces {
+		return contributions[0], nil
+	}
+	return kernel.Reduce(o.Function, contributions, operands), nil
 }
 
-func (m *meeting) gather(share uint64) ([]byte, error) {
-	inputs, err := m.inputs(share)
-	return bytes.Join(inputs, nil), err
-}
-
-func (m *meeting) reduce() ([]byte, error) {
-	o := m.parties[0].operation
-	inputs, err := m.inputs(o.Bytes)
-	if err != nil {
-		return nil, err
+// spoil changes the last byte that is not zero, which lies where some rank put data.
+func spoil(result []byte) {
+	if data := bytes.TrimRight(result, "\x00"); len(data) > 0 {
+		data[len(data)-1] ^= 0x40
 	}
-	var operands []uint64
-	for _, p := range m.parties {
-		operands = append(operands, p.operation.Operand)
-	}
-	return kernel.Reduce(o.Function, inputs, operands), nil
 }

@@ -57,7 +57,7 @@ func describe(library *library, m *machine.Machine) []string {
 		fmt.Sprint("gpus ", m.GPUs),
 		fmt.Sprint("capability ", m.Capability),
 		fmt.Sprint("memory ", m.Memory),
-		fmt.Sprint("data_limit ", m.DataLimit),
+		fmt.Sprint("copy_limit ", m.CopyLimit),
 		fmt.Sprint("nvswitch ", number[m.Interconnect == machine.NVSwitch]),
 		fmt.Sprint("peer_access ", number[m.Interconnect != machine.HostOnly]),
 		fmt.Sprint("hosts_per_nvlink_domain ", m.HostsPerNVLinkDomain),

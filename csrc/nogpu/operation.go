@@ -24,10 +24,8 @@ func (c *cluster) hold(m *meeting) error {
 	case machine.Crash:
 		return m.unlessAbandoned(unix.Kill(m.parties[0].kernel.PID, unix.SIGSEGV))
 	}
-	if operation.Bytes <= uint64(c.machine.DataLimit) {
-		if err := m.moveData(effect == machine.Corrupt); err != nil {
-			return m.unlessAbandoned(err)
-		}
+	if err := m.moveData(effect == machine.Corrupt); err != nil {
+		return m.unlessAbandoned(err)
 	}
 	us, medium := c.machine.Duration(operation)
 	m.medium = medium

@@ -225,6 +225,3 @@ func ladder(collectives string, least, most, factor int) string {
 	}
 	return " " + strings.Join(steps, " ") + " "
 }
-
-// noData spares the time of moving data that nothing checks.
-const noData = "data_limit = '64KiB'\n"

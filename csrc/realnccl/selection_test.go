@@ -19,16 +19,11 @@ import (
 
 var everySize = ladder("ar ag rs bc rd", 64, 1<<30, 4)
 
-func quick(s setup) setup {
-	s.machine = noData + s.machine
-	return s
-}
-
 func TestNoRuleMeansNoChange(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
 		for _, shape := range []string{"0 4", "2 2"} {
-			alone := r.run(t, quick(setup{}), job(t, shape+everySize))
-			loaded := r.run(t, quick(plugin(t, "allreduce,0,-1,tree,ll,1,3,24\n").with("NCCL_DEBUG=INFO")), job(t, shape+everySize))
+			alone := r.run(t, setup{}, job(t, shape+everySize))
+			loaded := r.run(t, plugin(t, "allreduce,0,-1,tree,ll,1,3,24\n").with("NCCL_DEBUG=INFO"), job(t, shape+everySize))
 			assert.Equal(t, alone.ran(), loaded.ran())
 			assert.Contains(t, loaded.stdout, "loaded: 1 rule from", "shown at NCCL's default mask")
 		}
@@ -43,11 +38,11 @@ allreduce,0,-1,nvls_tree,simple,1,1,-1
 broadcast,0,-1,tree,default,1,-1,-1
 allgather,0,-1,pat,simple,1,1,-1`
 		steps := job(t, "1 2"+everySize)
-		assert.Equal(t, r.run(t, quick(setup{}), steps).ran(), r.run(t, quick(plugin(t, never)), steps).ran())
+		assert.Equal(t, r.run(t, setup{}, steps).ran(), r.run(t, plugin(t, never), steps).ran())
 
 		const excluded = "allreduce,0,-1,tree,simple,1,-1,-1\nallreduce,0,-1,ring,ll,1,-1,-1"
 		user := []string{"NCCL_ALGO=Ring", "NCCL_PROTO=^LL"}
-		assert.Equal(t, r.run(t, quick(setup{}).with(user...), steps).ran(), r.run(t, quick(plugin(t, excluded)).with(user...), steps).ran())
+		assert.Equal(t, r.run(t, setup{}.with(user...), steps).ran(), r.run(t, plugin(t, excluded).with(user...), steps).ran())
 	})
 }
 
@@ -72,8 +67,8 @@ func TestEachKindOfRuleTakesEffect(t *testing.T) {
 		rules += c.rule + "\n"
 	}
 	eachRelease(t, func(t *testing.T, r release) {
-		before := r.run(t, quick(setup{}), job(t, steps)).ran()
-		after := r.run(t, quick(plugin(t, rules)), job(t, steps)).ran()
+		before := r.run(t, setup{}, job(t, steps)).ran()
+		after := r.run(t, plugin(t, rules), job(t, steps)).ran()
 		require.Len(t, after, len(cases))
 		for i, c := range cases {
 			assert.NotRegexp(t, c.want, before[i], c.rule)
@@ -88,7 +83,7 @@ func TestRulesSeeTheWholeBufferAndRegistration(t *testing.T) {
 		const rules = `allgather,4M,4M,nvls,simple,-1,-1,-1
 allreduce,0,-1,tree,simple,-1,-1,-1,-1,1
 allreduce,0,-1,tree,ll128,-1,-1,-1,-1,0`
-		ran := r.run(t, quick(plugin(t, rules)), job(t, "0 4 ag:4194304 ag:16777216 ar:65536 { ar:65536 } replay")).ran()
+		ran := r.run(t, plugin(t, rules), job(t, "0 4 ag:4194304 ag:16777216 ar:65536 { ar:65536 } replay")).ran()
 		require.Len(t, ran, 4)
 		assert.Contains(t, ran[0], "nvls simple")
 		assert.Contains(t, ran[1], "ring")
@@ -114,7 +109,7 @@ func TestNoChannelCountCrashesGroupedBroadcasts(t *testing.T) {
 
 func TestAllGatherKeepsItsChannelCountWhereItIsSafe(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
-		o := r.run(t, quick(plugin(t, "allgather,0,-1,ring,simple,3,-1,-1")), job(t, "0 4 ag:67108864"))
+		o := r.run(t, plugin(t, "allgather,0,-1,ring,simple,3,-1,-1"), job(t, "0 4 ag:67108864"))
 		assert.Equal(t, []string{"allgather 67108864 ring simple 3"}, o.ran())
 	})
 }
@@ -123,7 +118,7 @@ func TestFP8GuardHolds(t *testing.T) {
 	r := newest(t)
 	sizes := ladder("ar", 64, 1<<30, 16)
 	ring := plugin(t, "allreduce,0,-1,ring,simple,-1,-1,-1\nallreduce,0,-1,ring,default,-1,-1,-1")
-	ran := r.run(t, quick(ring), job(t, "3 3 type:0"+sizes+"type:10"+sizes)).ran()
+	ran := r.run(t, ring, job(t, "3 3 type:0"+sizes+"type:10"+sizes)).ran()
 	require.Len(t, ran, 14)
 	for i, operation := range ran {
 		assert.Equal(t, i < 7, strings.Contains(operation, "ring"), operation)
@@ -160,7 +155,7 @@ func TestSimulatorsModelChoosesAsNCCLDoes(t *testing.T) {
 	r := newest(t)
 	for _, model := range []costmodel.Machine{{Nodes: 1, PerNode: 8}, {Nodes: 2, PerNode: 8}} {
 		steps := fmt.Sprint(model.Nodes, model.PerNode) + ladder("ar ag rs bc rd", kib, 4<<30, 2)
-		for _, ran := range where(r.run(t, quick(setup{}), job(t, steps)).truth, "comm_rank", "0") {
+		for _, ran := range where(r.run(t, setup{}, job(t, steps)).truth, "comm_rank", "0") {
 			collective, err := nccl.ParseCollective(ran["collective"])
 			require.NoError(t, err)
 			costs := model.Costs(collective, uint64(ran.number("bytes")))
@@ -180,7 +175,7 @@ func TestSweepChangesNCCLsChoice(t *testing.T) {
 	require.NoError(t, err)
 	eachRelease(t, func(t *testing.T, r release) {
 		tuned := plugin(t, string(rules))
-		tuned.machine = noData + "base = 'pcie'\ncapability = 75\ngpus = 2\ninterconnect = 'host'"
+		tuned.machine = "base = 'pcie'\ncapability = 75\ngpus = 2\ninterconnect = 'host'"
 		steps := job(t, "1 2"+ladder("ar", 8, 2*mib, 8)+ladder("ar", 8*mib, 512*mib, 4))
 		before := r.run(t, setup{machine: tuned.machine}, steps).ran()
 		after := r.run(t, tuned, steps).ran()

@@ -80,7 +80,6 @@ func TestFaultsBefallTheirPairAlone(t *testing.T) {
 func TestDurationsFollowTheMachineAndNCCLsSetUp(t *testing.T) {
 	r := newest(t)
 	times := func(s setup, steps string) (us []float64) {
-		s.machine = noData + s.machine
 		for _, row := range where(where(r.run(t, s, job(t, steps)).truth, "comm_rank", "0"), "host", "node0") {
 			us = append(us, row.number("own_time_us"))
 		}

@@ -38,7 +38,7 @@ func (j tuningJSON) holding(t *testing.T) []string {
 }
 
 var slightNoise = setup{
-	machine: noData + "noise = 0.005\nrun_noise = 0.002\n",
+	machine: "noise = 0.005\nrun_noise = 0.002\n",
 	env:     []string{"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"},
 }
 

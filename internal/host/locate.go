@@ -12,6 +12,8 @@ const (
 	Library   = "libnccl-tuner.so"
 	Program   = "nccltune-host"
 	Simulator = "nccl-sim"
+	Benchmark = "nccltune-bench"
+	Switcher  = "libnccltune-switch.so"
 )
 
 // Locate finds one of them: in the folder that NCCLTUNE_HOME names, or else

@@ -19,7 +19,7 @@ type RankVariables struct {
 // RANK with no LOCAL_RANK beside it may be a scheduler's number of the node.
 // SLURM_NTASKS is no count: a batch script has it too, and is one process.
 //
-// csrc/destination.c has the same list, and a test holds the two equal.
+// csrc/launcher.h has the same list, and a test holds the two equal.
 var Launchers = []RankVariables{
 	{Rank: "RANK", Count: "WORLD_SIZE", Needs: "LOCAL_RANK"},
 	{Rank: "OMPI_COMM_WORLD_RANK", Count: "OMPI_COMM_WORLD_SIZE"},

@@ -35,6 +35,7 @@ type Session struct {
 	Warn     func(diag.Problem)
 	Note     func(string)
 
+	builtIn process.BuiltIn
 	journal *runner.Journal
 	search  *search.Search
 }
@@ -52,7 +53,7 @@ type Progress struct {
 func stalePath(dir string) string { return filepath.Join(dir, "stale") }
 
 func (s *Session) processes() *process.Runner {
-	return &process.Runner{Plan: &s.Plan, Library: s.Library, Env: s.Env}
+	return &process.Runner{Plan: &s.Plan, Library: s.Library, Env: s.Env, BuiltIn: s.builtIn}
 }
 
 // open builds the search on the journal of a folder. The caller closes the journal.

@@ -138,3 +138,11 @@ ACCEPT(cudaStreamUpdateCaptureDependencies)
 ACCEPT(cudaStreamUpdateCaptureDependencies_v2)
 ACCEPT(cudaGraphAddDependencies)
 ACCEPT(cudaGraphAddDependencies_v2)
+
+/* The driver's names, which the built-in benchmark calls. */
+ALIAS(cuStreamBeginCapture_v2, cudaStreamBeginCapture)
+ALIAS(cuStreamEndCapture, cudaStreamEndCapture)
+ALIAS(cuGraphInstantiateWithFlags, cudaGraphInstantiate)
+ALIAS(cuGraphLaunch, cudaGraphLaunch)
+ALIAS(cuGraphDestroy, cudaGraphDestroy)
+ALIAS(cuGraphExecDestroy, cudaGraphDestroy)

@@ -79,7 +79,7 @@ ACCEPT(cudaMemPoolSetAttribute)
 ACCEPT(cudaMemPoolDestroy)
 
 /* Larger fills and copies do nothing, so that a sweep up to gigabytes stays quick. */
-static bool is_carried(size_t size) { return size <= (size_t)setting("data_limit"); }
+static bool is_carried(size_t size) { return size <= (size_t)setting("copy_limit"); }
 
 struct fill {
   char *to;
@@ -137,3 +137,16 @@ EXPORT int cudaMemcpy(void *to, const void *from, size_t size, int direction) {
   cudaMemcpyAsync(to, from, size, direction, NULL);
   return await_stream(NULL, FOR_EVER);
 }
+
+/* The driver's names, which the built-in benchmark calls. */
+ALIAS(cuMemGetInfo_v2, cudaMemGetInfo)
+ALIAS(cuMemAlloc_v2, cudaMalloc)
+
+EXPORT int cuMemsetD8Async(void *to, unsigned char value, size_t size, struct stream *stream) {
+  return cudaMemsetAsync(to, value, size, stream);
+}
+
+EXPORT int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t size, struct stream *stream) {
+  return cudaMemcpyAsync(to, from, size, 0, stream);
+}
+ALIAS(cuMemcpyDtoHAsync_v2, cuMemcpyHtoDAsync_v2)

@@ -74,3 +74,10 @@ EXPORT int cudaEventElapsedTime(float *milliseconds, struct event *start, struct
 
 ACCEPT(cudaStreamDestroy)
 ACCEPT(cudaEventDestroy)
+
+/* The driver's names, which the built-in benchmark calls. */
+ALIAS(cuStreamCreate, cudaStreamCreateWithFlags)
+ALIAS(cuStreamSynchronize, cudaStreamSynchronize)
+ALIAS(cuEventCreate, cudaEventCreate)
+ALIAS(cuEventRecord, cudaEventRecord)
+ALIAS(cuEventElapsedTime, cudaEventElapsedTime)

@@ -8,7 +8,7 @@
 enum { NCCL_SUM = 0, NCCL_FLOAT32 = 7 };
 enum { COPY_BY_ADDRESS = 4 };
 
-/* The stand-in moves no more than this by default. */
+/* Checking more would only be slow. */
 #define MAX_CHECKED_BYTES (8 << 20)
 
 enum kind { ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER, BROADCAST, REDUCE, RING, ALL_TO_ALL, NUM_KINDS };

@@ -3,6 +3,7 @@ package kernel
 import (
 	"encoding/binary"
 	"fmt"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,6 +16,7 @@ type Process struct {
 	layout    *Layout
 	library   uint64 // where libnccl is loaded
 	functions map[uint64]Function
+	pagemap   *os.File
 }
 
 // Attach takes hold of a process that has libnccl loaded at an address.
@@ -22,8 +24,15 @@ func Attach(layout *Layout, pid int, host string, library uint64) (*Process, err
 	p := &Process{PID: pid, Host: host, layout: layout, library: library}
 	var err error
 	p.functions, err = layout.functions.byID(p)
+	if err != nil {
+		return nil, err
+	}
+	p.pagemap, err = os.Open(fmt.Sprintf("/proc/%d/pagemap", pid))
 	return p, err
 }
+
+// Close lets go of the process.
+func (p *Process) Close() error { return p.pagemap.Close() }
 
 // Read fills data from an address.
 func (p *Process) Read(address uint64, data []byte) error {

@@ -1,10 +1,5 @@
 package kernel
 
-import (
-	"bytes"
-	"slices"
-)
-
 // An Operator is NCCL's ncclDevRedOp_t.
 type Operator int
 
@@ -25,10 +20,6 @@ func (o Operator) String() string {
 // Reduce combines the ranks' inputs, given each rank's operand, into the first input.
 // Floats are combined in double precision and rounded once, so their last bits are not a GPU's.
 func Reduce(function Function, inputs [][]byte, operands []uint64) []byte {
-	// No kernel fills a benchmark's buffers here, and every reduction of zeros is zero.
-	if !slices.ContainsFunc(inputs, func(input []byte) bool { return bytes.Count(input, []byte{0}) < len(input) }) {
-		return inputs[0]
-	}
 	f := &formats[function.Datatype]
 	combine := f.combineIntegers
 	if f.exponentBits > 0 {

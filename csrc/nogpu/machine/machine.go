@@ -32,7 +32,7 @@ type Machine struct {
 	NICs                 int    `toml:"nics"`
 	NICGigabits          int    `toml:"nic_gigabits"`
 	HostsPerNVLinkDomain int    `toml:"hosts_per_nvlink_domain"`
-	DataLimit            Size   `toml:"data_limit"`
+	CopyLimit            Size   `toml:"copy_limit"`
 
 	Links          links      `toml:"link"`
 	Algorithms     algorithms `toml:"algorithm"`

@@ -81,6 +81,17 @@ func (e *examination) checkNCCL(given string) []release {
 	return releases
 }
 
+// FindNCCL returns the library that a job would load, or the given one, with its version.
+// The path is empty if there is none.
+func FindNCCL(env launch.Environment, given string) (path, version string) {
+	found := (&examination{env: env}).findNCCL(given)
+	if len(found) == 0 || found[0].path == "" {
+		return "", ""
+	}
+	path, _ = filepath.Abs(found[0].path) // which fails only with no working directory
+	return path, found[0].String()
+}
+
 // findNCCL has at most two: that of the Python on PATH, which PyTorch prefers,
 // and that of the loader's path.
 func (e *examination) findNCCL(given string) (found []release) {

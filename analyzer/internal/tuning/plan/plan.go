@@ -27,6 +27,8 @@ var Template string
 // A Plan has a field for each of its Keys. Start from New.
 type Plan struct {
 	Launcher, Benchmark, Arguments []string
+	// NCCL is the library for the built-in benchmark, or empty for the job's own.
+	NCCL string
 
 	Shapes      []runner.Hosts
 	Collectives []nccl.Collective

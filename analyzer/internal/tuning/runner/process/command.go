@@ -17,7 +17,9 @@ import (
 // launcher that does not pass them on.
 func (r *Runner) Command(trial runner.Trial) launch.Command {
 	template := r.Plan.Job.Command
-	if !trial.Job {
+	if len(trial.Steps) > 0 {
+		template = slices.Concat(r.launcher(), []string{r.BuiltIn.Program, string(trial.Folder)})
+	} else if !trial.Job {
 		template = slices.Concat(r.launcher(), r.program(), r.benchmarkFlags(trial), r.Plan.Arguments)
 	}
 	placeholders := strings.NewReplacer(
@@ -50,6 +52,8 @@ func (r *Runner) launcher() []string {
 		return []string{program, "-np", "{ranks}", "-N", "{gpus_per_node}"}
 	case name == "mpirun" || name == "mpiexec":
 		return []string{program, "-np", "{ranks}", "-ppn", "{gpus_per_node}"}
+	case name == "torchrun":
+		return []string{program, "--standalone", "--nproc-per-node={gpus_per_node}", "--no-python"}
 	case name == "srun":
 		return []string{program, "--nodes={nodes}", "--ntasks={ranks}", "--ntasks-per-node={gpus_per_node}"}
 	}

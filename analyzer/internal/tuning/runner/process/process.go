@@ -1,5 +1,5 @@
-// Package process is the runner that starts processes: nccl-tests, or the user's
-// job. It forces candidates through the plugin, so that what is measured is what ships.
+// Package process is the runner that starts processes: the built-in benchmark, nccl-tests, or
+// the user's job. It forces candidates through the plugin, so that what is measured is what ships.
 package process
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/calllog"
+	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // A Runner launches as a plan says.
@@ -23,16 +24,17 @@ type Runner struct {
 	Plan    *plan.Plan
 	Library string
 	Env     launch.Environment
+	BuiltIn BuiltIn
 }
 
 // Run needs a trial with a folder.
 func (r *Runner) Run(ctx context.Context, trial runner.Trial) (runner.Outcome, error) {
 	var outcome runner.Outcome
-	if err := prepare(trial); err != nil {
+	if err := r.prepare(trial); err != nil {
 		return outcome, err
 	}
 	start := time.Now()
-	err := execute(ctx, r.Command(trial), trial.Folder.Log(), r.Plan.Timeout, &outcome)
+	err := execute(ctx, r.Command(trial), trial.Folder.Log(), r.timeout(trial), &outcome)
 	outcome.Seconds = time.Since(start).Seconds()
 	if err != nil {
 		return outcome, err
@@ -50,19 +52,31 @@ func (r *Runner) Run(ctx context.Context, trial runner.Trial) (runner.Outcome, e
 	return outcome, nil
 }
 
-func prepare(trial runner.Trial) error {
+func (r *Runner) prepare(trial runner.Trial) error {
 	folder := string(trial.Folder) // which an interrupted launch may have left
 	if err := errors.Join(os.RemoveAll(folder), os.MkdirAll(folder, 0o777)); err != nil {
 		return err
 	}
-	if len(trial.Candidates) == 0 {
+	if len(trial.Candidates) > 0 {
+		if err := writeRules(trial.Folder.Rules(), trial.Candidates); err != nil {
+			return err
+		}
+	}
+	if len(trial.Steps) == 0 {
 		return nil
 	}
-	text, _, err := runner.FormatRules(trial.Candidates)
+	if trial.Hosts.Count > 1 && len(r.Plan.Launcher) == 0 {
+		return errors.New("the shape " + trial.Hosts.String() + " has several nodes; give --launcher mpirun or srun")
+	}
+	return r.writeScript(trial)
+}
+
+func writeRules(path string, candidates []rules.Rule) error {
+	text, _, err := runner.FormatRules(candidates)
 	if err != nil {
 		return err
 	}
-	return output.NewWriter().WriteText(trial.Folder.Rules(), text)
+	return output.NewWriter().WriteText(path, text)
 }
 
 // checkSetUp finds what no other candidate would mend, in a launch that ended well.

@@ -22,6 +22,9 @@ const longestLine = 64 << 20
 
 // read fills in what a launch left in its folder.
 func (r *Runner) read(trial runner.Trial, outcome *runner.Outcome) error {
+	if len(trial.Steps) > 0 {
+		return r.readSteps(trial, outcome)
+	}
 	if trial.Observe {
 		outcome.Origin.Simulated = calllog.IsSimulated(trial.Folder.Recording())
 		outcome.Seen, _, _ = measure.Observe(trial.Folder.Recording()) // checkSetUp reports that there is none
