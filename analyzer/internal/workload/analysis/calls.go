@@ -118,13 +118,15 @@ func (m *member) noteRepeat(e *entry, call *calllog.Call) {
 	m.unixMicro = call.UnixMicro
 }
 
-// discountRepeats deals with the sizes most of whose calls came in pairs. Two
-// quick calls of the job look the same, so only timings can tell.
+// discountRepeats deals with the sizes most of whose calls came in pairs, or ran in groups, where the
+// two askings lie apart. Two quick calls of the job look the same, so only timings can tell.
 func (a *Analysis) discountRepeats(account *account) {
 	inDoubt := 0
 	for _, e := range account.entries {
+		inPairs := 4*e.repeats > e.rows[asked]
+		inGroups := e.grouped && e.rows[asked] > 0 && account.key.Nodes == 1
 		switch {
-		case 4*e.repeats <= e.rows[asked]:
+		case !inPairs && !inGroups:
 		case e.rows[completed] == 0:
 			inDoubt++
 		default:
