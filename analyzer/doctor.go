@@ -60,6 +60,11 @@ func (c *doctorCommand) examine(cmd *cobra.Command, launcher launch.Command) (do
 	if err != nil {
 		return doctor.Report{}, err
 	}
+	found, err := doctor.FindBaseline(c.request.Baseline, launcher, c.nccl)
+	if err != nil {
+		return doctor.Report{}, err
+	}
+	found.AddTo(&setup)
 	describeSetup(cmd, setup)
 	return doctor.ExamineCluster(setup.Plugin, launcher, c.nccl, cmd.ErrOrStderr())
 }

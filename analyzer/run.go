@@ -46,6 +46,12 @@ func addPluginFlags(cmd *cobra.Command, r *launch.Request) {
 	f.BoolVar(&r.NoTimings, "no-timings", false, "record calls only, without NCCL's profiler")
 	f.StringVar(&r.Library, "library", "", "the plugin's `file` (default: the one that came with nccltune)")
 	f.BoolVar(&r.ByPath, "by-path", false, "name the library by its path, and leave LD_LIBRARY_PATH alone")
+	addBaselineFlag(cmd, &r.Baseline)
+}
+
+func addBaselineFlag(cmd *cobra.Command, choice *string) {
+	cmd.Flags().StringVar(choice, "baseline", "",
+		"the `tuner` that decides where no rule fires: a library, or none (default: the one that NCCL would load)")
 }
 
 func describeSetup(cmd *cobra.Command, s launch.Setup) {

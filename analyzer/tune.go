@@ -18,7 +18,7 @@ func newTuneCommand() *cobra.Command {
 		Use:   "tune [PLAN.toml] [-- JOB...]",
 		Short: "Sweep, optimize and validate: from an untuned cluster to rules",
 		Long: `Learns which sizes matter, tries what NCCL offers through the plugin itself,
-and keeps the rules that hold up on fresh runs against no plugin at all. It
+and keeps the rules that hold up on fresh runs against what ran before. It
 writes the rules, every measurement and a page into --dir. Each launch is
 journalled, so the same command resumes after an interruption.
 

@@ -25,6 +25,7 @@ import (
 type tuneFlags struct {
 	values          map[string]*planFlag
 	dir, library    string
+	baseline        string
 	restart, asJSON bool
 }
 
@@ -66,6 +67,7 @@ func (t *tuneFlags) add(cmd *cobra.Command) {
 	f.StringVar(&t.dir, "dir", "nccltune-tuning", "the `folder` for the journal and the results; every node must see it")
 	f.StringVar(&t.library, "library", "",
 		"the `path` of libnccl-tuner.so (default: the one that came with nccltune)")
+	addBaselineFlag(cmd, &t.baseline)
 	f.BoolVar(&t.restart, "restart", false, "discard the journal and measure everything afresh")
 	f.BoolVar(&t.asJSON, "json", false, "print JSON")
 }
@@ -97,7 +99,10 @@ func (t *tuneFlags) session(cmd *cobra.Command, plans, job []string) (s *tuning.
 		s.Plan.Job.Command = job
 	}
 	s.Library, err = launch.Request{Library: t.library}.FindLibrary()
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	return s, s.FindBaseline(t.baseline)
 }
 
 func splitAtDash(cmd *cobra.Command, args []string) (before, after []string) {

@@ -16,7 +16,7 @@ func newTuneVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify CONFIG [PLAN.toml] [-- JOB...]",
 		Short: "Check on fresh runs that rules still hold, as after an upgrade",
-		Long: `Repeats the validation of tune alone: the rules against no plugin at all, on
+		Long: `Repeats the validation of tune alone: the rules against what ran before, on
 fresh runs in turn. The exit status is 1 if a rule has gone stale, or the job
 does worse. Without --shapes, the rules' own are launched.`,
 		Example: `  nccltune tune verify nccltune-tuning/rules.toml plan.toml

@@ -1,7 +1,8 @@
 .PHONY: test-programs test test-sanitize test-threads test-nccl test-gpu test-msccl-shapes fuzz lint downloads
 
-# Tuners to chain to, each with the ABI versions in its name. The last is in a network plugin.
-VENDOR_TUNERS = $(patsubst %,$(BUILD)/test/libnccl-tuner-v%.so,2 3 4 5 6 236) $(BUILD)/test/libnccl-net-vendor.so
+# Tuners to chain to, each with the ABI versions in its name. One is in a network plugin, and
+# one has a use of its own for the variable that names the rules.
+VENDOR_TUNERS = $(patsubst %,$(BUILD)/test/libnccl-tuner-v%.so,2 3 4 5 6 236) $(addprefix $(BUILD)/test/,libnccl-net-vendor.so libnccl-example.so)
 VENDOR_CC     = mkdir -p $(@D) && $(CC) -std=gnu11 -O2 $(WARNINGS) -Iinclude -fPIC -shared -o $@ $(filter %.c,$^)
 
 $(BUILD)/test/libnccl-tuner-v%.so: csrc/host/vendor.c $(HEADERS)
@@ -10,7 +11,10 @@ $(BUILD)/test/libnccl-tuner-v%.so: csrc/host/vendor.c $(HEADERS)
 $(BUILD)/test/libnccl-net-vendor.so: csrc/host/vendor.c csrc/nogpu/network/network.c $(HEADERS)
 	$(VENDOR_CC) -DV2 -DV3 -DV6
 
-LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/nccltune-host $(addprefix $(BUILD)/test/,scenarios recorded posing) $(VENDOR_TUNERS)
+$(BUILD)/test/libnccl-example.so: csrc/host/vendor.c $(HEADERS)
+	$(VENDOR_CC) -DV4 -DTRACE_VARIABLE='"NCCL_TUNER_CONFIG_FILE"'
+
+LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/libnccl-tuner-none.so $(BUILD)/nccltune-host $(addprefix $(BUILD)/test/,scenarios recorded posing) $(VENDOR_TUNERS)
 GO_TEST               = NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test -count=1
 
 # Tests, vet and the linter all take -race, so that each package is compiled once for them.

@@ -10,6 +10,10 @@
 
 #include "nccl_tuner.h"
 
+#ifndef TRACE_VARIABLE
+#define TRACE_VARIABLE "VENDOR_TRACE"
+#endif
+
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 
@@ -21,7 +25,7 @@ struct vendor {
 };
 
 static __attribute__((format(printf, 2, 3))) ncclResult_t trace(const char *function, const char *format, ...) {
-  const char *path = getenv("VENDOR_TRACE");
+  const char *path = getenv(TRACE_VARIABLE);
   FILE *file = path ? fopen(path, "a") : NULL;
   if (file) {
     va_list arguments;

@@ -14,6 +14,8 @@ const (
 	Simulator = "nccl-sim"
 	Benchmark = "nccltune-bench"
 	Switcher  = "libnccltune-switch.so"
+	// EmptyLibrary is what NCCL before 2.28 opens for NCCL_TUNER_PLUGIN=none.
+	EmptyLibrary = "libnccl-tuner-none.so"
 )
 
 // Locate finds one of them: in the folder that NCCLTUNE_HOME names, or else

@@ -3,6 +3,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"os/exec"
@@ -40,6 +41,9 @@ func Prepare(request launch.Request, c launch.Command) (j Job, err error) {
 		return j, err
 	}
 	j.Digest = j.config.Digest()
+	if err := j.findBaseline(request.Baseline, c); err != nil {
+		return j, err
+	}
 	warnings, err := doctor.Preflight(c.Env, j.config)
 	j.Warnings = append(j.Warnings, warnings...)
 	j.Command = j.Apply(c)
@@ -48,6 +52,22 @@ func Prepare(request launch.Request, c launch.Command) (j Job, err error) {
 			j.Record+" holds earlier recordings, which `nccltune workload` will add to this run's")
 	}
 	return j, err
+}
+
+// findBaseline refuses another than the one whose digest the user gave to all nodes.
+func (j *Job) findBaseline(choice string, c launch.Command) error {
+	found, err := doctor.FindBaseline(choice, c, "")
+	if err != nil {
+		return err
+	}
+	found.AddTo(&j.Setup)
+	_, given := rules.SplitDigest(c.Env.Get(launch.DigestVariable))
+	if given == "" || given == found.Digest {
+		return nil
+	}
+	cause := launch.DigestVariable + " is for a baseline tuner with digest " + diag.Quote(given) +
+		", but this node's is " + cmp.Or(found.Digest, "none")
+	return diag.Problem{File: found.Path, Cause: cause, Cure: "give this node the same tuner, or unset that"}
 }
 
 // loadRules refuses a line that cannot be read. A rule that merely never applies does no harm.

@@ -82,7 +82,7 @@ func (s *Session) jobScript(digest string) (string, error) {
 		return "", err
 	}
 	var lines strings.Builder
-	variables := launch.Plugin{Library: s.Library, Config: config, Digest: digest}.Variables(nil)
+	variables := launch.Plugin{Library: s.Library, Config: config, Digest: digest, Baseline: s.Baseline}.Variables(nil)
 	for _, v := range slices.Backward(variables) {
 		value := launch.Quote(v.Value)
 		if v.Name == launch.PathVariable {
@@ -91,6 +91,9 @@ func (s *Session) jobScript(digest string) (string, error) {
 		fmt.Fprintf(&lines, "export %s=%s\n", v.Name, value)
 	}
 	quoted := table.Printable(launch.Quote(config))
+	if baseline := s.Baseline.Value(); baseline != "" {
+		quoted += " --baseline " + table.Printable(launch.Quote(baseline))
+	}
 	fmt.Fprintf(&lines, "# mpirun needs -x for each. Or: nccltune run --config %s -- COMMAND\n", quoted)
 	return lines.String(), nil
 }

@@ -42,7 +42,7 @@ func (s *Session) Preview() (preview view.Preview, err error) {
 		}
 		show(runner.Trial{Target: t, Candidates: some, Observe: t.Job},
 			"time candidates, in turn with the default; later, validate the rules")
-		show(runner.Trial{Target: t, NoTuner: true, Observe: t.Job}, "validate against no tuner at all")
+		show(runner.Trial{Target: t, NoTuner: true, Observe: t.Job}, "validate against what ran before")
 	}
 	if s.Plan.Job.Metric != "" {
 		show(runner.Trial{Target: job, Candidates: some}, fmt.Sprintf("%d runs with the rules", s.Plan.Job.Runs))

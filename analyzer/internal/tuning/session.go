@@ -25,6 +25,8 @@ type Session struct {
 	PlanPath string
 	Library  string
 	Env      launch.Environment
+	// Baseline is the tuner that the user had, and that gains are measured against.
+	Baseline launch.Baseline
 	// Dir holds the journal, each launch's files, and the results.
 	Dir string
 	// RulesPath is where the rules go. The default is in Dir.
@@ -53,7 +55,7 @@ type Progress struct {
 func stalePath(dir string) string { return filepath.Join(dir, "stale") }
 
 func (s *Session) processes() *process.Runner {
-	return &process.Runner{Plan: &s.Plan, Library: s.Library, Env: s.Env, BuiltIn: s.builtIn}
+	return &process.Runner{Plan: &s.Plan, Library: s.Library, Env: s.Env, BuiltIn: s.builtIn, Baseline: s.Baseline}
 }
 
 // open builds the search on the journal of a folder. The caller closes the journal.
@@ -62,7 +64,7 @@ func (s *Session) open(dir string) error {
 	if err != nil {
 		return err
 	}
-	s.journal, err = runner.OpenJournal(dir, s.Plan.Identity(s.Env), s.Restart)
+	s.journal, err = runner.OpenJournal(dir, s.withBaseline(s.Plan.Identity(s.Env)), s.Restart)
 	if err != nil {
 		return err
 	}
@@ -93,11 +95,6 @@ func (s *Session) warnOfEnvironment() {
 			s.Warn(diag.Problem{Cause: cause, Cure: "unset it, unless the job sets it too"})
 		}
 	}
-	other := s.Env.Get(launch.TunerVariable)
-	if other != "" && other != "none" && filepath.Base(other) != filepath.Base(s.Library) {
-		cause := "NCCL loads one tuner, so these rules replace " + other + " but are compared with plain NCCL"
-		s.Warn(diag.Problem{Cause: cause, Cure: "compare the two on your job before you switch"})
-	}
 }
 
 // launch runs a trial that the journal does not have.
@@ -118,6 +115,8 @@ func (s *Session) recordingChangesJob() bool {
 func (s *Session) finish(result *search.Result) *search.Result {
 	result.Launches = s.search.Budget.Launches
 	result.Seconds = s.search.Budget.Seconds
+	result.Baseline = s.Baseline.Path
+	result.BaselineDigest = s.Baseline.Digest
 	result.Resumed = s.journal.Resumed
 	if s.Plan.Job.Sweep && s.recordingChangesJob() {
 		result.TimedUnder = launch.AllGatherVVariable + "=0"

@@ -36,7 +36,7 @@ type Choice struct {
 	Own nccl.Pair
 	// Rule is the line of the rule that decided, or 0.
 	Rule int
-	// Applied is what the tuner set, with defaults for what it left alone.
+	// Applied is what the rule set, or with no rule the baseline tuner, with defaults for what was left alone.
 	Applied nccl.Setting
 }
 

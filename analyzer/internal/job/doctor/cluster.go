@@ -102,6 +102,7 @@ func (e *examination) compare(nodes []Node) {
 	}
 	e.checkAlike(nodes, "library", func(n Node) string { return n.LibraryDigest })
 	e.checkAlike(nodes, "rules", func(n Node) string { return n.ConfigDigest })
+	e.checkAlike(nodes, "baseline tuner", func(n Node) string { return n.BaselineDigest })
 	e.checkAlike(nodes, "NCCL release", func(n Node) string { return n.NCCL })
 	e.checkAlike(nodes, "NCCL_ALGO or NCCL_PROTO", func(n Node) string { return n.Overrides })
 	if len(e.Checks) == before && nodes[0].LibraryDigest != "" {

@@ -11,6 +11,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // Level is how a Check came out.
@@ -46,6 +47,9 @@ type Node struct {
 	NCCL          string  `json:"nccl"`
 	Overrides     string  `json:"overrides"`
 	Checks        []Check `json:"checks"`
+	// Baseline is the tuner that decides where no rule fires, if there is one.
+	Baseline       string `json:"baseline,omitempty"`
+	BaselineDigest string `json:"baseline_digest,omitempty"`
 }
 
 // CountProblems counts the checks that failed.
@@ -98,6 +102,7 @@ func (c *Check) cure(text string) { c.Cure = text }
 // for what the request names. givenNCCL is the job's libnccl or its version, or
 // empty if it is to be searched for.
 func Examine(request launch.Request, env launch.Environment, givenNCCL string) Report {
+	usersEnv := env
 	library, _ := request.FindLibrary() // its absence is a finding
 	if request.Library != "" || request.ByPath {
 		env = env.With(launch.Plugin{Library: library, ByPath: request.ByPath}.LibraryVariables(env)...)
@@ -113,6 +118,7 @@ func Examine(request launch.Request, env launch.Environment, givenNCCL string) R
 	e.Ranks = process.Count
 	releases := e.checkNCCL(givenNCCL)
 	config := e.checkConfig(releases)
+	e.checkBaseline(request.Baseline, usersEnv, givenNCCL)
 	e.checkOverrides(config)
 	e.checkRecording(releases)
 	starts := e.checkMemoryLimit()
@@ -124,7 +130,8 @@ func Examine(request launch.Request, env launch.Environment, givenNCCL string) R
 
 	report := Report{Checks: e.Checks, Nodes: []Node{e.Node}}
 	if e.Ranks > 1 {
-		report.OneOfMany = e.note("nodes", "library %s, rules %s", cmp.Or(e.LibraryDigest, "none"), e.ConfigDigest)
+		report.OneOfMany = e.note("nodes", "library %s, rules %s", cmp.Or(e.LibraryDigest, "none"),
+			rules.JoinDigests(e.ConfigDigest, e.BaselineDigest))
 		if env.Get(launch.LibraryDigestVariable) == "" {
 			report.OneOfMany.cure("`nccltune doctor -- LAUNCHER` compares these across nodes")
 		}

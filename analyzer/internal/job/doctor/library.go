@@ -20,6 +20,9 @@ import (
 
 const useRun = "start the job with `nccltune run`"
 
+// logPrefix starts the lines that the library logs, in every release.
+const logPrefix = "TUNER/nccltune: "
+
 // checkLibraryFile returns the names that NCCL would try to open, or nil if
 // there is no point in trying.
 func (e *examination) checkLibraryFile(fallback string) []string {
@@ -34,14 +37,13 @@ func (e *examination) checkLibraryFile(fallback string) []string {
 		e.note("library", "%s is not set, so a job started plainly from here would not load the plugin",
 			launch.TunerVariable).cure(useRun)
 		names = []string{fallback}
-	case strings.EqualFold(name, "none"),
-		strings.HasPrefix("static_plugin", strings.ToLower(name)): //nolint:gocritic // NCCL takes any prefix
+	case strings.EqualFold(name, "none"), isLinkedIn(name):
 		e.problem("library", "%s=%s tells NCCL to open no library", launch.TunerVariable, name).cure(useRun)
 		return nil
 	case len(name) >= 255:
 		e.problem("library", "NCCL cuts %s off at 254 characters", launch.TunerVariable).cure(useRun)
 		return nil
-	case !strings.Contains(name, "/") && (!strings.HasPrefix(name, "lib") || !strings.HasSuffix(name, ".so")):
+	case !strings.Contains(name, "/") && !isLibraryName(name):
 		names = append(names, "libnccl-tuner-"+name+".so")
 	}
 	for _, name := range names {
@@ -176,8 +178,10 @@ func askOnce(h *host.Host) (said string, err error) {
 		offered := nccl.Offer(nccl.AllReduce.Pairs()...)
 		_, err = c.Ask(host.Query{Collective: nccl.AllReduce, Bytes: 1 << 20, PipeOps: 1, Costs: offered})
 	}
-	if len(h.Log) > 0 {
-		said = strings.TrimPrefix(h.Log[len(h.Log)-1].Text, "TUNER/nccltune: ")
+	for _, line := range h.Log {
+		if text, isOurs := strings.CutPrefix(line.Text, logPrefix); isOurs {
+			said = text
+		}
 	}
 	if said != "" && errors.As(err, new(host.Result)) {
 		err = errors.New(said)

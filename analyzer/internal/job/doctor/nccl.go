@@ -40,6 +40,9 @@ type release struct {
 	path string
 }
 
+// loadsPaths is false for the releases that take only a plugin's file name or short name.
+func (r release) loadsPaths() bool { return r.before(2, 27) || !r.before(2, 27, 5) }
+
 func (r release) tunerABI() int {
 	for i, minor := range []int{22, 24, 28, 30} {
 		if r.before(2, minor) {
@@ -66,7 +69,7 @@ func (e *examination) checkNCCL(given string) []release {
 		switch {
 		case r.before(2, 21):
 			e.problem("nccl", "%s is too old to load this tuner", which).cure("upgrade to NCCL 2.22 or later")
-		case !r.before(2, 27) && r.before(2, 27, 5) && strings.Contains(name, "/"):
+		case !r.loadsPaths() && strings.Contains(name, "/"):
 			e.problem("nccl", "%s cannot load a path in %s", which, launch.TunerVariable).
 				cure("give the bare file name, and put its folder in LD_LIBRARY_PATH, as `nccltune run` does")
 		case r.before(2, 22):
@@ -159,17 +162,22 @@ func versionOf(path string) version {
 		return nil
 	}
 	defer f.Close()
-	section := f.Section(".rodata")
-	if section == nil {
-		return nil
-	}
-	const most = 64 << 20
-	text, _ := io.ReadAll(io.LimitReader(section.Open(), most)) // what could be read is searched
-	for _, after := range bytes.Split(text, []byte("NCCL version "))[1:] {
+	for _, after := range bytes.Split(constants(f), []byte("NCCL version "))[1:] {
 		head := string(after[:min(len(after), 16)])
 		if v := parseVersion(head); len(v) == 3 && strings.HasPrefix(head, v.String()) {
 			return v
 		}
 	}
 	return nil
+}
+
+// constants is where a library has its texts, as far as that can be read.
+func constants(f *elf.File) []byte {
+	section := f.Section(".rodata")
+	if section == nil {
+		return nil
+	}
+	const most = 64 << 20
+	text, _ := io.ReadAll(io.LimitReader(section.Open(), most))
+	return text
 }

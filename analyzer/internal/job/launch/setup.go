@@ -18,6 +18,8 @@ import (
 type Request struct {
 	Config, Record, Library string
 	ByPath, NoTimings       bool
+	// Baseline is the choice that doctor.FindBaseline takes.
+	Baseline string
 }
 
 // FindLibrary gives the library that was named, or else the one that came with nccltune.

@@ -4,17 +4,21 @@
 package launch
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // The variables that NCCL and the plugin read.
 const (
 	TunerVariable    = "NCCL_TUNER_PLUGIN"
 	ProfilerVariable = "NCCL_PROFILER_PLUGIN"
+	NetworkVariable  = "NCCL_NET_PLUGIN"
+	BaselineVariable = "NCCL_TUNER_BASELINE"
 	ConfigVariable   = "NCCL_TUNER_CONFIG_FILE"
 	DigestVariable   = "NCCL_TUNER_CONFIG_DIGEST"
 	StrictVariable   = "NCCL_TUNER_STRICT"
@@ -22,6 +26,8 @@ const (
 	PathVariable     = "LD_LIBRARY_PATH"
 
 	AllGatherVVariable = "NCCL_ALLGATHERV_ENABLE"
+	// BaselineConfigVariable is the configuration of Google's tuner.
+	BaselineConfigVariable = "NCCL_TUNER_CONFIG_PATH"
 	// LibraryDigestVariable tells `doctor` on another node which build to expect.
 	LibraryDigestVariable = "NCCLTUNE_LIBRARY_DIGEST"
 )
@@ -72,6 +78,8 @@ type Plugin struct {
 	Record string
 	// Profile records GPU timings there too.
 	Profile bool
+	// Baseline decides where no rule fires. Its digest is added to that of the rules.
+	Baseline Baseline
 
 	commandSetsAllGatherV bool
 }
@@ -98,8 +106,8 @@ func (p Plugin) LibraryVariables(env Environment) []Variable {
 	return []Variable{{TunerVariable, name}, {PathVariable, strings.Join(path, ":")}}
 }
 
-// Variables lists what to set. Whatever env says of the config, the digest and
-// the folder is overridden, if need be by an empty value.
+// Variables lists what to set. Whatever env says of the config, the digest, the
+// baseline and the folder is overridden, if need be by an empty value.
 func (p Plugin) Variables(env Environment) []Variable {
 	variables := p.LibraryVariables(env)
 	if p.Profile {
@@ -111,7 +119,13 @@ func (p Plugin) Variables(env Environment) []Variable {
 	if p.Config == "" {
 		p.Config = "/dev/null" // or a config in some rank's working directory would be read
 	}
-	for _, v := range []Variable{{ConfigVariable, p.Config}, {DigestVariable, p.Digest}, {RecordVariable, p.Record}} {
+	if p.Baseline.Path != "" {
+		p.Digest = rules.JoinDigests(cmp.Or(p.Digest, rules.Digest(nil)), p.Baseline.Digest)
+	}
+	for _, v := range []Variable{
+		{ConfigVariable, p.Config}, {DigestVariable, p.Digest}, {BaselineVariable, p.Baseline.Value()},
+		{RecordVariable, p.Record},
+	} {
 		if v.Value != "" || env.Get(v.Name) != "" {
 			variables = append(variables, v)
 		}
@@ -124,7 +138,7 @@ func (p Plugin) Variables(env Environment) []Variable {
 func Inherited(env Environment) (variables []Variable) {
 	for _, name := range []string{
 		StrictVariable, "NCCL_TUNER_LOG_MAX_BYTES", "BATCH_SIZE", "SEQUENCE_LENGTH", "SU_ALGO",
-		nccl.AlgorithmVariable, nccl.ProtocolVariable, AllGatherVVariable,
+		nccl.AlgorithmVariable, nccl.ProtocolVariable, AllGatherVVariable, BaselineConfigVariable,
 	} {
 		if value := env.Get(name); value != "" {
 			variables = append(variables, Variable{name, value})

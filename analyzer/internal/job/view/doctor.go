@@ -42,15 +42,17 @@ type checkJSON struct {
 }
 
 type nodeJSON struct {
-	Host          string      `json:"host"`
-	Rank          int         `json:"rank"`
-	Ranks         int         `json:"ranks"`
-	Library       string      `json:"library"`
-	LibraryDigest string      `json:"library_digest"`
-	ConfigDigest  string      `json:"config_digest"`
-	NCCL          string      `json:"nccl"`
-	Overrides     string      `json:"overrides"`
-	Checks        []checkJSON `json:"checks"`
+	Host           string      `json:"host"`
+	Rank           int         `json:"rank"`
+	Ranks          int         `json:"ranks"`
+	Library        string      `json:"library"`
+	LibraryDigest  string      `json:"library_digest"`
+	ConfigDigest   string      `json:"config_digest"`
+	NCCL           string      `json:"nccl"`
+	Overrides      string      `json:"overrides"`
+	Checks         []checkJSON `json:"checks"`
+	Baseline       string      `json:"baseline,omitempty"`
+	BaselineDigest string      `json:"baseline_digest,omitempty"`
 }
 
 // NewDoctorJSON converts a report.
@@ -60,6 +62,7 @@ func NewDoctorJSON(r doctor.Report) DoctorJSON {
 		checks := table.JSONList(n.Checks, check)
 		return nodeJSON{
 			n.Host, n.Rank, n.Ranks, n.Library, n.LibraryDigest, n.ConfigDigest, n.NCCL, n.Overrides, checks,
+			n.Baseline, n.BaselineDigest,
 		}
 	}
 	return DoctorJSON{r.Healthy(), table.JSONList(r.Checks, check), table.JSONList(r.Nodes, node)}

@@ -117,7 +117,12 @@ func (o *observer) AddCall(_ string, c *calllog.Call) {
 		return
 	}
 	key := sizeKey{NewShape(c.Collective, c.Nodes, c.Ranks), c.Bytes, c.Digest}
-	o.choose(key, Observation{Offered: c.Offered, Own: c.Own, Rule: c.Rule, Applied: c.Applied})
+	choice := Observation{Offered: c.Offered, Own: c.Own, Rule: c.Rule, Applied: c.Applied}
+	if c.Rule == 0 { // what a baseline tuner chose is the default
+		choice.Own = c.Outcome().Pair
+		choice.Applied = nccl.DefaultSetting
+	}
+	o.choose(key, choice)
 }
 
 func (o *observer) choose(key sizeKey, choice Observation) {

@@ -149,7 +149,7 @@ func (j *Journal) load(r io.Reader) (kept int64, heading entry, err error) {
 		return 0, heading, nil
 	}
 	const cause = "the plan has changed since these launches were measured: " +
-		"its launcher, benchmark, datatype, graphs, split or NCCL_ variables differ"
+		"its launcher, benchmark, datatype, graphs, split, --baseline or NCCL_ variables differ"
 	return 0, heading, diag.Problem{Cause: cause, Cure: cure}
 }
 

@@ -45,7 +45,7 @@ type Trial struct {
 	Steps []Step
 	// Separable says that if the trial fails, its caller will try the candidates apart.
 	Separable bool
-	// NoTuner leaves the plugin out altogether.
+	// NoTuner leaves the plugin out: NCCL loads the tuner that the user had, or none.
 	NoTuner bool
 	// Observe fills in Outcome.Seen. That disturbs a benchmark's times, and is
 	// how a job's calls are timed.

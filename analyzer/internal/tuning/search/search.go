@@ -102,6 +102,8 @@ type Result struct {
 	Seconds           float64
 	// TimedUnder is a variable that the rules were timed under, and that the job does not set.
 	TimedUnder string
+	// Baseline is the path of the tuner that gains are measured against, or empty for plain NCCL.
+	Baseline, BaselineDigest string
 }
 
 // Tune sweeps and validates each target, and then compares the job.

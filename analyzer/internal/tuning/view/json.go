@@ -32,6 +32,9 @@ type VerificationJSON struct {
 	Unfinished []string      `json:"unfinished,omitempty"`
 	NotTuned   []untunedJSON `json:"not_tuned,omitempty"`
 	TimedUnder string        `json:"timed_under,omitempty"`
+	// Without a baseline, gains are against plain NCCL.
+	Baseline       string `json:"baseline,omitempty"`
+	BaselineDigest string `json:"baseline_digest,omitempty"`
 }
 
 // TuningJSON is what `tune --json` prints.
@@ -166,6 +169,7 @@ func (v Verification) JSON() VerificationJSON {
 		Checks:     convertAll(v.Checks, newCheckJSON),
 		Launches:   v.Launches, Resumed: v.Resumed, Seconds: v.Seconds,
 		Unfinished: v.Unfinished, TimedUnder: v.TimedUnder,
+		Baseline: v.Baseline, BaselineDigest: v.BaselineDigest,
 		NotTuned: convertAll(slices.Concat(v.Unmeasured, v.Untuned), newUntunedJSON),
 	}
 	if job := v.Job; job != nil {

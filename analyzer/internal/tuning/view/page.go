@@ -30,7 +30,7 @@ func (o *Optimization) Page() *page.Page {
 
 // Page also shows the validation, and the lines that apply the config.
 func (t *Tuning) Page() *page.Page {
-	subtitle := effort(t.Result) + ". The gains of rules are from fresh runs against no plugin."
+	subtitle := effort(t.Result) + ". The gains of rules are from fresh runs with and without nccltune."
 	p := &page.Page{Title: "NCCL tuning", Subtitle: subtitle}
 	addHeadline(p, t.Groups)
 	addSentences(p, remarks(t.Result)...)

@@ -119,6 +119,10 @@ func remarks(r *search.Result) (all []string) {
 	if r.Job != nil {
 		all = append(all, describeJob(r.Job))
 	}
+	if r.Baseline != "" {
+		all = append(all, "The default here is the tuner "+r.Baseline+": gains are measured against it, "+
+			"and it still decides where no rule fires.")
+	}
 	if r.TimedUnder != "" {
 		rest := "Give --job-metric to judge the rules on the job without it."
 		if r.Job != nil {

@@ -90,7 +90,7 @@ func (r *Runner) benchmarkFlags(trial runner.Trial) []string {
 }
 
 func (r *Runner) variables(trial runner.Trial) []launch.Variable {
-	plugin := launch.Plugin{Library: r.Library, Profile: trial.Observe}
+	plugin := launch.Plugin{Library: r.Library, Profile: trial.Observe, Baseline: r.Baseline}
 	if len(trial.Candidates) > 0 {
 		plugin.Config = trial.Folder.Rules()
 		plugin.Digest = rules.Digest(trial.Candidates)
@@ -98,13 +98,14 @@ func (r *Runner) variables(trial runner.Trial) []launch.Variable {
 	if trial.Observe {
 		plugin.Record = trial.Folder.Recording()
 	}
-	all := append(launch.Inherited(r.Env), plugin.Variables(r.Env)...)
+	own := plugin.Variables(r.Env)
+	if trial.NoTuner {
+		own = plugin.Untuned(r.Env)
+	}
+	all := append(launch.Inherited(r.Env), own...)
 	set := func(name, value string) {
 		all = slices.DeleteFunc(all, func(v launch.Variable) bool { return v.Name == name })
 		all = append(all, launch.Variable{Name: name, Value: value})
-	}
-	if trial.NoTuner {
-		set(launch.TunerVariable, "none")
 	}
 	if !trial.Observe {
 		set(launch.ProfilerVariable, "none")

@@ -21,10 +21,11 @@ import (
 
 // A Runner launches as a plan says.
 type Runner struct {
-	Plan    *plan.Plan
-	Library string
-	Env     launch.Environment
-	BuiltIn BuiltIn
+	Plan     *plan.Plan
+	Library  string
+	Env      launch.Environment
+	BuiltIn  BuiltIn
+	Baseline launch.Baseline
 }
 
 // Run needs a trial with a folder.

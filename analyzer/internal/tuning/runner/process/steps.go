@@ -39,7 +39,9 @@ func switches(trial runner.Trial) bool {
 	})
 }
 
-func inFolder(trial runner.Trial, name string) string { return filepath.Join(string(trial.Folder), name) }
+func inFolder(trial runner.Trial, name string) string {
+	return filepath.Join(string(trial.Folder), name)
+}
 
 // writeScript also writes a rules file for each setting that the steps force.
 func (r *Runner) writeScript(trial runner.Trial) (err error) {
