@@ -50,6 +50,7 @@ The exit status is 1 if a result is wrong.`,
 	f.IntVar(&c.calls, "calls", 20, "how many are timed at each size")
 	f.StringVar(&c.config, "config", "", "a rules `file` to run under")
 	f.StringVar(&c.dir, "dir", "", "a `folder` that every node sees (default: this one, under a launcher)")
+	addBaselineFlag(cmd, &c.baseline)
 	f.BoolVar(&c.asJSON, "json", false, "print JSON")
 	return cmd
 }

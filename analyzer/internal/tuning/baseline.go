@@ -11,7 +11,7 @@ import (
 // FindBaseline settles what the plan's launches are measured against, and tells the user.
 func (s *Session) FindBaseline(choice string) error {
 	commands := launch.Command{Argv: slices.Concat(s.Plan.Job.Command, s.Plan.Launcher), Env: s.Env}
-	found, err := doctor.FindBaseline(choice, commands, "")
+	found, err := doctor.FindBaseline(choice, commands, s.Plan.NCCL)
 	if err != nil {
 		return err
 	}
