@@ -26,7 +26,7 @@ func installed(t *testing.T, built, name string) setup {
 	t.Helper()
 	dir := t.TempDir()
 	require.NoError(t, os.Symlink(hosttest.Path(t, "test/"+built), filepath.Join(dir, name)))
-	return quick(setup{env: []string{"LD_LIBRARY_PATH=" + dir}})
+	return setup{env: []string{"LD_LIBRARY_PATH=" + dir}}
 }
 
 func namedVendor(t *testing.T, versions string) setup {
@@ -61,7 +61,7 @@ func matching(lines []string, pattern string) []string {
 
 func TestChainedTunerRunsAsItDoesAlone(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
-		plain := r.run(t, quick(setup{}), job(t, vendorSteps)).ran()
+		plain := r.run(t, setup{}, job(t, vendorSteps)).ran()
 		for name, s := range map[string]setup{
 			"v2 by its short name":            namedVendor(t, "2"),
 			"v3 as libnccl-tuner.so":          vendorOfOurName(t),

@@ -102,7 +102,8 @@ func (p Plugin) reasonForPath(c Command) string {
 	entries, _ := os.ReadDir(folder) // a missing library is reported elsewhere
 	for _, e := range entries {
 		isLibrary := strings.HasPrefix(e.Name(), "lib") && strings.Contains(e.Name(), ".so")
-		isOurs := strings.HasPrefix(e.Name(), "libnccl-tuner") || e.Name() == filepath.Base(p.Library)
+		isOurs := strings.HasPrefix(e.Name(), "libnccl-tuner") || e.Name() == host.Switcher ||
+			e.Name() == filepath.Base(p.Library)
 		if isLibrary && !isOurs && !isFirst {
 			return "so that the job does not also pick up " + filepath.Join(folder, e.Name())
 		}
