@@ -50,9 +50,31 @@ static bool find_symbol(struct baseline *b, void *library, int newest) {
 
 static bool is_nccltune(const char *name) { return name && strncmp(name, "nccltune", strlen("nccltune")) == 0; }
 
+static int find_network_plugin(struct dl_phdr_info *info, size_t size, void *path) {
+  (void)size;
+  if (!strstr(basename(info->dlpi_name), "nccl-net")) return 0;
+  snprintf(path, PATH_MAX, "%s", info->dlpi_name);
+  return 1;
+}
+
+/* A launcher cannot see into a container, nor does it set up every job. NCCL has loaded its network plugin by now. */
+static void warn_of_displacing(const struct init_arguments *a) {
+  static bool warned;
+  char path[PATH_MAX];
+  if (!dl_iterate_phdr(find_network_plugin, path)) return;
+  void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+  if (!library) return;
+  struct baseline other;
+  if (find_symbol(&other, library, a->abi) && !__atomic_exchange_n(&warned, true, __ATOMIC_RELAXED))
+    log_format(a->log, NCCL_LOG_WARN,
+               "this displaces the tuner in %s; set NCCL_TUNER_BASELINE to that path to keep it, or to none", path);
+  dlclose(library);
+}
+
 ncclResult_t baseline_load(struct baseline *b, const struct init_arguments *a) {
   *b = (struct baseline){.file = ""};
   const char *name = variable("NCCL_TUNER_BASELINE");
+  if (!*name) warn_of_displacing(a);
   if (!*name || strcasecmp(name, "none") == 0) return ncclSuccess;
 
   bool linked_in = strcmp(name, LINKED_IN) == 0;

@@ -121,6 +121,10 @@ func TestRulesGoBeforeTheBaseline(t *testing.T) {
 			assert.Len(t, matching(calls, "^chunk .* bytes=(2097152|262144) pair=0/0"), 4)
 			assert.Len(t, matching(calls, "^chunk "), 4)
 		}
+		unrecorded := slices.Concat(nccltune(t, "run", "--config", rules, "--"), job(t, steps))
+		quick, quickCalls := r.traced(t, vendorInNetworkPlugin(t), unrecorded) // which takes the short cut
+		assert.Equal(t, ran, quick.ran())
+		assert.Equal(t, calls, quickCalls)
 		recordedCalls := cells(readRows(t, filepath.Join(dir, "calls_*.csv")), "bytes", "rule", "algorithm", "channels")
 		assert.Subset(t, recordedCalls, []string{"1048576 1 tree 2", "2097152 0 tree " + channels, "16777216 2 ring 4"})
 	})
@@ -134,6 +138,23 @@ func TestRankThatCannotLoadTheBaselineFails(t *testing.T) {
 		assert.Empty(t, o.truth)
 		assert.Contains(t, o.stdout, "cannot load the baseline tuner /absent/libnccl-tuner.so")
 	})
+}
+
+// The launcher here stands for a container: only the ranks have the network plugin.
+func TestTunerThatOnlyTheRanksSee(t *testing.T) {
+	r := newest(t)
+	network := hosttest.Path(t, "test/libnccl-net-vendor.so")
+	container := []string{"--", "sh", file(t, "enter", "NCCL_NET_PLUGIN="+network+` exec "$@"`)}
+
+	sweep := nccltune(t, "tune", "--dir", t.TempDir(), "--job-sweep", "--budget", "1")
+	o := r.try(t, setup{}.with("NCCL_DEBUG=WARN"), slices.Concat(sweep, container, job(t, "1 2 x3{ ar:1048576 sync }")))
+	assert.Equal(t, 1, strings.Count(o.stderr, "but gains are measured without it"), o.stderr)
+
+	o = r.try(t, setup{}, slices.Concat(nccltune(t, "doctor"), container))
+	flag := regexp.MustCompile(`--baseline \S+\+\w+`).FindString(o.stdout)
+	require.NotEmpty(t, flag, o.stdout)
+	o = r.run(t, setup{}, slices.Concat(nccltune(t, "run"), strings.Fields(flag), container, job(t, "1 2 ar:1048576")))
+	assert.Regexp(t, "tree ll [13]$", o.ran()[0])
 }
 
 // untunedLaunch is the command of `tune` that stands for what the user ran.

@@ -1,11 +1,15 @@
 package tuning
 
 import (
+	"io"
+	"os"
+	"regexp"
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/doctor"
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/diag"
 )
 
 // FindBaseline settles what the plan's launches are measured against, and tells the user.
@@ -23,6 +27,29 @@ func (s *Session) FindBaseline(choice string) error {
 		s.Note(found.Note())
 	}
 	return nil
+}
+
+var displacement = regexp.MustCompile(`TUNER/nccltune: this displaces the tuner in (.*); set `)
+
+// warnOfDisplacedTuner reads a launch's log for a tuner that only the ranks can see, as in a container.
+func (s *Session) warnOfDisplacedTuner(folder runner.Folder) {
+	if s.Baseline.Value() != "" || s.warnedOfTuner {
+		return
+	}
+	log, err := os.Open(folder.Log())
+	if err != nil {
+		return
+	}
+	defer log.Close()
+	const start = 1 << 20 // communicators are made early
+	text, _ := io.ReadAll(io.LimitReader(log, start))
+	if match := displacement.FindSubmatch(text); match != nil {
+		s.warnedOfTuner = true
+		s.Warn(diag.Problem{
+			Cause: "the ranks have the tuner " + diag.Quote(string(match[1])) + ", but gains are measured without it",
+			Cure:  "run `nccltune doctor` through the launcher for the --baseline that keeps it",
+		})
+	}
 }
 
 // withBaseline adds nothing for plain NCCL, which is what the journals of release 0.1.0 were measured against.

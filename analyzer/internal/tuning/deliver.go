@@ -91,7 +91,7 @@ func (s *Session) jobScript(digest string) (string, error) {
 		fmt.Fprintf(&lines, "export %s=%s\n", v.Name, value)
 	}
 	quoted := table.Printable(launch.Quote(config))
-	if baseline := s.Baseline.Value(); baseline != "" {
+	if baseline := s.Baseline.Choice(); baseline != "" {
 		quoted += " --baseline " + table.Printable(launch.Quote(baseline))
 	}
 	fmt.Fprintf(&lines, "# mpirun needs -x for each. Or: nccltune run --config %s -- COMMAND\n", quoted)

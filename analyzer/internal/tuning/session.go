@@ -37,9 +37,10 @@ type Session struct {
 	Warn     func(diag.Problem)
 	Note     func(string)
 
-	builtIn process.BuiltIn
-	journal *runner.Journal
-	search  *search.Search
+	builtIn       process.BuiltIn
+	warnedOfTuner bool
+	journal       *runner.Journal
+	search        *search.Search
 }
 
 // Progress is reported before each launch.
@@ -102,6 +103,7 @@ func (s *Session) launch(ctx context.Context, trial runner.Trial) (runner.Outcom
 	budget := s.search.Budget
 	budget.Stored = 0 // the journal has no more of this search
 	s.Progress(Progress{trial.Describe() + ": " + trial.Phase, budget.Launches, budget.Most, budget.TimeLeft()})
+	defer s.warnOfDisplacedTuner(trial.Folder)
 	return s.processes().Run(ctx, trial)
 }
 

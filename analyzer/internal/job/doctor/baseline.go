@@ -53,7 +53,7 @@ type baselineSearch struct {
 }
 
 // FindBaseline finds the tuner that NCCL would load for a command if nccltune were
-// not there. The choice is a library, "none", AutoBaseline, or empty for NCCL_TUNER_BASELINE
+// not there. The choice is a library, PATH+DIGEST, "none", AutoBaseline, or empty for NCCL_TUNER_BASELINE
 // and else the search. givenNCCL is as for Examine.
 func FindBaseline(choice string, c launch.Command, givenNCCL string) (FoundBaseline, error) {
 	env := withAssignments(c).WithConfFiles()
@@ -79,6 +79,9 @@ func FindBaseline(choice string, c launch.Command, givenNCCL string) (FoundBasel
 	}
 	if _, assigned := launch.Assigned(c.Argv, launch.TunerVariable); assigned && s.Path != "" && choice == "" {
 		s.warn("the command loads "+s.Path+" in place of nccltune", "give --baseline "+launch.Quote(s.Path)+" instead")
+	}
+	if s.Remote {
+		return s.FoundBaseline, nil
 	}
 	var err error
 	if s.Digest, err = baseline.Digest(s.Path); err != nil {
@@ -106,14 +109,22 @@ func (s *baselineSearch) warn(cause, cure string) {
 	s.Warnings = append(s.Warnings, diag.Problem{Cause: cause, Cure: cure})
 }
 
+// remoteChoice is the path that the ranks have a library at, and its digest.
+var remoteChoice = regexp.MustCompile(`^(/.*)\+([0-9a-f]{16})$`)
+
 func (s *baselineSearch) takeChosen(choice string) error {
 	const cure = "name a tuner's library as the baseline, or give --baseline none"
 	if choice == baseline.LinkedIn {
 		s.Baseline = launch.Baseline{Path: choice, Name: choice}
 		return nil
 	}
+	if match := remoteChoice.FindStringSubmatch(choice); match != nil {
+		s.Baseline = launch.Baseline{Path: match[1], Digest: match[2], Remote: true}
+		return nil
+	}
 	files := slices.Concat(s.files(choice), s.files("./"+choice), s.files("libnccl-tuner-"+choice+".so"))
 	if len(files) == 0 {
+		const cure = "correct it, or if only the ranks have it, give --baseline PATH+DIGEST as `nccltune doctor` prints it"
 		return diag.Problem{File: choice, Cause: "there is no such library for this machine", Cure: cure}
 	}
 	others := slices.DeleteFunc(files, func(path string) bool { return inspect(path).isOurs })
@@ -160,7 +171,7 @@ func (s *baselineSearch) search() {
 	default:
 		if name != "" && !isNone && !strings.HasSuffix(name, "libnccl-tuner.so") {
 			s.warn(launch.TunerVariable+" is "+diag.Quote(name)+", which NCCL would not find from here, "+
-				"so it is not the baseline", "if the ranks have it, as in a container, start nccltune where they run")
+				"so it is not the baseline", "if only the ranks have it, give --baseline PATH+DIGEST")
 		}
 		path, value := s.networkPlugin()
 		if c := inspect(path); c.hasTuner && !c.isOurs {
@@ -228,7 +239,7 @@ func (e *examination) checkBaseline(choice string, env launch.Environment, given
 		e.ok("baseline", "%s decides where no rule fires, digest %s", found.Path, found.Digest)
 	case found.displaced:
 		e.problem("baseline", "nccltune would displace the tuner %s, %s", found.Path, found.Source).
-			cure("give `nccltune run` or " + launch.BaselineVariable + " that path as the baseline, or none")
+			cure("give `nccltune run` --baseline " + launch.Quote(found.Path+"+"+found.Digest) + ", or none")
 		e.Baseline = ""
 		e.BaselineDigest = ""
 		return

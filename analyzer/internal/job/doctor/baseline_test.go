@@ -61,6 +61,7 @@ func TestFindBaseline(t *testing.T) {
 		{"2.30.7", "L=ours", "mpirun -x LD_LIBRARY_PATH=aws:$LD_LIBRARY_PATH", "", "aws/libnccl-net.so as libnccl-net.so", ""},
 		{"2.30.7", "L=aws", "srun --export=NCCL_TUNER_PLUGIN=ofi,A=1", "", "aws/libnccl-tuner-ofi.so as libnccl-tuner-ofi.so", "give --baseline"},
 		{"2.30.7", "L=aws", "", "none", off, ""},
+		{"2.30.7", "L=aws", "", "/in/image+.so+0123456789abcdef", "/in/image+.so as ", ""},
 		{"2.30.7", "L=aws B=none", "", "", off, ""},
 		{"2.30.7", "L=aws B=none", "", "auto", "aws/libnccl-net.so as libnccl-net.so", ""},
 		{"2.30.7", "L=aws", "", "google/libnccl-tuner.so", "google/libnccl-tuner.so as google/libnccl-tuner.so", ""},

@@ -18,6 +18,8 @@ type Baseline struct {
 	Name string
 	// Off says that no tuner is wanted, whatever the nodes have.
 	Off bool
+	// Remote says that the user gave the digest, for a file that only the ranks can read.
+	Remote bool
 }
 
 // Value is that of NCCL_TUNER_BASELINE.
@@ -26,6 +28,14 @@ func (b Baseline) Value() string {
 		return baseline.None
 	}
 	return b.Path
+}
+
+// Choice is the value of --baseline that gives it again.
+func (b Baseline) Choice() string {
+	if b.Remote {
+		return b.Path + "+" + b.Digest
+	}
+	return b.Value()
 }
 
 // Untuned lists what to set for a run with no rules that is as the user's own:
