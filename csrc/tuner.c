@@ -65,7 +65,7 @@ static ncclResult_t open_context(struct init_arguments a, void **context) {
     c->recording = recorder_open(TUNER, comm, a.log);
     warn_of_release(c, a.log);
   }
-  if (policy && !c->recording) c->plain_collectives = ~0u;
+  if (policy && !c->recording && !c->baseline_chunks) c->plain_collectives = ~0u;
   if (c->release.overruns_channels) c->plain_collectives &= ~(1u << ncclFuncAllGather);
   *context = c;
   return ncclSuccess;
@@ -135,7 +135,6 @@ static ncclResult_t get_coll_info(void *context, ncclFunc_t collective, size_t b
             s.cell >= 0 && costs[s.cell] > 0 && !guarded(costs, NCCL_NUM_ALGORITHMS * NCCL_NUM_PROTOCOLS, s.cell), 1)) {
       costs[s.cell] = 0;
       if (s.channels) *channels = s.channels;
-      if (__builtin_expect(c->baseline_chunks, 0)) c->ruled_cells[collective] |= 1u << s.cell;
       return ncclSuccess;
     }
   }

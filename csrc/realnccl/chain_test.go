@@ -122,7 +122,7 @@ func TestRulesGoBeforeTheBaseline(t *testing.T) {
 			assert.Len(t, matching(calls, "^chunk "), 4)
 		}
 		unrecorded := slices.Concat(nccltune(t, "run", "--config", rules, "--"), job(t, steps))
-		quick, quickCalls := r.traced(t, vendorInNetworkPlugin(t), unrecorded) // which takes the short cut
+		quick, quickCalls := r.traced(t, vendorInNetworkPlugin(t), unrecorded) // the short cut, before 2.30
 		assert.Equal(t, ran, quick.ran())
 		assert.Equal(t, calls, quickCalls)
 		recordedCalls := cells(readRows(t, filepath.Join(dir, "calls_*.csv")), "bytes", "rule", "algorithm", "channels")
@@ -194,6 +194,14 @@ func TestTuneMeasuresAgainstWhatTheUserRan(t *testing.T) {
 		o = r.run(t, s, r.untunedLaunch(t, s, "--job-sweep")) // in which nccltune is the profiler
 		assert.Contains(t, o.ran(), "allreduce 1048576 tree ll 3")
 	})
+}
+
+func TestBenchKeepsTheBaselineUnderOpenMPI(t *testing.T) {
+	r := newest(t)
+	rules := file(t, "rules", "allreduce,1M,1M,ring,simple,4,-1,-1")
+	command := bench(t, "--shapes 2x1 --sizes 1MiB-2MiB --config "+rules, "--launcher", mpirun)
+	ran := r.run(t, asRoot.with(vendorOfOurName(t).env...), command).ran()
+	assert.Subset(t, ran, []string{"allreduce 1048576 ring simple 4", "allreduce 2097152 tree ll 3"})
 }
 
 func TestTuneImprovesOnTheBaseline(t *testing.T) {
