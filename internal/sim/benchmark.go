@@ -51,13 +51,9 @@ func (r *run) printHeading() {
 		r.threads, r.gpus, r.first, r.last, step)
 	fmt.Fprintf(r.out, "warmup iters: %d iters: %d agg iters: 1 validation: %d graph: %d\n#\n# Using devices\n",
 		r.warmups, r.iterations, r.check, r.graphs)
-	gpu := fmt.Sprintf("%s H100 of cluster %d", nccltests.SimulatedGPU, r.cluster)
-	if r.replay != "" {
-		gpu = nccltests.SimulatedGPU + " by replay"
-	}
 	for rank := range r.world {
 		fmt.Fprintf(r.out, "#  Rank %2d Group %2d Pid %6d on %s device %2d [0000:00:00] %s\n",
-			rank, rank%r.split, 1, hostName(rank/r.perNode), rank%r.perNode, gpu)
+			rank, rank%r.split, 1, hostName(rank/r.perNode), rank%r.perNode, r.gpuName())
 	}
 	for _, name := range []string{nccl.AlgorithmVariable, nccl.ProtocolVariable} {
 		if value := r.getenv(name); value != "" {
@@ -68,6 +64,13 @@ func (r *run) printHeading() {
 	fmt.Fprintf(r.out, "#\n#%74s%31s\n", "out-of-place", "in-place")
 	fmt.Fprintf(r.out, columns, "size", "count", "type", "redop", "root", "time", "algbw", "busbw", "#wrong")
 	fmt.Fprintf(r.out, columns, "(B)", "(elements)", "", "", "", "(us)", "(GB/s)", "(GB/s)", "")
+}
+
+func (r *run) gpuName() string {
+	if r.replay != "" {
+		return nccltests.SimulatedGPU + " by replay"
+	}
+	return fmt.Sprintf("%s H100 of cluster %d", nccltests.SimulatedGPU, r.cluster)
 }
 
 func (r *run) row(size uint64) (wrong bool, err error) {

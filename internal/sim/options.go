@@ -41,6 +41,9 @@ type options struct {
 	faults                []fault
 	job, extraCalls       bool
 	steps                 int
+	// launch asks for the built-in benchmark, whose script is in folder.
+	launch bool
+	folder string
 }
 
 type fault struct {
@@ -70,7 +73,12 @@ func parseOptions(argv []string, help io.Writer) (options, error) {
 	if err := f.Parse(argv[1:]); err != nil {
 		return o, fmt.Errorf("%w; see --help", err)
 	}
-	if f.NArg() > 0 {
+	if o.launch && (f.NArg() != 2 || o.job || o.replay != "") {
+		return o, errors.New("--launch is for `nccltune tune --launcher`, and takes neither --job nor --replay")
+	}
+	if o.launch {
+		o.folder = f.Arg(1)
+	} else if f.NArg() > 0 {
 		return o, fmt.Errorf("unknown flag %s; see --help", diag.Quote(f.Arg(0)))
 	}
 	return o, o.validate()
@@ -112,6 +120,8 @@ func (o *options) addOwnFlags(f *pflag.FlagSet) {
 	f.BoolVar(&o.extraCalls, "extra-calls", false, "ask the tuner three times for a call, as NCCL 2.32 can")
 	f.StringVar(&o.ledger, "ledger", "", "add each launch's simulated seconds to this `file`, "+
 		"and draw the noise from what it holds, so that a series of launches repeats")
+	f.BoolVar(&o.launch, "launch", false,
+		"act as the launcher of nccltune's built-in benchmark, and simulate all its ranks in place of starting them")
 	f.BoolVar(&o.job, "job", false, "act as a training job: send profiler events, print step times")
 	f.IntVar(&o.steps, "steps", 20, "of the job")
 }

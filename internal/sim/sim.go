@@ -1,4 +1,4 @@
-// Package sim is nccl-sim: nccl-tests, or a training job, on a cluster that does
+// Package sim is nccl-sim: a benchmark, or a training job, on a cluster that does
 // not exist. It plays NCCL's part towards the real tuner plugin, which it loads
 // in the C host, and takes its times from a simulated cluster or from a replay
 // of real measurements. Whatever it prints says that it is simulated.
@@ -20,6 +20,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/nccltune/nccltune/internal/costmodel"
+	"github.com/nccltune/nccltune/internal/format/benchfile"
 	"github.com/nccltune/nccltune/internal/host"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
@@ -39,7 +40,8 @@ type run struct {
 	random    *rand.Rand
 	truth     truth
 	plugin    *plugin
-	seconds   float64 // simulated
+	script    benchfile.Script // with --launch
+	seconds   float64          // simulated
 
 	busBandwidth float64 // summed over the results
 	results      int
@@ -63,6 +65,11 @@ func Main(argv []string, getenv func(string) string, stdout, stderr io.Writer) i
 }
 
 func (r *run) run() (err error) {
+	if r.folder != "" {
+		if err := r.readScript(); err != nil {
+			return err
+		}
+	}
 	if err := errors.Join(r.place(), r.seed()); err != nil {
 		return err
 	}
@@ -81,6 +88,9 @@ func (r *run) run() (err error) {
 	defer func() { err = errors.Join(err, r.plugin.close(), r.account()) }()
 	if r.job {
 		return r.train()
+	}
+	if r.folder != "" {
+		return r.playSteps()
 	}
 	return r.benchmark()
 }
@@ -147,6 +157,9 @@ type choice struct {
 	nccl.Setting
 	untouched bool
 	wrong     bool
+	// These are what the tuner asked for.
+	forcedPair     bool
+	forcedChannels int
 }
 
 // A testFailure is in nccl-tests' words.
@@ -172,7 +185,7 @@ func (r *run) choose(c nccl.Collective, size uint64) (choice, error) {
 		return choice{}, err
 	}
 	pair, _ := answer.Costs.Cheapest(nccl.DefaultPair)
-	var chosen choice
+	chosen := choice{forcedPair: answer.Costs != costs, forcedChannels: answer.Channels}
 	for _, f := range r.faults {
 		switch {
 		case answer.Costs == costs || !f.pair.Covers(pair):

@@ -3,11 +3,14 @@ package tuning
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"path/filepath"
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/paired"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
+	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -20,7 +23,7 @@ func (s *Session) Preview() (preview view.Preview, err error) {
 	show := func(trial runner.Trial, what string) {
 		trial.Folder = runner.LaunchFolder(dir, "N")
 		line := s.processes().Command(trial).Line(s.Env)
-		preview.Commands = append(preview.Commands, fmt.Sprintf("# %s: %s\n%s", trial.Target, what, line))
+		preview.Commands = append(preview.Commands, fmt.Sprintf("# %s: %s\n%s", trial.Describe(), what, line))
 	}
 	targets, err := s.previewTargets()
 	if err != nil {
@@ -33,7 +36,12 @@ func (s *Session) Preview() (preview view.Preview, err error) {
 	}
 	most := len(preview.Commands) + search.MostLaunches(&s.Plan, targets)
 	preview.MostLaunches = cmp.Or(s.Plan.Budget.Launches, most)
+	s.estimate(&preview, targets)
 	some := []rules.Rule{{}}
+	if s.Plan.IsBuiltIn() {
+		previewSteps(targets, some, show)
+		targets = nil
+	}
 	for _, t := range targets {
 		show(runner.Trial{Target: t, Candidates: runner.NoOpRules, Observe: true}, "probe what NCCL offers and picks")
 		if !t.Job {
@@ -49,6 +57,57 @@ func (s *Session) Preview() (preview view.Preview, err error) {
 		show(runner.Trial{Target: job, NoTuner: true}, fmt.Sprintf("%d runs with no plugin", s.Plan.Job.Runs))
 	}
 	return preview, nil
+}
+
+// previewSteps shows the launches of the built-in benchmark, whose steps are in each one's folder.
+func previewSteps(targets []runner.Target, some []rules.Rule, show func(runner.Trial, string)) {
+	for _, shape := range search.ByHosts(targets) {
+		t := shape[0]
+		plain := []runner.Step{{Setting: nccl.DefaultSetting, Calls: 1}}
+		show(runner.Trial{Target: t, Steps: []runner.Step{{Setting: nccl.DefaultSetting, Baseline: true}}},
+			"time candidates of every collective, in turn with the baseline; later, validate the rules")
+		show(runner.Trial{Target: t, Steps: plain, Candidates: some}, "load the rules as a job does")
+		show(runner.Trial{Target: t, Steps: plain, NoTuner: true}, "run with no rules")
+	}
+}
+
+// estimate assumes a cluster, and that the search uses every launch that it may.
+func (s *Session) estimate(preview *view.Preview, targets []runner.Target) {
+	const (
+		startSeconds, latencyMicros, busGBps = 30, 30, 100
+		callsOfNCCLTests                     = 2 * 26
+	)
+	preview.Assumes = fmt.Sprintf("%d s to start a launch and %d GB/s of bus bandwidth", startSeconds, busGBps)
+	jobRuns := search.MostLaunches(&s.Plan, nil)
+	launches := search.MostLaunches(&s.Plan, targets) - jobRuns
+	if s.Plan.LearnsFromJob() {
+		jobRuns++
+	}
+	if s.Plan.Job.Sweep {
+		jobRuns = preview.MostLaunches
+		targets = nil
+	}
+	preview.JobRuns = min(jobRuns, preview.MostLaunches)
+	inCalls := 0.0
+	for _, t := range targets {
+		for _, bytes := range t.Sizes() {
+			calls := callsOfNCCLTests
+			if s.Plan.IsBuiltIn() {
+				calls = paired.UsualCalls(bytes)
+			}
+			micros := latencyMicros + float64(bytes)*t.Collective.BusFactor(t.Hosts.Ranks())/busGBps/1000
+			inCalls += float64(calls) * micros / 1e6
+		}
+	}
+	kinds := len(targets)
+	if s.Plan.IsBuiltIn() {
+		kinds = len(search.ByHosts(targets))
+	}
+	launches = min(launches, preview.MostLaunches-preview.JobRuns)
+	preview.Seconds = math.Round(float64(launches) * (startSeconds + inCalls/float64(max(kinds, 1))))
+	if s.Plan.Budget.Time > 0 {
+		preview.Seconds = min(preview.Seconds, s.Plan.Budget.Time.Seconds())
+	}
 }
 
 // previewTargets assumes one node of 8 GPUs where only a run of the job would tell.

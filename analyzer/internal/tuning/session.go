@@ -16,6 +16,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // A Session is one use of a plan.
@@ -60,17 +61,22 @@ func (s *Session) processes() *process.Runner {
 }
 
 // open builds the search on the journal of a folder. The caller closes the journal.
-func (s *Session) open(dir string) error {
+func (s *Session) open(ctx context.Context, dir string) error {
 	dir, err := filepath.Abs(dir) // ranks may start in other folders
 	if err != nil {
 		return err
 	}
-	s.journal, err = runner.OpenJournal(dir, s.withBaseline(s.Plan.Identity(s.Env)), s.Restart)
+	identity := s.withBaseline(s.Plan.Identity(s.Env))
+	identity.Nodes = s.nodes()
+	s.journal, err = runner.OpenJournal(dir, identity, s.Restart)
 	if err != nil {
 		return err
 	}
 	s.journal.Runner = runner.Func(s.launch)
 	s.search = search.New(&s.Plan, s.journal, s.Warn)
+	s.search.Merge = s.mergedRules
+	s.search.Budget.Deadline = s.deadline(ctx)
+	s.search.Budget.Stored = s.journal.Seconds()
 
 	if _, err := os.Stat(stalePath(dir)); err == nil && !s.journal.IsEmpty() {
 		const cause = "`tune verify` has found stale rules since these launches were measured"
@@ -81,6 +87,9 @@ func (s *Session) open(dir string) error {
 	if s.journal.Rescoped {
 		const cause = "the plan has changed, and the launches that it still asks for are reused"
 		s.Warn(diag.Problem{File: dir, Cause: cause, Cure: "use --restart to measure everything afresh"})
+	}
+	if s.journal.OtherNodes != "" {
+		s.warnOfOtherNodes(dir, s.journal.OtherNodes, identity.Nodes)
 	}
 	if err := s.trackFailures(dir); err != nil {
 		return errors.Join(err, s.journal.Close())
@@ -104,7 +113,9 @@ func (s *Session) launch(ctx context.Context, trial runner.Trial) (runner.Outcom
 	budget.Stored = 0 // the journal has no more of this search
 	s.Progress(Progress{trial.Describe() + ": " + trial.Phase, budget.Launches, budget.Most, budget.TimeLeft()})
 	defer s.warnOfDisplacedTuner(trial.Folder)
-	return s.processes().Run(ctx, trial)
+	outcome, err := s.processes().Run(ctx, trial)
+	s.checkHosts(trial, outcome)
+	return outcome, err
 }
 
 // recordingChangesJob reports whether the job's recorded runs get a variable that it does not set.
@@ -113,8 +124,19 @@ func (s *Session) recordingChangesJob() bool {
 	return !setByCommand && launch.Plugin{Profile: true}.DisablesAllGatherV(s.Env)
 }
 
+// mergedRules are those that Deliver would write for a result.
+func (s *Session) mergedRules(result *search.Result) []rules.Rule {
+	document, err := rules.OpenDocument(s.rulesPath())
+	if err != nil { // it opened before the search, and Deliver reports that it no longer does
+		return result.Groups.Rules()
+	}
+	result.Groups.Update(document, result.Failures...)
+	return document.Rules()
+}
+
 // finish adds what the search does not know.
 func (s *Session) finish(result *search.Result) *search.Result {
+	s.warnIfCutShort()
 	result.Launches = s.search.Budget.Launches
 	result.Seconds = s.search.Budget.Seconds
 	result.Baseline = s.Baseline.Path

@@ -8,6 +8,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/benchfile"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -40,7 +41,7 @@ func (s *Session) targets(w *workload.Workload) (all []runner.Target, err error)
 }
 
 func (s *Session) sendsAnything(t runner.Target) bool {
-	return slices.Max(t.Sizes()) >= s.Plan.LeastSize(t)
+	return s.Plan.IsBuiltIn() || slices.Max(t.Sizes()) >= s.Plan.LeastSize(t)
 }
 
 func (s *Session) plannedTargets(shapes []runner.Hosts) (all []runner.Target) {
@@ -69,6 +70,7 @@ func (s *Session) workloadTargets(w *workload.Workload) (all []runner.Target) {
 		}
 		for _, hosts := range shapes[hot.Key] {
 			target := s.Plan.Target(hosts, hot.Collective)
+			target.Datatype = s.datatypeOf(w, hot.Collective, hot.Ranks)
 			learnsSizes := s.Plan.Sizes == rules.Range{}
 			if learnsSizes {
 				target.First = hot.Bytes
@@ -83,6 +85,21 @@ func (s *Session) workloadTargets(w *workload.Workload) (all []runner.Target) {
 		}
 	}
 	return all
+}
+
+// datatypeOf is that of a workload's longest calls of some kind, or empty for the
+// plan's. nccl-tests keeps to the plan's, which its journals were measured with.
+func (s *Session) datatypeOf(w *workload.Workload, c nccl.Collective, ranks int) string {
+	if w == nil || s.Plan.DatatypeGiven || !s.Plan.IsBuiltIn() {
+		return ""
+	}
+	for _, g := range w.Groups {
+		datatype, err := benchfile.ParseDatatype(g.Datatype)
+		if g.Collective == c && (g.Ranks == ranks || s.Plan.Split != "") && g.Tunable() && err == nil {
+			return datatype.String()
+		}
+	}
+	return ""
 }
 
 // shapesForCalls takes the user's word for more hosts than a workload shows: a
@@ -135,8 +152,8 @@ func (s *Session) targetsToVerify(all []rules.Rule) (targets []runner.Target) {
 		return []runner.Target{s.Plan.JobTarget()}
 	}
 	var w *workload.Workload
-	if len(s.Plan.Shapes) == 0 {
-		w, _ = s.readWorkload(s.Plan.Workload) // only a hint of the hosts, so it may be gone by now
+	if len(s.Plan.Shapes) == 0 || s.Plan.IsBuiltIn() {
+		w, _ = s.readWorkload(s.Plan.Workload) // only a hint of the hosts and the datatype, so it may be gone by now
 	}
 	for _, r := range all {
 		shapes := s.Plan.Shapes
@@ -147,6 +164,7 @@ func (s *Session) targetsToVerify(all []rules.Rule) (targets []runner.Target) {
 		}
 		for _, hosts := range shapes {
 			target := s.Plan.Target(hosts, r.Collective)
+			target.Datatype = s.datatypeOf(w, r.Collective, hosts.Ranks())
 			// NCCL may make fewer nodes of the hosts, but never more.
 			mayFit := r.Ranks.Contains(uint64(hosts.Ranks())) && r.Nodes.Min <= uint64(hosts.Count)
 			if (mayFit || s.Plan.Split != "") && s.sendsAnything(target) && !slices.Contains(targets, target) {

@@ -25,7 +25,7 @@ func (s *Session) Tune(ctx context.Context) (*search.Result, error) {
 	if err := s.checkOutputs(w); err != nil { // before the hours are spent
 		return nil, err
 	}
-	if err := s.open(s.Dir); err != nil {
+	if err := s.open(ctx, s.Dir); err != nil {
 		return nil, err
 	}
 	defer s.journal.Close()
@@ -81,7 +81,7 @@ func (s *Session) Verify(ctx context.Context, config *rules.Config) (*search.Res
 		const cause = "no rule is for a shape that can be launched"
 		return nil, diag.Problem{File: config.Path, Cause: cause, Cure: "give --shapes"}
 	}
-	if err := s.open(s.inDir("verify")); err != nil {
+	if err := s.open(ctx, s.inDir("verify")); err != nil {
 		return nil, err
 	}
 	defer s.journal.Close()

@@ -345,7 +345,7 @@ func TestOtherRulesAreNotComparedWithOldRuns(t *testing.T) {
 	for _, pair := range []string{"tree,ll", "nvls,simple"} {
 		config, err := rules.Read("f", strings.NewReader("allreduce,0,-1,"+pair+",-1,1,8"))
 		require.NoError(t, err)
-		require.NoError(t, s.open(s.Dir))
+		require.NoError(t, s.open(t.Context(), s.Dir))
 		_, err = s.search.Verify(t.Context(), targets, config.Rules)
 		require.NoError(t, err)
 		require.NoError(t, s.journal.Close())

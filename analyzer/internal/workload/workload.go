@@ -103,6 +103,8 @@ type Group struct {
 	Merged []Size
 	// Offered is every pair that NCCL offered for some call, if that is known.
 	Offered []nccl.Pair
+	// Datatype is the one that most of the bytes have, in the spelling of its input, if that is known.
+	Datatype string
 }
 
 // A Size is the traffic of one size.

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nccltune/nccltune/internal/format/benchfile"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -13,7 +14,8 @@ type Call struct {
 	Collective nccl.Collective
 	// Bytes is the count times the datatype's size, so for all-gather and
 	// reduce-scatter it is one rank's share.
-	Bytes uint64
+	Bytes    uint64
+	Datatype benchfile.Datatype
 	// Comm is the communicator's address in the process.
 	Comm  string
 	Ranks int
@@ -43,6 +45,7 @@ func ParseCall(message string) (c Call, ok bool) {
 	c.Collective, err = nccl.ParseCollective(function)
 	overflow, bytes := bits.Mul64(count, datatypeBytes[datatype])
 	c.Bytes = bytes
+	c.Datatype = benchfile.Datatype(datatype)
 	c.Ranks = int(ranks)
 	return c, err == nil && overflow == 0
 }

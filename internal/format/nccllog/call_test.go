@@ -13,7 +13,7 @@ const rcclCall = "ReduceScatter: opCount 1a sendbuff 0x1 recvbuff 0x2 acc (nil) 
 func TestParseCall(t *testing.T) {
 	c, ok := ParseCall(rcclCall)
 	assert.True(t, ok && IsCall(rcclCall))
-	assert.Equal(t, Call{nccl.ReduceScatter, 200, "0xc", 16}, c)
+	assert.Equal(t, Call{nccl.ReduceScatter, 200, 9, "0xc", 16}, c)
 	_, ok = ParseCall(rcclCall[:len(rcclCall)-len("6] stream 0x3 task 0")])
 	assert.False(t, ok, "1 rank is not 16")
 }

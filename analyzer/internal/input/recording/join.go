@@ -60,6 +60,7 @@ type collective struct {
 	first, quickest *Peer // quickest is nil on a tie
 	group           *Launch
 	untimed         *string
+	datatype        string
 	bytes           uint64
 	least, sum      float64
 	seen            int32
@@ -148,7 +149,7 @@ func (r *Reader) join(row *Operation) {
 	c := &b.collectives[i]
 	if c.seen == 0 {
 		*c = collective{
-			first: row.Peer, group: row.Group, bytes: row.Bytes,
+			first: row.Peer, group: row.Group, bytes: row.Bytes, datatype: row.Datatype,
 			pair: row.Setting.Pair, channels: int16(row.Setting.Channels), bypassed: row.Bypassed,
 		}
 		b.waiting++
@@ -199,6 +200,7 @@ func (b *block) operation(i int) Operation {
 	return Operation{
 		Peer: c.first, Collective: b.kind, Bypassed: c.bypassed, Sequence: b.number*blockLength + uint64(i),
 		Bytes: c.bytes, Setting: nccl.Setting{Pair: c.pair, Channels: int(c.channels)}, Group: c.group,
+		Datatype: c.datatype,
 	}
 }
 

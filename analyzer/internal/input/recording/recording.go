@@ -32,6 +32,8 @@ type Operation struct {
 	Sequence uint64
 	Bytes    uint64 // as a tuner counts them
 	Setting  nccl.Setting
+	// Datatype is empty if the recording does not say.
+	Datatype string
 	// Micros is the least time over the ranks, since the others were waiting. In a
 	// group it is the operation's share of the launch. It is 0 if any rank lacks it.
 	Micros float64

@@ -50,7 +50,7 @@ func (r *Reader) AddTimings(file *File, text io.ReadCloser) error {
 		file.Dropped += t.Dropped
 		row := Operation{
 			Peer: peer, Collective: t.Collective, Bypassed: t.Collective.Tunable() && !t.Exact(),
-			Sequence: t.Sequence, Bytes: t.Bytes, Setting: t.Setting, Micros: t.Micros,
+			Sequence: t.Sequence, Bytes: t.Bytes, Setting: t.Setting, Datatype: t.Datatype, Micros: t.Micros,
 		}
 		if t.Micros == 0 {
 			row.Untimed = cmp.Or(t.Untimed, "not seen to finish")

@@ -31,6 +31,10 @@ func (p *Plan) Keys() []Key {
 		p.Workload = paths
 		return nil
 	}
+	setDatatype := func(values []string) error {
+		p.DatatypeGiven = true
+		return single(&p.Datatype, asIs)(values)
+	}
 	return []Key{
 		{"launcher", "command", "mpirun, srun, or a command with {nodes}, {ranks} and {gpus_per_node}",
 			words(&p.Launcher)},
@@ -48,7 +52,7 @@ func (p *Plan) Keys() []Key {
 		{"refine", "bool", "also measure between the sizes where the winner changes (default true)",
 			single(&p.Refine, strconv.ParseBool)},
 		{"workload", "paths", "a recording, log or trace that says which sizes matter; may be repeated", setWorkload},
-		{"datatype", "name", "such as bfloat16, as nccl-tests' -d (default float)", single(&p.Datatype, asIs)},
+		{"datatype", "name", "such as bfloat16, as nccl-tests' -d (default: the workload's, or float)", setDatatype},
 		{"graphs", "bool", "capture the collectives in CUDA graphs", single(&p.Graphs, strconv.ParseBool)},
 		{"split", "text", "NCCL_TESTS_SPLIT, for several groups at the same time", single(&p.Split, asIs)},
 		{"min_gain", "percent", "the least share of the default's time that a rule must save (default 2%)",

@@ -38,8 +38,10 @@ type Plan struct {
 	Workload    []string
 
 	Datatype string
-	Graphs   bool
-	Split    string
+	// DatatypeGiven says that it is the user's choice, which a workload's does not replace.
+	DatatypeGiven bool
+	Graphs        bool
+	Split         string
 
 	MinGain float64
 	Budget  runner.Limit

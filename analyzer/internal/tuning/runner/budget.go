@@ -35,6 +35,7 @@ type Budget struct {
 	Most, Launches int
 	Seconds        float64
 	longest        float64
+	pressed        bool
 }
 
 // Expect says how many launches the work could use in all.
@@ -81,8 +82,18 @@ func (b *Budget) LaunchesInTime(share float64) int {
 		return plenty
 	}
 	spare := b.SecondsLeft(share) - b.longest
-	return int(min(max(math.Floor(spare/b.meanSeconds())+1, 0), plenty))
+	left := int(min(max(math.Floor(spare/b.meanSeconds())+1, 0), plenty))
+	const few = 2
+	b.pressed = b.pressed || left < few && b.deadlineComesFirst()
+	return left
 }
+
+func (b *Budget) deadlineComesFirst() bool {
+	return !b.Deadline.IsZero() && (b.Limit.Time == 0 || b.mostSeconds() < b.Limit.Time.Seconds())
+}
+
+// IsPressedByDeadline reports whether some work had to end, or all but end, because of the deadline.
+func (b *Budget) IsPressedByDeadline() bool { return b.pressed }
 
 func (b *Budget) meanSeconds() float64 { return b.Seconds / float64(max(b.Launches, 1)) }
 
@@ -110,6 +121,7 @@ func (b *Budget) Run(ctx context.Context, trial Trial) (Outcome, error) {
 	b.Launches++
 	b.Seconds += outcome.Seconds
 	if errors.Is(err, context.DeadlineExceeded) {
+		b.pressed = b.pressed || b.deadlineComesFirst()
 		b.warnOfHang(outcome)
 		return outcome, ErrBudget
 	}

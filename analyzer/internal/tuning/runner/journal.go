@@ -36,6 +36,8 @@ type Identity struct {
 	Scope string
 	// ObservedJob and Job tell the job's launches from another job's.
 	ObservedJob, Job string
+	// Nodes names the machines, where they are known before a launch. It may change.
+	Nodes string
 }
 
 // A Journal keeps a line of JSON for each finished trial, and answers from it. A
@@ -48,6 +50,10 @@ type Journal struct {
 	Resumed int
 	// Rescoped says that the file has outcomes for another scope.
 	Rescoped bool
+	// ResumedHosts has, for each shape, the host names of the last trial that was answered from the file.
+	ResumedHosts map[Hosts][]string
+	// OtherNodes is where some outcome in the file was measured, if not on the identity's nodes.
+	OtherNodes string
 
 	dir        string
 	identity   Identity
@@ -64,6 +70,7 @@ type entry struct {
 	Setup   string   `json:"plan,omitempty"`
 	Scope   string   `json:"scope,omitempty"`
 	Key     string   `json:"key,omitempty"`
+	Nodes   string   `json:"nodes,omitempty"`
 	Outcome *Outcome `json:"outcome,omitempty"`
 }
 
@@ -78,6 +85,7 @@ func OpenJournal(dir string, identity Identity, restart bool) (*Journal, error) 
 		return nil, diag.At(path, 0, err)
 	}
 	j := &Journal{dir: dir, identity: identity, file: file, outcomes: map[string]Outcome{}, asked: map[string]int{}}
+	j.ResumedHosts = map[Hosts][]string{}
 	if err := j.open(restart); err != nil {
 		return nil, errors.Join(diag.At(path, 0, err), file.Close())
 	}
@@ -138,6 +146,9 @@ func (j *Journal) load(r io.Reader) (kept int64, heading entry, err error) {
 			e.Outcome.typeOldFailure()
 			j.outcomes[e.Key] = *e.Outcome
 			j.lastNumber = max(j.lastNumber, e.Outcome.Number)
+			if e.Nodes != "" && j.identity.Nodes != "" && e.Nodes != j.identity.Nodes {
+				j.OtherNodes = e.Nodes
+			}
 		default:
 			delete(j.outcomes, e.Key)
 		}
@@ -204,6 +215,9 @@ func (j *Journal) Run(ctx context.Context, trial Trial) (Outcome, error) {
 	var err error
 	if found {
 		j.Resumed++
+		if len(outcome.HostNames) > 0 {
+			j.ResumedHosts[trial.Hosts] = outcome.HostNames
+		}
 	} else {
 		j.lastNumber++
 		trial.Folder = j.folder(j.lastNumber)
@@ -225,7 +239,7 @@ func (j *Journal) Run(ctx context.Context, trial Trial) (Outcome, error) {
 	if found {
 		return outcome, nil
 	}
-	return outcome, j.append(entry{Key: key, Outcome: &outcome})
+	return outcome, j.append(entry{Key: key, Nodes: j.identity.Nodes, Outcome: &outcome})
 }
 
 func (j *Journal) folder(number int) Folder { return LaunchFolder(j.dir, fmt.Sprintf("%04d", number)) }

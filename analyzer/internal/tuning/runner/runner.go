@@ -124,9 +124,11 @@ type Outcome struct {
 	Reason string         `json:"failure,omitempty"`
 	Origin measure.Origin `json:"origin"`
 	// Hosts counts the machines that a benchmark says it ran on, or is 0.
-	Hosts   int                   `json:"hosts,omitempty"`
-	Timings []Timing              `json:"timings,omitempty"`
-	Seen    []measure.Observation `json:"seen,omitempty"`
+	Hosts int `json:"hosts,omitempty"`
+	// HostNames are theirs, in order, where the built-in benchmark ran.
+	HostNames []string              `json:"host_names,omitempty"`
+	Timings   []Timing              `json:"timings,omitempty"`
+	Seen      []measure.Observation `json:"seen,omitempty"`
 	// Measured has the result of each of the trial's steps, as far as it got. If it crashed or hung
 	// in a step, that is the next one, and InStep is set. Wrong results are no failure of such a trial.
 	Measured []Measured `json:"measured,omitempty"`

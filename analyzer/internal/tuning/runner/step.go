@@ -64,11 +64,6 @@ func (t Trial) SecondsInCalls(outcome Outcome) (seconds float64) {
 	return seconds
 }
 
-// RanOutOfTime reports whether a launch reached its timeout by measuring, and not by hanging.
-func (t Trial) RanOutOfTime(outcome Outcome) bool {
-	return outcome.Failure == Hung && t.SecondsInCalls(outcome) > outcome.Seconds/2
-}
-
 // ShowsBrokenCluster reports whether an outcome is a failure that no candidate can have caused.
 // A trial with steps must also have measured nothing: one that got further can be taken up again.
 func (t Trial) ShowsBrokenCluster(outcome Outcome) bool {

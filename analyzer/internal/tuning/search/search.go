@@ -48,6 +48,8 @@ type Search struct {
 	// Runner has the budget, and lets through only the failures of candidates.
 	Runner runner.Runner
 	Budget *runner.Budget
+	// Merge, if set, gives the rules that the delivered file would have for a result, older ones included.
+	Merge func(*Result) []rules.Rule
 	// OnFailure, if set, hears of each setting that fails, as soon as that is known.
 	OnFailure func(measure.Failure)
 
@@ -128,14 +130,19 @@ func (s *Search) Tune(ctx context.Context, targets []runner.Target, workload []o
 			c.mark(Stale, "the job did worse with the rules")
 		}
 	}
-	for _, g := range r.Groups {
-		g.Rules = provenRules(g, r.Checks)
-	}
-	slices.SortStableFunc(r.Groups, func(a, b *optimize.Group) int { return a.Compare(b.Shape) })
+	r.settleGroups()
 	r.Saving = r.Groups.Saving(workload)
 	r.Samples = append(swept, r.Samples...)
 	r.Screen()
 	return r, nil
+}
+
+// settleGroups leaves each group the rules that held, and puts the groups in a config's order.
+func (r *Result) settleGroups() {
+	for _, g := range r.Groups {
+		g.Rules = provenRules(g, r.Checks)
+	}
+	slices.SortStableFunc(r.Groups, func(a, b *optimize.Group) int { return a.Compare(b.Shape) })
 }
 
 // tuneEach gives each target launches of its own, and returns the samples of the sweeps.

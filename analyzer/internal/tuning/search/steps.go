@@ -9,7 +9,6 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/paired"
-	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -33,6 +32,7 @@ func (s *Search) request(targets []runner.Target, shapesLeft int) paired.Request
 	return paired.Request{
 		Runner: s.shaper, Budget: s.Budget, Until: s.nextWindow(shapesLeft).to,
 		Plan: s.plan, Options: s.options, Warn: s.warn, Targets: targets,
+		OnFailure: func(f measure.Failure) { s.ban(f.Shape, f.Setting, f.Why) },
 	}
 }
 
@@ -40,24 +40,38 @@ func (s *Search) request(targets []runner.Target, shapesLeft int) paired.Request
 func (s *Search) tuneInSteps(ctx context.Context, targets []runner.Target) (samples []measure.Sample, err error) {
 	shapes := ByHosts(targets)
 	for i, shape := range shapes {
-		found, err := paired.Tune(ctx, s.request(shape, len(shapes)-i))
+		fileOf := func(found *paired.Findings) []rules.Rule { return s.fileOf(shape[0].Hosts, found) }
+		found, err := paired.Tune(ctx, s.request(shape, len(shapes)-i), fileOf)
 		if err != nil {
 			return nil, err
 		}
 		for j, c := range found.Collectives {
-			s.addGroup(shape[j], c, found)
+			s.noteLeftOut(c)
+			if !found.Complete {
+				s.result.Unfinished = append(s.result.Unfinished, shape[j].String())
+			}
 			samples = append(samples, c.Samples...)
 		}
+		s.addGroups(&s.result, shape[0].Hosts, found)
 	}
 	return samples, nil
 }
 
-func (s *Search) addGroup(target runner.Target, c paired.Collective, found *paired.Findings) {
-	for _, f := range found.Failed {
-		if c.Collective.CanRun(f.Pair) {
-			s.ban(c.Shape, nccl.Setting{Pair: f.Pair}, f.Why)
-		}
+// fileOf is what the delivered file would hold for a shape, if the tuning ended with some findings.
+func (s *Search) fileOf(hosts runner.Hosts, found *paired.Findings) []rules.Rule {
+	r := Result{Failures: s.result.Failures}
+	s.addGroups(&r, hosts, found)
+	r.settleGroups()
+	r.Screen()
+	if s.Merge == nil {
+		return r.Groups.Rules()
 	}
+	shape := found.Collectives[0].Shape
+	isForOthers := func(rule rules.Rule) bool { return !rule.Fits(uint64(shape.Nodes), uint64(shape.Ranks)) }
+	return slices.DeleteFunc(s.Merge(&r), isForOthers)
+}
+
+func (s *Search) noteLeftOut(c paired.Collective) {
 	for _, r := range c.Withheld {
 		s.skip(c.Shape, r.Setting, r.Why)
 	}
@@ -66,29 +80,36 @@ func (s *Search) addGroup(target runner.Target, c paired.Collective, found *pair
 	} else {
 		s.noteTooLarge(c)
 	}
-	if !found.Complete {
-		s.result.Unfinished = append(s.result.Unfinished, target.String())
-	}
-	sets, _ := curves.Estimate(c.Levelled, measure.Latency)
-	for _, g := range optimize.Choose(sets, s.options) {
-		g.Skipped = s.skipped[g.Shape]
-		g.Unsettled = !found.Complete || c.TooNoisy || c.Unmeasured != nil
-		for _, v := range found.Verdicts {
-			if v.Rule.Collective != c.Collective {
-				continue
+}
+
+// addGroups gives a result the curves and the checks of some findings.
+func (s *Search) addGroups(r *Result, hosts runner.Hosts, found *paired.Findings) {
+	for _, c := range found.Collectives {
+		sets, _ := curves.Estimate(c.Levelled, measure.Latency)
+		for _, g := range optimize.Choose(sets, s.options) {
+			g.Skipped = s.skipped[g.Shape]
+			g.Unsettled = !found.Complete || c.Unmeasured != nil
+			g.TooNoisy = c.TooNoisy && found.Complete
+			r.Groups = append(r.Groups, g)
+			for _, v := range found.Verdicts {
+				if v.Rule.Collective == c.Collective {
+					r.Checks = append(r.Checks, checkIn(g, hosts, v))
+				}
 			}
-			check := checkOf(v)
-			check.group = g
-			check.Rule.Evidence = rules.Evidence{
-				Hardware: g.Origin.Hardware, NCCLVersion: g.Origin.NCCLVersion, Simulated: g.Origin.Simulated,
-			}
-			if g.Ranks == target.Hosts.Ranks() && g.Nodes < target.Hosts.Count {
-				check.Rule.Evidence.Hosts = target.Hosts.Count
-			}
-			s.result.Checks = append(s.result.Checks, check)
 		}
-		s.result.Groups = append(s.result.Groups, g)
 	}
+}
+
+func checkIn(g *optimize.Group, hosts runner.Hosts, v paired.Verdict) *Check {
+	check := checkOf(v)
+	check.group = g
+	check.Rule.Evidence = rules.Evidence{
+		Hardware: g.Origin.Hardware, NCCLVersion: g.Origin.NCCLVersion, Simulated: g.Origin.Simulated,
+	}
+	if g.Ranks == hosts.Ranks() && g.Nodes < hosts.Count {
+		check.Rule.Evidence.Hosts = hosts.Count
+	}
+	return check
 }
 
 func (s *Search) noteTooLarge(c paired.Collective) {
@@ -104,7 +125,10 @@ var statusOf = map[paired.Status]Status{
 }
 
 func checkOf(v paired.Verdict) *Check {
-	return &Check{Rule: v.Rule, Status: statusOf[v.Status], Why: v.Why, Gain: v.Gain, Runs: v.Launches}
+	return &Check{
+		Rule: v.Rule, Status: statusOf[v.Status], Why: v.Why, Gain: v.Gain, Runs: v.Launches,
+		unproven: v.Status == paired.NoGain,
+	}
 }
 
 // verifyInSteps fills in the result's checks.
@@ -126,5 +150,6 @@ func (s *Search) verifyInSteps(ctx context.Context, targets []runner.Target, all
 			s.result.Samples = append(s.result.Samples, c.Samples...)
 		}
 	}
+	s.result.screenChecks()
 	return nil
 }

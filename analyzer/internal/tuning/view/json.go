@@ -48,6 +48,9 @@ type TuningJSON struct {
 type PreviewJSON struct {
 	Commands     []string `json:"commands"`
 	MostLaunches int      `json:"most_launches"`
+	Seconds      float64  `json:"estimated_seconds"`
+	Assumes      string   `json:"estimate_assumes"`
+	JobRuns      int      `json:"job_runs"`
 }
 
 type (

@@ -10,6 +10,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/internal/diag"
 )
@@ -41,6 +42,10 @@ type Verification struct{ *search.Result }
 type Preview struct {
 	Commands     []string
 	MostLaunches int
+	// Seconds is an estimate under what it Assumes. It leaves out the JobRuns, which are among the launches.
+	Seconds float64
+	Assumes string
+	JobRuns int
 }
 
 // A screen collects text, which cannot fail, so that only writing it can.
@@ -137,7 +142,19 @@ func (v Verification) WriteTerminal(w io.Writer) error {
 
 // WriteTerminal writes a shell script.
 func (p Preview) WriteTerminal(w io.Writer) error {
-	_, err := fmt.Fprintf(w, "%s\n\n# At most %s of these; the search stops once it has its answer.\n",
-		strings.Join(p.Commands, "\n\n"), diag.Count(p.MostLaunches, "launch"))
+	_, err := fmt.Fprintf(w, "%s\n\n# At most %s of these; the search stops once it has its answer.\n# %s\n",
+		strings.Join(p.Commands, "\n\n"), diag.Count(p.MostLaunches, "launch"), p.describeTime())
 	return err
+}
+
+func (p Preview) describeTime() string {
+	job := diag.Count(p.JobRuns, "run") + " of the job"
+	if p.Seconds == 0 {
+		return "That is up to " + job + "."
+	}
+	text := "That is up to about " + runner.FormatSeconds(p.Seconds) + ", assuming " + p.Assumes
+	if p.JobRuns > 0 {
+		text += ", and " + job
+	}
+	return text + "."
 }

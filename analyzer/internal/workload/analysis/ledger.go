@@ -47,9 +47,10 @@ type account struct {
 	rounded bool
 	steps   []*entry // the entries of rounded sizes
 	// perRow is the calls that one row of a view stands for, if not one.
-	perRow  [numViews]float64
-	offered pairSet
-	members []*member // of the tuner's recordings
+	perRow    [numViews]float64
+	offered   pairSet
+	datatypes []datatypeUse
+	members   []*member // of the tuner's recordings
 	// transferPeers are the ranks that were timed in sends or receives.
 	transferPeers map[*recording.Peer]bool
 	hosts         int // as logs show

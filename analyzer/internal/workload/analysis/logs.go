@@ -106,6 +106,7 @@ func (l *logs) addCall(p *process, device int, call nccllog.Call) {
 	a := l.account(workload.Key{Collective: call.Collective, Shape: nccl.Shape{Nodes: comm.Nodes, Ranks: call.Ranks}})
 	size := wholeBytes(a.key, call.Bytes)
 	l.entry(a, size).rows[logged]++
+	a.addDatatype(call.Datatype.String(), float64(size))
 	if l.loggers[a] == nil {
 		l.loggers[a] = &loggers{map[gpu]bool{}, map[int]bool{}}
 	}
@@ -212,6 +213,9 @@ func (a *Analysis) finishLogs() {
 		into := a.account(key)
 		into.rounded = into.rounded || from.rounded
 		into.hosts = max(into.hosts, hosts)
+		for _, d := range from.datatypes {
+			into.addDatatype(d.name, d.bytes*from.perRow[logged])
+		}
 		for _, e := range from.sorted() {
 			calls := from.calls(e)
 			if e.rows[logged] > 0 {

@@ -27,7 +27,7 @@ func (a *Analysis) groups() (groups []workload.Group) {
 }
 
 func (a *account) group() workload.Group {
-	g := workload.Group{Key: a.key, Offered: a.offered.pairs()}
+	g := workload.Group{Key: a.key, Offered: a.offered.pairs(), Datatype: a.usualDatatype()}
 	entries := a.sorted()
 	wasAsked := slices.ContainsFunc(entries, func(e *entry) bool { return e.rows[asked] > 0 })
 	partsBelow := false // a smaller size ran in a group, or was never shown to the tuner

@@ -18,6 +18,7 @@ func (a *Analysis) AddOperation(op *recording.Operation) {
 	}
 	account := a.account(key)
 	e := a.entry(account, op.Bytes)
+	account.addDatatype(op.Datatype, float64(op.Bytes))
 	e.grouped = e.grouped || op.Group != nil
 	if !recording.IsTransfer(op.Collective) {
 		e.complete(op.Setting, op.Micros)

@@ -25,7 +25,9 @@ func (a *Analysis) AddTraces(traces []*kineto.Trace) {
 		}
 		if op.Counted() && bytes > 0 {
 			// A kernel's name does not tell its algorithm and protocol.
-			e := a.entry(a.account(a.keyOf(job, op)), uint64(bytes))
+			account := a.account(a.keyOf(job, op))
+			account.addDatatype(op.Call.DType, float64(bytes))
+			e := a.entry(account, uint64(bytes))
 			e.complete(nccl.DefaultSetting, float64(op.Transfer)/1e3)
 		}
 	}

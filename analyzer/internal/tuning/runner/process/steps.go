@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -128,6 +129,7 @@ func (r *Runner) readSteps(trial runner.Trial, outcome *runner.Outcome) error {
 		outcome.Origin = measure.Origin{Hardware: rank.GPU, NCCLVersion: results.NCCLVersion, Simulated: simulated}
 	}
 	outcome.Hosts = len(hosts)
+	outcome.HostNames = slices.Sorted(maps.Keys(hosts))
 	outcome.Shape = results.Shape
 	for _, step := range results.Steps {
 		outcome.Measured = append(outcome.Measured, runner.Measured{

@@ -12,7 +12,7 @@ import (
 
 const (
 	// switchPrice is what one more rule must earn, in logarithms at one size of the ladder.
-	switchPrice = 0.005
+	switchPrice = 0.012
 	// A draft must lead the baseline by this many standard errors. Noise gives
 	// few such leads, and validation has to catch only those.
 	draftStdErrs = 2.5
@@ -37,7 +37,7 @@ func (s *search) newPiece(setting nccl.Setting, places []*place) *piece {
 	return &piece{series: series, rule: rule, places: places}
 }
 
-// draft lays out rules from what the race has shown. Both ends of each are sizes that were timed.
+// draft lays out rules from what the race has shown. Both ends of each are sizes that validation will time.
 func (s *search) draft() (pieces []*piece) {
 	for _, series := range s.series {
 		timed := series.where((*place).isTimed)
@@ -61,6 +61,9 @@ func (s *search) isPromising(setting nccl.Setting, places []*place) bool {
 	var sum, weights, betweenLaunches float64
 	for _, p := range places {
 		c := p.estimate(setting)
+		if c == nil {
+			continue
+		}
 		weight := 1 / p.samplingVariance(c)
 		sum += weight * c.advantage
 		betweenLaunches += weight * s.noise.of(p, c).variance / float64(c.launches)
@@ -98,7 +101,7 @@ func (s *search) choose(places []*place) []nccl.Setting {
 			next.worth += worth
 			extended = append(extended, next)
 		}
-		paths = extended
+		paths = append(extended, s.passOver(p, paths)...)
 	}
 	chosen := make([]nccl.Setting, len(places))
 	last := slices.MaxFunc(paths, byWorth)
@@ -107,6 +110,23 @@ func (s *search) choose(places []*place) []nccl.Setting {
 		last = last.previous
 	}
 	return chosen
+}
+
+// passOver extends the paths whose settings were not tried at a size between those
+// of the ladder, or a rule would break there. Each is taken to be a little behind
+// the leader, until validation has timed it.
+func (s *search) passOver(p *place, paths []*path) (extended []*path) {
+	const behind = 0.02
+	if p.isOnLadder() || len(p.ranking()) == 0 {
+		return nil
+	}
+	leader, usable := s.worth(p, p.ranking()[0].Setting)
+	for _, before := range paths {
+		if usable && p.find(before.setting) == nil {
+			extended = append(extended, &path{before.setting, before.worth + leader - p.weight*behind, before})
+		}
+	}
+	return extended
 }
 
 // worth is a setting's advantage above the least worth having. A lead from few

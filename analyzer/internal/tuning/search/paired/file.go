@@ -7,7 +7,6 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
-	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -73,7 +72,7 @@ func (s *search) piecesInFile() []*piece {
 	if !s.verifying {
 		return s.held()
 	}
-	return slices.DeleteFunc(slices.Clone(s.pieces), func(p *piece) bool { return p.isFallback || s.failureOf(p) != nil })
+	return slices.DeleteFunc(slices.Clone(s.pieces), func(p *piece) bool { return p.isFallback || s.hasFailed(p.rule.Setting) })
 }
 
 // runWhole times the sizes of the rules with no step forcing anything. If a rule
@@ -84,16 +83,16 @@ func (s *search) runWhole(ctx context.Context, trial runner.Trial) (wholeTimes, 
 		if len(groups) == 0 {
 			return nil, errNoRules
 		}
-		file := s.file()
-		trial.Comparison = rules.Digest(file)
 		if !trial.NoTuner {
-			trial.Candidates = file
+			trial.Candidates = s.file()
+			s.digest = rules.Digest(trial.Candidates)
 		}
+		trial.Comparison = s.digest
 		outcome, err := s.run(ctx, trial, groups)
 		if err != nil {
 			return nil, err
 		}
-		if len(outcome.Measured) < len(groups) && !trial.RanOutOfTime(outcome) {
+		if len(outcome.Measured) < len(groups) {
 			continue
 		}
 		times := wholeTimes{}
@@ -112,7 +111,6 @@ func (s *search) wholeGroups() (groups []group) {
 		for _, piece := range pieces {
 			for _, p := range piece.places {
 				t := p.task(p.baseline(), repeat)
-				t.Setting = nccl.DefaultSetting
 				t.Baseline = false
 				groups = append(groups, group{t})
 			}

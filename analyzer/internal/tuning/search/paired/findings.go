@@ -8,6 +8,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/curves"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
@@ -17,7 +18,6 @@ type Findings struct {
 	// Complete says that the budget had room for every launch.
 	Complete bool
 	Verdicts []Verdict
-	Failed   []Failure
 	// Collectives has one for each target.
 	Collectives []Collective
 }
@@ -36,13 +36,13 @@ type Collective struct {
 	Withheld []curves.Rejection
 	// Unmeasured is set if no candidate could be timed.
 	Unmeasured *runner.Untuned
-	// TooNoisy says that a gain well above the least worth having could have gone unseen.
+	// TooNoisy says that a large gain could have gone unseen.
 	TooNoisy bool
 }
 
 func (s *search) findings(complete bool) *Findings {
 	s.settle()
-	f := &Findings{Complete: complete, Failed: s.failed}
+	f := &Findings{Complete: complete}
 	for _, piece := range s.pieces {
 		f.Verdicts = append(f.Verdicts, s.judge(piece))
 	}
@@ -55,7 +55,7 @@ func (s *search) findings(complete bool) *Findings {
 			}
 			s.addSamples(&c, p, slowness)
 		}
-		if len(s.launches) > 0 {
+		if len(s.launches) > 0 || len(series.places) == 0 {
 			c.Unmeasured = s.unmeasured(series)
 		}
 		c.TooNoisy = s.isTooNoisy(series)
@@ -75,7 +75,7 @@ func (s *search) addSamples(c *Collective, p *place, slowness map[int]float64) {
 	for _, b := range p.blocks {
 		for _, t := range b.timings {
 			key := cell{t.candidate, b.launch, b.inPlace}
-			if logs[key] == nil && !s.hasFailed(t.Pair) {
+			if logs[key] == nil && !s.hasFailed(t.Setting) {
 				cells = append(cells, key)
 			}
 			logs[key] = append(logs[key], t.log)
@@ -125,10 +125,13 @@ func (s *search) unmeasured(series *series) *runner.Untuned {
 		ranOwnChoice = ranOwnChoice || slices.ContainsFunc(p.candidates, func(c *candidate) bool { return c.twin != nil })
 	}
 	switch {
+	case len(series.places) == 0:
+		u.Sizes = []uint64{series.element}
+		u.Why = "every size of the plan is below this, which is one element for each rank"
 	case len(series.where(func(*place) bool { return true })) == 0:
 		u.Why = "no size fits the GPU's memory"
 	case len(s.failed) > 0:
-		u.Why = fmt.Sprintf("every other pair is not offered or failed, such as %s (%s)", s.failed[0].Pair, s.failed[0].Why)
+		u.Why = fmt.Sprintf("every other pair is not offered or failed, such as %s (%s)", s.failed[0].Pair, s.failed[0].why)
 	case ranOwnChoice:
 		u.Why = "NCCL offers nothing but its own choice, as when NCCL_ALGO and NCCL_PROTO are set"
 	default:
@@ -137,17 +140,13 @@ func (s *search) unmeasured(series *series) *runner.Untuned {
 	return u
 }
 
-// isTooNoisy reports whether, at a quarter of the sizes, the leader may or may not gain five times the tolerance.
+// isTooNoisy reports whether, at a quarter of the sizes, a leader may gain much or nothing.
 func (s *search) isTooNoisy(series *series) bool {
-	const largeGain = 5 * tolerance
 	ladder := series.where((*place).isOnLadder)
 	open := 0
 	for _, p := range ladder {
-		isOpen := func(c *candidate) bool {
-			margin := closeStdErrs * c.stdErr
-			return c.advantage < margin && c.advantage+margin > max(largeGain, s.Options.LeastAdvantage())
-		}
-		if slices.ContainsFunc(p.ranking(), isOpen) {
+		isOpen := func(c *candidate) bool { return optimize.GainOf(c.advantage, closeStdErrs*c.stdErr).IsTooNoisy() }
+		if slices.ContainsFunc(first(p.ranking(), 2), isOpen) {
 			open++
 		}
 	}

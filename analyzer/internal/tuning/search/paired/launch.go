@@ -29,7 +29,7 @@ type task struct {
 func (p *place) task(c *candidate, repeat int) task {
 	step := runner.Step{
 		Collective: p.series.collective, Bytes: p.bytes, Datatype: p.series.datatype,
-		Setting: c.Setting, Baseline: c == p.baseline(), Calls: p.calls(), InPlace: repeat%2 == 1,
+		Setting: c.Setting, Baseline: c == p.baseline(), Calls: calls(p.bytes), InPlace: repeat%2 == 1,
 		Check: repeat < leastRepeats,
 	}
 	return task{step, p.series, p, c}
@@ -173,7 +173,7 @@ func (s *search) recordGroup(g group, measured []runner.Measured) {
 		case t.candidate == nil:
 		case m.TooLarge:
 			t.place.tooLarge = true
-		case m.Micros <= 0 || s.hasFailed(t.Setting.Pair):
+		case m.Micros <= 0 || s.hasFailed(t.Setting):
 			t.candidate.refused = !t.Baseline
 		case t.candidate.confirm(m):
 			b.timings = append(b.timings, timing{t.candidate, math.Log(m.Micros)})
@@ -187,7 +187,7 @@ func (s *search) recordGroup(g group, measured []runner.Measured) {
 // withoutFailed starts with the baseline, which shows whether the cluster still works.
 func (s *search) withoutFailed(groups []group) (rest []group) {
 	for _, g := range groups {
-		rest = append(rest, slices.DeleteFunc(slices.Clone(g), func(t task) bool { return s.hasFailed(t.Setting.Pair) }))
+		rest = append(rest, slices.DeleteFunc(slices.Clone(g), func(t task) bool { return s.hasFailed(t.Setting) }))
 	}
 	g := rest[0]
 	at := slices.IndexFunc(g, func(t task) bool { return t.Baseline })

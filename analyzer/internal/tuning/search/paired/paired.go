@@ -38,6 +38,8 @@ type Request struct {
 	Plan    *plan.Plan
 	Options optimize.Options
 	Warn    func(diag.Problem)
+	// OnFailure hears at once of a setting that crashed, hung or computed wrong results.
+	OnFailure func(measure.Failure)
 	// Targets are all on the same hosts, one for each collective.
 	Targets []runner.Target
 }
@@ -52,19 +54,20 @@ type search struct {
 	shape    nccl.Shape
 	origin   measure.Origin
 	launches []launch
-	failed   []Failure
+	failed   []failure
 	// startSeconds is what the first launch took apart from its calls.
 	startSeconds float64
-	// baselineFailures counts the launches that ended in a call that forced nothing.
-	baselineFailures int
-	noise            launchNoise
+	// unexplained counts the failed launches that no candidate is to blame for.
+	unexplained int
+	noise       launchNoise
 
 	pieces []*piece
 	// verifying says that the pieces are given, and settled that they have been trimmed.
 	verifying, settled bool
-	withFile           wholeTimes
-	// file gives the rules that a job would load. Those of a tuning are its pieces that hold.
-	file func() []rules.Rule
+	// file gives the rules that a job would load. withFile and digest are of the launch with them.
+	file     func() []rules.Rule
+	withFile wholeTimes
+	digest   string
 }
 
 func newSearch(r Request) *search {
@@ -93,9 +96,10 @@ type turn struct {
 var errNoRules = errors.New("there is no rule to validate")
 
 // Tune finds the rules of a shape. When the budget ends, what has been validated stands.
-func Tune(ctx context.Context, r Request) (*Findings, error) {
+// fileOf gives the rules that would be delivered for some findings.
+func Tune(ctx context.Context, r Request, fileOf func(*Findings) []rules.Rule) (*Findings, error) {
 	s := newSearch(r)
-	s.file = s.heldRules
+	s.file = func() []rules.Rule { return fileOf(s.findings(true)) }
 	complete, err := s.follow(ctx, []phase{
 		{"timing the pairs", 8, s.survey},
 		{"timing channel counts", 5, s.race},
@@ -147,7 +151,7 @@ func (s *search) launchesLeft() int {
 	return s.Budget.LaunchesInTime(s.Until)
 }
 
-// secondsForCalls shares the time that is left among some launches, and keeps each well inside the timeout.
+// secondsForCalls shares the time that is left among some launches, and gives each at most a third of the timeout.
 func (s *search) secondsForCalls(launches int) float64 {
 	const shareOfTimeout = 1.0 / 3
 	each := s.Budget.SecondsLeft(s.Until)/float64(launches) - s.startSeconds

@@ -89,7 +89,7 @@ func first[T any](all []T, n int) []T { return all[:min(n, len(all))] }
 func (s *search) admit(p *place, settings []nccl.Setting) (all []*candidate) {
 	for _, setting := range settings {
 		c := p.candidate(setting)
-		if !c.refused && !s.hasFailed(setting.Pair) && !slices.Contains(all, c) {
+		if !c.refused && !s.hasFailed(setting) && !slices.Contains(all, c) {
 			all = append(all, c)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/format/benchfile"
 	"github.com/nccltune/nccltune/internal/format/nccltests"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
@@ -35,7 +36,8 @@ type series struct {
 func newSeries(t runner.Target, p *plan.Plan, workload []optimize.Use) *series {
 	shares := t.Collective.TunerBytes(1, t.Hosts.Ranks())
 	s := &series{collective: t.Collective, datatype: t.Datatype, picks: map[uint64]nccl.Setting{}}
-	s.element = shares * max(nccltests.TypeSize(s.datatypeIn(p)), 1)
+	datatype, _ := benchfile.ParseDatatype(s.datatypeIn(p)) // the runner refuses one that it does not know
+	s.element = shares * nccltests.TypeSize(datatype.String())
 	s.grain = shares * 16
 	for _, bytes := range t.Sizes() {
 		if shares > 1 && bytes%s.element != 0 && bytes >= s.grain {
@@ -131,7 +133,7 @@ func differMuch(a, b nccl.Setting) bool {
 
 // sizesToProbe narrows each switch down, with calls that are not timed.
 func (s *series) sizesToProbe() (sizes []uint64) {
-	const parts, narrowEnough = 16, 512
+	const parts, narrowEnough = 8, 128
 	for _, r := range s.switches() {
 		width := r.Max - r.Min
 		for part := uint64(1); part < parts && width > r.Min/narrowEnough; part++ {
