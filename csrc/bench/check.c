@@ -36,7 +36,7 @@ static unsigned copied_value(size_t rank, size_t block, size_t index) {
 
 /* So many ranks put in a 1, and the others 0. */
 static unsigned sum_value(size_t ranks, size_t block, size_t index) {
-  return 1 + scramble(0, block, index) % (ranks < LARGEST ? ranks : LARGEST);
+  return 1 + scramble(0, block, index) % (uint32_t)(ranks < LARGEST ? ranks : LARGEST);
 }
 
 static bool sums(const struct call *c) {
@@ -47,7 +47,7 @@ static unsigned input_value(const struct team *g, const struct call *c, size_t b
   size_t rank = (size_t)g->rank;
   size_t ranks = (size_t)g->ranks;
   if (!sums(c)) return copied_value(rank, block, index);
-  return (rank + scramble(1, block, index)) % ranks < sum_value(ranks, block, index);
+  return ((uint32_t)rank + scramble(1, block, index) / 2) % (uint32_t)ranks < sum_value(ranks, block, index);
 }
 
 static unsigned output_value(const struct team *g, const struct call *c, size_t block, size_t index) {
@@ -83,28 +83,45 @@ static struct windows windows_of(const struct call *c) {
 
 static size_t window_start(struct windows w, size_t i) { return i == 0 ? 0 : w.last_start * i / (w.count - 1); }
 
+/* The values of one window of the input or of the output, into room for one element more. */
+static void make_values(const struct team *g, const struct call *c, bool of_output, size_t block, size_t start,
+                        size_t length, char *values) {
+  uint64_t codes[LARGEST + 1];
+  for (unsigned value = 0; value <= LARGEST; value++) codes[value] = encode(c->datatype, value);
+  for (size_t i = 0; i < length; i++) {
+    unsigned value = of_output ? output_value(g, c, block, start + i) : input_value(g, c, block, start + i);
+    memcpy(values + i * c->element_bytes, &codes[value], sizeof *codes);
+  }
+}
+
+static size_t count_differences(const char *a, const char *b, size_t length, size_t element_bytes) {
+  if (memcmp(a, b, length * element_bytes) == 0) return 0;
+  size_t count = 0;
+  for (size_t i = 0; i < length; i++) count += memcmp(a + i * element_bytes, b + i * element_bytes, element_bytes) != 0;
+  return count;
+}
+
 /* Writes the inputs, or compares the outputs and returns the number that are wrong. */
 static size_t visit(const struct bench *b, const struct call *c, bool outputs) {
   struct windows w = windows_of(c);
   size_t bytes = w.length * c->element_bytes;
   size_t blocks = outputs ? c->output_blocks : c->input_blocks;
-  char *values = allocate(bytes);
+  char *values = allocate(bytes + sizeof(uint64_t));
+  char *found = allocate(bytes);
   size_t wrong = 0;
   for (size_t n = 0; n < blocks * w.count; n++) {
     size_t block = n / w.count;
     size_t start = window_start(w, n % w.count);
     size_t offset = (block * c->count + start) * c->element_bytes;
-    if (outputs) CUDA(cuMemcpyDtoHAsync_v2, values, c->output + offset, bytes, b->stream);
+    make_values(&b->group, c, outputs, block, start, w.length, values);
+    if (outputs)
+      CUDA(cuMemcpyDtoHAsync_v2, found, c->output + offset, bytes, b->stream);
+    else
+      CUDA(cuMemcpyHtoDAsync_v2, c->input + offset, values, bytes, b->stream);
     CUDA(cuStreamSynchronize, b->stream);
-    for (size_t i = 0; i < w.length; i++) {
-      uint64_t value = encode(c->datatype, (outputs ? output_value : input_value)(&b->group, c, block, start + i));
-      char *element = values + i * c->element_bytes;
-      if (outputs) wrong += memcmp(element, &value, c->element_bytes) != 0;
-      memcpy(element, &value, c->element_bytes);
-    }
-    if (!outputs) CUDA(cuMemcpyHtoDAsync_v2, c->input + offset, values, bytes, b->stream);
+    if (outputs) wrong += count_differences(values, found, w.length, c->element_bytes);
   }
-  CUDA(cuStreamSynchronize, b->stream);
+  free(found);
   free(values);
   return wrong;
 }

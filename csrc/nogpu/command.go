@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -98,6 +99,8 @@ func run(o options, stderr io.Writer) (int, error) {
 		return 0, err
 	}
 
+	// Kernels hand over to each other all the time, which costs least on one thread.
+	runtime.GOMAXPROCS(1)
 	gpus := newCluster(hardware, library.layout, truth, stderr)
 	go gpus.serve(listener)
 	status, err := execute(o.command, folder.variables)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/nccltune/nccltune/csrc/nogpu/machine"
@@ -35,7 +36,8 @@ func newRunFolder(library *library, m *machine.Machine) (*runFolder, error) {
 	}
 	f := &runFolder{path: path}
 	f.setVariables(standIn, library, m)
-	settings := strings.Join(append(describe(library, m), library.settings...), "\n")
+	// They are searched from the last, and the many redirections are read only once.
+	settings := strings.Join(slices.Concat(library.settings, describe(library, m)), "\n")
 	err = errors.Join(
 		os.WriteFile(filepath.Join(path, "settings"), []byte(settings+"\n"), 0o600),
 		os.WriteFile(f.topology(), []byte(m.Topology()), 0o600),

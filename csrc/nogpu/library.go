@@ -42,7 +42,7 @@ func (l *library) read() error {
 		return err
 	}
 	offsets, err := findOffsets(binary)
-	l.settings = append(offsets, findRedirections(binary)...)
+	l.settings = append(findRedirections(binary), offsets...)
 	return err
 }
 

@@ -15,7 +15,8 @@ import (
 )
 
 type tuningJSON struct {
-	Checks []struct {
+	Launches int
+	Checks   []struct {
 		Status string
 		Rule   struct {
 			Collective   string

@@ -21,6 +21,7 @@ type Launch struct {
 	Profiled           bool // in any of its works
 
 	hostComm, deviceComm uint64
+	known                *communicator
 	usesFIFO             bool
 }
 
@@ -116,14 +117,17 @@ type decoder struct {
 func (p *Process) Identify(hostComm uint64) (*Launch, error) {
 	w := walker{Process: p}
 	host := &p.layout.host
-	return &Launch{
+	l := &Launch{
 		Process:  p,
 		Comm:     w.get(hostComm, host.hash),
 		Rank:     w.getInt(hostComm, host.rank),
 		Ranks:    w.getInt(hostComm, host.ranks),
 		Nodes:    w.getInt(hostComm, host.nodes),
 		hostComm: hostComm,
-	}, w.err
+	}
+	known, _ := p.communicators.LoadOrStore(communicatorKey{l.Comm, hostComm}, &communicator{})
+	l.known = known.(*communicator)
+	return l, w.err
 }
 
 // Decode adds the work that the kernel's arguments describe.

@@ -41,7 +41,7 @@ type Layout struct {
 	}
 	device struct {
 		abortFlag, started, completed, consumed, channels field
-		workCounter, ringRanks                            field
+		ringRanks                                         field
 	}
 	host struct {
 		hash, rank, ranks, nodes, network field
@@ -188,7 +188,6 @@ func (l *Layout) findDevice(f *finder) {
 	d.completed = f.optional(comm + "comm.workCompleted")
 	d.consumed = f.optional(comm + "comm.workConsumed")
 	d.channels = f.field(comm + "channels")
-	d.workCounter = f.optional("ncclDevChannel.workCounter")
 	d.ringRanks = f.field("ncclDevChannel.ring.userRanks")
 
 	l.stamps.perChannel = f.size("ncclDevProfiler")

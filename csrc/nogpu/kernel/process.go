@@ -4,8 +4,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // A Process has libnccl loaded. Its memory is read and written from outside, as a GPU does.
@@ -13,10 +16,21 @@ type Process struct {
 	PID  int
 	Host string
 
-	layout    *Layout
-	library   uint64 // where libnccl is loaded
-	functions map[uint64]Function
-	pagemap   *os.File
+	layout        *Layout
+	library       uint64 // where libnccl is loaded
+	functions     map[uint64]Function
+	pagemap       *os.File
+	communicators sync.Map // of *communicator, by communicatorKey
+}
+
+// An address can be used again, so a communicator is known by its id too.
+type communicatorKey struct{ id, address uint64 }
+
+// A communicator is what is remembered of one in a process. Its kernels run one at a time.
+type communicator struct {
+	// workCounts are the channels'. NCCL keeps them on the GPU, where only its kernel looks.
+	workCounts [nccl.MaxChannels]uint64
+	hops       sync.Map // of Hop, by hopKey
 }
 
 // Attach takes hold of a process that has libnccl loaded at an address.

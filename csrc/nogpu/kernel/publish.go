@@ -13,18 +13,14 @@ const (
 // and for each one that is profiled it writes the count and the time into a ring
 // that NCCL's profiler polls.
 func (l *Launch) Publish(channel int, batch Batch, edge Edge, ns uint64) error {
-	device := &l.layout.device
-	if !device.workCounter.Exists() {
-		return nil
-	}
 	w := walker{Process: l.Process}
-	state := at(l.deviceComm, device.channels, channel)
-	rings := device.started
+	rings := l.layout.device.started
+	count := l.known.workCounts[channel]
 	if edge == End {
-		rings = device.completed
+		rings = l.layout.device.completed
+		l.known.workCounts[channel] += uint64(len(batch))
 	}
 	stamps := &l.layout.stamps
-	count := w.get(state, device.workCounter)
 	for _, work := range batch {
 		count++
 		if !work.Profiled {
@@ -34,9 +30,6 @@ func (l *Launch) Publish(channel int, batch Batch, edge Edge, ns uint64) error {
 		slot := ring + count*stamps.slots.Size%stamps.perChannel
 		w.put(slot+stamps.timestamp.Offset, stamps.timestamp.Size, ns)
 		w.put(slot+stamps.counter.Offset, stamps.counter.Size, count)
-	}
-	if edge == End {
-		w.put(state+device.workCounter.Offset, device.workCounter.Size, count)
 	}
 	return w.err
 }

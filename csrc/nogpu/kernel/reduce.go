@@ -1,5 +1,10 @@
 package kernel
 
+import (
+	"encoding/binary"
+	"math"
+)
+
 // An Operator is NCCL's ncclDevRedOp_t.
 type Operator int
 
@@ -21,6 +26,9 @@ func (o Operator) String() string {
 // Floats are combined in double precision and rounded once, so their last bits are not a GPU's.
 func Reduce(function Function, inputs [][]byte, operands []uint64) []byte {
 	f := &formats[function.Datatype]
+	if f.name == "float32" && function.Operator == Sum {
+		return sumFloats(inputs)
+	}
 	combine := f.combineIntegers
 	if f.exponentBits > 0 {
 		combine = f.combineFloats
@@ -32,6 +40,19 @@ func Reduce(function Function, inputs [][]byte, operands []uint64) []byte {
 			elements[rank] = f.load(input[offset:])
 		}
 		f.store(result[offset:], combine(function.Operator, elements, operands))
+	}
+	return result
+}
+
+// sumFloats is the usual case, many times as fast.
+func sumFloats(inputs [][]byte) []byte {
+	result := inputs[0]
+	for offset := 0; offset < len(result); offset += 4 {
+		sum := 0.0
+		for _, input := range inputs {
+			sum += float64(math.Float32frombits(binary.LittleEndian.Uint32(input[offset:])))
+		}
+		binary.LittleEndian.PutUint32(result[offset:], math.Float32bits(float32(sum)))
 	}
 	return result
 }

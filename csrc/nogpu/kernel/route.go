@@ -24,30 +24,50 @@ type Hop struct {
 	Transport Transport
 }
 
+// NCCL has two connections to each peer on a channel.
+const forCollectives, forTransfers = 0, 1
+
 // Hops lists the connections that NCCL set up for this rank's part in an operation, one for each channel.
 // It is empty for an algorithm that follows neither the ring nor the tree.
 func (l *Launch) Hops(o *Operation) ([]Hop, error) {
-	const forCollectives, forTransfers = 0, 1
 	w := &walker{Process: l.Process}
-	host := &l.layout.host
 	if o.Collective == nccl.Send && o.Peer != l.Rank {
 		hop := w.hop(l, o.firstChannel, o.Peer, forTransfers)
 		return []Hop{hop}, w.err
 	}
-	neighbour := host.ringNext
-	if o.Algorithm == nccl.Tree {
-		neighbour = host.treeUp
-	} else if o.Algorithm != nccl.Ring {
+	if o.Algorithm != nccl.Ring && o.Algorithm != nccl.Tree {
 		return nil, nil
 	}
 	var hops []Hop
 	for _, channel := range ChannelsOf(o.ChannelMask) {
-		peer := w.getInt(at(l.hostComm, host.channels, channel), neighbour)
-		if peer >= 0 {
-			hops = append(hops, w.hop(l, channel, peer, forCollectives))
+		if hop := w.neighbour(l, hopKey{channel, o.Algorithm}); hop.Peer >= 0 {
+			hops = append(hops, hop)
 		}
 	}
 	return hops, w.err
+}
+
+type hopKey struct {
+	channel   int
+	algorithm nccl.Algorithm
+}
+
+// neighbour is the next rank of a ring, or the parent in a tree. The root's is -1.
+func (w *walker) neighbour(l *Launch, key hopKey) Hop {
+	if known, found := l.known.hops.Load(key); found {
+		return known.(Hop)
+	}
+	host := &w.layout.host
+	place := host.ringNext
+	if key.algorithm == nccl.Tree {
+		place = host.treeUp
+	}
+	hop := Hop{Peer: w.getInt(at(l.hostComm, host.channels, key.channel), place)}
+	if hop.Peer >= 0 {
+		hop = w.hop(l, key.channel, hop.Peer, forCollectives)
+	}
+	l.known.hops.Store(key, hop)
+	return hop
 }
 
 func (w *walker) hop(l *Launch, channel, peer, connection int) Hop {
