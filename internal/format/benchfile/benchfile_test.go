@@ -1,7 +1,9 @@
 package benchfile
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -64,4 +66,17 @@ func FuzzResults(f *testing.F) {
 			assert.Regexp(t, `^results:\d+: `, err.Error())
 		}
 	})
+}
+
+func TestAScriptIsReadBack(t *testing.T) {
+	want := Script{
+		Ranks: 2, Graphs: true, StartTimeout: time.Minute, StepTimeout: time.Second,
+		NCCL: "/a b/\nlibnccl.so", Groups: []int{0, 1}, Candidates: []nccl.Setting{nccl.DefaultSetting, {Channels: 4}},
+		Steps: []Step{{Collective: nccl.AllGather, Bytes: 1 << 33, Datatype: 9, Candidate: 1, Calls: 5, Check: true}},
+	}
+	got, err := ReadScript(strings.NewReader(want.Text()))
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+	_, err = ReadScript(strings.NewReader(want.Text()[:40]))
+	assert.Error(t, err)
 }

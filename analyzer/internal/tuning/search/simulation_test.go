@@ -32,15 +32,16 @@ type simulation struct {
 // A score adds up the tunings of a simulation. A gain is the sum, over the
 // sizes, of the share of the default's true time that is saved.
 type score struct {
-	withRules, rules       int
-	gain, bestGain         float64
-	gainBetween            float64
-	bestGainBetween        float64
-	slowest                float64
-	slowed                 int // clusters with a size that is over 2% slower
-	launches, mostLaunches int
-	steps                  int
-	seconds                []float64 // of each cluster
+	withRules, rules         int
+	gain, bestGain           float64
+	gainBetween              float64
+	bestGainBetween          float64
+	slowest                  float64
+	slowed                   int // clusters with a size that is over 2% slower
+	launches, mostLaunches   int
+	steps                    int
+	seconds                  []float64 // of each cluster
+	callSeconds, gridSeconds float64
 }
 
 func bestMicros(cluster *runnertest.Cluster, hosts runner.Hosts, c nccl.Collective, bytes uint64) float64 {
@@ -53,6 +54,19 @@ func bestMicros(cluster *runnertest.Cluster, hosts runner.Hosts, c nccl.Collecti
 		}
 	}
 	return best
+}
+
+// gridSeconds is the time in calls of trying every offered pair with 6 channel counts, in 5 runs of nccl-tests.
+func gridSeconds(cluster *runnertest.Cluster, hosts runner.Hosts, c nccl.Collective, bytes uint64) (seconds float64) {
+	const calls = 5 * 2 * 26
+	truth := cluster.Truth(hosts)
+	for _, p := range c.Pairs() {
+		_, offered := truth.Curve(c, p, bytes)
+		for channels := 1; offered && channels <= 32; channels *= 2 {
+			seconds += calls * truth.Micros(c, bytes, nccl.Setting{Pair: p, Channels: channels}) / 1e6
+		}
+	}
+	return seconds
 }
 
 // add looks at the 21 sizes of the plan, and at 31 between each two.
@@ -68,6 +82,7 @@ func (sc *score) add(f *fixture, found []rules.Rule) {
 			slowest = max(slowest, -gain)
 			if i%32 == 0 {
 				sc.gain += gain
+				sc.gridSeconds += gridSeconds(f.Cluster, hosts, c, bytes)
 				sc.bestGain += 1 - bestMicros(f.Cluster, hosts, c, bytes)/usual
 			} else if i%4 == 1 {
 				sc.gainBetween += gain
@@ -83,6 +98,7 @@ func (sc *score) add(f *fixture, found []rules.Rule) {
 		sc.withRules++
 	}
 	sc.rules += len(found)
+	sc.callSeconds += f.Seconds
 	sc.launches += len(f.Trials)
 	sc.mostLaunches = max(sc.mostLaunches, len(f.Trials))
 	for _, trial := range f.Trials {
@@ -129,6 +145,7 @@ func TestSimulatedClusters(t *testing.T) {
 		s := simulation{firstSeed: 1, clusters: 5, collectives: threeCollectives[:1], builtIn: builtIn}
 		sc := s.run(t)
 		assert.Greater(t, sc.gain/sc.bestGain, 0.9)
+		assert.Less(t, sc.callSeconds/sc.gridSeconds, 1.0/3)
 		if builtIn {
 			assert.Zero(t, sc.slowed)
 			assert.Equal(t, 8, sc.mostLaunches)
@@ -149,6 +166,7 @@ func (s simulation) report(b *testing.B) score {
 	b.ReportMetric(float64(sc.mostLaunches), "launches-at-most")
 	b.ReportMetric(float64(sc.steps)/clusters, "steps")
 	b.ReportMetric(sum(sc.seconds)/clusters, "simulated-seconds")
+	b.ReportMetric(100*sc.callSeconds/sc.gridSeconds, "%-of-grid-time")
 	b.ReportMetric(float64(sc.rules)/clusters, "rules")
 	b.ReportMetric(100*sc.slowest, "%-worst-slowdown")
 	b.ReportMetric(clusters-float64(sc.slowed), "clusters-never-2%-slower")

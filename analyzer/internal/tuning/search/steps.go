@@ -59,7 +59,7 @@ func (s *Search) tuneInSteps(ctx context.Context, targets []runner.Target) (samp
 
 // fileOf is what the delivered file would hold for a shape, if the tuning ended with some findings.
 func (s *Search) fileOf(hosts runner.Hosts, found *paired.Findings) []rules.Rule {
-	r := Result{Failures: s.result.Failures}
+	r := Result{Failures: s.result.Failures.With(found.Unreported...)}
 	s.addGroups(&r, hosts, found)
 	r.settleGroups()
 	r.Screen()

@@ -136,6 +136,20 @@ func TestAClusterThatFailsByItselfBlamesNoCandidate(t *testing.T) {
 	}
 }
 
+func TestANodeThatDiesInACandidatesStepDoesNotBanIt(t *testing.T) {
+	f := builtIn()
+	f.edit(func(_ runner.Trial, o *runner.Outcome) {
+		o.InStep = len(f.Trials) == 1
+		o.Measured = o.Measured[:map[bool]int{true: 2}[o.InStep]]
+		o.Fail(runner.Crashed, "crashed")
+	})
+	s := f.search()
+	_, err := s.Tune(t.Context(), f.targets(), nil)
+	assert.ErrorContains(t, err, "with no rules")
+	assert.Len(t, f.Trials, 2)
+	assert.Empty(t, s.result.Failures)
+}
+
 func TestOnlyWhatIsSeenToRunCounts(t *testing.T) {
 	f := builtIn()
 	f.Ignored = pairs(t, "nvls/simple")

@@ -45,6 +45,7 @@ func (s *search) blame(trial runner.Trial, outcome runner.Outcome) error {
 			return diag.Problem{File: log, Cause: cause, Cure: cure}
 		}
 		s.fail(setting, fmt.Sprintf("it computed wrong results in %s: see %s", step, log))
+		s.reportFailures()
 	}
 	if !outcome.Failed() {
 		return nil
@@ -55,7 +56,8 @@ func (s *search) blame(trial runner.Trial, outcome runner.Outcome) error {
 		if setting := s.forcedBy(trial, step); setting != nccl.DefaultSetting && !s.hasFailed(setting) {
 			s.fail(setting, fmt.Sprintf("in %s, its launch %s", step, outcome.Explain()))
 			return nil
-		} else if slices.ContainsFunc(outcome.Measured, func(m runner.Measured) bool { return m.Wrong > 0 }) {
+		}
+		if slices.ContainsFunc(outcome.Measured, func(m runner.Measured) bool { return m.Wrong > 0 }) {
 			return nil // what corrupted memory has been blamed
 		}
 	}
@@ -94,7 +96,8 @@ func (s *search) fail(setting nccl.Setting, why string) {
 	s.failed = append(s.failed, failure{setting, why})
 	for _, series := range s.series {
 		if series.collective.CanRun(setting.Pair) {
-			s.OnFailure(measure.Failure{Shape: s.shapeOf(series.collective), Setting: setting, Why: why})
+			f := measure.Failure{Shape: s.shapeOf(series.collective), Setting: setting, Why: why}
+			s.unreported = append(s.unreported, f)
 		}
 		for _, p := range series.places {
 			for _, c := range p.candidates {
@@ -102,4 +105,13 @@ func (s *search) fail(setting nccl.Setting, why string) {
 			}
 		}
 	}
+}
+
+// reportFailures waits until the cluster is seen to work without them: a node that
+// dies ends a launch in the middle of some innocent candidate.
+func (s *search) reportFailures() {
+	for _, f := range s.unreported {
+		s.OnFailure(f)
+	}
+	s.unreported = nil
 }

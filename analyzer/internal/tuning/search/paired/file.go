@@ -97,8 +97,12 @@ func (s *search) runWhole(ctx context.Context, trial runner.Trial) (wholeTimes, 
 		}
 		times := wholeTimes{}
 		for i, m := range outcome.Measured {
-			if p := groups[i][0].place; m.Micros > 0 {
-				times[p] = append(times[p], math.Log(m.Micros))
+			t := groups[i][0]
+			setting := s.forcedBy(trial, t.Step)
+			if m.Micros > 0 && !s.hasFailed(setting) {
+				times[t.place] = append(times[t.place], math.Log(m.Micros))
+				sample := outcome.Sample(s.timingAt(t.place, m.Micros, t.InPlace), setting, m.Ran)
+				t.series.wholeSamples = append(t.series.wholeSamples, sample)
 			}
 		}
 		return times, nil

@@ -18,6 +18,8 @@ type Findings struct {
 	// Complete says that the budget had room for every launch.
 	Complete bool
 	Verdicts []Verdict
+	// Unreported has the failures that OnFailure has yet to hear of. The final findings have none.
+	Unreported measure.Failures
 	// Collectives has one for each target.
 	Collectives []Collective
 }
@@ -27,8 +29,8 @@ type Collective struct {
 	measure.Shape
 	// Samples has one for each launch, size, setting and placement.
 	Samples []measure.Sample
-	// Levelled has the same with the slowness of each launch taken out, and
-	// labelled by what was asked for. Curves are made of these.
+	// Levelled has those of the launches that compare, with the slowness of each
+	// taken out, and labelled by what was asked for. Curves are made of these.
 	Levelled []measure.Sample
 	// TooLarge lists the sizes that do not fit the GPU's memory.
 	TooLarge []uint64
@@ -42,7 +44,7 @@ type Collective struct {
 
 func (s *search) findings(complete bool) *Findings {
 	s.settle()
-	f := &Findings{Complete: complete}
+	f := &Findings{Complete: complete, Unreported: s.unreported}
 	for _, piece := range s.pieces {
 		f.Verdicts = append(f.Verdicts, s.judge(piece))
 	}
@@ -55,6 +57,7 @@ func (s *search) findings(complete bool) *Findings {
 			}
 			s.addSamples(&c, p, slowness)
 		}
+		c.Samples = append(c.Samples, series.wholeSamples...)
 		if len(s.launches) > 0 || len(series.places) == 0 {
 			c.Unmeasured = s.unmeasured(series)
 		}
@@ -83,13 +86,7 @@ func (s *search) addSamples(c *Collective, p *place, slowness map[int]float64) {
 	}
 	for _, key := range cells {
 		outcome := runner.Outcome{Number: s.launches[key.launch].number, Origin: s.origin}
-		t := runner.Timing{
-			Place: runner.Place{Shape: c.Shape, Bytes: p.bytes}, Micros: math.Exp(p.mean(logs[key])),
-			Placement: "out-of-place", Datatype: p.series.datatypeIn(s.Plan),
-		}
-		if key.inPlace {
-			t.Placement = "in-place"
-		}
+		t := s.timingAt(p, math.Exp(p.mean(logs[key])), key.inPlace)
 		c.Samples = append(c.Samples, outcome.Sample(t, key.Setting, key.ran))
 		t.Micros /= math.Exp(slowness[key.launch])
 		ran := nccl.DefaultSetting
@@ -98,6 +95,17 @@ func (s *search) addSamples(c *Collective, p *place, slowness map[int]float64) {
 		}
 		c.Levelled = append(c.Levelled, outcome.Sample(t, key.Setting, ran))
 	}
+}
+
+func (s *search) timingAt(p *place, micros float64, inPlace bool) runner.Timing {
+	t := runner.Timing{
+		Place:  runner.Place{Shape: s.shapeOf(p.series.collective), Bytes: p.bytes},
+		Micros: micros, Placement: "out-of-place", Datatype: p.series.datatypeIn(s.Plan),
+	}
+	if inPlace {
+		t.Placement = "in-place"
+	}
+	return t
 }
 
 func (s *search) withheld(series *series) (all []curves.Rejection) {

@@ -140,6 +140,7 @@ func (s *search) run(ctx context.Context, trial runner.Trial, groups []group) (r
 		cause := fmt.Sprintf("the benchmark answered %d of %d steps", len(outcome.Measured), len(trial.Steps))
 		return outcome, diag.Problem{File: outcome.Folder.Log(), Cause: cause, Cure: "run again with --restart"}
 	}
+	s.reportFailures()
 	if len(s.launches) == 0 {
 		s.shape = outcome.Shape
 		s.origin = outcome.Origin

@@ -38,7 +38,7 @@ type Request struct {
 	Plan    *plan.Plan
 	Options optimize.Options
 	Warn    func(diag.Problem)
-	// OnFailure hears at once of a setting that crashed, hung or computed wrong results.
+	// OnFailure hears of a setting that crashed, hung or computed wrong results.
 	OnFailure func(measure.Failure)
 	// Targets are all on the same hosts, one for each collective.
 	Targets []runner.Target
@@ -55,6 +55,8 @@ type search struct {
 	origin   measure.Origin
 	launches []launch
 	failed   []failure
+	// unreported has the failures that OnFailure has yet to hear of.
+	unreported measure.Failures
 	// startSeconds is what the first launch took apart from its calls.
 	startSeconds float64
 	// unexplained counts the failed launches that no candidate is to blame for.
@@ -113,6 +115,7 @@ func Tune(ctx context.Context, r Request, fileOf func(*Findings) []rules.Rule) (
 	if err != nil {
 		return nil, err
 	}
+	s.reportFailures()
 	return s.findings(complete), nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
@@ -31,6 +32,8 @@ type series struct {
 	places         []*place // ascending
 	// picks has what the baseline runs at each size where that was seen.
 	picks map[uint64]nccl.Setting
+	// wholeSamples are from the launches that switch nothing.
+	wholeSamples []measure.Sample
 }
 
 func newSeries(t runner.Target, p *plan.Plan, workload []optimize.Use) *series {

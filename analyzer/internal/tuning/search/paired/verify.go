@@ -34,6 +34,7 @@ func Verify(ctx context.Context, r Request, all []rules.Rule) (*Findings, error)
 	if err != nil {
 		return nil, err
 	}
+	s.reportFailures()
 	f := s.findings(complete)
 	judged := f.Verdicts
 	f.Verdicts = nil
