@@ -207,17 +207,17 @@ func TestBenchKeepsTheBaselineUnderOpenMPI(t *testing.T) {
 func TestTuneImprovesOnTheBaseline(t *testing.T) {
 	r := newest(t)
 	s := slightNoise.with(vendorInNetworkPlugin(t).env...)
-	flags := []string{"--shapes", "1x2", "--sizes", "1MiB-16MiB", "--factor", "16", "--budget", "24"}
-	result, rules, o := r.tune(t, s, benchmark(t), flags)
+	flags := []string{"--shapes", "1x2", "--sizes", "128KiB-256KiB"}
+	result, rules, o := r.tune(t, s, flags)
 	require.Equal(t, []string{"allreduce"}, result.holding(t))
 	assert.Contains(t, decode[struct{ Baseline string }](t, o.stdout).Baseline, "libnccl-net-cloud.so")
-	r.requireGain(t, s, rules, "1 2 ar:1048576 ar:16777216 ar:134217728")
+	r.requireGain(t, s, rules, "1 2 ar:131072 ar:262144 ar:134217728")
 
 	page, err := os.ReadFile(filepath.Join(filepath.Dir(rules), "report.html"))
 	require.NoError(t, err)
 	exports := regexp.MustCompile(`export [^\n<]*\n`).FindAllString(string(page), -1)
 	script := html.UnescapeString(strings.Join(exports, "")) + `exec "$@"`
-	ran := r.run(t, s, slices.Concat([]string{"sh", "-c", script, "sh"}, job(t, "1 2 ar:1048576 ar:134217728"))).ran()
+	ran := r.run(t, s, slices.Concat([]string{"sh", "-c", script, "sh"}, job(t, "1 2 ar:262144 ar:134217728"))).ran()
 	assert.NotRegexp(t, "tree ll 1$", ran[0], "the job script's lines apply the rules")
 	assert.Regexp(t, " ll 1$", ran[1], "and keep the baseline")
 }

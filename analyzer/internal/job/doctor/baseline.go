@@ -124,7 +124,7 @@ func (s *baselineSearch) takeChosen(choice string) error {
 	}
 	files := slices.Concat(s.files(choice), s.files("./"+choice), s.files("libnccl-tuner-"+choice+".so"))
 	if len(files) == 0 {
-		const cure = "correct it, or if only the ranks have it, give --baseline PATH+DIGEST as `nccltune doctor` prints it"
+		const cure = "correct it, or if only the ranks have it, give --baseline PATH+DIGEST"
 		return diag.Problem{File: choice, Cause: "there is no such library for this machine", Cure: cure}
 	}
 	others := slices.DeleteFunc(files, func(path string) bool { return inspect(path).isOurs })
