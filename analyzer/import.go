@@ -40,10 +40,10 @@ or the run counts as NCCL's default. INPUT may be - for standard input.`,
 				write = table.WriteJSON
 			}
 			if path == "" {
-				return write(cmd.OutOrStdout(), measure.Table(set.Samples))
+				return write(cmd.OutOrStdout(), measure.Table(set.Samples, set.Failures...))
 			}
 			return output.NewWriter(set.Files...).Write(path, func(w io.Writer) error {
-				return write(w, measure.Table(set.Samples))
+				return write(w, measure.Table(set.Samples, set.Failures...))
 			})
 		},
 	}

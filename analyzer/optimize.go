@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -36,8 +37,8 @@ func newOptimizeCommand() *cobra.Command {
 		Long: `Reads performance CSVs, nccl-tests logs, sweep folders or recordings with timings
 (a folder for each run of the job), and writes a rule
 wherever a setting beats NCCL's default by more than --min-gain and the noise.
-An existing output keeps its comments and other rules, and loses those for the
-shapes and sizes that were measured again.`,
+An existing output keeps its comments and other rules. An older rule goes only
+for a new one, or on evidence against it, and every removal is listed.`,
 		Example: `  nccltune optimize sweep/ -o nccl_tuner.conf --html rules.html
   nccltune optimize performance.csv -m bandwidth_gbps --dry-run`,
 		Args: needs("performance CSVs, logs or sweep folders", 1, -1),
@@ -83,7 +84,7 @@ func (c *optimizeCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	document.Bare = c.noHeader
-	result.Changes = result.Groups.Update(document)
+	result.Changes = result.Groups.Update(document, result.Failures...)
 	result.Config, err = document.Text()
 	if err != nil {
 		return err
@@ -92,6 +93,7 @@ func (c *optimizeCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	warn(cmd, document.Faults()...)
+	warn(cmd, view.MixedHardware(c.output, result.Changes)...)
 	if c.noHeader && document.NeedsOurPlugin() {
 		note(cmd, "warning:"+strings.TrimPrefix(rules.DefaultsNote, "#"))
 	}
@@ -117,6 +119,9 @@ func (c *optimizeCommand) optimize(cmd *cobra.Command, paths []string) (*view.Op
 	if err == nil {
 		metric, err = set.Metric(c.metric)
 	}
+	if err == nil {
+		set.DropCopies(metric)
+	}
 	warn(cmd, set.Warnings...)
 	if err != nil {
 		return nil, nil, err
@@ -134,14 +139,18 @@ func (c *optimizeCommand) optimize(cmd *cobra.Command, paths []string) (*view.Op
 	if c.noAutoRanges && c.options.Ranges == nil {
 		c.options.Ranges = optimize.FiveRanges
 	}
-	sets, warnings := curves.Estimate(set.Samples, metric)
+	sets, warnings := curves.Estimate(set.Samples, metric, set.Failures...)
 	warn(cmd, warnings...)
 	if len(sets) == 0 {
 		return nil, nil, errors.New("none of the measurements is of a collective that can be tuned")
 	}
 	groups := optimize.Choose(sets, c.options)
-	groups.Screen(nil)
-	return &view.Optimization{Metric: metric, Groups: groups, Saving: groups.Saving(c.options.Workload)}, inputs, nil
+	groups.Screen(set.Failures)
+	return &view.Optimization{
+		Metric: metric, Groups: groups, Saving: groups.Saving(c.options.Workload),
+		Failures:   groups.Failures(set.Failures),
+		Provenance: view.Provenance{Written: time.Now(), Hosts: set.Hosts, Variables: set.Variables},
+	}, inputs, nil
 }
 
 func (c *optimizeCommand) print(cmd *cobra.Command, result *view.Optimization) error {

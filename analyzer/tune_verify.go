@@ -9,6 +9,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
+	"github.com/nccltune/nccltune/internal/diag"
 )
 
 func newTuneVerifyCommand() *cobra.Command {
@@ -40,6 +41,10 @@ func (t *tuneFlags) verify(cmd *cobra.Command, args []string) error {
 	s, err := t.session(cmd, args[1:], job)
 	if err != nil {
 		return err
+	}
+	if len(config.Rules) == 0 && !s.Plan.Job.Sweep {
+		const cause = "the file has no rules, so there is nothing to verify"
+		return diag.Problem{File: config.Path, Cause: cause, Cure: "make some with `nccltune tune`"}
 	}
 	if err := s.Discover(cmd.Context(), tuning.Needs{GPUs: true}); err != nil {
 		return err

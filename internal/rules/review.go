@@ -89,7 +89,7 @@ func (c *Config) Impossible() (problems []diag.Problem) {
 
 // shadowedBy reports whether earlier rules between them take every call of rule
 // i, and the line of the first. A shield before later rules still has work to do
-// where NCCL_ALGO, NCCL_PROTO or fp8 rules the earlier ones out.
+// where NCCL_ALGO, NCCL_PROTO or fp8 rules the earlier ones out, or once they are removed.
 func shadowedBy(all []Rule, i int) (line int, shadowed bool) {
 	r := all[i]
 	shares := func(s Rule) bool { return s.Bytes.Overlaps(r.Bytes) && s.OverlapsShape(r.Conditions) }
@@ -100,7 +100,7 @@ func shadowedBy(all []Rule, i int) (line int, shadowed bool) {
 		if !e.Bytes.Overlaps(r.Bytes) || !e.CoversShape(r.Conditions) {
 			continue
 		}
-		if !e.Covers(r.Pair) && (shields || !e.AlwaysOffered()) {
+		if shields && e.Setting != nccl.DefaultSetting || !e.Covers(r.Pair) && !e.AlwaysOffered() {
 			continue
 		}
 		line = cmp.Or(line, e.Line)

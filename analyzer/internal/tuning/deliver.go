@@ -52,8 +52,11 @@ func (s *Session) Deliver(result *search.Result) (*view.Tuning, error) {
 	}
 	result.Failures = result.Failures.With(earlier...)
 	result.Screen()
-	tuning := &view.Tuning{Result: result, RulesPath: s.rulesPath()}
+	tuning := &view.Tuning{Result: result, RulesPath: s.rulesPath(), Provenance: s.provenance()}
 	tuning.Changes = result.Groups.Update(document, result.Failures...)
+	for _, warning := range view.MixedHardware(s.rulesPath(), tuning.Changes) {
+		s.Warn(warning)
+	}
 	tuning.Digest = rules.Digest(document.Rules())
 	tuning.Config, err = document.Text()
 	if err == nil && len(document.Rules()) > 0 {
@@ -63,7 +66,9 @@ func (s *Session) Deliver(result *search.Result) (*view.Tuning, error) {
 		return nil, err
 	}
 	outputs := output.NewWriter()
-	writeMeasurements := func(w io.Writer) error { return table.WriteCSV(w, measure.Table(result.Samples)) }
+	writeMeasurements := func(w io.Writer) error {
+		return table.WriteCSV(w, measure.Table(result.Samples, result.Failures...))
+	}
 	err = errors.Join(
 		outputs.WriteText(s.rulesPath(), tuning.Config),
 		outputs.Write(s.measurementsPath(), writeMeasurements),

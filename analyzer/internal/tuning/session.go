@@ -42,6 +42,7 @@ type Session struct {
 	warnedOfTuner bool
 	journal       *runner.Journal
 	search        *search.Search
+	witness       witness
 }
 
 // Progress is reported before each launch.
@@ -73,7 +74,8 @@ func (s *Session) open(ctx context.Context, dir string) error {
 		return err
 	}
 	s.journal.Runner = runner.Func(s.launch)
-	s.search = search.New(&s.Plan, s.journal, s.Warn)
+	s.witness = witness{Runner: s.journal}
+	s.search = search.New(&s.Plan, &s.witness, s.Warn)
 	s.search.Merge = s.mergedRules
 	s.search.Budget.Deadline = s.deadline(ctx)
 	s.search.Budget.Stored = s.journal.Seconds()

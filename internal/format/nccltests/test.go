@@ -32,6 +32,8 @@ type Test struct {
 	nccl.Shape
 	// NodesLogged says that NCCL's log gave the nodes.
 	NodesLogged bool
+	// Hosts are those of the rank lines, in order of name.
+	Hosts       []string
 	GPU         string
 	NCCLVersion string
 	Simulated   bool
@@ -206,11 +208,14 @@ type device struct {
 func (t *Test) place(devices []device) {
 	hosts := map[string]bool{}
 	for _, d := range devices {
+		t.Hosts = append(t.Hosts, d.host)
 		if d.group == devices[0].group {
 			hosts[d.host] = true
 			t.Ranks += d.ranks
 		}
 	}
+	slices.Sort(t.Hosts)
+	t.Hosts = slices.Compact(t.Hosts)
 	if t.Ranks == 0 && len(t.nodesByRanks) == 1 {
 		t.Ranks = slices.Collect(maps.Keys(t.nodesByRanks))[0]
 	}
@@ -221,6 +226,13 @@ func (t *Test) place(devices []device) {
 		t.Simulated = t.Simulated || strings.HasPrefix(t.GPU, SimulatedGPU)
 	}
 }
+
+// notACrash matches NCCL's refusal of a setting that it does not offer, buffers
+// that do not fit, and a result with no time.
+var notACrash = regexp.MustCompile(`invalid usage|invalid argument|out of memory|^no time for`)
+
+// Crashed reports whether the run failed in a way that its setting may have caused.
+func (t *Test) Crashed() bool { return t.Failure != "" && !notACrash.MatchString(t.Failure) }
 
 var multiNodeNVLink = regexp.MustCompile(`\b(G[BH]|VR)\d{3}\b`)
 

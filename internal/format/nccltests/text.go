@@ -92,6 +92,10 @@ func (t *textReader) enter(s stage) {
 
 var failure = regexp.MustCompile(`:? (?:pid \d+: )?(Test (?:NCCL |CUDA |HIP )?failure.*|Test timeout.*)`)
 
+// killed matches what shells, mpirun, srun and UCX say of a process that crashed.
+var killed = regexp.MustCompile(`Segmentation fault|Bus error|Illegal instruction|Aborted \(core dumped\)` +
+	`|(?:exited on|Caught) signal (?:4|6|7|11)\b`)
+
 func (t *textReader) read(text string) {
 	if log, ok := nccllog.Parse(text); ok {
 		if !strings.ContainsAny(log.Before, " \t") {
@@ -114,11 +118,20 @@ func (t *textReader) read(text string) {
 	}
 	switch {
 	case t.pieces(text) || t.comment(text):
+	case t.stage != nothing && t.stage < footerLines && killed.MatchString(text):
+		t.noteKilled(text)
 	case t.stage == tableLines && prefixedRow.MatchString(text):
 		t.endRow()
 		t.skip(t.line, "skipped a row that follows other text on its line")
 	default:
 		t.scriptSays(text)
+	}
+}
+
+func (t *textReader) noteKilled(text string) {
+	if t.test.Failure == "" {
+		t.test.Failure = killed.FindString(text)
+		t.test.FailureLine = t.line
 	}
 }
 

@@ -37,6 +37,7 @@ func (e *examination) checkConfig(releases []release) *rules.Config {
 			diag.Quote(given)).cure("give every node the same file")
 	}
 	e.checkProvenance(config, releases)
+	e.checkHardware(config)
 	if CountProblems(e.Checks) == before {
 		e.ok("rules", "%s from %s, digest %s", diag.Count(len(config.Rules), "rule"), path, e.ConfigDigest)
 	}

@@ -27,7 +27,7 @@ func Preflight(env launch.Environment, config *rules.Config) (warnings []diag.Pr
 			warnings = append(warnings, diag.Problem{Cause: c.Text, Cure: c.Cure})
 		}
 	}
-	return warnings, nil
+	return append(warnings, otherHardware(config)...), nil
 }
 
 func (e *examination) profiles() bool {

@@ -14,6 +14,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // A Set is the curves of one shape.
@@ -105,7 +106,7 @@ func Estimate(samples []measure.Sample, metric measure.Metric, failed ...measure
 		}
 		s := &Set{Shape: shape, Metric: metric}
 		for _, f := range failed {
-			if f.Shape == shape {
+			if f.Shape.Over(rules.All).CoversShape(shape.Over(rules.All)) && f.Setting != nccl.DefaultSetting {
 				s.Failures = s.Failures.With(f)
 			}
 		}

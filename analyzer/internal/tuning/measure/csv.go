@@ -38,6 +38,7 @@ const (
 	colHardware
 	colVersion
 	colSimulated
+	colFailure
 )
 
 var csvColumns = []csvfile.Column{
@@ -54,51 +55,68 @@ var csvColumns = []csvfile.Column{
 	{Name: "bandwidth_gbps", Aliases: []string{"bandwidth (GB/s)"}},
 	{Name: "latency_us"},
 	{Name: "run"}, {Name: "placement"}, {Name: "dtype"}, {Name: "wrong"}, {Name: "ran"},
-	{Name: "hardware"}, {Name: "nccl_version"}, {Name: "simulated"},
+	{Name: "hardware"}, {Name: "nccl_version"}, {Name: "simulated"}, {Name: "failure"},
 }
 
 var metricColumns = [numMetrics]int{Cost: colCost, Latency: colLatency, Bandwidth: colBandwidth}
 
-// Table is the performance CSV. Reading it back gives the same samples.
-func Table(samples []Sample) table.Table {
+// Table is the performance CSV. Reading it back gives the same samples and
+// failures. A failure is a row of size 0, with a column that is there only for it.
+func Table(samples []Sample, failures ...Failure) table.Table {
 	t := table.Table{Name: "measurements"}
-	for _, c := range csvColumns {
+	columns := csvColumns
+	if len(failures) == 0 {
+		columns = columns[:colFailure]
+	}
+	for _, c := range columns {
 		t.Columns = append(t.Columns, table.Column{Name: c.Name})
 	}
 	t.Rows = func(yield func([]table.Cell) bool) {
 		for _, s := range samples {
-			row := make([]table.Cell, len(csvColumns))
-			copy(row, []table.Cell{
-				table.Text(s.Collective.String()), table.Int(s.Bytes), table.Text(s.Setting.Algorithm.String()),
-				table.Text(s.Setting.Protocol.String()),
-				table.Int(cmp.Or(s.Setting.Channels, rules.Any)), table.Int(s.Nodes), table.Int(s.Ranks),
-				table.Int(s.PipeOps), table.Int(s.RegBuff),
-			})
-			for m, v := range s.Values {
-				if v > 0 {
-					row[metricColumns[m]] = table.Float(v)
-				}
+			if !yield(sampleRow(s)[:len(columns)]) {
+				return
 			}
-			row[colRun] = table.Text(s.Run)
-			row[colPlacement] = table.Text(s.Placement)
-			row[colDatatype] = table.Text(s.Datatype)
-			row[colHardware] = table.Text(s.Hardware)
-			row[colVersion] = table.Text(s.NCCLVersion)
-			if s.Wrong != Unchecked {
-				row[colWrong] = table.Int(s.Wrong)
-			}
-			if s.Ran.Exact() {
-				row[colRan] = table.Text(fmt.Sprintf("%s/%d", s.Ran.Pair, s.Ran.Channels))
-			}
-			if s.Simulated {
-				row[colSimulated] = table.Text("yes")
-			}
+		}
+		for _, f := range failures {
+			row := sampleRow(Sample{Shape: f.Shape, Setting: f.Setting, Ran: nccl.DefaultSetting, Wrong: Unchecked})
+			row[colLatency] = table.Int(0)
+			row[colFailure] = table.Text(f.Why)
 			if !yield(row) {
 				return
 			}
 		}
 	}
 	return t
+}
+
+func sampleRow(s Sample) []table.Cell {
+	row := make([]table.Cell, len(csvColumns))
+	copy(row, []table.Cell{
+		table.Text(s.Collective.String()), table.Int(s.Bytes), table.Text(s.Setting.Algorithm.String()),
+		table.Text(s.Setting.Protocol.String()),
+		table.Int(cmp.Or(s.Setting.Channels, rules.Any)), table.Int(s.Nodes), table.Int(s.Ranks),
+		table.Int(s.PipeOps), table.Int(s.RegBuff),
+	})
+	for m, v := range s.Values {
+		if v > 0 {
+			row[metricColumns[m]] = table.Float(v)
+		}
+	}
+	row[colRun] = table.Text(s.Run)
+	row[colPlacement] = table.Text(s.Placement)
+	row[colDatatype] = table.Text(s.Datatype)
+	row[colHardware] = table.Text(s.Hardware)
+	row[colVersion] = table.Text(s.NCCLVersion)
+	if s.Wrong != Unchecked {
+		row[colWrong] = table.Int(s.Wrong)
+	}
+	if s.Ran.Exact() {
+		row[colRan] = table.Text(fmt.Sprintf("%s/%d", s.Ran.Pair, s.Ran.Channels))
+	}
+	if s.Simulated {
+		row[colSimulated] = table.Text("yes")
+	}
+	return row
 }
 
 func roundTo(digits int, v float64) float64 {
@@ -125,15 +143,19 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 		}
 	}
 	var (
-		samples []Sample
-		bad     faults
-		seen    = map[Sample]int{}
+		samples     []Sample
+		bad         faults
+		seen        = map[Sample]int{}
+		hasFailures bool
 	)
 	for !bad.full() && t.Next() {
 		s, err := csvSample(t)
 		switch {
 		case err != nil:
 			bad = append(bad, t.Problem(err))
+		case isYes(t.Text(colFailure)) && !isBlank(t.Text(colFailure)):
+			set.Failures = set.Failures.With(Failure{Shape: s.Shape, Setting: s.Setting, Why: t.Text(colFailure)})
+			hasFailures = true
 		case s.Bytes == 0:
 			set.warn(name, t.Line(), "skipped a row of size 0, which makes no call", "")
 		case s.Values == [numMetrics]float64{} && s.Wrong <= 0:
@@ -154,6 +176,9 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 	set.Warnings = append(set.Warnings, t.Skipped()...)
 	if err := errors.Join(append(bad, t.Err())...); err != nil {
 		return err
+	}
+	if hasFailures && len(samples) == 0 {
+		return nil
 	}
 	return set.add(name, samples)
 }

@@ -38,6 +38,8 @@ func (set *Set) ReadLog(name string, r io.Reader, labels Labels) error {
 	var samples []Sample
 	for i := range tests {
 		l := testLog{set, name, &tests[i], labels}
+		l.noteCrash()
+		l.noteSurroundings()
 		if !l.usable() {
 			continue
 		}
@@ -71,6 +73,52 @@ type testLog struct {
 }
 
 func (l testLog) warn(cause, cure string) { l.set.warn(l.name, l.Line, cause, cure) }
+
+// noteCrash blames what was forced. A run that does not say what it was of blames nothing.
+func (l testLog) noteCrash() {
+	if !l.Crashed() {
+		return
+	}
+	quiet := l
+	quiet.set = &Set{} // its warnings are given once, where the rows are read
+	like, ok := quiet.describeCrash()
+	if ok && like.Setting != nccl.DefaultSetting {
+		why := fmt.Sprintf("its run failed (%s:%d)", l.name, l.FailureLine)
+		l.set.Failures = l.set.Failures.With(Failure{Shape: like.Shape, Setting: like.Setting, Why: why})
+	}
+}
+
+// describeCrash does without a table where the run left none.
+func (l testLog) describeCrash() (s Sample, ok bool) {
+	if len(l.Rows) > 0 {
+		s, ok, err := l.describe(true)
+		return s, ok && err == nil
+	}
+	collective, named := l.Named()
+	if !named && l.labels.Collective == nil {
+		return s, false
+	}
+	if !named {
+		collective = *l.labels.Collective
+	}
+	nodes, ranks := nccl.Shape{Nodes: l.labels.Nodes, Ranks: l.labels.Ranks}.Or(l.Shape).Stored()
+	s.Shape = NewShape(collective, nodes, ranks)
+	s.Setting, ok = l.setting(collective)
+	return s, ok
+}
+
+func (l testLog) noteSurroundings() {
+	l.set.Hosts = union(l.set.Hosts, l.Hosts...)
+	for name, value := range l.Variables {
+		l.set.Variables = union(l.set.Variables, "NCCL_"+name+"="+value)
+	}
+}
+
+func union(all []string, more ...string) []string {
+	all = append(all, more...)
+	slices.Sort(all)
+	return slices.Compact(all)
+}
 
 func (l testLog) usable() bool {
 	switch {

@@ -22,8 +22,12 @@ type Set struct {
 	// Stdin is read for the path "-".
 	Stdin io.Reader
 
-	Samples  []Sample
-	Warnings []diag.Problem
+	Samples []Sample
+	// Failures are the settings whose runs crashed, and those that a table says have failed.
+	Failures Failures
+	// Hosts and Variables are those that logs name. A variable reads NAME=value.
+	Hosts, Variables []string
+	Warnings         []diag.Problem
 	// Files are all that were opened, which no output may replace.
 	Files []string
 

@@ -51,8 +51,9 @@ func (g *Group) judge(old rules.Rule, sizes rules.Range) (against, kept []findin
 	}
 	for _, r := range left {
 		from, to := g.indexes(r)
+		wasCut := r != sizes || r != old.Bytes && g.Over(r).CoversShape(old.Conditions)
 		switch {
-		case from == to && r != old.Bytes && g.isRemnant(r):
+		case from == to && wasCut && g.isRemnant(r):
 			against = append(against, finding{r, "it only reached here from sizes that were measured again"})
 		case g.Unsettled || !slices.ContainsFunc(g.Info[from:to], wasTried):
 		case len(g.showings(old.Setting, from, to)) == 0:
@@ -114,8 +115,10 @@ func (g *Group) refutedByCurves(old rules.Rule, sizes rules.Range) []finding {
 	}
 	together := g.pool(showings, removalAlpha)
 	why := fmt.Sprintf("it now gains %.1f%%", 100*together.Value)
-	if together.Value < 0 {
-		why = "with it, a call now " + DescribeLoss(together.Value)
+	if slices.ContainsFunc(showings, func(s showing) bool { return s.isStandIn }) {
+		why = "nothing that was measured with its pair gains here"
+	} else if together.Value < 0 {
+		why = "it now " + DescribeLoss(together.Value)
 	}
 	if !g.isRefuted(old, together) {
 		why = "it is now clearly slower than the default"
@@ -179,6 +182,8 @@ type showing struct {
 	index     int
 	advantage float64
 	point     *curves.Point // nil where the setting is NCCL's own choice
+	// isStandIn says that the point is of another setting with the same pair.
+	isStandIn bool
 }
 
 func (g *Group) pool(showings []showing, alpha float64) *Gain {
@@ -210,7 +215,7 @@ func (g *Group) showings(s nccl.Setting, from, to int) (all []showing) {
 func (g *Group) showing(s nccl.Setting, i int) (_ showing, ok bool) {
 	own := g.Info[i].DefaultRan
 	if c := g.Curve(s); c != nil && c.Points[i].Compared {
-		return showing{i, c.Points[i].Advantage, &c.Points[i]}, true
+		return showing{index: i, advantage: c.Points[i].Advantage, point: &c.Points[i]}, true
 	}
 	if own.Exact() && s.Channels == 0 && s.Covers(own) {
 		return showing{index: i}, true
@@ -234,19 +239,20 @@ func (g *Group) showing(s nccl.Setting, i int) (_ showing, ok bool) {
 	if best == nil {
 		return showing{}, false
 	}
-	if s.Channels > 0 && !triedChannels {
-		return showing{i, best.Advantage + ChannelHeadroom, best}, true
+	standIn := showing{index: i, advantage: best.Advantage, point: best, isStandIn: true}
+	if s.Channels > 0 && !triedChannels { // its interval then reaches as far as other channels could
+		standIn.advantage += max(ChannelHeadroom-best.Margin(removalAlpha), 0)
 	}
-	return showing{i, best.Advantage, best}, true
+	return standIn, true
 }
 
 // TimesSlower is the ratio of times for a loss that is too large to be read as a percentage.
 func TimesSlower(gain float64) (ratio float64, isLarge bool) { return 1 - gain, gain <= -1 }
 
-// DescribeLoss reads "takes 12.0% more time", or "is 2.5 times slower".
+// DescribeLoss reads "takes 12.0% more time", or "runs 2.5 times slower".
 func DescribeLoss(gain float64) string {
 	if ratio, isLarge := TimesSlower(gain); isLarge {
-		return fmt.Sprintf("is %.1f times slower", ratio)
+		return fmt.Sprintf("runs %.1f times slower", ratio)
 	}
 	return fmt.Sprintf("takes %.1f%% more time", -100*gain)
 }

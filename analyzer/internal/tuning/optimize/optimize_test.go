@@ -284,6 +284,6 @@ func TestRulesAreAlwaysSound(t *testing.T) {
 		require.Empty(t, config.Review(), text)
 
 		result.Update(d)
-		require.Equal(t, config.Digest(), rules.Digest(d.Rules()), "a second run changes nothing")
+		require.Equal(t, config.Digest(), rules.Digest(d.Rules()), "a second run changes nothing in\n%s\n%v", text, d.Rules())
 	})
 }

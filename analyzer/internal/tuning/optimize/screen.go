@@ -69,8 +69,9 @@ func (groups Groups) Screen(failures measure.Failures) {
 	}
 }
 
-// IsTooNoisy reports whether the measurements could have missed a large gain: at
-// most of the sizes, or in a rule that was dropped where none was kept.
+// IsTooNoisy reports whether the measurements could have missed a large gain.
+// Either a rule that might have one was dropped, and none kept; or the noise is as
+// large at most sizes, and leaves room for one at some size that has no rule.
 func (g *Group) IsTooNoisy() bool {
 	missed := func(d Dropped) bool { return d.Unproven != nil && d.Unproven.IsTooNoisy() }
 	if g.TooNoisy || len(g.Rules) == 0 && slices.ContainsFunc(g.Dropped, missed) {
@@ -78,17 +79,22 @@ func (g *Group) IsTooNoisy() bool {
 	}
 	compared := 0
 	noisy := 0
+	hasRoom := false
 	for i, size := range g.Sizes {
 		best := fastest(g.Candidates, i)
 		if best == nil || !best.Points[i].Compared {
 			continue
 		}
 		compared++
-		point := &best.Points[i]
-		margin := point.Margin(stats.Tail95)
-		if len(g.rulesFor(size)) == 0 && margin >= LargeGain && GainOf(point.Advantage, margin).High >= LargeGain {
+		margin := best.Points[i].Margin(stats.Tail95)
+		widest := LargeGain
+		if best.Points[i].Provisional { // a single run has a wide margin on the quietest cluster
+			widest *= 2
+		}
+		if margin >= widest || g.Info[i].Deviation >= LargeGain {
 			noisy++
 		}
+		hasRoom = hasRoom || len(g.rulesFor(size)) == 0 && GainOf(best.Points[i].Advantage, margin).High >= LargeGain
 	}
-	return 2*noisy > compared
+	return hasRoom && 2*noisy > compared
 }

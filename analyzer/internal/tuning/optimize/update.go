@@ -75,83 +75,89 @@ func (u *update) touch(old rules.Rule) {
 	}
 }
 
-// reached is the sizes at which calls of a shape get past the earlier rules that stop them, to rule i.
-func reached(all []rules.Rule, i int, shape rules.Conditions, stops func(*rules.Rule) bool) []rules.Range {
-	calls := all[i].Within(shape, all[i].Bytes)
+// An edit is the rules of a document, and the sizes that each is about to lose for one shape.
+type edit struct {
+	shape rules.Conditions
+	all   []rules.Rule
+	lost  map[int][]rules.Range
+}
+
+func (u *update) edit(shape measure.Shape) edit {
+	return edit{shape.Over(rules.All), u.document.Rules(), map[int][]rules.Range{}}
+}
+
+// reached is the sizes at which calls get past the earlier rules that stop them, to rule i.
+func (e edit) reached(i int, stops func(*rules.Rule) bool) []rules.Range {
+	calls := e.all[i].Within(e.shape, e.all[i].Bytes)
 	left := []rules.Range{calls.Bytes}
 	for j := range i {
-		if earlier := &all[j]; earlier.Bytes.Overlaps(calls.Bytes) && stops(earlier) && earlier.CoversShape(calls) {
+		if earlier := &e.all[j]; earlier.Bytes.Overlaps(calls.Bytes) && stops(earlier) && earlier.CoversShape(calls) {
 			left = rules.Without(left, earlier.Bytes)
 		}
 	}
 	return left
 }
 
-// isShield holds for the only rules that no variable or datatype can rule out.
-func isShield(r *rules.Rule) bool { return r.Setting == nccl.DefaultSetting }
+// exposed is the sizes that rule i can lose. A rule for other shapes too needs no second shield.
+func (e edit) exposed(i int) []rules.Range {
+	if e.shape.CoversShape(e.all[i].Conditions) {
+		return []rules.Range{e.all[i].Bytes}
+	}
+	isShield := func(r *rules.Rule) bool { return r.Setting == nccl.DefaultSetting } // which nothing can rule out
+	return e.reached(i, isShield)
+}
 
 func (u *update) forbid(f measure.Failure) {
-	shape := f.Shape.Over(rules.All)
-	all := u.document.Rules()
-	lost := map[int][]rules.Range{}
-	for i, r := range all {
+	e := u.edit(f.Shape)
+	for i, r := range e.all {
 		if !f.Forbids(r) {
 			continue
 		}
-		lost[i] = []rules.Range{r.Bytes}
-		if !shape.CoversShape(r.Conditions) {
-			lost[i] = reached(all, i, shape, isShield)
-		}
-		for _, sizes := range lost[i] {
+		e.lost[i] = e.exposed(i)
+		for _, sizes := range e.lost[i] {
 			u.touch(r)
-			note(&u.Removed, r, shape, sizes, f.Explain(r.Setting))
+			note(&u.Removed, r, e.shape, sizes, f.Explain(r.Setting))
 		}
 	}
-	if len(lost) > 0 {
-		u.document.Replace(shape, nil, lost)
+	if len(e.lost) > 0 {
+		u.document.Replace(e.shape, nil, e.lost)
 	}
 }
 
 func (u *update) merge(g *Group) {
-	shape := g.Over(rules.All)
-	all := u.document.Rules()
-	lost := map[int][]rules.Range{}
-	for i, old := range all {
-		if isShield(&old) || !old.OverlapsShape(shape) || old.IsForFewerThan(shape) {
+	e := u.edit(g.Shape)
+	for i, old := range e.all {
+		if old.Setting == nccl.DefaultSetting || !old.OverlapsShape(e.shape) || old.IsForFewerThan(e.shape) {
 			continue
 		}
-		isOwn := shape.CoversShape(old.Conditions)
-		left := []rules.Range{old.Bytes}
-		if !isOwn {
-			left = reached(all, i, shape, isShield)
+		taken := u.supersede(g, e, i)
+		if e.shape.CoversShape(old.Conditions) { // for a wider rule it is enough that the new ones come first
+			e.lost[i] = taken
 		}
-		taken := u.supersede(g, all, i)
-		if isOwn { // for a wider rule it is enough that the new ones come first
-			lost[i] = taken
-		}
-		for _, sizes := range rules.Without(left, taken...) {
+		for _, sizes := range rules.Without(e.exposed(i), taken...) {
 			against, kept := g.judge(old, sizes)
 			for _, f := range against {
-				lost[i] = append(lost[i], f.sizes)
+				e.lost[i] = append(e.lost[i], f.sizes)
 				u.touch(old)
-				note(&u.Removed, old, shape, f.sizes, f.why)
+				note(&u.Removed, old, e.shape, f.sizes, f.why)
 			}
 			for _, f := range kept {
-				note(&u.Kept, old, shape, f.sizes, f.why)
+				note(&u.Kept, old, e.shape, f.sizes, f.why)
 			}
 		}
 	}
-	u.document.Replace(shape, g.Rules, lost)
+	u.document.Replace(e.shape, g.Rules, e.lost)
 }
 
 // supersede returns the sizes at which the new rules leave no call to old rule
 // i. Behind one that NCCL may withhold, it is still a fallback.
-func (u *update) supersede(g *Group, all []rules.Rule, i int) (taken []rules.Range) {
-	old := all[i]
-	shape := g.Over(rules.All)
+func (u *update) supersede(g *Group, e edit, i int) (taken []rules.Range) {
+	old := e.all[i]
+	shape := e.shape
+	precedes := func(r *rules.Rule) bool { return r.AlwaysOffered() || r.Covers(old.Pair) }
 	unlisted := []rules.Range{old.Bytes}
 	if !shape.CoversShape(old.Conditions) {
-		unlisted = reached(all, i, shape, (*rules.Rule).AlwaysOffered)
+		unlisted = e.reached(i, precedes)
 	}
 	for _, r := range g.Rules {
 		if r.Setting == old.Setting {
@@ -159,7 +165,7 @@ func (u *update) supersede(g *Group, all []rules.Rule, i int) (taken []rules.Ran
 		}
 	}
 	for k, r := range g.Rules {
-		if !r.Bytes.Overlaps(old.Bytes) || !r.AlwaysOffered() && !r.Covers(old.Pair) {
+		if !r.Bytes.Overlaps(old.Bytes) || !precedes(&r) {
 			continue
 		}
 		taken = append(taken, r.Bytes)

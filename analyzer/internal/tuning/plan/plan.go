@@ -124,10 +124,15 @@ func (p *Plan) LeastSize(t runner.Target) uint64 {
 // overridden are NCCL's variables that every launch sets for itself, or that do not bear on speed.
 var overridden = regexp.MustCompile(`^NCCL_(DEBUG|TUNER|PROFILER)`)
 
+// Variables picks NCCL's that bear on speed from an environment, in order of name.
+func Variables(env []string) []string {
+	irrelevant := func(v string) bool { return !strings.HasPrefix(v, "NCCL_") || overridden.MatchString(v) }
+	return slices.DeleteFunc(slices.Sorted(slices.Values(env)), irrelevant)
+}
+
 // Identity is stored in journals, so its recipe must not change.
 func (p *Plan) Identity(env []string) runner.Identity {
-	irrelevant := func(v string) bool { return !strings.HasPrefix(v, "NCCL_") || overridden.MatchString(v) }
-	variables := slices.DeleteFunc(slices.Sorted(slices.Values(env)), irrelevant)
+	variables := Variables(env)
 	job := fingerprint(fmt.Sprintf("%q %q", p.Job.Command, p.Job.Metric))
 	return runner.Identity{
 		Setup: fingerprint(fmt.Sprintf("%q %q %q %q %t %q %q",

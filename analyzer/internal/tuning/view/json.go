@@ -19,6 +19,8 @@ import (
 type OptimizationJSON struct {
 	answerJSON
 	Config string `json:"config"`
+	changesJSON
+	Failures []failureJSON `json:"failures,omitempty"`
 }
 
 // VerificationJSON is what `tune verify --json` prints.
@@ -29,6 +31,7 @@ type VerificationJSON struct {
 	Launches   int           `json:"launches"`
 	Resumed    int           `json:"resumed"`
 	Seconds    float64       `json:"seconds"`
+	Failures   []failureJSON `json:"failures,omitempty"`
 	Unfinished []string      `json:"unfinished,omitempty"`
 	NotTuned   []untunedJSON `json:"not_tuned,omitempty"`
 	TimedUnder string        `json:"timed_under,omitempty"`
@@ -42,6 +45,7 @@ type TuningJSON struct {
 	VerificationJSON
 	Config string `json:"config"`
 	Digest string `json:"digest"`
+	changesJSON
 }
 
 // PreviewJSON is what `tune --dry-run --json` prints.
@@ -66,6 +70,7 @@ type (
 		Sizes      []sizeJSON      `json:"sizes"`
 		Rules      []ruleJSON      `json:"rules"`
 		Rejected   []rejectionJSON `json:"rejected"`
+		TooNoisy   bool            `json:"too_noisy"`
 	}
 	shapeJSON struct {
 		Collective string `json:"collective"`
@@ -162,7 +167,7 @@ type (
 // JSON has everything.
 func (o *Optimization) JSON() OptimizationJSON {
 	answer := answerJSON{o.Metric.String(), convertAll(o.Groups, newGroupJSON), (*savingJSON)(o.Saving)}
-	return OptimizationJSON{answer, o.Config}
+	return OptimizationJSON{answer, o.Config, newChangesJSON(o.Changes), convertAll(o.Failures, newFailureJSON)}
 }
 
 // JSON has no groups, and its metric means nothing.
@@ -170,6 +175,7 @@ func (v Verification) JSON() VerificationJSON {
 	j := VerificationJSON{
 		answerJSON: answerJSON{Metric: measure.Cost.String()},
 		Checks:     convertAll(v.Checks, newCheckJSON),
+		Failures:   convertAll(v.Failures, newFailureJSON),
 		Launches:   v.Launches, Resumed: v.Resumed, Seconds: v.Seconds,
 		Unfinished: v.Unfinished, TimedUnder: v.TimedUnder,
 		Baseline: v.Baseline, BaselineDigest: v.BaselineDigest,
@@ -183,7 +189,7 @@ func (v Verification) JSON() VerificationJSON {
 
 // JSON has everything.
 func (t *Tuning) JSON() TuningJSON {
-	j := TuningJSON{Verification{t.Result}.JSON(), t.RulesPath, t.Digest}
+	j := TuningJSON{Verification{t.Result}.JSON(), t.RulesPath, t.Digest, newChangesJSON(t.Changes)}
 	j.answerJSON = answerJSON{measure.Latency.String(), convertAll(t.Groups, newGroupJSON), (*savingJSON)(t.Saving)}
 	return j
 }
@@ -203,7 +209,7 @@ func convertAll[From, To any](all []From, convert func(From) To) []To {
 func newGroupJSON(g *optimize.Group) groupJSON {
 	j := groupJSON{
 		shapeJSON: newShapeJSON(g.Shape), Origin: originJSON(g.Origin), HasDefault: g.Default != nil,
-		Sizes: convertAll(g.Rows(), newSizeJSON), Rules: convertAll(g.Rules, newRuleJSON),
+		Sizes: convertAll(g.Rows(), newSizeJSON), Rules: convertAll(g.Rules, newRuleJSON), TooNoisy: g.IsTooNoisy(),
 	}
 	if rejected := g.Rejected(); len(rejected) > 0 {
 		j.Rejected = convertAll(rejected, newRejectionJSON)

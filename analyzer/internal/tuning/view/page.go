@@ -2,7 +2,6 @@ package view
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 
@@ -11,18 +10,18 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/curves"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
-	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // Page shows the curves, and the config that they led to.
 func (o *Optimization) Page() *page.Page {
 	subtitle := "Settings compared with NCCL's default, by " + o.Metric.String()
 	p := &page.Page{Title: "NCCL tuning rules", Subtitle: subtitle}
-	addHeadline(p, o.Groups)
+	addHeadline(p, o.Groups, nil, o.Saving)
 	if o.Saving != nil {
 		addSentences(p, describeSaving(o.Saving))
 	}
+	addProvenance(p, o.Provenance)
+	addChanges(p, o.Changes, o.Failures)
 	addGroups(p, o.Groups)
 	p.Add(page.Heading("The config"), page.Code(o.Config))
 	return p
@@ -32,8 +31,10 @@ func (o *Optimization) Page() *page.Page {
 func (t *Tuning) Page() *page.Page {
 	subtitle := effort(t.Result) + ". The gains of rules are from fresh runs with and without nccltune."
 	p := &page.Page{Title: "NCCL tuning", Subtitle: subtitle}
-	addHeadline(p, t.Groups)
+	addHeadline(p, t.Groups, t.Job, t.Saving)
 	addSentences(p, remarks(t.Result)...)
+	addProvenance(p, t.Provenance)
+	addChanges(p, t.Changes, t.Failures)
 	addGroups(p, t.Groups)
 	if len(t.Checks) > 0 {
 		p.Add(page.Heading("Validation"), page.Table{Table: checkTable(t.Checks)})
@@ -52,29 +53,6 @@ func addSentences(p *page.Page, sentences ...string) {
 	for _, sentence := range sentences {
 		p.Add(page.Callout{Tone: page.Info, Text: sentence})
 	}
-}
-
-// addHeadline gives the answer in a few figures.
-func addHeadline(p *page.Page, groups optimize.Groups) {
-	if slices.ContainsFunc(groups, func(g *optimize.Group) bool { return g.Origin.Simulated }) {
-		const text = "These figures come from a simulated cluster, not from GPUs."
-		p.Add(page.Callout{Tone: page.Warning, Title: "Simulated", Text: text})
-	}
-	var best rules.Rule
-	for _, r := range groups.Rules() {
-		if r.Evidence.Gain > best.Evidence.Gain {
-			best = r
-		}
-	}
-	shapes := diag.Count(len(groups), "shape")
-	facts := page.Facts{{Label: "Rules", Value: fmt.Sprint(len(groups.Rules())), Note: "for " + shapes}}
-	if best.Evidence.Gain > 0 {
-		facts = append(facts, page.Fact{
-			Label: "Largest gain", Value: table.Percent(best.Evidence.Gain) + " less time",
-			Note: fmt.Sprintf("%s, %s", best.Collective, best.Bytes.Sizes()),
-		})
-	}
-	p.Add(facts)
 }
 
 // addGroups gives each shape's rules, its curves, and what was rejected.

@@ -56,6 +56,9 @@ func conclusions(g *optimize.Group) (sentences []string) {
 	if text := conclusionTexts[conclusion]; text != "" {
 		sentences = append(sentences, text)
 	}
+	if conclusion == optimize.Gains && g.IsTooNoisy() {
+		sentences = append(sentences, "At other sizes "+tooNoisy)
+	}
 	if g.Uncompared() > 0 && !g.Unsettled && conclusion != optimize.DefaultMissing {
 		sentences = append(sentences, fmt.Sprintf(
 			"At %s a setting had nothing to be compared with, so older rules stand there. %s",
@@ -98,6 +101,10 @@ func describeJob(c *search.JobComparison) string {
 	} else if c.Harmed() {
 		verdict = "slower"
 	}
+	if ratio, isLarge := optimize.TimesSlower(c.Gain.Value); isLarge {
+		return fmt.Sprintf("The job, in %d runs each way: %s with the rules. It is %.1f times slower (95%% interval %s).",
+			len(c.With), verdict, ratio, timesInterval(c.Gain))
+	}
 	way := "less"
 	change := *c.Gain
 	if change.Value < 0 {
@@ -113,11 +120,11 @@ func remarks(r *search.Result) (all []string) {
 	for _, u := range slices.Concat(r.Unmeasured, r.Untuned) {
 		all = append(all, "Not tuned: "+u.String()+".")
 	}
-	if r.Saving != nil {
-		all = append(all, describeSaving(r.Saving))
-	}
 	if r.Job != nil {
 		all = append(all, describeJob(r.Job))
+	}
+	if r.Saving != nil {
+		all = append(all, describeSaving(r.Saving))
 	}
 	if r.Baseline != "" {
 		all = append(all, "The default here is the tuner "+r.Baseline+": gains are measured against it, "+

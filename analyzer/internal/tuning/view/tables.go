@@ -20,7 +20,21 @@ var showMetric = map[measure.Metric]func(float64) string{
 	measure.Bandwidth: func(v float64) string { return fmt.Sprintf("%.2f GB/s", v) },
 }
 
-var gainColumns = []table.Column{{Name: "gain", Show: table.Percent}, {Name: "95% interval"}}
+var gainColumns = []table.Column{{Name: "gain", Show: showGain}, {Name: "95% interval"}}
+
+// showGain spares the reader a gain of -150%.
+func showGain(gain float64) string {
+	if ratio, isLarge := optimize.TimesSlower(gain); isLarge {
+		return fmt.Sprintf("%.1f times slower", ratio)
+	}
+	return table.Percent(gain)
+}
+
+func timesInterval(g *optimize.Gain) string {
+	least, _ := optimize.TimesSlower(g.High)
+	most, _ := optimize.TimesSlower(g.Low)
+	return fmt.Sprintf("%.2f to %.2f times", least, most)
+}
 
 // gainCells are empty for nil.
 func gainCells(g *optimize.Gain) []table.Cell {
@@ -28,6 +42,9 @@ func gainCells(g *optimize.Gain) []table.Cell {
 		return []table.Cell{{}, {}}
 	}
 	interval := fmt.Sprintf("[%s, %s]", table.Percent(g.Low), table.Percent(g.High))
+	if _, isLarge := optimize.TimesSlower(g.Value); isLarge {
+		interval = "[" + timesInterval(g) + "]"
+	}
 	return []table.Cell{table.Float(g.Value), table.Text(interval)}
 }
 
@@ -92,10 +109,7 @@ func ruleTable(g *optimize.Group) table.Table {
 		if r.Evidence.Simulated {
 			notes = append(notes, "simulated")
 		}
-		var gain *optimize.Gain
-		if e := r.Evidence; e.Gain != 0 {
-			gain = &optimize.Gain{Value: e.Gain, Low: e.GainLow, High: e.GainHigh}
-		}
+		gain := optimize.GainIn(r.Evidence)
 		row := append([]table.Cell{table.Text(r.Bytes.Sizes()), table.Text(r.Setting.String())}, gainCells(gain)...)
 		rows = append(rows, append(row, table.Text(strings.Join(notes, ", "))))
 	}

@@ -5,6 +5,7 @@ package view
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
@@ -17,10 +18,12 @@ import (
 
 // An Optimization is the result of `optimize`.
 type Optimization struct {
-	Metric  measure.Metric
-	Groups  optimize.Groups
-	Saving  *optimize.Saving
-	Changes optimize.Changes
+	Metric     measure.Metric
+	Groups     optimize.Groups
+	Saving     *optimize.Saving
+	Changes    optimize.Changes
+	Failures   measure.Failures
+	Provenance Provenance
 	// Config is the text of the rules file.
 	Config string
 }
@@ -28,7 +31,8 @@ type Optimization struct {
 // A Tuning is the result of `tune`.
 type Tuning struct {
 	*search.Result
-	Changes optimize.Changes
+	Changes    optimize.Changes
+	Provenance Provenance
 	// Config and Digest are of the whole rules file, older rules included.
 	RulesPath, Config, Digest string
 	// JobScript is the lines that apply it, and empty if it has no rules.
@@ -95,6 +99,7 @@ func (o *Optimization) WriteTerminal(w io.Writer) error {
 		s.table(sizeTable(g))
 		s.rules(g)
 	}
+	s.changes(o.Changes)
 	if o.Saving != nil {
 		s.paragraphs(describeSaving(o.Saving))
 	}
@@ -118,10 +123,11 @@ func (t *Tuning) WriteTerminal(w io.Writer) error {
 		s.paragraphs("Dropped in validation:")
 		s.table(checkTable(dropped))
 	}
+	s.changes(t.Changes)
 	s.closing(t.Result)
 	if t.JobScript != "" {
 		fmt.Fprint(&s, "\nPut this in the job script:\n\n", t.JobScript)
-	} else if t.IsComplete() {
+	} else if t.IsComplete() && !slices.ContainsFunc(t.Groups, (*optimize.Group).IsTooNoisy) {
 		fmt.Fprint(&s, "\nThere are no rules, so the job needs no plugin.\n")
 	}
 	return s.writeTo(w)
@@ -130,6 +136,10 @@ func (t *Tuning) WriteTerminal(w io.Writer) error {
 // WriteTerminal lists every rule.
 func (v Verification) WriteTerminal(w io.Writer) error {
 	var s screen
+	if len(v.Checks) == 0 {
+		s.line("The file has no rules, so there is nothing to verify.")
+		return s.writeTo(w)
+	}
 	s.table(checkTable(v.Checks))
 	s.line(fmt.Sprintf("Of %s: %d hold, %d stale, %d not tested.",
 		diag.Count(len(v.Checks), "rule"), v.Count(search.Holds), v.Count(search.Stale), v.Count(search.NotTested)))

@@ -1,0 +1,172 @@
+package view
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nccltune/nccltune/analyzer/internal/output/page"
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+// addHeadline gives the answer in a few figures. The one nearest to the user's
+// concern leads: the job's, else the workload's, else a rule's.
+func addHeadline(p *page.Page, groups optimize.Groups, job *search.JobComparison, saving *optimize.Saving) {
+	if slices.ContainsFunc(groups, func(g *optimize.Group) bool { return g.Origin.Simulated }) {
+		const text = "These figures come from a simulated cluster, not from GPUs."
+		p.Add(page.Callout{Tone: page.Warning, Title: "Simulated", Text: text})
+	}
+	var facts page.Facts
+	switch {
+	case job != nil && job.Failure != "":
+		facts = page.Facts{{Label: "The job", Value: "Failed", Note: "with the rules, so none is kept"}}
+	case job != nil && job.Gain != nil:
+		facts = jobFacts(job)
+	case saving != nil && saving.SavedMicros > 0:
+		facts = workloadFacts(saving)
+	default:
+		facts = ruleFacts(groups.Rules())
+	}
+	count := page.Fact{Label: "Rules", Value: fmt.Sprint(len(groups.Rules())), Note: "for " + diag.Count(len(groups), "shape")}
+	p.Add(append(facts, count))
+	if slices.ContainsFunc(groups, (*optimize.Group).IsTooNoisy) {
+		const text = "Some of the runs differ so much that they could hide a large gain."
+		p.Add(page.Callout{Tone: page.Warning, Title: "Too noisy to judge", Text: text})
+	}
+}
+
+// describeChange reads "12.0% less time", "3.0% more time" or "2.5 times slower".
+func describeChange(gain float64) string {
+	if _, isLarge := optimize.TimesSlower(gain); isLarge {
+		return showGain(gain)
+	}
+	if gain < 0 {
+		return table.Percent(-gain) + " more time"
+	}
+	return table.Percent(gain) + " less time"
+}
+
+func jobFacts(c *search.JobComparison) page.Facts {
+	lead := page.Fact{Label: "The job", Value: describeChange(c.Gain.Value)}
+	lead.Note = fmt.Sprintf("measured in %d runs each way", len(c.With))
+	if c.Gain.Low <= 0 && !c.Harmed() {
+		lead.Note = lead.Value + ", which is within the noise"
+		lead.Value = "No clear difference"
+	}
+	show := func(value float64) string { return fmt.Sprintf("%.5g", value) }
+	unit := "the mean of " + diag.Quote(c.Metric)
+	if c.Metric == plan.WallTime {
+		show = func(seconds float64) string { return table.Micros(1e6 * seconds) }
+		unit = "the whole run"
+	} else if c.HigherIsBetter {
+		unit += "; higher is better"
+	}
+	return page.Facts{
+		lead,
+		{Label: "Before", Value: show(geometricMean(c.Without)), Note: unit},
+		{Label: "After", Value: show(geometricMean(c.With)), Note: "with the rules"},
+	}
+}
+
+// geometricMean is the mean whose ratios the gains are.
+func geometricMean(values []float64) float64 {
+	sum := 0.0
+	for _, value := range values {
+		sum += math.Log(value)
+	}
+	return math.Exp(sum / float64(len(values)))
+}
+
+func workloadFacts(s *optimize.Saving) page.Facts {
+	lead := page.Fact{
+		Label: "The workload", Value: describeChange(s.SavedMicros / s.TotalMicros), Note: "in communication, predicted",
+	}
+	if s.SavedWithoutMicros != s.SavedMicros {
+		lead.Note += "; " + table.Percent(s.SavedWithoutMicros/s.TotalMicros) + " without the pairs that NCCL may withhold"
+	}
+	return page.Facts{
+		lead,
+		{Label: "Before", Value: table.Micros(s.TotalMicros), Note: "in communication"},
+		{Label: "After", Value: table.Micros(s.TotalMicros - s.SavedMicros), Note: "predicted"},
+	}
+}
+
+// ruleFacts give the largest gain, and that of a pair which is always offered if it is another.
+func ruleFacts(all []rules.Rule) (facts page.Facts) {
+	best := largestGain(all)
+	if best.Evidence.Gain <= 0 {
+		return nil
+	}
+	facts = page.Facts{gainFact("Largest gain", best)}
+	if !best.MayBeWithheld() {
+		return facts
+	}
+	facts[0].Note += ", with " + best.Pair.String() + ", which NCCL may withhold"
+	const label = "Without such pairs"
+	sure := largestGain(slices.DeleteFunc(all, rules.Rule.MayBeWithheld))
+	if sure.Evidence.Gain <= 0 {
+		return append(facts, page.Fact{Label: label, Value: "No new rule"})
+	}
+	return append(facts, gainFact(label, sure))
+}
+
+func largestGain(all []rules.Rule) (best rules.Rule) {
+	for _, r := range all {
+		if r.Evidence.Gain > best.Evidence.Gain {
+			best = r
+		}
+	}
+	return best
+}
+
+func gainFact(label string, r rules.Rule) page.Fact {
+	note := fmt.Sprintf("%s, %s", r.Collective, r.Bytes.Sizes())
+	return page.Fact{Label: label, Value: describeChange(r.Evidence.Gain), Note: note}
+}
+
+// Provenance is when, where and under what some measurements were made.
+type Provenance struct {
+	// First and Last are zero if the measurements have no date. The page then gives its own.
+	First, Last, Written time.Time
+	Hosts                []string
+	// Variables read NAME=value. AllVariables says that they are all of NCCL's that were set.
+	Variables    []string
+	AllVariables bool
+}
+
+func addProvenance(p *page.Page, from Provenance) {
+	const layout = "2006-01-02 15:04 MST"
+	date := "Measured: " + from.First.Format(layout)
+	if from.First.IsZero() {
+		date = "Written: " + from.Written.Format(layout) + ". The measurements have no date."
+	} else if last := from.Last.Format(layout); last != from.First.Format(layout) {
+		date += " to " + last
+	}
+	const mostHosts = 16
+	hosts := "Hosts: " + strings.Join(from.Hosts, ", ")
+	if len(from.Hosts) == 0 {
+		hosts = "Hosts: the measurements do not name them"
+	} else if len(from.Hosts) > mostHosts {
+		hosts = fmt.Sprintf("Hosts: %s and %d more", strings.Join(from.Hosts[:mostHosts], ", "), len(from.Hosts)-mostHosts)
+	}
+	variables := "Variables: " + strings.Join(from.Variables, " ")
+	switch {
+	case len(from.Variables) > 0 && !from.AllVariables:
+		variables = "Variables that some logs show: " + strings.Join(from.Variables, " ")
+	case len(from.Variables) == 0 && from.AllVariables:
+		variables = "Variables: none of NCCL's was set"
+	case len(from.Variables) == 0:
+		variables = "Variables: the measurements name none"
+	}
+	p.Add(page.List{date, hosts, variables})
+	if len(from.Hosts) > mostHosts {
+		p.Add(folded("Every host", page.Paragraph(strings.Join(from.Hosts, ", "))))
+	}
+}
