@@ -20,6 +20,7 @@ struct audit {
 
   /* Atomic: the profiler's threads set them too. */
   bool may_replay;     /* uncounted, which is the only miscount that no event announces */
+  uint32_t started;    /* the latest launch that a channel was seen to start */
   uint64_t miscounted; /* the first launch that is affected, and the reason; or 0 */
 
   /* The writer's own. */

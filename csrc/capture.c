@@ -4,35 +4,34 @@
 
 #include "record.h"
 
-#define PATIENCE_NS UINT64_C(3000000000)
+/* The wait ends with the replays, so only a peer that in turn waits for this host makes it run out. */
+#define PATIENCE_NS UINT64_C(120000000000)
 
-/* Some calls have no launch to show, such as a send to oneself in place. Giving up for good
- * means that they can delay a communicator only once. */
-static void await_plain_calls(struct captures *c) {
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+
+static void await_plain_kernels(struct captures *c) {
   uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
-  while (!c->gave_up && __atomic_load_n(&c->launched, __ATOMIC_ACQUIRE) < c->plain_calls) {
-    c->gave_up = clock_ns(CLOCK_MONOTONIC) > deadline;
-    usleep(50);
-  }
+  while (LOAD(c->queued) > 0 && clock_ns(CLOCK_MONOTONIC) < deadline) usleep(50);
 }
 
 void capture_note_call(struct captures *c, bool captured) {
-  if (!captured) {
-    c->plain_calls++;
-  } else if (c->any) {
-    await_plain_calls(c);
-  } else { /* with no graph yet, nothing is queued */
-    c->any = true;
-    c->plain_calls = __atomic_load_n(&c->launched, __ATOMIC_ACQUIRE);
-  }
-  __atomic_store_n(&c->capturing, captured, __ATOMIC_RELAXED);
+  bool begins_capture = captured && !LOAD(c->capturing);
+  if (begins_capture && LOAD(c->any)) await_plain_kernels(c);
+  if (begins_capture) STORE(c->queued, 0);
+  if (captured) STORE(c->any, true);
+  STORE(c->capturing, captured);
 }
 
-bool capture_note_launching(struct captures *c) {
-  __atomic_add_fetch(&c->launching, 1, __ATOMIC_RELAXED);
-  return !__atomic_load_n(&c->capturing, __ATOMIC_RELAXED);
+void capture_note_kernel(struct captures *c) {
+  if (!LOAD(c->capturing)) __atomic_add_fetch(&c->queued, 1, __ATOMIC_ACQ_REL);
 }
 
-void capture_note_launched(struct captures *c) {
-  __atomic_store_n(&c->launched, __atomic_load_n(&c->launching, __ATOMIC_RELAXED), __ATOMIC_RELEASE);
+bool capture_note_posting(struct captures *c) {
+  STORE(c->posting, true);
+  return !LOAD(c->capturing);
+}
+
+void capture_note_group_end(struct captures *c) {
+  if (__atomic_exchange_n(&c->posting, false, __ATOMIC_ACQ_REL)) __atomic_sub_fetch(&c->queued, 1, __ATOMIC_ACQ_REL);
 }

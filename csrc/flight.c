@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "audit.h"
 #include "recorder.h"
 
 /* Many times what CUDA lets a host enqueue ahead of its GPUs. */
@@ -37,6 +38,7 @@ union state {
 struct flight {
   struct record record; /* written only while BUSY; the rest is atomic */
   const struct source *source;
+  uint32_t launch;
   uint64_t channels;
   uint64_t sent, received;
   uint64_t first_start, last_end;
@@ -122,6 +124,7 @@ flight_id flight_start(const struct record *record, enum ending ending) {
     struct flight *f = &pool->flights[slot];
     f->record = *record;
     STORE(f->source, record->source);
+    STORE(f->launch, record->launch);
     STORE(f->channels, 0), STORE(f->sent, 0), STORE(f->received, 0);
     STORE(f->first_start, NEVER), STORE(f->last_end, 0);
     add_transfer(f, record);
@@ -166,6 +169,8 @@ void flight_enqueued(flight_id id) { unpin(id, false); }
 
 bool flight_channel_start(flight_id id, uint64_t gpu_ns) {
   if (!pin(id, false)) return false;
+  const struct record *r = &pool->flights[slot_of(id)].record;
+  if (LOAD(r->source->audit->started) < r->launch) STORE(r->source->audit->started, r->launch);
   uint64_t *first = &pool->flights[slot_of(id)].first_start, seen = LOAD(*first);
   while (gpu_ns < seen && !__atomic_compare_exchange_n(first, &seen, gpu_ns, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
     continue;
@@ -190,12 +195,22 @@ void flights_land(const struct source *source) {
   }
 }
 
+/* Quiet proves nothing in NCCL itself: a channel can still be waiting in an earlier call of its
+ * group. There the kernel is known to have ended once the communicator's next has started. */
+static bool may_have_ended(size_t slot, union state s) {
+  if (!s.open_ended || s.pins > 0 || s.finished == 0) return false;
+  /* The source outlives this, since closing it waits for the writer, which is what sweeps. */
+  const struct flight *f = &pool->flights[slot];
+  const struct audit *audit = LOAD(f->source)->audit;
+  return !audit->checks_order || LOAD(audit->started) > LOAD(f->launch);
+}
+
 static void sweep(bool exiting) {
   if (!exiting && LOAD(pool->open_ended) == 0) return;
   for (size_t i = 0, oldest = LOAD(pool->next) + 1; i < POOL_SLOTS; i++) {
     size_t slot = (oldest + i) % POOL_SLOTS;
     union state s = state_of(slot), older = s;
-    if (s.phase != FLYING || !(exiting || (s.open_ended && s.pins == 0 && s.finished > 0))) continue;
+    if (s.phase != FLYING || !(exiting || may_have_ended(slot, s))) continue;
     if (exiting || s.quiet == QUIET_TICKS)
       land(slot, &s, s);
     else

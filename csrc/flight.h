@@ -17,7 +17,7 @@ bool flights_prepare(void);
 /* What an operation waits for, once its enqueuing has ended. */
 enum ending {
   ALL_CHANNELS, /* as many as the record names */
-  OPEN_ENDED,   /* those; or, since there may be fewer or it names none, for its channels to fall quiet */
+  OPEN_ENDED,   /* those; or, since there may be fewer or it names none, for its kernel to end */
   NO_CHANNELS,  /* nothing: their events were not asked for */
 };
 

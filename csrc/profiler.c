@@ -75,7 +75,10 @@ static ncclResult_t open_context(void **context, struct communicator comm, int *
   c->miscounts = timed && release.miscounts_works;
   *c->source->audit = (struct audit){
       .checks_order = release.is_nccl, .no_timestamps = !timed, .may_replay = c->miscounts && !sees_captures};
-  __atomic_or_fetch(mask, ncclProfileColl | ncclProfileP2p | (timed ? ncclProfileKernelCh : 0), __ATOMIC_RELAXED);
+  int events = ncclProfileColl | ncclProfileP2p;
+  if (timed) events |= ncclProfileKernelCh;
+  if (c->miscounts && sees_captures) events |= ncclProfileKernelLaunch;
+  __atomic_or_fetch(mask, events, __ATOMIC_RELAXED);
   *context = c;
   return ncclSuccess;
 }
@@ -228,9 +231,10 @@ static ncclResult_t start_event_v5(void *context, void **handle, ncclProfilerEve
     *handle = start_call(c, e->type == ncclProfileCollApi ? e->collApi.graphCaptured : e->p2pApi.graphCaptured);
     return ncclSuccess;
   }
+  if (e->type == ncclProfileKernelLaunch) capture_note_kernel(&c->captures);
   /* A call that is counted twice leaves the timestamps in order, and shifts those of the replays before it too. */
   bool is_operation = e->type == ncclProfileColl || e->type == ncclProfileP2p;
-  if (is_operation && kind_of(e->parentObj) == PLAIN_CALL && !capture_note_launching(&c->captures))
+  if (is_operation && kind_of(e->parentObj) == PLAIN_CALL && !capture_note_posting(&c->captures))
     audit_miscount(c->source->audit, 0, AFTER_REPLAY);
   return start_common_event(context, handle, e);
 }
@@ -238,7 +242,7 @@ static ncclResult_t start_event_v5(void *context, void **handle, ncclProfilerEve
 /* For an operation this means enqueued, not finished. */
 static ncclResult_t stop_event(void *handle) {
   if (kind_of(handle) == OPERATION) flight_enqueued(flight_of(handle));
-  if (kind_of(handle) == GROUP) capture_note_launched((struct captures *)(uintptr_t)flight_of(handle));
+  if (kind_of(handle) == GROUP) capture_note_group_end((struct captures *)(uintptr_t)flight_of(handle));
   if (kind_of(handle) == CHANNEL) flight_channel_stop(flight_of(handle));
   return ncclSuccess;
 }

@@ -16,6 +16,7 @@ enum {
   ncclProfileGroupApi = 0x100,
   ncclProfileCollApi = 0x200,
   ncclProfileP2pApi = 0x400,
+  ncclProfileKernelLaunch = 0x800,
 };
 
 typedef enum {

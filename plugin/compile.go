@@ -3,6 +3,7 @@ package plugin
 import (
 	"math/bits"
 	"slices"
+	"sort"
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -31,7 +32,7 @@ func compile(all []rules.Rule, nodes, ranks uint64) (t policy.Table, fitting int
 			t, _, _ = compile(nil, nodes, ranks)
 			return t, 0, diag.Problem{
 				Cause: "the rules overlap too much to compile",
-				Cure:  "remove those that `nccltune check` reports as shadowed",
+				Cure:  "use fewer rules whose sizes overlap and whose pair, pipeOps or regBuff differ",
 			}
 		}
 		index(&t, &t.Octaves[collective], ends)
@@ -69,59 +70,62 @@ type class struct {
 	pipeOps, regBuff int
 }
 
-// chainRules chains the reachable rules of each segment, in the file's order.
+// A span is the segments from the first up to the end.
+type span struct{ first, end int }
+
+// reachable calls visit for each run of segments in which a rule is the first of its class, in the file's order.
+func reachable(own []*rules.Rule, ends []uint64, visit func(*rules.Rule, span)) {
+	covered := map[class][]span{} // in order, and apart
+	for _, r := range own {
+		first, _ := slices.BinarySearch(ends, r.Bytes.Min)
+		last, _ := slices.BinarySearch(ends, r.Bytes.Max)
+		c := class{r.Pair, r.PipeOps, r.RegBuff}
+		spans := covered[c]
+		from := sort.Search(len(spans), func(i int) bool { return spans[i].end >= first })
+		merged := span{first, last + 1}
+		to := from
+		for ; to < len(spans) && spans[to].first <= last+1; to++ {
+			visit(r, span{first, max(first, spans[to].first)})
+			first = spans[to].end
+			merged = span{min(merged.first, spans[to].first), max(merged.end, spans[to].end)}
+		}
+		visit(r, span{first, max(first, last+1)})
+		covered[c] = slices.Replace(spans, from, to, merged)
+	}
+}
+
+// chainRules chains the reachable rules of each segment, in the file's order. It counts
+// them first, since nothing that it allocates is ever collected.
 func chainRules(t *policy.Table, own []*rules.Rule, ends []uint64) (fits bool) {
+	choices := 0
+	reachable(own, ends, func(_ *rules.Rule, s span) { choices += s.end - s.first })
+	if len(t.Later)+choices-len(ends) > maxChoices {
+		return false
+	}
+	t.Later = slices.Grow(t.Later, max(choices-len(ends), 0))
 	first := make([]policy.Choice, len(ends))
 	last := make([]uint32, len(ends)) // end of each chain in Later
-	covered := map[class]skips{}
-	for _, r := range own {
-		c := class{r.Pair, r.PipeOps, r.RegBuff}
-		if covered[c] == nil {
-			covered[c] = skips{}
-		}
+	reachable(own, ends, func(r *rules.Rule, segments span) {
 		choice := policy.Choice{
 			Line: uint32(r.Line), PipeOps: int32(r.PipeOps), RegBuff: int8(r.RegBuff),
 			Algorithm: int8(r.Algorithm), Protocol: int8(r.Protocol), Channels: int8(r.Channels),
 		}
-		from, _ := slices.BinarySearch(ends, r.Bytes.Min)
-		to, _ := slices.BinarySearch(ends, r.Bytes.Max)
-		for s := covered[c].free(from); s <= to; s = covered[c].free(s) {
-			next := uint32(len(t.Later))
-			switch {
-			case first[s].Line == 0:
+		for s := segments.first; s < segments.end; s++ {
+			if first[s].Line == 0 {
 				first[s] = choice
-			case next == maxChoices:
-				return false
-			case last[s] == 0:
-				first[s].Next = next
-				last[s] = next
-				t.Later = append(t.Later, choice)
-			default:
-				t.Later[last[s]].Next = next
-				last[s] = next
-				t.Later = append(t.Later, choice)
+				continue
 			}
-			covered[c][s] = s + 1
+			previous := &first[s]
+			if last[s] != 0 {
+				previous = &t.Later[last[s]]
+			}
+			last[s] = uint32(len(t.Later))
+			previous.Next = last[s]
+			t.Later = append(t.Later, choice)
 		}
-	}
+	})
 	t.First = append(t.First, first...)
 	return true
-}
-
-// skips leads from a covered segment towards the next free one.
-type skips map[int]int
-
-func (k skips) free(from int) int {
-	end := from
-	for k[end] != 0 {
-		end = k[end]
-	}
-	for from != end {
-		next := k[from]
-		k[from] = end
-		from = next
-	}
-	return end
 }
 
 // index appends a collective's segments and the buckets that lead to them.

@@ -21,13 +21,13 @@ func pose(t *testing.T, version, allGatherV string) []calllog.Timing {
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	timings := readTimings(t, dir)
-	require.Len(t, timings, 120)
+	require.Len(t, timings, 121)
 	return timings
 }
 
 func TestOverwrittenTimestampsAreWithheld(t *testing.T) {
 	for _, version := range []string{"22803", "23203", "0"} {
-		for _, row := range pose(t, version, "0") {
+		for _, row := range pose(t, version, "0")[:120] {
 			if row.Sequence >= 10 && row.Sequence < 100 {
 				assert.Zero(t, row.Micros, row.Sequence)
 				assert.Contains(t, row.Untimed, "out of order")
@@ -36,6 +36,10 @@ func TestOverwrittenTimestampsAreWithheld(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestTransfersAreTimedToTheirLastChannel(t *testing.T) {
+	assert.InDelta(t, 150010, pose(t, "23203", "0")[120].Micros, 0)
 }
 
 func TestTimestampsAreAskedForOnlyWhereSafe(t *testing.T) {

@@ -147,15 +147,11 @@ func TestShiftedTimesAreWithheld(t *testing.T) {
 	}, release.hasTimings)
 }
 
-// A rank that is late by seconds outlasts the plugin's patience. NCCL then waits at the end
-// for the timestamps of one more kernel, so that job ends without a destroy.
 func TestACaptureOverQueuedCallsNeitherHangsNorMistimes(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
-		const steps = "1 2 { ar:1024 } @1{ sleep:%d } replay replay ar:2048 !{ ar:4096 } sync replay replay sync %s"
-		for late, ending := range map[int]string{300: "", 4000: "sleep:100 exit"} {
-			dir := t.TempDir()
-			checkTimings(t, dir, r.run(t, noisy, recorded(t, dir, fmt.Sprintf(steps, late, ending))))
-		}
+		const steps = "1 2 { ar:1024 } @1{ sleep:1000 } x5{ replay } @0{ sleep:200 } ar:4096 !{ ar:2048 } sync replay"
+		dir := t.TempDir()
+		checkTimings(t, dir, r.run(t, noisy, recorded(t, dir, steps)))
 	}, release.hasAllGatherV)
 }
 

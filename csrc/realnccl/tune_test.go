@@ -126,6 +126,13 @@ func TestTuneOnMultiNodeNVLink(t *testing.T) {
 	assert.NotEmpty(t, where(verified.truth, "host", "node2"))
 }
 
+func TestTuneSaysWhenNoCallReachesATuner(t *testing.T) {
+	sweep := nccltune(t, "tune", "--dir", t.TempDir(), "--job-sweep", "--")
+	o := newest(t).try(t, setup{}, append(sweep, job(t, "1 2 x3{ a2a:4096 }")...))
+	assert.Equal(t, 2, o.status, o.stdout)
+	assert.Contains(t, o.stderr, "the plugin was loaded, but no call reached it")
+}
+
 func TestTuneSaysWhenItCouldMeasureNothing(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
 		sweep := nccltune(t, "tune", "--dir", t.TempDir(), "--job-sweep", "--")

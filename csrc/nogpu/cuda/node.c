@@ -15,15 +15,24 @@ static const char *launcher_rank(void) {
   return NULL;
 }
 
+/* main is given the environment as constructors leave it. That must not be the array of
+ * setenv, which its next call frees: nccl-tests walks main's after MPI has set variables. */
+static void set_host(const char *name) {
+  setenv("NCCL_HOSTID", name, true);
+  size_t count = 0;
+  while (environ[count]) count++;
+  environ = memcpy(zeroed((count + 1) * sizeof *environ), environ, count * sizeof *environ);
+}
+
 __attribute__((constructor)) static void place_rank(void) {
   const char *per_node = getenv("NOGPU_RANKS_PER_NODE");
   const char *rank = launcher_rank();
   if (per_node && atoi(per_node) > 0 && rank) {
     char name[32];
     snprintf(name, sizeof name, "node%d", atoi(rank) / atoi(per_node));
-    setenv("NCCL_HOSTID", name, true);
+    set_host(name);
   } else if (getenv("SLURMD_NODENAME") && getenv("SLURM_STEP_ID")) {
-    setenv("NCCL_HOSTID", getenv("SLURMD_NODENAME"), true);
+    set_host(getenv("SLURMD_NODENAME"));
   }
 }
 

@@ -92,6 +92,9 @@ func (r *Runner) checkSetUp(trial runner.Trial, outcome *runner.Outcome) (cause,
 	case !asked && ranks.count == 1:
 		return "the benchmark ran as one rank, and NCCL asks no tuner then",
 			"build nccl-tests with MPI=1, against the MPI that the launcher starts"
+	case !asked && trial.Observe && !trial.NoTuner && countRecorders(trial.Folder) > 0:
+		return "the plugin was loaded, but no call reached it: a tuner never sees all-to-all, send and receive, " +
+			"or symmetric-memory kernels", "rules can only help a job with all-reduce or the like on ordinary buffers"
 	case !asked && trial.Observe && !trial.NoTuner:
 		return "the plugin recorded no call, so NCCL did not load it or its node cannot write to this folder",
 			"run `nccltune doctor` through the same launcher, and keep --dir on a file system that every node shares"
