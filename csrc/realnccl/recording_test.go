@@ -5,6 +5,7 @@ package realnccl
 import (
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -203,6 +204,17 @@ func TestAGroupCountsOnceAndWaitingNotAtAll(t *testing.T) {
 		summary := decode[workloadJSON](t, r.run(t, setup{}, nccltune(t, "workload", "--json", dir)).stdout)
 		assert.InDelta(t, kernels, summary.Total.TimeUS, 0.01)
 	}, release.hasTimings)
+}
+
+func TestImportWarnsOfARankWithNoTimings(t *testing.T) {
+	r := newest(t)
+	dir := t.TempDir()
+	r.run(t, setup{}, recorded(t, dir, "1 2 x3{ ar:1024 }"))
+	assert.NotContains(t, r.run(t, setup{}, nccltune(t, "import", dir)).stderr, "waiting")
+	timings, err := filepath.Glob(filepath.Join(dir, "timings_*"))
+	require.NoError(t, err)
+	require.NoError(t, os.Remove(timings[0]))
+	assert.Contains(t, r.run(t, setup{}, nccltune(t, "import", dir)).stderr, "1 of its 2 ranks, so its times may include waiting")
 }
 
 type workloadJSON struct {
