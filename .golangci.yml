@@ -97,8 +97,6 @@ linters:
             - golang.org/x
             - github.com/nccltune/nccltune/internal
             - github.com/nccltune/nccltune/analyzer/internal/input
-            - github.com/nccltune/nccltune/analyzer/internal/output$
-            - github.com/nccltune/nccltune/analyzer/internal/output/progress
             - github.com/nccltune/nccltune/analyzer/internal/output/table
             - github.com/nccltune/nccltune/analyzer/internal/traces/traceset
             - github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec

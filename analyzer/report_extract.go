@@ -7,8 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/traceset"
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 type extractsJSON struct {
@@ -17,8 +19,8 @@ type extractsJSON struct {
 
 func newExtractCommand() *cobra.Command {
 	var inputs traceInputs
-	var output string
-	var task traceset.Task
+	var folder string
+	var task nccl.Process
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "extract DIR|FILE... -o DIR",
@@ -30,23 +32,26 @@ one task on each node with --tasks 1.`,
 		Example: `  mpirun -n 64 nccltune report extract traces/ -o extracts/
   nccltune report extracts/`,
 		Args: needs("folders or files of traces", 1, -1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			switch {
-			case output == "":
+			case folder == "":
 				return usageError(cmd, errors.New("say where the extracts go, with -o DIR"))
 			case !cmd.Flags().Changed("tasks") && !cmd.Flags().Changed("task"):
-				task = traceset.TaskOf(os.Getenv)
-			case task.Index < 0 || task.Index >= task.Count:
+				if task, err = nccl.LaunchedTask(os.Getenv); err != nil {
+					return fmt.Errorf("%w; pass --task and --tasks", err)
+				}
+			case task.Rank < 0 || task.Rank >= task.Count:
 				return usageError(cmd, errors.New("--task counts from 0, and must be below --tasks"))
 			}
 			set, err := traceset.InPaths(args...)
 			if err != nil {
 				return err
 			}
+			outputs := output.NewWriter(set.Paths()...)
 			set.Share(task)
 			var written []string
 			err = inputs.reading(cmd, set, func(o traceset.Options) error {
-				written, err = set.Extract(output, o)
+				written, err = set.Extract(outputs, folder, o)
 				return err
 			})
 			if err == nil && len(written) == 0 && task.Count == 1 {
@@ -61,8 +66,8 @@ one task on each node with --tasks 1.`,
 			return err
 		},
 	}
-	cmd.Flags().StringVarP(&output, "output", "o", "", "write the extracts into this `folder`")
-	cmd.Flags().IntVar(&task.Index, "task", 0, "this task's number, from 0 (default: as mpirun or srun says)")
+	cmd.Flags().StringVarP(&folder, "output", "o", "", "write the extracts into this `folder`")
+	cmd.Flags().IntVar(&task.Rank, "task", 0, "this task's number, from 0 (default: as mpirun or srun says)")
 	cmd.Flags().IntVar(&task.Count, "tasks", 0, "tasks that share the files (default: as mpirun or srun says)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "list the extracts as JSON")
 	inputs.addReadFlags(cmd)

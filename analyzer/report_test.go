@@ -270,3 +270,11 @@ func assertSameReport(t *testing.T, traces, extracts string) {
 	assert.Equal(t, want, got)
 	assert.Equal(t, fromTraces.stdout, fromExtracts.stdout)
 }
+
+func TestExtractRefusesAMalformedTaskVariable(t *testing.T) {
+	t.Setenv("OMPI_COMM_WORLD_RANK", "4")
+	t.Setenv("OMPI_COMM_WORLD_SIZE", "4")
+	o := nccltune("report", "extract", t.TempDir(), "-o", t.TempDir())
+	assert.Equal(t, 2, o.status)
+	assert.Contains(t, o.stderr, `OMPI_COMM_WORLD_SIZE="4" name no task; pass --task and --tasks`)
+}

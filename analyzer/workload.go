@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output"
+	"github.com/nccltune/nccltune/analyzer/internal/output/progress"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/analyzer/internal/workload/analysis"
 	"github.com/nccltune/nccltune/analyzer/internal/workload/read"
@@ -65,8 +66,13 @@ func parseShare(text string) (float64, error) {
 }
 
 func readWorkload(cmd *cobra.Command, paths []string, options analysis.Options) (*workload.Workload, error) {
-	return read.Workload(paths, read.Options{Stdin: cmd.InOrStdin(), Progress: cmd.ErrOrStderr()},
-		analysis.New(options))
+	var bar *progress.Bar
+	defer func() { bar.Done() }()
+	startBar := func(total int64) func(int64) {
+		bar = progress.New(cmd.ErrOrStderr(), "reading", total)
+		return bar.Add
+	}
+	return read.Workload(paths, read.Options{Stdin: cmd.InOrStdin(), Progress: startBar}, analysis.New(options))
 }
 
 func (c *workloadCommand) run(cmd *cobra.Command, args []string) (err error) {

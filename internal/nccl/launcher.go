@@ -1,8 +1,11 @@
 package nccl
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
+
+	"github.com/nccltune/nccltune/internal/diag"
 )
 
 // RankVariables are how one launcher tells a process its place in the job.
@@ -56,6 +59,28 @@ func LaunchedProcess(getenv func(string) string) (p Process, found bool) {
 		}
 	}
 	return p, found
+}
+
+// LaunchedTask is LaunchedProcess for a program that divides its work among the
+// tasks of mpirun or srun. Outside them it is the only task, also in a training
+// job's container, whose every shell has RANK. A malformed variable is an error,
+// since going on would do some work twice and some not at all.
+func LaunchedTask(getenv func(string) string) (Process, error) {
+	for _, launcher := range Launchers {
+		rankText := getenv(launcher.Rank)
+		countText := getenv(launcher.Count)
+		if launcher.Rank == "RANK" || rankText == "" || countText == "" {
+			continue
+		}
+		rank, isNumber := wholeNumber(rankText)
+		count, _ := wholeNumber(countText)
+		if !isNumber || rank >= count {
+			return Process{}, fmt.Errorf("%s=%s and %s=%s name no task",
+				launcher.Rank, diag.Quote(rankText), launcher.Count, diag.Quote(countText))
+		}
+		return Process{Rank: rank, Count: count}, nil
+	}
+	return Process{Count: 1}, nil
 }
 
 var upToNineDigits = regexp.MustCompile(`^[0-9]{1,9}$`)

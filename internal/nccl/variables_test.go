@@ -69,3 +69,21 @@ func TestShape(t *testing.T) {
 	assert.Equal(t, "8 ranks", s.Describe())
 	assert.Equal(t, "1 node, 8 ranks", s.Or(Shape{Nodes: 1, Ranks: 4}).Describe())
 }
+
+func TestLaunchedTask(t *testing.T) {
+	for variables, want := range map[string]Process{
+		"SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4":                                               {2, 4},
+		"OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_SIZE=8 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2": {5, 8},
+		"PMI_RANK=1 PMI_SIZE=2":                             {1, 2},
+		"PMIX_RANK=0 SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4": {2, 4},
+		"SLURM_PROCID=0 SLURM_NTASKS=16":                    {0, 1}, // a batch script
+	} {
+		got, err := LaunchedTask(environment(variables + " RANK=3 LOCAL_RANK=3 WORLD_SIZE=16"))
+		assert.NoError(t, err, variables)
+		assert.Equal(t, want, got, variables)
+	}
+	for _, variables := range []string{"PMI_RANK=x PMI_SIZE=2", "PMI_RANK=2 PMI_SIZE=2", "PMI_RANK=-1 PMI_SIZE=2", "PMI_RANK=0 PMI_SIZE=two"} {
+		_, err := LaunchedTask(environment(variables))
+		assert.ErrorContains(t, err, "name no task", variables)
+	}
+}

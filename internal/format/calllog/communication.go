@@ -84,7 +84,7 @@ func (r *Communication) Next() bool {
 		}
 		rest := io.Reader(r.plain)
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			rest = ended{err}
+			rest = textfile.Failing{Err: err}
 		}
 		r.table, r.err = csvfile.NewReader(r.name, io.MultiReader(withHeader(line), rest), communicationLayout)
 	}
@@ -180,8 +180,3 @@ func (r *Communication) Err() error {
 	}
 	return r.place(diag.At(r.name, 0, err))
 }
-
-// ended repeats the error that a reader has already given once.
-type ended struct{ err error }
-
-func (e ended) Read([]byte) (int, error) { return 0, e.err }

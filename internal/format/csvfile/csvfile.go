@@ -183,8 +183,8 @@ func (t *Reader) Len() int { return len(t.cells) }
 func (t *Reader) Has(column int) bool { return column >= len(t.at) || t.at[column] >= 0 }
 
 // Text is the trimmed cell; empty if the row or the file lacks it. Bytes that
-// are not UTF-8 become U+FFFD.
-func (t *Reader) Text(column int) string { return strings.ToValidUTF8(t.cell(column), "\ufffd") }
+// are not UTF-8 are spelt out, as by textfile.Valid.
+func (t *Reader) Text(column int) string { return textfile.Valid(t.cell(column)) }
 
 func (t *Reader) cell(column int) string {
 	if column < len(t.at) {

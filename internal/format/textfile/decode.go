@@ -1,23 +1,63 @@
-// Package textfile reads text however it was saved: with a byte-order mark, as
-// UTF-16, and with any system's line ends.
+// Package textfile reads text however it was saved: as UTF-8, as UTF-16 with a
+// byte-order mark, and with any system's line ends.
 package textfile
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	encodings "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/nccltune/nccltune/internal/diag"
 )
+
+// ErrUnmarked is what reading gives for UTF-16 that has no byte-order mark.
+var ErrUnmarked = diag.Problem{
+	Cause: "the file looks like UTF-16 without a byte-order mark",
+	Cure:  "save it as UTF-8",
+}
 
 // Decode returns r as UTF-8, as its byte-order mark says and without the mark.
 // The bytes of a file that has no mark are left as they are.
 func Decode(r io.Reader) *bufio.Reader {
 	const buffer = 64 << 10
-	decoded := transform.NewReader(bufio.NewReaderSize(r, buffer), encodings.BOMOverride(transform.Nop))
-	return bufio.NewReaderSize(decoded, buffer)
+	raw := bufio.NewReaderSize(r, buffer)
+	if head, _ := raw.Peek(4); len(head) == 4 && alternatesZeros(head) {
+		return bufio.NewReaderSize(Failing{ErrUnmarked}, buffer)
+	}
+	return bufio.NewReaderSize(transform.NewReader(raw, encodings.BOMOverride(transform.Nop)), buffer)
+}
+
+// alternatesZeros is true of two ASCII characters in UTF-16, in either byte order.
+func alternatesZeros(b []byte) bool {
+	return (b[0] == 0) != (b[1] == 0) && (b[0] == 0) == (b[2] == 0) && (b[1] == 0) == (b[3] == 0)
+}
+
+// Failing is a reader that gives only its error.
+type Failing struct{ Err error }
+
+func (f Failing) Read([]byte) (int, error) { return 0, f.Err }
+
+// Valid spells each byte that is not UTF-8 as \xe9 is. Excel's plain CSV has such
+// a byte for an accented letter, and names that differ only there must stay apart.
+func Valid(s string) string {
+	if utf8.ValidString(s) {
+		return s
+	}
+	var valid strings.Builder
+	for i, r := range s {
+		if strings.HasPrefix(s[i:], string(r)) {
+			valid.WriteRune(r)
+		} else {
+			fmt.Fprintf(&valid, `\x%02x`, s[i])
+		}
+	}
+	return valid.String()
 }
 
 // Narrow maps the full-width forms of ASCII characters to ASCII.

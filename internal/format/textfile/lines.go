@@ -44,8 +44,11 @@ func (l *Lines) Scan() bool {
 // Number is the current line's, from 1.
 func (l *Lines) Number() int { return l.number }
 
-// TooLong reports whether the reading ended at a line past the limit.
-func (l *Lines) TooLong() bool { return errors.Is(l.Scanner.Err(), bufio.ErrTooLong) }
+// Refused reports whether the reading ended at a line past the limit, or at an
+// encoding that is not read. Any other error is damage.
+func (l *Lines) Refused() bool {
+	return errors.Is(l.Scanner.Err(), bufio.ErrTooLong) || errors.Is(l.Scanner.Err(), ErrUnmarked)
+}
 
 // Err is what ended the reading, as a diag.Problem; nil at the end of the file.
 func (l *Lines) Err() error {
@@ -53,7 +56,7 @@ func (l *Lines) Err() error {
 	if err == nil {
 		return nil
 	}
-	if l.TooLong() {
+	if errors.Is(err, bufio.ErrTooLong) {
 		err = diag.Problem{
 			Cause: fmt.Sprintf("the line is longer than the limit of %d KiB", l.maxLine>>10),
 			Cure:  "check that this is the right file",

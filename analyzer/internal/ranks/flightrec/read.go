@@ -54,7 +54,10 @@ func (r *Reader) Read(in io.Reader) (*Dump, error) {
 	if !pickle {
 		buffered = textfile.Decode(buffered)
 	}
-	head, _ = buffered.Peek(headSize)
+	head, err := buffered.Peek(headSize)
+	if errors.Is(err, textfile.ErrUnmarked) {
+		return nil, err
+	}
 	// A small pickle is read whatever it holds, so that a refusal can say why.
 	if small := pickle && len(head) < headSize; !small && !resemblesDump(head, pickle) {
 		return nil, ErrNotDump

@@ -68,7 +68,7 @@ func (s *splitter) run(r io.Reader) error {
 		}
 	}
 	readErr := lines.Err()
-	if lines.TooLong() {
+	if lines.Refused() {
 		return readErr
 	}
 	partial := s.open && !s.intact() && !s.closesBracket()

@@ -47,7 +47,11 @@ func NewReader(patterns ...*regexp.Regexp) *Reader {
 // in the Trace's Problems.
 func (r *Reader) Read(path string, in io.Reader) (*Trace, error) {
 	text := textfile.Decode(in)
-	if head, _ := text.Peek(extractHead); isExtract(head) {
+	head, err := text.Peek(extractHead)
+	if errors.Is(err, textfile.ErrUnmarked) {
+		return nil, err
+	}
+	if isExtract(head) {
 		return r.readExtract(text)
 	}
 	t := &Trace{Header: Header{Source: path, Rank: Unknown, WorldSize: Unknown}}

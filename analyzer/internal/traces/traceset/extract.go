@@ -8,54 +8,38 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
-
-// A Task is one of Count processes that share the files.
-type Task struct{ Index, Count int }
-
-// TaskOf reads the environment that mpirun or srun gave. Outside them a process
-// is the only task, also in a training job's container, whose every shell has RANK.
-func TaskOf(getenv func(string) string) Task {
-	withoutRank := func(name string) string {
-		if name == "RANK" {
-			return ""
-		}
-		return getenv(name)
-	}
-	if process, found := nccl.LaunchedProcess(withoutRank); found && process.Count > 0 {
-		return Task{process.Rank, process.Count}
-	}
-	return Task{0, 1}
-}
 
 const extractSuffix = ".extract.json.gz"
 
 // Share keeps the task's files. Tasks need not talk: each lists the same files
 // and takes every Count-th, less the extracts that the others may have written
 // there already.
-func (s *Set) Share(t Task) {
+func (s *Set) Share(task nccl.Process) {
+	traces := slices.DeleteFunc(s.Files, func(f File) bool { return strings.HasSuffix(f.Path, extractSuffix) })
 	var mine []File
-	for i, f := range slices.DeleteFunc(s.Files,
-		func(f File) bool { return strings.HasSuffix(f.Path, extractSuffix) }) {
-		if i%t.Count == t.Index {
-			mine = append(mine, f)
-		}
+	for i := task.Rank; i < len(traces); i += task.Count {
+		mine = append(mine, traces[i])
 	}
 	s.Files = mine
-	if t.Index > 0 {
+	if task.Rank > 0 {
 		s.Problems = nil // of the search, which the first task reports
 	}
 }
 
+// A Writer makes a file of what fill writes.
+type Writer interface {
+	Write(path string, fill func(io.Writer) error) error
+}
+
 // Extract writes an extract of each trace into dir, and returns their paths.
 // Extracting a file again replaces its extract.
-func (s *Set) Extract(dir string, o Options) ([]string, error) {
-	paths, problems := make([]string, len(s.Files)), make([][]diag.Problem, len(s.Files))
-	outputs := output.NewWriter(s.Paths()...)
+func (s *Set) Extract(outputs Writer, dir string, o Options) ([]string, error) {
+	paths := make([]string, len(s.Files))
+	problems := make([][]diag.Problem, len(s.Files))
 	err := s.each(o, func(i int, t *kineto.Trace) error {
 		path := filepath.Join(dir, extractName(s.Files[i].Path, t.Rank))
 		err := outputs.Write(path, func(w io.Writer) error { return kineto.WriteExtract(w, t) })

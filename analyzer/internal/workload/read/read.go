@@ -13,7 +13,6 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/input/recording"
-	"github.com/nccltune/nccltune/analyzer/internal/output/progress"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/traceset"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
@@ -38,8 +37,8 @@ type Analysis interface {
 type Options struct {
 	// Stdin is read for the path "-".
 	Stdin io.Reader
-	// Progress shows a bar if it is a terminal.
-	Progress io.Writer
+	// Progress is told the size of all the files. What it returns is told of the bytes that are read.
+	Progress func(total int64) func(bytes int64)
 }
 
 var errUnrecognized = diag.Problem{
@@ -68,9 +67,10 @@ func Workload(paths []string, options Options, analysis Analysis) (*workload.Wor
 	if err != nil {
 		return nil, err
 	}
-	bar := progress.New(options.Progress, "reading", size)
-	defer bar.Done()
-	r.opener = input.Opener{Stdin: options.Stdin, Progress: bar.Add}
+	r.opener.Stdin = options.Stdin
+	if options.Progress != nil {
+		r.opener.Progress = options.Progress(size)
+	}
 	if err := r.readAll(files); err != nil {
 		return nil, err
 	}
@@ -182,7 +182,10 @@ func (r *reader) readFile(path string) error {
 	}
 	text := bufio.NewReaderSize(source, 64<<10)
 	head, _ := text.Peek(32 << 10) // an error comes again when the file is read
-	head, _ = textfile.Decode(bytes.NewReader(head)).Peek(16 << 10)
+	head, err = textfile.Decode(bytes.NewReader(head)).Peek(16 << 10)
+	if errors.Is(err, textfile.ErrUnmarked) {
+		return errors.Join(err, source.Close())
+	}
 	i := slices.IndexFunc(formats, func(f format) bool { return f.recognize(head) })
 	if i < 0 {
 		_ = source.Close() // it was only read
