@@ -32,7 +32,8 @@ func (in *traceInputs) addSearchFlags(cmd *cobra.Command) {
 	f.StringVar(&in.glob, "trace_glob", "", "read the files that match this `glob`, where ** is any number of folders")
 	f.Func("rank_regex", "the `regexp` whose group is the rank in a path, for traces that record none (default: "+
 		traceset.DefaultRankInName.String()+")", func(s string) (err error) {
-		if in.options.RankInName, err = regexp.Compile(s); err == nil && in.options.RankInName.NumSubexp() == 0 {
+		in.options.RankInName, err = regexp.Compile(s)
+		if err == nil && in.options.RankInName.NumSubexp() == 0 {
 			err = errors.New("it needs a group around the rank's digits")
 		}
 		return err
@@ -133,8 +134,8 @@ func (m *metricsFlag) take(args []string) (metrics []report.Metric, rest []strin
 	for _, word := range slices.Concat(m.words, args[m.after:end]) {
 		metric := report.Metric(strings.ToLower(word))
 		if !metric.Known() {
-			return nil, nil, fmt.Errorf("unknown aggregation %s: use any of %v", diag.Quote(word),
-				report.KnownMetrics())
+			const text = "unknown aggregation %s: use any of %v"
+			return nil, nil, fmt.Errorf(text, diag.Quote(word), report.KnownMetrics())
 		}
 		if !slices.Contains(metrics, metric) {
 			metrics = append(metrics, metric)

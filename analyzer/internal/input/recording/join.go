@@ -208,7 +208,8 @@ func (b *block) operation(i int) Operation {
 // least, so it arrived last; GPUs' clocks cannot be compared to tell. A rank whose
 // time is missing may be that one, and then the others' times are mostly waiting.
 func (r *Reader) settle(b *block, i int) {
-	c, op := &b.collectives[i], &r.joiner.op
+	c := &b.collectives[i]
+	op := &r.joiner.op
 	*op = b.operation(i)
 	switch {
 	case c.untimed != nil:

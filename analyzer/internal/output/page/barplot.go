@@ -31,13 +31,14 @@ func (b BarPlot) write(w io.Writer) error {
 	if len(b.Labels) == 0 {
 		return nil
 	}
-	p, grid := newPlot(b.LabelAxis, b.Value.Label), newGrid()
-	labels, values, most := &p.X, &p.Y, 48/(longest(b.Labels)+1)
+	p := newPlot(b.LabelAxis, b.Value.Label)
+	grid := newGrid()
+	labels, values := &p.X, &p.Y
+	most := labelsAcross(b.Labels)
 	if b.Horizontal {
-		p.X.Label.Text = b.Value.Label
-		p.Y.Label.Text = b.LabelAxis
-		labels = &p.Y
-		values = &p.X
+		labels, values = values, labels
+		labels.Label.Text = b.LabelAxis
+		values.Label.Text = b.Value.Label
 		most = 18
 		labels.Scale = plot.InvertedScale{Normalizer: plot.LinearScale{}}
 		grid.Horizontal.Color = nil
@@ -128,9 +129,12 @@ func labelAxis(axis *plot.Axis, labels []string, most int) {
 	axis.Tick.Marker = ticks
 }
 
-func longest(labels []string) (n int) {
+// labelsAcross is how many of the labels fit side by side under a plot.
+func labelsAcross(labels []string) int {
+	const characters = 48
+	longest := 0
 	for _, label := range labels {
-		n = max(n, min(len([]rune(label)), longestLabel))
+		longest = max(longest, min(len([]rune(label)), longestLabel))
 	}
-	return n
+	return characters / (longest + 1)
 }

@@ -41,7 +41,7 @@ func (b Heatmap) write(w io.Writer) error {
 	grid := b.reduce()
 	p := newPlot(b.ColumnAxis, b.RowAxis)
 	p.Add(grid)
-	labelAxis(&p.X, b.Columns, 48/(longest(b.Columns)+1))
+	labelAxis(&p.X, b.Columns, labelsAcross(b.Columns))
 	labelAxis(&p.Y, b.Rows, 16)
 	p.Y.Scale = plot.InvertedScale{Normalizer: plot.LinearScale{}}
 	if b.Show == nil {
@@ -50,8 +50,8 @@ func (b Heatmap) write(w io.Writer) error {
 	var legend []legendEntry
 	for i, shade := range shades {
 		if i == 0 || grid.top > 0 {
-			legend = append(legend,
-				newLegendEntry("≤ "+b.Show(grid.top*float64(i+1)/float64(len(shades))), "area", shade))
+			upTo := grid.top * float64(i+1) / float64(len(shades))
+			legend = append(legend, newLegendEntry("≤ "+b.Show(upTo), "area", shade))
 		}
 	}
 	if side := strconv.Itoa(grid.block); grid.block > 1 {
@@ -67,7 +67,7 @@ func (b Heatmap) reduce() heatGrid {
 	for top := 0; top < g.rows; top += g.block {
 		var line []float64
 		for left := 0; left < g.columns; left += g.block {
-			sum, n := 0.0, 0.0
+			var sum, n float64
 			for row := top; row < min(top+g.block, g.rows); row++ {
 				for column := left; column < min(left+g.block, g.columns); column++ {
 					if v := b.At(row, column); v >= 0 && !math.IsInf(v, 0) {
@@ -89,7 +89,8 @@ func (b Heatmap) reduce() heatGrid {
 // Plot draws one path for each shade, which keeps the SVG small.
 func (g heatGrid) Plot(c draw.Canvas, p *plot.Plot) {
 	x, y := p.Transforms(&c)
-	edge := func(i, end int) float64 { return float64(min(i*g.block, end)) - 0.5 }
+	left := func(j int) vg.Length { return x(float64(min(j*g.block, g.columns)) - 0.5) }
+	top := func(i int) vg.Length { return y(float64(min(i*g.block, g.rows)) - 0.5) }
 	paths := make([]vg.Path, len(shades))
 	for i, line := range g.means {
 		for j, v := range line {
@@ -100,8 +101,7 @@ func (g heatGrid) Plot(c draw.Canvas, p *plot.Plot) {
 			if v > 0 {
 				shade = min(max(int(math.Ceil(v/g.top*float64(len(shades))))-1, 0), len(shades)-1)
 			}
-			addRectangle(&paths[shade], x(edge(j, g.columns)), y(edge(i, g.rows)), x(edge(j+1, g.columns)),
-				y(edge(i+1, g.rows)))
+			addRectangle(&paths[shade], left(j), top(i), left(j+1), top(i+1))
 		}
 	}
 	for i, path := range paths {

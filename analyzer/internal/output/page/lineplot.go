@@ -136,7 +136,8 @@ func (a Axis) ticks(low, high float64) (ticks []plot.Tick) {
 				step *= times
 			}
 		}
-		for i, first := 0.0, math.Ceil(low/step); i <= most && (first+i)*step <= high; i++ {
+		first := math.Ceil(low / step)
+		for i := 0.0; i <= most && (first+i)*step <= high; i++ {
 			add((first+i)*step + 0) // adding 0 turns -0 into 0
 		}
 		return ticks
@@ -145,7 +146,8 @@ func (a Axis) ticks(low, high float64) (ticks []plot.Tick) {
 	if a.Scale == Log10 && high/low >= 100 {
 		base = 10
 	}
-	first, last := math.Ceil(math.Log(low)/math.Log(base)), math.Floor(math.Log(high)/math.Log(base))
+	first := math.Ceil(math.Log(low) / math.Log(base))
+	last := math.Floor(math.Log(high) / math.Log(base))
 	step := max(1, math.Ceil((last-first+1)/most))
 	for e := math.Ceil(first/step) * step; e <= last; e += step {
 		add(math.Pow(base, e))
@@ -160,7 +162,8 @@ type bands []Band
 func (bs bands) Plot(c draw.Canvas, p *plot.Plot) {
 	x, _ := p.Transforms(&c)
 	for _, b := range bs {
-		from, to := max(b.From, p.X.Min), min(b.To, p.X.Max)
+		from := max(b.From, p.X.Min)
+		to := min(b.To, p.X.Max)
 		if from >= to {
 			continue
 		}

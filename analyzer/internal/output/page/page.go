@@ -16,8 +16,7 @@ import (
 //go:embed page.html style.css
 var assets embed.FS
 
-var templates = template.Must(template.New("").Funcs(template.FuncMap{"render": render}).ParseFS(assets, "page.html",
-	"style.css"))
+var templates = template.Must(template.New("").Funcs(template.FuncMap{"render": render}).ParseFS(assets, "*"))
 
 // A Page puts its answer first and its evidence after.
 type Page struct {

@@ -24,11 +24,11 @@ func WriteCSV(w io.Writer, t Table) error {
 		column := 0 // of the last cell in line
 		row = row[:min(len(row), len(t.Columns))]
 		for i := 0; i < len(row); i++ {
-			if row[i].kind == KindEmpty {
+			if row[i].kind == kindEmpty {
 				continue
 			}
 			line.Write(commas[:i-column])
-			for record = record[:0]; i < len(row) && row[i].kind != KindEmpty; i++ {
+			for record = record[:0]; i < len(row) && row[i].kind != kindEmpty; i++ {
 				record = append(record, csvText(row[i]))
 			}
 			column = i - 1

@@ -17,7 +17,8 @@ func WriteJSON(w io.Writer, t Table) error {
 		keys[i] = append(quote(col.Name), ": "...)
 	}
 	out := bufio.NewWriter(w)
-	buf, before := []byte("["), "\n  {"
+	buf := []byte("[")
+	before := "\n  {"
 	for row := range t.Rows {
 		buf = append(buf, before...)
 		before = ",\n  {"
@@ -27,7 +28,7 @@ func WriteJSON(w io.Writer, t Table) error {
 			}
 			buf = append(buf, key...)
 			switch {
-			case i >= len(row) || row[i].kind == KindEmpty:
+			case i >= len(row) || row[i].kind == kindEmpty:
 				buf = append(buf, "null"...)
 			case row[i].IsNumber():
 				buf = row[i].appendNumber(buf)

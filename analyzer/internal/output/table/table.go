@@ -31,33 +31,32 @@ type Column struct {
 	Show     func(float64) string // if set, replaces Decimals on a terminal or page
 }
 
-// Kind is what a Cell holds.
-type Kind uint8
+type kind uint8
 
 // The zero Cell is empty.
 const (
-	KindEmpty Kind = iota
-	KindText
-	KindInt
-	KindFloat
+	kindEmpty kind = iota
+	kindText
+	kindInt
+	kindFloat
 )
 
 // A Cell is one value.
 type Cell struct {
 	text string
 	bits uint64
-	kind Kind
+	kind kind
 }
 
 // Text makes a cell that no writer will let turn into a formula or markup.
-func Text(s string) Cell { return Cell{kind: KindText, text: s} }
+func Text(s string) Cell { return Cell{kind: kindText, text: s} }
 
 // Int makes a whole number.
 func Int[T int | int32 | int64 | uint32 | uint64](n T) Cell {
 	if n > 0 && int64(n) < 0 {
 		return Float(float64(n))
 	}
-	return Cell{kind: KindInt, bits: uint64(n)}
+	return Cell{kind: kindInt, bits: uint64(n)}
 }
 
 // Float makes a number, or an empty cell of NaN or an infinity.
@@ -65,18 +64,15 @@ func Float(f float64) Cell {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return Cell{}
 	}
-	return Cell{kind: KindFloat, bits: math.Float64bits(f)}
+	return Cell{kind: kindFloat, bits: math.Float64bits(f)}
 }
 
-// Kind is what c holds.
-func (c Cell) Kind() Kind { return c.kind }
-
 // IsNumber reports whether c is an Int or a Float.
-func (c Cell) IsNumber() bool { return c.kind == KindInt || c.kind == KindFloat }
+func (c Cell) IsNumber() bool { return c.kind == kindInt || c.kind == kindFloat }
 
 // Number is the value of an Int or a Float.
 func (c Cell) Number() float64 {
-	if c.kind == KindInt {
+	if c.kind == kindInt {
 		return float64(int64(c.bits))
 	}
 	return math.Float64frombits(c.bits)
@@ -91,7 +87,7 @@ func (c Cell) String() string {
 }
 
 func (c Cell) appendNumber(b []byte) []byte {
-	if c.kind == KindInt {
+	if c.kind == kindInt {
 		return strconv.AppendInt(b, int64(c.bits), 10)
 	}
 	return strconv.AppendFloat(b, c.Number(), 'f', -1, 64)
@@ -102,7 +98,7 @@ func (col Column) Display(c Cell) string {
 	switch {
 	case c.IsNumber() && col.Show != nil:
 		return col.Show(c.Number())
-	case c.kind == KindFloat:
+	case c.kind == kindFloat:
 		return strconv.FormatFloat(c.Number(), 'f', col.Decimals, 64)
 	}
 	return c.String()
@@ -110,6 +106,14 @@ func (col Column) Display(c Cell) string {
 
 // Percent shows a fraction: 0.125 is "12.5%".
 func Percent(f float64) string { return strconv.FormatFloat(100*f, 'f', 1, 64) + "%" }
+
+// YesNo shows a truth.
+func YesNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
+}
 
 // Micros shows a time given in microseconds, in a unit that suits it.
 func Micros(us float64) string {

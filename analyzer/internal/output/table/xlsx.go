@@ -86,15 +86,13 @@ func (b *workbook) add(s Sheet) error {
 		cut += n
 	}
 	if len(parts) > 1 {
-		b.notes = append(b.notes,
-			fmt.Sprintf("%s has %d rows and %d columns, more than one sheet holds: it continues on the sheets up to %q",
-				s.Name, l.rows, len(s.Columns), parts[len(parts)-1].name))
+		const text = "%s has %d rows and %d columns, more than one sheet holds: it continues on the sheets up to %q"
+		b.notes = append(b.notes, fmt.Sprintf(text, s.Name, l.rows, len(s.Columns), parts[len(parts)-1].name))
 	}
 	if cut > 0 {
-		b.notes = append(b.notes,
-			fmt.Sprintf("%s: text past Excel's %d characters a cell is cut, and marked %q (cells cut: %d); "+
-				"CSV output keeps all of it",
-				s.Name, b.limits.text, cutMark, cut))
+		const text = "%s: text past Excel's %d characters a cell is cut, and marked %q (cells cut: %d); " +
+			"CSV output keeps all of it"
+		b.notes = append(b.notes, fmt.Sprintf(text, s.Name, b.limits.text, cutMark, cut))
 	}
 	return nil
 }
@@ -126,13 +124,13 @@ func (b *workbook) claimName(wanted string) string {
 	if wanted == "" {
 		wanted = "table"
 	}
-	for n, suffix := 2, ""; ; n, suffix = n+1, fmt.Sprintf(" (%d)", n) {
-		name := firstUnits(wanted, excelize.MaxSheetNameLength-len(suffix)) + suffix
-		if key := strings.ToLower(name); !b.taken[key] {
-			b.taken[key] = true
-			return name
-		}
+	name := firstUnits(wanted, excelize.MaxSheetNameLength)
+	for n := 2; b.taken[strings.ToLower(name)]; n++ {
+		suffix := fmt.Sprintf(" (%d)", n)
+		name = firstUnits(wanted, excelize.MaxSheetNameLength-len(suffix)) + suffix
 	}
+	b.taken[strings.ToLower(name)] = true
+	return name
 }
 
 // firstUnits returns as much of s as takes n UTF-16 units, which Excel counts.
@@ -164,11 +162,15 @@ func (b *workbook) writePart(s Sheet, l layout, p part) (cut int, err error) {
 		cut++
 		return firstUnits(t, b.limits.text-len(cutMark)) + cutMark
 	}
-	values, styles := make([]any, len(p.columns)), make([]int, len(p.columns))
+	values := make([]any, len(p.columns))
+	styles := make([]int, len(p.columns))
 	for i, c := range p.columns {
-		header, headerErr := b.style(styleKey{true, l.columns[c].format})
-		if styles[i], err = b.style(styleKey{false, l.columns[c].format}); err != nil || headerErr != nil {
-			return 0, errors.Join(err, headerErr)
+		header, err := b.style(styleKey{true, l.columns[c].format})
+		if err != nil {
+			return 0, err
+		}
+		if styles[i], err = b.style(styleKey{false, l.columns[c].format}); err != nil {
+			return 0, err
 		}
 		values[i] = excelize.Cell{StyleID: header, Value: text(s.Columns[c].Name)}
 	}
@@ -180,14 +182,15 @@ func (b *workbook) writePart(s Sheet, l layout, p part) (cut int, err error) {
 		n++
 		if n <= 0 {
 			continue
-		} else if n > p.rows {
+		}
+		if n > p.rows {
 			break
 		}
 		for i, c := range p.columns {
 			switch {
-			case c >= len(row) || row[c].kind == KindEmpty:
+			case c >= len(row) || row[c].kind == kindEmpty:
 				values[i] = nil
-			case row[c].kind == KindText:
+			case row[c].kind == kindText:
 				values[i] = text(row[c].text)
 			default:
 				values[i] = excelize.Cell{StyleID: styles[i], Value: row[c].Number()}
@@ -218,9 +221,8 @@ func (b *workbook) startPart(s Sheet, l layout, p part) (*excelize.StreamWriter,
 		}
 	}
 	if len(p.columns) > fittedColumns {
-		if err := b.file.SetSheetProps(p.name, &excelize.SheetPropsOptions{
-			DefaultColWidth: new(float64(l.sharedWidth)), DefaultRowHeight: new(15.0),
-		}); err != nil {
+		sizes := excelize.SheetPropsOptions{DefaultColWidth: new(float64(l.sharedWidth)), DefaultRowHeight: new(15.0)}
+		if err := b.file.SetSheetProps(p.name, &sizes); err != nil {
 			return nil, err
 		}
 	}

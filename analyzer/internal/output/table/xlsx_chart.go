@@ -7,20 +7,10 @@ import (
 	"github.com/xuri/excelize/v2"
 )
 
-// ChartKind is how a Chart draws its series.
-type ChartKind int
-
-// The kinds of chart.
-const (
-	Bars    ChartKind = iota // upright, stacked, one for each row
-	Scatter                  // points, over a numeric X
-)
-
-// A Chart draws columns of its own sheet. An empty table has none.
+// A Chart draws columns of its own sheet as stacked bars, one for each row. An empty table has none.
 type Chart struct {
-	Kind    ChartKind
 	Title   string
-	X       string   // the column of labels, or of X values
+	X       string   // the column of labels
 	Y       []string // a column for each series
 	YLabel  string
 	MaxRows int // if set, only the first rows are drawn
@@ -35,7 +25,8 @@ func (b *workbook) addCharts(s Sheet, l layout, p part) error {
 	if p.rows == 0 {
 		return nil
 	}
-	column, row := s.Keys, p.rows+2
+	column := s.Keys
+	row := p.rows + 2
 	if l.rows > shortTable && len(p.columns)+1 < b.limits.columns {
 		column = len(p.columns) + 1
 		row = 1
@@ -90,17 +81,9 @@ func (c Chart) build(s Sheet, p part) (*excelize.Chart, error) {
 	}
 	for i, y := range c.Y {
 		fill := excelize.Fill{Type: "pattern", Pattern: 1, Color: []string{chartColours[i%len(chartColours)]}}
-		series := excelize.ChartSeries{
+		chart.Series = append(chart.Series, excelize.ChartSeries{
 			Name: cells(y, 0, 0), Categories: cells(c.X, 1, rows), Values: cells(y, 1, rows), Fill: fill,
-		}
-		if c.Kind == Scatter {
-			series.Marker = excelize.ChartMarker{Symbol: "circle", Size: 7, Fill: fill}
-			series.Line = excelize.LineOptions{Type: excelize.LineNone}
-		}
-		chart.Series = append(chart.Series, series)
-	}
-	if c.Kind == Scatter {
-		chart.Type = excelize.Scatter
+		})
 	}
 	return chart, missing
 }

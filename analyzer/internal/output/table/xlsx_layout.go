@@ -43,7 +43,7 @@ func measure(t Table) layout {
 			if c.IsNumber() {
 				seen[i].largest = max(seen[i].largest, math.Abs(c.Number()))
 				seen[i].numbers = true
-				seen[i].fraction = seen[i].fraction || c.kind == KindFloat
+				seen[i].fraction = seen[i].fraction || c.kind == kindFloat
 			} else if len(c.text) > seen[i].text {
 				seen[i].text = max(seen[i].text, utf8.RuneCountInString(c.text))
 			}
@@ -83,8 +83,8 @@ func numberFormat(col Column, largest float64, fraction bool) (format string, wi
 	format = "#,##0"
 	width = 1 + digits + (digits-1)/3
 	if fraction && decimals > 0 {
-		format = format + "." + strings.Repeat("0", decimals)
-		width = width + 1 + decimals
+		format += "." + strings.Repeat("0", decimals)
+		width += 1 + decimals
 	}
 	return format, width
 }

@@ -76,7 +76,7 @@ func TestXLSXAtExcelsOwnLimits(t *testing.T) {
 
 func TestXLSXCharts(t *testing.T) {
 	var b bytes.Buffer
-	_, err := WriteXLSX(&b, Sheet{Table: sample, Charts: []Chart{{X: "name", Y: []string{"n", "share"}}, {Kind: Scatter, X: "n", Y: []string{"share"}}}})
+	_, err := WriteXLSX(&b, Sheet{Table: sample, Charts: []Chart{{X: "name", Y: []string{"n", "share"}}, {X: "n", Y: []string{"share"}}}})
 	require.NoError(t, err)
 	archive, err := zip.NewReader(bytes.NewReader(b.Bytes()), int64(b.Len()))
 	require.NoError(t, err)

@@ -127,12 +127,9 @@ func findingBlocks(f finding.Finding) []page.Block {
 	return blocks
 }
 
-func warningsList(problems []diag.Problem) (list page.List) {
+func warningsList(problems []diag.Problem) page.List {
 	const most = 200
-	for _, problem := range diag.Limit(problems, most, "which are in "+findingsFile) {
-		list = append(list, problem.Error())
-	}
-	return list
+	return table.Map(diag.Limit(problems, most, "which are in "+findingsFile), diag.Problem.Error)
 }
 
 func sidesTable(sides []finding.Side, what string) page.Table {

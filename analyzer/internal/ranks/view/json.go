@@ -85,16 +85,16 @@ func (r Report) JSON() JSON {
 		Ranks:     r.Ranks,
 		LogRanks:  r.LogRanks,
 		DumpRanks: r.DumpRanks,
-		Findings:  table.JSONList(r.Findings, newFindingJSON),
-		Checks:    table.JSONList(r.Checks, func(c finding.Check) checkJSON { return checkJSON(c) }),
-		Runtimes:  table.JSONList(r.Compiles.Runtimes, runtime),
+		Findings:  table.Map(r.Findings, newFindingJSON),
+		Checks:    table.Map(r.Checks, func(c finding.Check) checkJSON { return checkJSON(c) }),
+		Runtimes:  table.Map(r.Compiles.Runtimes, runtime),
 		Order:     (*orderJSON)(r.Compiles.Order),
-		Warnings:  table.JSONList(r.Warnings, func(p diag.Problem) warningJSON { return warningJSON(p) }),
+		Warnings:  table.Map(r.Warnings, func(p diag.Problem) warningJSON { return warningJSON(p) }),
 	}
 }
 
 func newFindingJSON(f finding.Finding) findingJSON {
-	sides := table.JSONList(f.Sides, func(s finding.Side) sideJSON { return sideJSON(s) })
+	sides := table.Map(f.Sides, func(s finding.Side) sideJSON { return sideJSON(s) })
 	return findingJSON{
 		f.Kind, f.Ranks, f.Summary, f.Details, sides, f.Graph, f.CompileID, f.Index, f.Set,
 		f.Group, f.Sequence, f.Operation, f.Victims, f.Frame,

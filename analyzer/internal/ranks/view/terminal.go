@@ -61,20 +61,10 @@ func widest(rows []divergence.Runtime, n int) []divergence.Runtime {
 }
 
 func columns(names ...string) []table.Column {
-	list := make([]table.Column, len(names))
-	for i, name := range names {
-		list[i] = table.Column{Name: name, Decimals: 3}
-	}
-	return list
+	return table.Map(names, func(name string) table.Column { return table.Column{Name: name, Decimals: 3} })
 }
 
-func texts(values ...string) []table.Cell {
-	row := make([]table.Cell, len(values))
-	for i, value := range values {
-		row[i] = table.Text(value)
-	}
-	return row
-}
+func texts(values ...string) []table.Cell { return table.Map(values, table.Text) }
 
 func checksTable(checks []finding.Check) table.Table {
 	var rows [][]table.Cell

@@ -154,5 +154,5 @@ func writeParity(w io.Writer, log *torchtrace.Log) error {
 		"or fewer waits than collectives (missing_waits)"
 	failed, _ := divergence.Parity(log)
 	convert := func(d divergence.Disparity) graph { return graph{d.Graph, d.CompileID, d.Offset, d.MissingWaits} }
-	return table.EncodeJSON(w, parity{description, table.JSONList(failed, convert)})
+	return table.EncodeJSON(w, parity{description, table.Map(failed, convert)})
 }

@@ -70,7 +70,8 @@ func abs(n int64) int64 { return max(n, -n) }
 // lane if at is Unknown.
 func sample(ref, lane []event, at int, shift int64) float64 {
 	n := min(sampleSize, len(lane))
-	from, stride := max(min(at-n/2, len(lane)-n), 0), 1
+	from := max(min(at-n/2, len(lane)-n), 0)
+	stride := 1
 	if at == Unknown {
 		stride = len(lane) / n
 	}
@@ -124,9 +125,10 @@ func alignByTime(ref, lane []event, expected int64) alignment {
 	if good && best.paired == len(lane) && (best.paired == len(ref) || best.bearsOut(expected)) {
 		return best
 	}
-	bar, ragged := 1.4*best.score, anyRagged(lane)
+	toBeat := 1.4 * best.score
+	ragged := anyRagged(lane)
 	if ragged && 5*best.paired >= 4*len(lane) {
-		bar = max(bar, 0.5*float64(len(lane))) // below that, ends are close by chance
+		toBeat = max(toBeat, 0.5*float64(len(lane))) // below that, ends are close by chance
 	}
 	guesses := guessShifts(ref, lane)
 	// Of shifts that fit equally well, the one nearest to what is expected wins.
@@ -137,9 +139,9 @@ func alignByTime(ref, lane []event, expected int64) alignment {
 	for _, g := range guesses {
 		a := follow(ref, lane, g.at, g.shift)
 		a.score-- // the pair that gave the shift is no evidence for it
-		if !good && a.score > bar+0.01 || best.paired == 0 || a.refutes(&best) {
+		if !good && a.score > toBeat+0.01 || best.paired == 0 || a.refutes(&best) {
 			best = a
-			bar = a.score
+			toBeat = a.score
 		}
 		tried = append(tried, a)
 	}
@@ -177,8 +179,8 @@ func guessShifts(ref, lane []event) []guess {
 				i := centre + (d+1)/2*(d%2*2-1)
 				if i >= 0 && i < len(ref) && !tried[i] && e.signature.fits(&ref[i].signature) {
 					tried[i] = true
-					guesses = append(guesses,
-						guess{at, e.end - ref[i].end, math.Round(50 * sample(ref, lane, at, e.end-ref[i].end))})
+					shift := e.end - ref[i].end
+					guesses = append(guesses, guess{at, shift, math.Round(50 * sample(ref, lane, at, shift))})
 				}
 			}
 		}

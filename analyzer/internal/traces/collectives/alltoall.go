@@ -84,8 +84,10 @@ type split struct {
 }
 
 func (j *Job) addSplits(op *Operation, positions map[int]int) {
-	n, x := len(op.Group.Ranks), op.Exchange
-	splits, rowBytes, sharedRowBytes := make([][]split, len(op.Members)), make([]float64, len(op.Members)), math.NaN()
+	n := len(op.Group.Ranks)
+	splits := make([][]split, len(op.Members))
+	rowBytes := make([]float64, len(op.Members))
+	sharedRowBytes := math.NaN()
 	var received map[int][]split
 	for i, m := range op.Members {
 		own, ok := splitsOf(m.InSplits, n)
@@ -116,7 +118,7 @@ func (j *Job) addSplits(op *Operation, positions map[int]int) {
 	}
 	for i, m := range op.Members {
 		if math.IsNaN(rowBytes[i]) {
-			x.Complete = false
+			op.Exchange.Complete = false
 			rowBytes[i] = sharedRowBytes
 			if splits[i] == nil || math.IsNaN(sharedRowBytes) {
 				j.Traffic.Unreadable++
@@ -125,7 +127,7 @@ func (j *Job) addSplits(op *Operation, positions map[int]int) {
 				j.Traffic.Partial++
 			}
 		}
-		x.OffRank -= j.addFlows(m, splits[i], rowBytes[i])
+		op.Exchange.OffRank -= j.addFlows(m, splits[i], rowBytes[i])
 	}
 }
 
@@ -138,7 +140,8 @@ func (j *Job) addFlows(m *Member, splits []split, rowBytes float64) (toItself fl
 		j.Traffic.From[m.Rank.Rank] = row
 	}
 	for _, s := range splits {
-		to, bytes := m.Operation.Group.Ranks[s.position], float64(s.rows)*rowBytes
+		to := m.Operation.Group.Ranks[s.position]
+		bytes := float64(s.rows) * rowBytes
 		if to == m.Rank.Rank {
 			toItself = bytes
 		}

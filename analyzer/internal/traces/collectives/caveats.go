@@ -60,8 +60,8 @@ func (j *Job) traceCaveats(c *caveats) {
 	c.add(len(sizes) > 1, "The traces give different world sizes, %v: check that they are of one job.",
 		slices.Sorted(maps.Keys(sizes)))
 	c.add(j.givenWorldSize > j.WorldSize,
-		"--world_size is %d, but the traces are of a job of %s, and they are believed.", j.givenWorldSize,
-		diag.Count(j.WorldSize, "rank"))
+		"--world_size is %d, but the traces are of a job of %s, and they are believed.",
+		j.givenWorldSize, diag.Count(j.WorldSize, "rank"))
 
 	silent := j.ranksWhere(func(r *Rank) bool { return len(r.Kernels) == 0 })
 	switch {
@@ -85,7 +85,8 @@ func (j *Job) kernelCaveats(c *caveats) {
 	types := map[string]bool{}
 	for _, r := range j.Ranks {
 		for i := range r.Members {
-			switch m, op := &r.Members[i], r.Members[i].Operation; {
+			m := &r.Members[i]
+			switch op := m.Operation; {
 			case op.Call.Collective == "":
 				unnamed++
 			case m.DType != "" && m.Bytes(1) == Unknown:
@@ -133,10 +134,14 @@ func (j *Job) matchCaveats(c *caveats) {
 	c.add(incomplete > 0, "Measured without some rank, whose trace lacks the kernel: %s (see nccl_flagged).",
 		diag.Count(incomplete, "operation"))
 	c.add(ragged > 0, "The ranks finish far apart in %s (see nccl_flagged).", diag.Count(ragged, "operation"))
+	were := "were"
+	if len(inferred) == 1 {
+		were = "was"
+	}
 	c.add(len(inferred) > 0,
-		"Some kernels name no process group. From which streams end together, %s inferred; "+
+		"Some kernels name no process group. From which streams end together, %s %s inferred; "+
 			"groups that run in lockstep may be taken for one.",
-		map[bool]string{true: "1 group was", false: fmt.Sprintf("%d groups were", len(inferred))}[len(inferred) == 1])
+		diag.Count(len(inferred), "group"), were)
 
 	ambiguous := j.ranksWhere(func(r *Rank) bool { return r.ambiguous })
 	c.add(len(ambiguous) > 0,

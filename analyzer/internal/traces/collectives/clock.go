@@ -53,7 +53,8 @@ type edge struct {
 // estimateClocks walks out from the lowest rank along the best edges. Ranks
 // that share no operation with another are not in the result.
 func estimateClocks(ranks []*Rank, ops []*Operation) map[*Rank]Clock {
-	tree, clocks := spanningForest(findEdges(ops)), map[*Rank]Clock{}
+	tree := spanningForest(findEdges(ops))
+	clocks := map[*Rank]Clock{}
 	for _, root := range ranks {
 		if _, done := clocks[root]; done || tree[root] == nil {
 			continue
@@ -61,7 +62,8 @@ func estimateClocks(ranks []*Rank, ops []*Operation) map[*Rank]Clock {
 		clocks[root] = Clock{}
 		for queue := []*Rank{root}; len(queue) > 0; queue = queue[1:] {
 			for _, e := range tree[queue[0]] {
-				next, side := e.b, 1
+				next := e.b
+				side := 1
 				if next == queue[0] {
 					next = e.a
 					side = 0
@@ -105,7 +107,8 @@ func spanningForest(edges []*edge) map[*Rank][]*edge {
 	slices.SortStableFunc(edges, func(a, b *edge) int {
 		return cmp.Or(len(b.tight)-len(a.tight), len(b.loose)-len(a.loose))
 	})
-	parent, forest := map[*Rank]*Rank{}, map[*Rank][]*edge{}
+	parent := map[*Rank]*Rank{}
+	forest := map[*Rank][]*edge{}
 	root := func(r *Rank) *Rank {
 		for parent[r] != nil {
 			parent[r] = cmp.Or(parent[parent[r]], parent[r])
@@ -116,7 +119,8 @@ func spanningForest(edges []*edge) map[*Rank][]*edge {
 	for _, e := range edges {
 		if a, b := root(e.a), root(e.b); a != b {
 			parent[b] = a
-			forest[e.a], forest[e.b] = append(forest[e.a], e), append(forest[e.b], e)
+			forest[e.a] = append(forest[e.a], e)
+			forest[e.b] = append(forest[e.b], e)
 		}
 	}
 	return forest
@@ -143,7 +147,8 @@ func medianOf(readings []reading, of func(reading) int64) int64 {
 // shortReadings are in order of time, and of the shorter operations only: the
 // shorter one is, the less its ends can differ.
 func shortReadings(pairs [][2]*Member, side int, other Clock) []reading {
-	readings, lengths := make([]reading, len(pairs)), make([]int64, len(pairs))
+	readings := make([]reading, len(pairs))
+	lengths := make([]int64, len(pairs))
 	for i, pair := range pairs {
 		own, known := pair[side], pair[1-side]
 		lengths[i] = min(own.Duration, known.Duration)
@@ -195,10 +200,12 @@ func (e *edge) fit(side int, other Clock) Clock {
 	exchanges := len(e.tight) == 0 && !slices.ContainsFunc(e.loose, func(p [2]*Member) bool {
 		return p[0].Operation.signature.kind != AllToAllV
 	})
-	if (few || exchanges) && !slices.ContainsFunc(slices.Concat(e.tight, e.loose), func(p [2]*Member) bool {
-		own, start := p[side], other.correct(p[1-side].localStart())
-		return own.localStart() > start+p[1-side].Duration || own.localEnd() < start
-	}) {
+	neverMet := func(p [2]*Member) bool {
+		own, known := p[side], p[1-side]
+		start := other.correct(known.localStart())
+		return own.localStart() > start+known.Duration || own.localEnd() < start
+	}
+	if (few || exchanges) && !slices.ContainsFunc(slices.Concat(e.tight, e.loose), neverMet) {
 		return Clock{}
 	}
 	return fitReadings(readings, natural)

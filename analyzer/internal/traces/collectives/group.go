@@ -29,6 +29,8 @@ const (
 	unknownGroup = "Unknown_Group"
 )
 
+func (g *Group) isSole() bool { return g.Inferred && g.Name == soleGroup }
+
 // longestRebuilt keeps a list that is repeated on every row from dwarfing them.
 const longestRebuilt = 128
 
@@ -81,8 +83,8 @@ func (k groupKey) members(worldSize int) []int {
 	size := int(k.size)
 	for _, text := range []string{k.listed, k.configured} {
 		l, ok := kineto.ParseList(text)
-		if ok && !l.Cut && len(l.Head) > 0 && (size <= 0 || len(l.Head) == size) &&
-			slices.Max(l.Head) < kineto.MaxRanks {
+		isWhole := ok && !l.Cut && len(l.Head) > 0 && (size <= 0 || len(l.Head) == size)
+		if isWhole && slices.Max(l.Head) < kineto.MaxRanks {
 			ranks := make([]int, len(l.Head))
 			for i, rank := range l.Head {
 				ranks[i] = int(rank)
@@ -91,7 +93,8 @@ func (k groupKey) members(worldSize int) []int {
 		}
 	}
 	listed, _ := kineto.ParseList(k.listed)
-	start, stride := int64(k.start), int64(k.stride)
+	start := int64(k.start)
+	stride := int64(k.stride)
 	switch {
 	case size <= 0:
 		return nil
@@ -105,8 +108,8 @@ func (k groupKey) members(worldSize int) []int {
 	default:
 		return nil
 	}
-	if start >= kineto.MaxRanks ||
-		size > 1 && (stride <= 0 || stride > kineto.MaxRanks || start+stride*int64(size-1) >= kineto.MaxRanks) {
+	badStride := stride <= 0 || stride > kineto.MaxRanks || start+stride*int64(size-1) >= kineto.MaxRanks
+	if start >= kineto.MaxRanks || size > 1 && badStride {
 		return nil
 	}
 	ranks := make([]int, size)

@@ -36,7 +36,8 @@ func (m *matcher) inferGroups() {
 	var clusters []*cluster // the last to be joined is last
 	for _, l := range m.bare {
 		l.sort()
-		events, size := l.events(m.kinds), m.sizeOfLane(l)
+		events := l.events(m.kinds)
+		size := m.sizeOfLane(l)
 		if i, a := m.findCluster(clusters, l, events, size, oneEach); i != Unknown {
 			c := clusters[i]
 			m.join(c.timeline, l, events, a)
@@ -70,8 +71,7 @@ func (m *matcher) sizeOfLane(l *lane) int {
 	return agreed
 }
 
-func (m *matcher) findCluster(clusters []*cluster, l *lane, events []event, size int,
-	oneEach bool) (best int, a alignment) {
+func (m *matcher) findCluster(clusters []*cluster, l *lane, events []event, size int, oneEach bool) (int, alignment) {
 	type candidate struct {
 		index int
 		score float64
@@ -83,12 +83,13 @@ func (m *matcher) findCluster(clusters []*cluster, l *lane, events []event, size
 		if !taken && (size == Unknown || c.size == Unknown || size == c.size) {
 			// With the clocks unknown, a like number of kernels is all there is to go by.
 			alike := float64(min(len(events), c.longest)) / float64(max(len(events), c.longest))
-			candidates = append(candidates,
-				candidate{i, sample(c.events, events, Unknown, m.expectedShift(c.timeline, l)) + alike/10})
+			closeness := sample(c.events, events, Unknown, m.expectedShift(c.timeline, l))
+			candidates = append(candidates, candidate{i, closeness + alike/10})
 		}
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
-	best = Unknown
+	best := Unknown
+	var a alignment
 	for _, candidate := range candidates[:min(clustersAligned, len(candidates))] {
 		c := clusters[candidate.index]
 		tried := alignByTime(c.events, events, m.expectedShift(c.timeline, l))

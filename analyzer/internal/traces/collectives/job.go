@@ -105,7 +105,8 @@ func (j *Job) number() {
 		group *Group
 		name  string
 	}
-	byTime, next := slices.Clone(j.Operations), map[series]int{}
+	next := map[series]int{}
+	byTime := slices.Clone(j.Operations)
 	slices.SortStableFunc(byTime, func(a, b *Operation) int { return cmp.Compare(a.FirstStart, b.FirstStart) })
 	for _, op := range byTime {
 		s := series{op.Group, op.series()}

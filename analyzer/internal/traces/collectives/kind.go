@@ -33,12 +33,20 @@ var kinds = [...]struct {
 	name       string
 	collective nccl.Collective // whose bus factor applies
 }{
-	Other: {"other", nccl.SendRecv}, AllReduce: {"allreduce", nccl.AllReduce}, AllGather: {"allgather", nccl.AllGather},
-	ReduceScatter: {"reducescatter", nccl.ReduceScatter}, AllToAll: {"alltoall", nccl.AllToAll},
-	Barrier:   {"barrier", nccl.SendRecv},
-	AllToAllV: {"alltoallv", nccl.AllToAll}, Broadcast: {"broadcast", nccl.Broadcast}, Reduce: {"reduce", nccl.Reduce},
-	Gather: {"gather", nccl.Gather}, Scatter: {"scatter", nccl.Scatter},
-	Send: {"sendrecv", nccl.SendRecv}, Recv: {"recv", nccl.Recv}, Batch: {"batched sendrecv", nccl.SendRecv},
+	Other:         {"other", nccl.SendRecv},
+	AllReduce:     {"allreduce", nccl.AllReduce},
+	AllGather:     {"allgather", nccl.AllGather},
+	ReduceScatter: {"reducescatter", nccl.ReduceScatter},
+	AllToAll:      {"alltoall", nccl.AllToAll},
+	Barrier:       {"barrier", nccl.SendRecv},
+	AllToAllV:     {"alltoallv", nccl.AllToAll},
+	Broadcast:     {"broadcast", nccl.Broadcast},
+	Reduce:        {"reduce", nccl.Reduce},
+	Gather:        {"gather", nccl.Gather},
+	Scatter:       {"scatter", nccl.Scatter},
+	Send:          {"sendrecv", nccl.SendRecv},
+	Recv:          {"recv", nccl.Recv},
+	Batch:         {"batched sendrecv", nccl.SendRecv},
 }
 
 func (k Kind) String() string { return kinds[k].name }
@@ -124,8 +132,8 @@ func (s *signature) blank() bool { return s.kind == Other && s.name == "" }
 // fits reports whether nothing that both know differs.
 func (s *signature) fits(t *signature) bool {
 	same := func(a, b int64) bool { return a == b || a == Unknown || b == Unknown }
-	return (s.kind == t.kind && s.name == t.name || s.blank() || t.blank()) && same(s.bytes, t.bytes) &&
-		same(s.seq, t.seq)
+	sameKind := s.kind == t.kind && s.name == t.name || s.blank() || t.blank()
+	return sameKind && same(s.bytes, t.bytes) && same(s.seq, t.seq)
 }
 
 func (s *signature) learn(t *signature) {

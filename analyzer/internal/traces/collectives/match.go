@@ -76,7 +76,9 @@ func (j *Job) match() {
 }
 
 func (m *matcher) sortIntoLanes(r *Rank, finder *groupFinder) {
-	groups, named, bare := map[*kineto.Call]*Group{}, map[*Group]*lane{}, map[int64]*lane{}
+	groups := map[*kineto.Call]*Group{}
+	named := map[*Group]*lane{}
+	bare := map[int64]*lane{}
 	for i := range r.Members {
 		member := &r.Members[i]
 		g := groups[member.Call]
@@ -108,7 +110,7 @@ func (m *matcher) sortIntoLanes(r *Rank, finder *groupFinder) {
 		default:
 			l = named[g]
 			if l == nil {
-				l = (&lane{rank: r})
+				l = &lane{rank: r}
 				if m.lanes[g] == nil {
 					m.groups = append(m.groups, g)
 				}
@@ -230,7 +232,7 @@ func (m *matcher) matchLink(l *link) {
 
 // collect lists the operations and groups, and makes the groups' ids unique.
 func (j *Job) collect() {
-	seen, named := map[*Group]bool{}, map[string]int{}
+	named := map[string]int{}
 	for _, r := range j.Ranks {
 		for i := range r.Members {
 			op := r.Members[i].Operation
@@ -240,13 +242,11 @@ func (j *Job) collect() {
 			op.Call = r.Members[i].Call
 			slices.SortStableFunc(op.Members, func(a, b *Member) int { return cmp.Compare(a.Rank.Rank, b.Rank.Rank) })
 			j.Operations = append(j.Operations, op)
-			if g := op.Group; !seen[g] {
-				seen[g] = true
+			if g := op.Group; g.id == "" {
 				j.Groups = append(j.Groups, g)
 				named[g.Name]++
-				if named[g.Name] == 1 {
-					g.id = g.Name
-				} else {
+				g.id = g.Name
+				if named[g.Name] > 1 {
 					g.id = fmt.Sprintf("%s#%d", g.Name, named[g.Name])
 				}
 			}

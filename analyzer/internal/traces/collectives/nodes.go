@@ -58,7 +58,9 @@ func (p placement) nodeOf(rank int) int {
 // Place returns how many nodes the ranks are on, and their Span. The second
 // may be known without the first.
 func (j *Job) Place(ranks []int) (nodes int, span Span) {
-	seen, reckoned, all := map[int]bool{}, map[int]bool{}, true
+	seen := map[int]bool{}     // the nodes of the ranks that have a trace
+	reckoned := map[int]bool{} // the nodes of all, going by their numbers
+	allTraced := true
 	for _, number := range ranks {
 		if number == Unknown {
 			return Unknown, UnknownSpan
@@ -66,14 +68,14 @@ func (j *Job) Place(ranks []int) (nodes int, span Span) {
 		if r := j.byNumber[number]; r != nil {
 			seen[r.Node] = true
 		} else {
-			all = false
+			allTraced = false
 		}
 		reckoned[j.nodes.nodeOf(number)] = true
 	}
 	switch p := j.nodes; {
 	case len(ranks) == 0 || !j.HasNodes:
 		return Unknown, UnknownSpan
-	case p.byHost && all:
+	case p.byHost && allTraced:
 		nodes = len(seen)
 	case !p.byHost || p.gpusPerNode > 1 && len(reckoned) >= len(seen):
 		nodes = len(reckoned)

@@ -72,7 +72,7 @@ func (op *Operation) Counted() bool { return op.Flag < Unmatched }
 // ID is unique in the job, and the same on all members. Collectives are one
 // series for each group; each direction between two ranks is another.
 func (op *Operation) ID() string {
-	if op.Group.Name == soleGroup && op.Group.Inferred && op.series() == "" {
+	if op.Group.isSole() && op.series() == "" {
 		return strconv.Itoa(op.Index)
 	}
 	return op.Group.id + "_" + op.series() + strconv.Itoa(op.Index)
@@ -105,7 +105,8 @@ func (op *Operation) Ranks() rankset.Set {
 
 // Absent is the ranks whose traces should have op and do not.
 func (j *Job) Absent(op *Operation) (absent rankset.Set) {
-	expected, present := op.Group.Ranks, op.Ranks()
+	present := op.Ranks()
+	expected := op.Group.Ranks
 	if op.Kind == Send {
 		expected = []int{op.Source, op.Destination}
 	}
@@ -121,12 +122,14 @@ func (j *Job) Absent(op *Operation) (absent rankset.Set) {
 func (op *Operation) AlgorithmBandwidth() float64 { return Rate(op.Bytes, op.Transfer) }
 
 // BusBandwidth is comparable between group sizes, and with nccl-tests.
-func (op *Operation) BusBandwidth() float64 {
-	collective := op.Kind.Collective()
-	if op.Size == Unknown && collective.BusFactor(2) != collective.BusFactor(4) {
+func (op *Operation) BusBandwidth() float64 { return op.Class().busBandwidth(op.Transfer) }
+
+func (c Class) busBandwidth(transfer int64) float64 {
+	collective := c.Kind.Collective()
+	if c.Ranks == 0 && collective.BusFactor(2) != collective.BusFactor(4) {
 		return math.NaN()
 	}
-	return op.AlgorithmBandwidth() * collective.BusFactor(op.Size)
+	return Rate(c.Bytes, transfer) * collective.BusFactor(c.Ranks)
 }
 
 // Rate is in bytes a second, and NaN for an Unknown size or no time.
@@ -182,9 +185,8 @@ func (op *Operation) measure() {
 	if size := sizeOf(op.Kind, op.Call); size != Unknown && op.Group.Inferred {
 		op.Size = size
 	}
-	op.Synchronises = op.Kind.synchronises() ||
-		op.Kind == Other && (op.Group.Inferred && op.Group.Name == soleGroup ||
-			len(op.Members) > 1 && op.LastStart <= op.FirstEnd)
+	ranTogether := len(op.Members) > 1 && op.LastStart <= op.FirstEnd
+	op.Synchronises = op.Kind.synchronises() || op.Kind == Other && (op.Group.isSole() || ranTogether)
 	// The root of a broadcast, or a sender, may finish early and alone.
 	op.Transfer = op.Last.Duration
 	if op.Synchronises {
@@ -227,15 +229,15 @@ func detail(c *kineto.Call) (n int) {
 
 // sizeOf is the size of the group, as far as one call gives it away.
 func sizeOf(k Kind, c *kineto.Call) int {
+	if c.GroupSize > 0 {
+		return int(c.GroupSize)
+	}
 	whole, part := c.Out, c.In
 	if k == ReduceScatter {
 		whole, part = part, whole
 	}
-	switch {
-	case c.GroupSize > 0:
-		return int(c.GroupSize)
-	case (k == AllGather || k == ReduceScatter) && part > 0 && whole > 0 && whole%part == 0 &&
-		whole/part <= kineto.MaxRanks:
+	divides := part > 0 && whole > 0 && whole%part == 0 && whole/part <= kineto.MaxRanks
+	if divides && (k == AllGather || k == ReduceScatter) {
 		return int(whole / part)
 	}
 	return Unknown

@@ -52,7 +52,7 @@ func alignByOrder(ref, lane []event, expected int64) (a alignment, ok bool) {
 func (a *alignment) fillGaps(ref, lane []event) {
 	together := a.raggedEndTogether(lane)
 	byOrder := func(e *event) bool { return e.signature.kind.oneWay() || e.signature.kind.ragged() && !together }
-	from, refFrom := 0, 0
+	var from, refFrom int
 	for i := range len(lane) + 1 {
 		refTo := len(ref)
 		if i < len(lane) {
@@ -86,7 +86,7 @@ func (a *alignment) raggedEndTogether(lane []event) bool {
 }
 
 func (a *alignment) inOrder(ref, lane []event, from, refFrom int) bool {
-	agree, disagree, firmly := 0, 0, 0
+	var agree, disagree, firmly int
 	for k := range lane {
 		switch p := a.partner[from+k]; {
 		case !lane[k].signature.fits(&ref[k].signature):

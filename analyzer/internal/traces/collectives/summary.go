@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // Time is how kernels spent it. The sums are floats only so that none overflows.
@@ -69,16 +70,16 @@ type RankTime struct {
 	Caused, Delay float64
 }
 
-// A Shape is what a tuner sees of a call.
-type Shape struct {
-	Kind         Kind
-	Bytes        int64
-	Ranks, Nodes int
+// A Class is what a tuner sees of a call.
+type Class struct {
+	Kind  Kind
+	Bytes int64
+	nccl.Shape
 }
 
-// SizeTime is the time of the operations of one Shape.
+// SizeTime is the time of the operations of one Class.
 type SizeTime struct {
-	Shape
+	Class
 	Time
 	Operations int
 	// Moving is the operations' Transfer times their members: what tuning can shorten.
@@ -99,7 +100,8 @@ func (j *Job) Summarize() *Summary {
 		t.Steps = make([]Time, len(r.Steps)+1)
 		byRank[r] = t
 		for k := range r.Members {
-			m, step := &r.Members[k], r.Members[k].Step
+			m := &r.Members[k]
+			step := m.Step
 			if step == Unknown {
 				step = len(r.Steps)
 			}
@@ -128,7 +130,7 @@ func timeByCollective(ops []*Operation) (times []CollectiveTime) {
 		i, ok := index[op.Name()]
 		if !ok {
 			i = len(times)
-			index[op.Name()] = len(times)
+			index[op.Name()] = i
 			times = append(times, CollectiveTime{Name: op.Name()})
 		}
 		times[i].Operations++
@@ -140,37 +142,36 @@ func timeByCollective(ops []*Operation) (times []CollectiveTime) {
 	return times
 }
 
-// Shape is that of a collective. A send is between two ranks, whatever its group.
-func (op *Operation) Shape() Shape {
+// Class takes a send to be between two ranks, whatever its group.
+func (op *Operation) Class() Class {
+	c := Class{op.Kind, op.Bytes, nccl.Shape{Ranks: max(op.Size, 0)}}
 	if op.Kind == Send {
-		return Shape{Send, op.Bytes, 2, Unknown}
+		c.Ranks = 2
+	} else if op.Size == op.Group.Size {
+		c.Nodes = max(op.Group.Nodes, 0)
 	}
-	s := Shape{op.Kind, op.Bytes, op.Size, op.Group.Nodes}
-	if op.Size != op.Group.Size {
-		s.Nodes = Unknown
-	}
-	return s
+	return c
 }
 
 func timeBySize(ops []*Operation) (times []SizeTime) {
-	index := map[Shape]int{}
+	index := map[Class]int{}
 	var transfers [][]float64
 	for _, op := range ops {
 		if !op.Counted() || op.Bytes <= 0 {
 			continue
 		}
-		shape := op.Shape()
-		i, ok := index[shape]
+		class := op.Class()
+		i, ok := index[class]
 		if !ok {
 			i = len(times)
-			index[shape] = len(times)
-			times = append(times, SizeTime{Shape: shape})
+			index[class] = i
+			times = append(times, SizeTime{Class: class})
 			transfers = append(transfers, nil)
 		}
 		t := &times[i]
 		t.Operations++
 		t.Moving += float64(op.Transfer) * float64(len(op.Members))
-		if len(op.Members) != shape.Ranks {
+		if len(op.Members) != class.Ranks {
 			t.partial++
 		}
 		transfers[i] = append(transfers[i], float64(op.Transfer))
@@ -182,8 +183,7 @@ func timeBySize(ops []*Operation) (times []SizeTime) {
 		t := &times[i]
 		t.LowerBound = 2*t.partial >= t.Operations
 		t.Latency = stats.Median(all)
-		typical := Operation{Kind: t.Kind, Bytes: t.Bytes, Size: t.Ranks, Transfer: int64(math.Round(t.Latency))}
-		t.BusBandwidth = typical.BusBandwidth()
+		t.BusBandwidth = t.busBandwidth(int64(math.Round(t.Latency)))
 	}
 	slices.SortStableFunc(times, func(a, b SizeTime) int { return cmp.Compare(b.Moving, a.Moving) })
 	return times

@@ -64,7 +64,8 @@ func (t *timeline) join(l *lane, events []event, a alignment) {
 	a.fillGaps(t.events, events)
 	t.lanes = append(t.lanes, l)
 	t.longest = max(t.longest, len(events))
-	shift, known := a.shift, len(t.events)
+	shift := a.shift
+	known := len(t.events)
 	for i, m := range l.members {
 		e := events[i]
 		switch p := a.partner[i]; {
@@ -94,7 +95,8 @@ func (t *timeline) sort() {
 		order[i] = i
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(t.events[a].end, t.events[b].end) })
-	events, ops := make([]event, len(order)), make([]*Operation, len(order))
+	events := make([]event, len(order))
+	ops := make([]*Operation, len(order))
 	for to, from := range order {
 		events[to] = t.events[from]
 		ops[to] = t.ops[from]

@@ -123,9 +123,9 @@ func (r *Reader) communicates(name []byte) bool {
 	}
 	// Kernel names are long, and the expression is slow beside a search.
 	lower := bytes.ToLower(name)
-	yes := (bytes.Contains(lower, []byte("ccl")) || bytes.Contains(lower, []byte("cross_")) ||
-		bytes.Contains(lower, []byte("deep_"))) && commKernels.Match(name) ||
-		slices.ContainsFunc(r.patterns, func(p *regexp.Regexp) bool { return p.Match(name) })
+	has := func(part string) bool { return bytes.Contains(lower, []byte(part)) }
+	yes := (has("ccl") || has("cross_") || has("deep_")) && commKernels.Match(name)
+	yes = yes || slices.ContainsFunc(r.patterns, func(p *regexp.Regexp) bool { return p.Match(name) })
 	return remember(r.isComm, string(name), yes)
 }
 
@@ -142,8 +142,8 @@ func (r *Reader) readKernel(f fields) {
 		call.Channels = firstDimension(r.args.Get("grid"))
 		call.Threads = firstDimension(r.args.Get("block"))
 		m.call = r.share(&call)
-		r.events.kernels = append(r.events.kernels,
-			kernelEvent{deviceSpan{s, idOf(f.pid())}, m, count(r.args.Get("correlation"), maxTime)})
+		correlation := count(r.args.Get("correlation"), maxTime)
+		r.events.kernels = append(r.events.kernels, kernelEvent{deviceSpan{s, idOf(f.pid())}, m, correlation})
 	case timed:
 		r.events.compute = append(r.events.compute, deviceSpan{s, idOf(f.pid())})
 	}
@@ -181,9 +181,11 @@ func (r *Reader) readLaunch(f fields) {
 }
 
 func (r *Reader) readCPUEvent(f fields) {
-	name, kind := f.name().Bytes(), paramComms
+	name := f.name().Bytes()
+	var kind int
 	switch {
 	case string(name) == "record_param_comms":
+		kind = paramComms
 	case bytes.HasPrefix(name, []byte("nccl:")):
 		kind = annotation
 	case bytes.HasPrefix(name, []byte("c10d::")):

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -51,7 +52,9 @@ var errExtractSize = diag.Problem{
 // WriteExtract stores t so that Read returns it as it is.
 func WriteExtract(w io.Writer, t *Trace) error {
 	x := extract{Version: extractVersion, Header: t.Header}
-	c, index, previous := &x.Kernels, map[Call]int{}, int64(0)
+	c := &x.Kernels
+	index := map[Call]int{}
+	var previous int64
 	for _, k := range t.Kernels {
 		if _, ok := index[*k.Call]; !ok {
 			index[*k.Call] = len(x.Calls)
@@ -69,7 +72,8 @@ func WriteExtract(w io.Writer, t *Trace) error {
 	text, err := json.Marshal(x)
 	if err != nil {
 		return err
-	} else if len(text) > maxExtract {
+	}
+	if len(text) > maxExtract {
 		return errExtractSize
 	}
 	z := gzip.NewWriter(w)
@@ -87,17 +91,16 @@ func (r *Reader) readExtract(in io.Reader) (*Trace, error) {
 	text, err := io.ReadAll(io.LimitReader(in, maxExtract+1))
 	if err != nil {
 		return nil, damagedExtract(err.Error())
-	} else if len(text) > maxExtract {
+	}
+	if len(text) > maxExtract {
 		return nil, errExtractSize
 	}
 	var x extract
 	err = json.Unmarshal(text, &x)
 	switch {
 	case x.Version > extractVersion: // even if its other fields did not fit
-		return nil, diag.Problem{
-			Cause: fmt.Sprintf("the extract has version %d, and this release reads up to %d", x.Version,
-				extractVersion), Cure: "use a newer nccltune",
-		}
+		cause := fmt.Sprintf("the extract has version %d, and this release reads up to %d", x.Version, extractVersion)
+		return nil, diag.Problem{Cause: cause, Cure: "use a newer nccltune"}
 	case err != nil:
 		return nil, damagedExtract(err.Error())
 	case !x.plausible():
@@ -112,18 +115,20 @@ func (r *Reader) readExtract(in io.Reader) (*Trace, error) {
 		}
 		x.Calls[i] = r.share(c)
 	}
-	t, c, start := &Trace{Header: x.Header}, &x.Kernels, int64(0)
-	if len(c.Call) > 0 {
-		t.Kernels = make([]Kernel, len(c.Call))
-	}
+	t := &Trace{Header: x.Header}
+	c := &x.Kernels
+	t.Kernels = slices.Grow(t.Kernels, len(c.Call))
+	var start int64
 	for i, call := range c.Call {
 		start += c.Start[i]
-		if !within(call, 0, len(x.Calls)-1) || !plausibleSpan(start, c.Duration[i]) ||
-			!within(c.Step[i], Unknown, len(t.Steps)-1) ||
-			!within(c.Busy[i], 0, c.Duration[i]) || !within(c.Hidden[i], 0, c.Busy[i]) || c.Seq[i] < Unknown {
+		k := Kernel{nil, start, c.Duration[i], c.Busy[i], c.Hidden[i], c.Seq[i], c.Step[i]}
+		goodTimes := plausibleSpan(k.Start, k.Duration) && within(k.Busy, 0, k.Duration) && within(k.Hidden, 0, k.Busy)
+		goodIndexes := within(call, 0, len(x.Calls)-1) && within(k.Step, Unknown, len(t.Steps)-1) && k.Seq >= Unknown
+		if !goodTimes || !goodIndexes {
 			return nil, damagedExtract(fmt.Sprintf("kernel %d is out of range", i))
 		}
-		t.Kernels[i] = Kernel{x.Calls[call], start, c.Duration[i], c.Busy[i], c.Hidden[i], c.Seq[i], c.Step[i]}
+		k.Call = x.Calls[call]
+		t.Kernels = append(t.Kernels, k)
 	}
 	return t, nil
 }

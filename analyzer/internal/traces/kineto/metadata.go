@@ -1,6 +1,7 @@
 package kineto
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,7 +19,8 @@ type metadata struct {
 // readMetadata reads r.args, as PyTorch's collectives write them. The caller
 // sets the metadata's call, once it has completed it.
 func (r *Reader) readMetadata(origin Origin) (Call, metadata) {
-	c, m := unknownCall, metadata{seq: Unknown, external: Unknown}
+	c := unknownCall
+	m := metadata{seq: Unknown, external: Unknown}
 	rank := func(v jsonscan.Value) int32 { return int32(count(v, MaxRanks)) }
 	groupID := ""
 	for i := range r.args.Len() {
@@ -57,9 +59,7 @@ func (r *Reader) readMetadata(origin Origin) (Call, metadata) {
 			m.external = count(v, maxTime)
 		}
 	}
-	if c.Group == "" {
-		c.Group = groupID
-	}
+	c.Group = cmp.Or(c.Group, groupID)
 	if c.Collective != "" {
 		c.Origin = origin
 	}
@@ -68,6 +68,9 @@ func (r *Reader) readMetadata(origin Origin) (Call, metadata) {
 	}
 	return c, m
 }
+
+// outputFirst are the operators that take their output first. The annotation lacks it.
+var outputFirst = []string{"c10d::_allgather_base_", "c10d::_reduce_scatter_base_", "c10d::alltoall_base_"}
 
 // readCaller reads r.args, of a CPU event of that kind and name.
 func (r *Reader) readCaller(kind int, name []byte) (m metadata, useful bool) {
@@ -80,15 +83,14 @@ func (r *Reader) readCaller(kind int, name []byte) (m metadata, useful bool) {
 		r.readAnnotation(&c, r.shareText(name[len("nccl:"):]))
 		useful = true
 	case operator:
-		// These take their output first, and the annotation lacks it.
-		if slices.Contains([]string{"c10d::_allgather_base_", "c10d::_reduce_scatter_base_", "c10d::alltoall_base_"},
-			string(name)) {
-			if tensors := r.readInputs(); len(tensors) >= 2 {
-				c.Out = tensors[0].elements
-				c.In = tensors[1].elements
-				c.DType = tensors[1].dtype
-				useful = true
-			}
+		if !slices.Contains(outputFirst, string(name)) {
+			break
+		}
+		if tensors := r.readInputs(); len(tensors) >= 2 {
+			c.Out = tensors[0].elements
+			c.In = tensors[1].elements
+			c.DType = tensors[1].dtype
+			useful = true
 		}
 	}
 	if useful {

@@ -13,6 +13,10 @@ func byDeviceAndStart(a, b deviceSpan) int {
 	return cmp.Compare(a.start, b.start)
 }
 
+func (s deviceSpan) precedes(t deviceSpan) bool {
+	return s.device < t.device || s.device == t.device && s.end <= t.start
+}
+
 // measureOverlap sets Busy and Hidden, which is why the compute kernels, most
 // of a trace's, need not outlive its reading.
 func measureOverlap(kernels []Kernel, e *events) {
@@ -45,8 +49,7 @@ func measureOverlap(kernels []Kernel, e *events) {
 		}
 		covered.end = s.end
 		kernels[i].Busy = s.end - s.start
-		for len(compute) > 0 &&
-			(compute[0].device < s.device || compute[0].device == s.device && compute[0].end <= s.start) {
+		for len(compute) > 0 && compute[0].precedes(s) {
 			compute = compute[1:]
 		}
 		for _, c := range compute {

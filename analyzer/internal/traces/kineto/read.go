@@ -68,10 +68,8 @@ func (r *Reader) Read(path string, in io.Reader) (*Trace, error) {
 		return nil, err
 	}
 	if n := r.events.untimed; n > 0 {
-		problems = append(problems, diag.Problem{
-			Cause: fmt.Sprintf("left out %s whose ts or dur is missing or impossible",
-				diag.Count(n, "communication kernel")),
-		})
+		cause := "left out " + diag.Count(n, "communication kernel") + " whose ts or dur is missing or impossible"
+		problems = append(problems, diag.Problem{Cause: cause})
 	}
 	for _, p := range problems {
 		t.Problems = append(t.Problems, diag.At(path, 0, p))
@@ -81,7 +79,8 @@ func (r *Reader) Read(path string, in io.Reader) (*Trace, error) {
 }
 
 func (r *Reader) readDocument(t *Trace) error {
-	s, isTrace := &r.scanner, false
+	s := &r.scanner
+	isTrace := false
 	switch first := s.Peek(); {
 	case s.Enter('['): // Chrome's other form: the events alone
 		r.readEvents()
@@ -141,8 +140,8 @@ func (r *Reader) readHeader(h *Header, key string, v jsonscan.Value) {
 		h.Groups = nil
 		for group := range info.Get("pg_config").Elements() {
 			group.Split(&r.args)
-			h.Groups = append(h.Groups,
-				Group{r.text(r.args.Get("pg_name")), r.text(r.args.Get("pg_desc")), r.list(r.args.Get("ranks"))})
+			g := Group{r.text(r.args.Get("pg_name")), r.text(r.args.Get("pg_desc")), r.list(r.args.Get("ranks"))}
+			h.Groups = append(h.Groups, g)
 		}
 	}
 }

@@ -71,13 +71,12 @@ func (k *Kernel) End() int64 { return k.Start + k.Duration }
 // Origin is where the description of a Call was found.
 type Origin string
 
-// The origins, best first.
+// The origins, best first. A Call that nothing describes has none.
 const (
 	FromKernel     Origin = "kernel"     // its own arguments
 	FromCPUEvent   Origin = "cpu event"  // record_param_comms, around its launch
 	FromAnnotation Origin = "annotation" // nccl:* and c10d::*, around its launch
 	FromName       Origin = "kernel name"
-	FromNothing    Origin = ""
 )
 
 // A Call is what repeats from kernel to kernel. Kernels share it, even between

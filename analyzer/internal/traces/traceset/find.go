@@ -165,7 +165,8 @@ func ByGlob(glob string, rankInName *regexp.Regexp, worldSize int) (*Set, error)
 		return nil, diag.Problem{
 			Cause: "the glob " + diag.Quote(glob) + " is malformed", Cure: "close or escape its brackets",
 		}
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, diag.At(glob, 0, err)
 	}
 	slices.Sort(paths)
@@ -204,7 +205,11 @@ func (s *Set) skipped(paths []string, why, cure string) {
 	if len(paths) > 1 {
 		with = ", with " + diag.Count(len(paths)-1, "other file")
 	}
-	s.Problems = append(s.Problems, diag.Problem{File: paths[0], Cause: "skipped" + with + ": " + why, Cure: cure})
+	s.warn(paths[0], "skipped"+with+": "+why, cure)
+}
+
+func (s *Set) warn(path, cause, cure string) {
+	s.Problems = append(s.Problems, diag.Problem{File: path, Cause: cause, Cure: cure})
 }
 
 func commonDir(dirs []string) string {

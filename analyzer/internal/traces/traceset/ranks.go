@@ -54,11 +54,8 @@ func (s *Set) assignRanks(all []candidate) ([]*kineto.Trace, error) {
 	a, b, clash := collision(all, func(c candidate) int { return c.Rank })
 	_, _, namesClash := collision(all, func(c candidate) int { return c.named })
 	if clash && !namesClash && !slices.ContainsFunc(all, func(c candidate) bool { return c.named == kineto.Unknown }) {
-		s.Problems = append(s.Problems, diag.Problem{
-			File: b.Source, Cause: fmt.Sprintf(
-				"records rank %d, and so does %s, so all ranks are taken from the file names", a.Rank, a.Source),
-			Cure: "check that the traces are of one run",
-		})
+		const text = "records rank %d, and so does %s, so all ranks are taken from the file names"
+		s.warn(b.Source, fmt.Sprintf(text, a.Rank, a.Source), "check that the traces are of one run")
 		for _, c := range all {
 			c.Rank = c.named
 		}
@@ -76,10 +73,8 @@ func (s *Set) assignRanks(all []candidate) ([]*kineto.Trace, error) {
 	}
 	i := slices.IndexFunc(all, func(c candidate) bool { return c.named != kineto.Unknown && c.named != c.Rank })
 	if i >= 0 {
-		s.Problems = append(s.Problems, diag.Problem{
-			File: all[i].Source, Cause: fmt.Sprintf(
-				"is named for rank %d but records rank %d; the recorded ranks are used", all[i].named, all[i].Rank),
-		})
+		const text = "is named for rank %d but records rank %d; the recorded ranks are used"
+		s.warn(all[i].Source, fmt.Sprintf(text, all[i].named, all[i].Rank), "")
 	}
 	return traces, nil
 }
@@ -88,7 +83,8 @@ func (s *Set) assignRanks(all []candidate) ([]*kineto.Trace, error) {
 // lost it, which must not cost the report of the others.
 func (s *Set) placeRankless(all []candidate) (kept []candidate, err error) {
 	var rankless []candidate
-	taken, worldSize := map[int]bool{}, 0
+	taken := map[int]bool{}
+	worldSize := 0
 	for _, c := range all {
 		if c.Rank == kineto.Unknown {
 			rankless = append(rankless, c)
@@ -149,10 +145,8 @@ func (s *Set) dropCopies(all []candidate, key func(candidate) [2]int) []candidat
 			return a.Start == b.Start && a.Duration == b.Duration && *a.Call == *b.Call
 		})
 		if same {
-			s.Problems = append(s.Problems, diag.Problem{
-				File: c.path, Cause: fmt.Sprintf("skipped: a second file for rank %d, with the same kernels as %s",
-					c.Rank, first.path),
-			})
+			const text = "skipped: a second file for rank %d, with the same kernels as %s"
+			s.warn(c.path, fmt.Sprintf(text, c.Rank, first.path), "")
 		}
 		return same
 	})

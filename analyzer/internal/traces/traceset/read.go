@@ -65,7 +65,7 @@ func (s *Set) each(o Options, use func(int, *kineto.Trace) error) error {
 		case f.fatal(err):
 			return diag.At(f.Path, 0, err)
 		case err != nil && f.Size == 0:
-			s.Problems = append(s.Problems, diag.Problem{File: f.Path, Cause: "skipped: the file is empty"})
+			s.warn(f.Path, "skipped: the file is empty", "")
 		case err != nil:
 			notTraces = append(notTraces, f.Path)
 		}
@@ -87,7 +87,8 @@ func read(r *kineto.Reader, path string) (*kineto.Trace, error) {
 	text, err := input.Decompress(f)
 	if errors.Is(err, io.ErrUnexpectedEOF) { // a crash left not even gzip's header
 		return nil, kineto.ErrNotTrace
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return r.Read(path, text)
@@ -97,7 +98,11 @@ func read(r *kineto.Reader, path string) (*kineto.Trace, error) {
 // repaired or assumed is then in s.Problems.
 func (s *Set) Load(o Options) ([]*kineto.Trace, error) {
 	loaded := make([]*kineto.Trace, len(s.Files))
-	if err := s.each(o, func(i int, t *kineto.Trace) error { loaded[i] = t; return nil }); err != nil {
+	err := s.each(o, func(i int, t *kineto.Trace) error {
+		loaded[i] = t
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	var candidates []candidate
@@ -114,10 +119,8 @@ func (s *Set) Load(o Options) ([]*kineto.Trace, error) {
 		s.Problems = append(s.Problems, t.Problems...)
 		for _, p := range o.Kernels {
 			if !slices.Contains(t.Patterns, p.String()) {
-				s.Problems = append(s.Problems, diag.Problem{
-					File: c.path, Cause: "the extract was made without the kernel pattern " + diag.Quote(p.String()),
-					Cure: "pass it to `report extract`",
-				})
+				cause := "the extract was made without the kernel pattern " + diag.Quote(p.String())
+				s.warn(c.path, cause, "pass it to `report extract`")
 			}
 		}
 	}

@@ -151,8 +151,8 @@ func (r *Report) exchangeSummary() table.Table {
 func (r *Report) exchangeDetail() table.Table {
 	largest := func(name string, elements func(*member) int64) column[*operation] {
 		return whole(name, func(op *operation) int {
-			return slices.MaxFunc(op.Members,
-				func(a, b *member) int { return cmp.Compare(elements(a), elements(b)) }).Rank.Rank
+			m := slices.MaxFunc(op.Members, func(a, b *member) int { return cmp.Compare(elements(a), elements(b)) })
+			return m.Rank.Rank
 		})
 	}
 	return tableOf(slices.Values(r.uneven),
@@ -162,5 +162,5 @@ func (r *Report) exchangeDetail() table.Table {
 		ifCounted(r.exchangeColumns()...),
 		ifCounted(largest("largest sender", func(m *member) int64 { return m.In }),
 			largest("largest receiver", func(m *member) int64 { return m.Out }), lastRank),
-		list(text("splits complete", func(op *operation) string { return yesOrNo(op.Exchange.Complete) })))
+		list(text("splits complete", func(op *operation) string { return table.YesNo(op.Exchange.Complete) })))
 }

@@ -109,7 +109,8 @@ func (r *Report) tuningAnswer() string {
 	if len(sizes) == 0 {
 		return "No size to tune is known: a tuner acts on all-reduce, all-gather, reduce-scatter, broadcast and reduce."
 	}
-	moving, top := sum(sizes, func(t *sizeTime) float64 { return t.Moving }), sizes[0]
+	top := sizes[0]
+	moving := sum(sizes, func(t *sizeTime) float64 { return t.Moving })
 	bound := ""
 	if slices.ContainsFunc(sizes, func(t *sizeTime) bool { return t.LowerBound }) {
 		bound = "at most "
@@ -149,7 +150,7 @@ func (r *Report) tuningBrief(sizes []*sizeTime) table.Table {
 	return tableOf(slices.Values(sizes), list(
 		text("collective", func(t *sizeTime) string { return t.Kind.String() }),
 		shown("size", showSize, func(t *sizeTime) float64 { return float64(t.Bytes) })),
-		via(func(t *sizeTime) collectives.Shape { return t.Shape }, shapeColumns[1:]...), list(
+		via(func(t *sizeTime) collectives.Class { return t.Class }, classColumns[1:]...), list(
 			whole("operations", func(t *sizeTime) int { return t.Operations }),
 			shown("median", showTime, func(t *sizeTime) float64 { return t.Latency }),
 			number(bandwidth, 2, func(t *sizeTime) float64 { return r.gigabytes(t.BusBandwidth) }),

@@ -10,28 +10,25 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
 )
 
-// A column gives its cell for a row of type T, so that a sheet reads as a list
-// of names with their formulas.
-type column[T any] struct {
-	table.Column
-	cell func(T) table.Cell
+type column[T any] = table.Field[T]
+
+func named[T any](name string, decimals int, cell func(T) table.Cell) column[T] {
+	return column[T]{Column: table.Column{Name: name, Decimals: decimals}, Cell: cell}
 }
 
 // text leaves the cell empty for "".
 func text[T any](name string, value func(T) string) column[T] {
-	return column[T]{table.Column{Name: name}, func(row T) table.Cell { return textCell(value(row)) }}
+	return named(name, 0, func(row T) table.Cell { return textCell(value(row)) })
 }
 
 // whole leaves the cell empty for Unknown.
 func whole[T any, N int | int32 | int64](name string, value func(T) N) column[T] {
-	return column[T]{table.Column{Name: name}, func(row T) table.Cell { return wholeCell(value(row)) }}
+	return named(name, 0, func(row T) table.Cell { return wholeCell(value(row)) })
 }
 
 // number leaves the cell empty for NaN.
 func number[T any](name string, decimals int, value func(T) float64) column[T] {
-	return column[T]{table.Column{Name: name, Decimals: decimals}, func(row T) table.Cell {
-		return table.Float(value(row))
-	}}
+	return named(name, decimals, func(row T) table.Cell { return table.Float(value(row)) })
 }
 
 // shown is a number that people see through a function.
@@ -43,7 +40,7 @@ func shown[T any](name string, show func(float64) string, value func(T) float64)
 
 // instant shows nanoseconds as microseconds.
 func instant[T any](name string, value func(T) int64) column[T] {
-	return column[T]{table.Column{Name: name, Decimals: 3}, func(row T) table.Cell { return microsCell(value(row)) }}
+	return named(name, 3, func(row T) table.Cell { return microsCell(value(row)) })
 }
 
 func textCell(s string) table.Cell {
@@ -91,11 +88,9 @@ func (r *Report) gigabytes(bytes float64) float64 {
 
 // via uses columns of a part of the row.
 func via[T, U any](part func(T) U, columns ...column[U]) []column[T] {
-	out := make([]column[T], len(columns))
-	for i, c := range columns {
-		out[i] = column[T]{c.Column, func(row T) table.Cell { return c.cell(part(row)) }}
-	}
-	return out
+	return table.Map(columns, func(c column[U]) column[T] {
+		return column[T]{Column: c.Column, Cell: func(row T) table.Cell { return c.Cell(part(row)) }}
+	})
 }
 
 // ofFirst uses columns that are the same for all in a group.
@@ -107,44 +102,25 @@ func list[T any](columns ...column[T]) []column[T] { return columns }
 
 // orUnknown shows an empty cell as TraceLens does in the keys of its summaries.
 func orUnknown[T any](c column[T]) column[T] {
-	return column[T]{c.Column, func(row T) table.Cell { return cmp.Or(c.cell(row), table.Text("Unknown")) }}
+	return named(c.Name, c.Decimals, func(row T) table.Cell { return cmp.Or(c.Cell(row), table.Text("Unknown")) })
 }
 
 // ifCounted empties the columns for an operation whose match is not trusted.
 func ifCounted(columns ...column[*operation]) []column[*operation] {
 	out := slices.Clone(columns)
 	for i, c := range columns {
-		out[i].cell = func(op *operation) table.Cell {
+		out[i].Cell = func(op *operation) table.Cell {
 			if !op.Counted() {
 				return table.Cell{}
 			}
-			return c.cell(op)
+			return c.Cell(op)
 		}
 	}
 	return out
 }
 
-func fill[T any](cells []table.Cell, columns []column[T], row T) {
-	for i := range columns {
-		cells[i] = columns[i].cell(row)
-	}
-}
-
 func tableOf[T any](rows iter.Seq[T], parts ...[]column[T]) table.Table {
-	columns := slices.Concat(parts...)
-	t := table.Table{Rows: func(yield func([]table.Cell) bool) {
-		cells := make([]table.Cell, len(columns))
-		for row := range rows {
-			fill(cells, columns, row)
-			if !yield(cells) {
-				return
-			}
-		}
-	}}
-	for _, c := range columns {
-		t.Columns = append(t.Columns, c.Column)
-	}
-	return t
+	return table.Of(rows, slices.Concat(parts...))
 }
 
 // groupBy keeps the order of first appearance.
@@ -155,7 +131,7 @@ func groupBy[T any, K comparable](rows iter.Seq[T], key func(T) K) (groups [][]T
 		i, ok := index[k]
 		if !ok {
 			i = len(groups)
-			index[k] = len(groups)
+			index[k] = i
 			groups = append(groups, nil)
 		}
 		groups[i] = append(groups[i], row)
@@ -172,7 +148,8 @@ func sum[T any](rows []T, value func(T) float64) (total float64) {
 
 // largestFirst orders groups by their sum.
 func largestFirst[T any](groups [][]T, value func(T) float64) iter.Seq[[]T] {
-	sums, order := make([]float64, len(groups)), make([]int, len(groups))
+	sums := make([]float64, len(groups))
+	order := make([]int, len(groups))
 	for i, g := range groups {
 		sums[i] = sum(g, value)
 		order[i] = i

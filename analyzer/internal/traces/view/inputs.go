@@ -6,6 +6,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
+	"github.com/nccltune/nccltune/internal/diag"
 )
 
 func (r *Report) groups() table.Table {
@@ -16,7 +17,7 @@ func (r *Report) groups() table.Table {
 		whole("Group size", func(g group) int { return g.Size }),
 		whole("nodes", func(g group) int { return g.Nodes }),
 		text("node_span", func(g group) string { return string(g.Span) }),
-		text("inferred", func(g group) string { return yesOrNo(g.Inferred) }),
+		text("inferred", func(g group) string { return table.YesNo(g.Inferred) }),
 		text("Process Group Ranks", func(g group) string {
 			if g.Ranks == nil {
 				return g.RanksText
@@ -27,8 +28,8 @@ func (r *Report) groups() table.Table {
 
 func (r *Report) traces() table.Table {
 	type rank = *collectives.Rank
-	return tableOf(slices.Values(r.job.Ranks), list(whole("rank", func(t rank) int { return t.Rank })), r.nodeID(),
-		list(
+	return tableOf(slices.Values(r.job.Ranks),
+		list(whole("rank", func(t rank) int { return t.Rank })), r.nodeID(), list(
 			text("host", func(t rank) string { return t.Host }),
 			text("GPU", func(t rank) string { return t.GPU }),
 			whole("kernels", func(t rank) int { return len(t.Kernels) }),
@@ -61,10 +62,4 @@ func (r *Report) notes() table.Table {
 	return table.New("", []table.Column{{Name: "kind"}, {Name: "note"}}, rows)
 }
 
-func (r *Report) warnings() []string {
-	warnings := make([]string, len(r.problems))
-	for i, p := range r.problems {
-		warnings[i] = p.Error()
-	}
-	return warnings
-}
+func (r *Report) warnings() []string { return table.Map(r.problems, diag.Problem.Error) }

@@ -66,8 +66,9 @@ func timeInJSON(t collectives.Time) jsonTime {
 	return jsonTime{t.Kernels, t.Total() / 1e3, t.Transfer / 1e3, t.Waiting / 1e3, t.Unsplit / 1e3, t.Exposed() / 1e3}
 }
 
-func orNull[N int | float64](n N) *N {
-	if n == collectives.Unknown || math.IsNaN(float64(n)) {
+// orNull gives null for a number that is not known.
+func orNull[N int | float64](n N, known bool) *N {
+	if !known {
 		return nil
 	}
 	return &n
@@ -80,13 +81,12 @@ func (r *Report) JSON() JSON {
 		WorldSize: r.job.WorldSize, Simulated: r.job.Simulated(), jsonTime: timeInJSON(s.Time),
 		Operations: len(r.job.Operations), Flagged: len(r.unsound),
 		Answers: append([]string{}, r.answers()...), Caveats: append([]string{}, r.job.Caveats...),
-		Warnings:    append([]diag.Problem{}, r.problems...),
-		Collectives: []jsonCollective{}, Sizes: []jsonSize{},
+		Warnings: append([]diag.Problem{}, r.problems...),
+		LateNode: []int{}, Collectives: []jsonCollective{}, Sizes: []jsonSize{},
 	}
 	if s.Straggler {
 		j.Straggler = &s.Latest.Trace.Rank
 	}
-	j.LateNode = []int{}
 	if s.LateNode != nil {
 		j.LateNode = s.LateNode.Ranks
 	}
@@ -99,9 +99,10 @@ func (r *Report) JSON() JSON {
 		})
 	}
 	for _, t := range s.Sizes {
+		bandwidth := orNull(r.gigabytes(t.BusBandwidth), !math.IsNaN(t.BusBandwidth))
 		j.Sizes = append(j.Sizes, jsonSize{
-			t.Kind.String(), t.Bytes, orNull(t.Ranks), orNull(t.Nodes), t.Operations, t.Latency / 1e3, t.Moving / 1e3,
-			orNull(r.gigabytes(t.BusBandwidth)), t.LowerBound, t.Kind.Collective().Tunable(),
+			t.Kind.String(), t.Bytes, orNull(t.Ranks, t.Ranks > 0), orNull(t.Nodes, t.Nodes > 0), t.Operations,
+			t.Latency / 1e3, t.Moving / 1e3, bandwidth, t.LowerBound, t.Kind.Collective().Tunable(),
 		})
 	}
 	return j

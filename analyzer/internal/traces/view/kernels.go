@@ -86,10 +86,10 @@ func (r *Report) longSummary() table.Table {
 	for i := range sizes {
 		sizes[i].Name += "_first"
 	}
-	return tableOf(largestFirst(groups, duration),
-		ofFirst(slices.Concat(list(kernelRank), via(operationOf, groupName, groupRanks), list(orUnknown(kernelName)),
-			via(operationOf, groupSize),
-			list(kernelDType, kernelIn, kernelOut), kernelSplits, list(kernelStream))...),
+	keys := slices.Concat(
+		list(kernelRank), via(operationOf, groupName, groupRanks), list(orUnknown(kernelName)),
+		via(operationOf, groupSize), list(kernelDType, kernelIn, kernelOut), kernelSplits, list(kernelStream))
+	return tableOf(largestFirst(groups, duration), ofFirst(keys...),
 		sizes, aggregated(kernelDur, "sum", "mean", "std", "min", "max"), list(countOf[*member]("operation_count")),
 		ofFirst(r.kernelNodes()...))
 }
@@ -98,16 +98,16 @@ func (r *Report) longSummary() table.Table {
 // neither its protocol nor, tree aside, its algorithm.
 func (r *Report) channels() table.Table {
 	type key struct {
-		shape             collectives.Shape
+		class             collectives.Class
 		name              string
 		channels, threads int32
 	}
 	groups := groupBy(r.kernels(), func(m *member) key {
-		return key{m.Operation.Shape(), m.Operation.Name(), m.Channels, m.Threads}
+		return key{m.Operation.Class(), m.Operation.Name(), m.Channels, m.Threads}
 	})
 	return tableOf(largestFirst(groups, duration),
 		ofFirst(via(operationOf, text("collective", (*operation).Name))...),
-		ofFirst(via(func(m *member) collectives.Shape { return m.Operation.Shape() }, shapeColumns...)...),
+		ofFirst(via(func(m *member) collectives.Class { return m.Operation.Class() }, classColumns...)...),
 		ofFirst(whole("channels", func(m *member) int32 { return m.Channels }),
 			whole("threads", func(m *member) int32 { return m.Threads })),
 		list(countOf[*member]("kernels")), aggregated(kernelDur, "sum", "median"))

@@ -53,7 +53,7 @@ func aggregated[T any](c column[T], metrics ...Metric) (columns []column[[]T]) {
 		columns = append(columns, number(c.Name+"_"+string(m), c.Decimals, func(group []T) float64 {
 			values = values[:0]
 			for _, row := range group {
-				if cell := c.cell(row); cell.IsNumber() {
+				if cell := c.Cell(row); cell.IsNumber() {
 					values = append(values, cell.Number())
 				}
 			}

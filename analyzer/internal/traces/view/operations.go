@@ -59,23 +59,20 @@ func bySize(ops []*operation) [][]*operation {
 }
 
 func (r *Report) sizeSummary(ops []*operation, columns ...column[*operation]) table.Table {
-	parts := [][]column[[]*operation]{
-		ofFirst(orUnknown(operationName), orUnknown(operationDType), orUnknown(operationIn), groupName, groupSize,
-			fullMB),
-	}
+	all := ofFirst(
+		orUnknown(operationName), orUnknown(operationDType), orUnknown(operationIn), groupName, groupSize, fullMB)
 	for _, c := range columns {
-		parts = append(parts, aggregated(c, r.Metrics...))
+		all = append(all, aggregated(c, r.Metrics...)...)
 	}
-	return tableOf(largestFirst(bySize(ops), transfer),
-		append(parts, list(countOf[*operation]("count"), totalLatency))...)
+	return tableOf(largestFirst(bySize(ops), transfer), all, list(countOf[*operation]("count"), totalLatency))
 }
 
 func (r *Report) implicitSyncSummary() table.Table {
 	columns := list(latency, startSkew, endSkew)
 	for _, c := range list(r.algorithmBandwidth(), r.busBandwidth()) {
 		// TraceLens leaves out a block that would be empty.
-		if slices.ContainsFunc(r.synchronising,
-			func(op *operation) bool { return op.Counted() && c.cell(op).IsNumber() }) {
+		isFilled := func(op *operation) bool { return op.Counted() && c.Cell(op).IsNumber() }
+		if slices.ContainsFunc(r.synchronising, isFilled) {
 			columns = append(columns, c)
 		}
 	}
@@ -165,12 +162,12 @@ func (r *Report) withRankColumns(rows, inOrder []*operation, front []column[*ope
 	t.Rows = func(yield func([]table.Cell) bool) {
 		cells := make([]table.Cell, width)
 		for _, op := range rows {
-			fill(cells, front, op)
-			fill(cells[width-len(back):], back, op)
+			table.Fill(cells, front, op)
+			table.Fill(cells[width-len(back):], back, op)
 			for _, m := range op.Members {
-				fill(cells[starts[m.Rank][0]:], own, m)
+				table.Fill(cells[starts[m.Rank][0]:], own, m)
 				if op.Counted() {
-					fill(cells[starts[m.Rank][1]:], compared, m)
+					table.Fill(cells[starts[m.Rank][1]:], compared, m)
 				}
 			}
 			if !yield(cells) {
@@ -189,7 +186,7 @@ func (r *Report) flagged() table.Table {
 	return tableOf(slices.Values(r.unsound), list(
 		operationID,
 		text("flag", func(op *operation) string { return op.Flag.String() }),
-		text("in averages", func(op *operation) string { return yesOrNo(op.Counted()) }),
+		text("in averages", func(op *operation) string { return table.YesNo(op.Counted()) }),
 		text("reason", func(op *operation) string { return op.Flag.Reason() }),
 		groupName, operationName, fullMB,
 		text("found on", func(op *operation) string { return op.Ranks().String() }),
@@ -197,11 +194,4 @@ func (r *Report) flagged() table.Table {
 		instant("ts", func(op *operation) int64 { return op.Members[0].Start }),
 		startSkew, endSkew,
 		number("dur_sum", 3, func(op *operation) float64 { return sum(op.Members, duration) })))
-}
-
-func yesOrNo(yes bool) string {
-	if yes {
-		return "yes"
-	}
-	return "no"
 }

@@ -46,9 +46,8 @@ func (r *Report) Page() *page.Page {
 	if r.summary.Latest != nil {
 		p.Add(page.Heading("Who is late"),
 			page.Paragraph("A rank that arrives late waits least, and makes the others wait."),
-			page.SideBySide{r.waitPlot(), r.causedPlot()}, page.Table{
-				Table: r.rankBrief(r.latestRanks()), MaxRows: briefRows,
-			})
+			page.SideBySide{r.waitPlot(), r.causedPlot()},
+			page.Table{Table: r.rankBrief(r.latestRanks()), MaxRows: briefRows})
 	}
 	r.addSizes(p)
 	if len(r.job.Traffic.From) > 0 {
@@ -93,10 +92,11 @@ func (r *Report) facts() page.Facts {
 		tune.Value = showSize(float64(sizes[0].Bytes))
 		tune.Note = fmt.Sprintf("%s, %s of the time", sizes[0].Kind, r.share(sizes[0].Moving))
 	}
-	return page.Facts{
-		{Label: "Communication per rank", Value: showTime(r.perRank(s.Total())),
-			Note: showTime(r.perRank(s.Exposed())) + " exposed"}, waiting, straggler, tune,
+	total := page.Fact{
+		Label: "Communication per rank", Value: showTime(r.perRank(s.Total())),
+		Note: showTime(r.perRank(s.Exposed())) + " exposed",
 	}
+	return page.Facts{total, waiting, straggler, tune}
 }
 
 var timeAxis = page.Axis{Show: func(ns float64) string {
@@ -112,11 +112,7 @@ var timeAxis = page.Axis{Show: func(ns float64) string {
 }}
 
 func series[T any](name string, rows []T, value func(T) float64) page.BarSeries {
-	s := page.BarSeries{Name: name}
-	for _, row := range rows {
-		s.Values = append(s.Values, value(row))
-	}
-	return s
+	return page.BarSeries{Name: name, Values: table.Map(rows, value)}
 }
 
 // splitSeries are in one order everywhere, so that a colour has one meaning.
@@ -138,22 +134,16 @@ func splitSeries[T any](r *Report, rows []T, scale float64, timeOf func(T) colle
 
 func (r *Report) timePlot() page.BarPlot {
 	rows := first(r.summary.Collectives, briefRows)
-	plot := page.BarPlot{
+	return page.BarPlot{
 		Title: "Time per rank, by collective", Value: timeAxis, Horizontal: true,
+		Labels: table.Map(rows, func(t collectiveTime) string { return t.Name }),
 		Series: splitSeries(r, rows, r.perRank(1), func(t collectiveTime) collectives.Time { return t.Time }),
 	}
-	for _, t := range rows {
-		plot.Labels = append(plot.Labels, t.Name)
-	}
-	return plot
 }
 
 func (r *Report) rankPlot(title string, all ...page.BarSeries) page.BarPlot {
-	plot := page.BarPlot{Title: title, LabelAxis: "rank", Value: timeAxis, Series: all}
-	for _, rank := range r.job.Ranks {
-		plot.Labels = append(plot.Labels, strconv.Itoa(rank.Rank))
-	}
-	return plot
+	labels := table.Map(r.job.Ranks, func(rank *collectives.Rank) string { return strconv.Itoa(rank.Rank) })
+	return page.BarPlot{Title: title, LabelAxis: "rank", Labels: labels, Value: timeAxis, Series: all}
 }
 
 func (r *Report) overlapPlot() page.BarPlot {
@@ -170,14 +160,11 @@ func (r *Report) waitPlot() page.BarPlot {
 func (r *Report) causedPlot() page.BarPlot {
 	// In order of size, since one bar among a thousand could not be seen.
 	ranks := first(r.latestRanks(), briefRows)
-	plot := page.BarPlot{
+	return page.BarPlot{
 		Title: "Waiting caused in the other ranks", Value: timeAxis, Horizontal: true,
+		Labels: table.Map(ranks, func(t *rankTime) string { return fmt.Sprintf("rank %d", t.Trace.Rank) }),
 		Series: []page.BarSeries{series("", ranks, func(t *rankTime) float64 { return t.Caused })},
 	}
-	for _, t := range ranks {
-		plot.Labels = append(plot.Labels, fmt.Sprintf("rank %d", t.Trace.Rank))
-	}
-	return plot
 }
 
 func (r *Report) addSizes(p *page.Page) {
@@ -204,17 +191,17 @@ func (r *Report) bandwidthPlot() page.LinePlot {
 	sizes := slices.DeleteFunc(slices.Collect(pointers(r.summary.Sizes)), func(t *sizeTime) bool {
 		return math.IsNaN(t.BusBandwidth)
 	})
-	groups := groupBy(slices.Values(first(sizes, points)), func(t *sizeTime) collectives.Shape {
-		return collectives.Shape{Kind: t.Kind, Ranks: t.Ranks, Nodes: t.Nodes}
+	groups := groupBy(slices.Values(first(sizes, points)), func(t *sizeTime) collectives.Class {
+		return collectives.Class{Kind: t.Kind, Shape: t.Shape}
 	})
 	if len(groups) > curves || len(sizes) > points {
 		plot.Title += ", for the sizes that take most time"
 	}
 	for _, group := range first(groups, curves) {
 		s := page.Series{Name: group[0].Kind.String()}
-		if t := group[0]; t.Ranks != collectives.Unknown {
+		if t := group[0]; t.Ranks > 0 {
 			s.Name += ", " + diag.Count(t.Ranks, "rank")
-			if t.Nodes != collectives.Unknown {
+			if t.Nodes > 0 {
 				s.Name += " on " + diag.Count(t.Nodes, "node")
 			}
 		}

@@ -67,7 +67,8 @@ type sheet struct {
 }
 
 func (r *Report) sheets() []sheet {
-	uneven, sends := len(r.uneven) > 0, len(r.sends) > 0
+	uneven := len(r.uneven) > 0
+	sends := len(r.sends) > 0
 	split := []string{transferMS, waitingMS, unsplitMS}
 	return []sheet{
 		// TraceLens' sheets, in its order.
@@ -87,8 +88,9 @@ func (r *Report) sheets() []sheet {
 			{Title: "Bus bandwidth of the sizes that take most time", X: "call", Y: []string{busBandwidth},
 				YLabel: "GB/s", MaxRows: briefRows},
 		}},
-		{"time_by_rank", true, 1, r.timeByRank,
-			[]table.Chart{{Title: "Transfer and waiting by rank", X: "rank", Y: split, YLabel: "ms"}}},
+		{"time_by_rank", true, 1, r.timeByRank, []table.Chart{
+			{Title: "Transfer and waiting by rank", X: "rank", Y: split, YLabel: "ms"},
+		}},
 		{"overlap_by_rank", true, 1, r.overlapByRank, nil},
 		{"overlap_by_step", true, 2, r.overlapBySteps, nil},
 		{"nccl_summary_channels", true, 1, r.channels, nil},

@@ -25,7 +25,7 @@ func TestMetricsAreThoseOfPandas(t *testing.T) {
 		"skew": math.Sqrt2, "kurt": 1.5, "first": 4, "last": 10, "count": 4, "nunique": 3,
 	}
 	for i, c := range aggregated(number("x", 0, func(v float64) float64 { return v }), KnownMetrics()...) {
-		assert.InDelta(t, want[KnownMetrics()[i]], c.cell(values).Number(), 1e-12, c.Name)
+		assert.InDelta(t, want[KnownMetrics()[i]], c.Cell(values).Number(), 1e-12, c.Name)
 	}
 }
 

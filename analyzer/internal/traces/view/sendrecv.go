@@ -13,7 +13,7 @@ var (
 	sendBytes   = whole("bytes", func(op *operation) int64 { return op.Bytes })
 	lastRank    = whole("last arrival rank", func(op *operation) int { return op.Last.Rank.Rank })
 	// With one side only, its waiting counts as transfer.
-	bothSides = text("both sides traced", func(op *operation) string { return yesOrNo(len(op.Members) == 2) })
+	bothSides = text("both sides traced", func(op *operation) string { return table.YesNo(len(op.Members) == 2) })
 )
 
 func (r *Report) sendBandwidth() column[*operation] {

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -40,10 +41,10 @@ var (
 		number("exposed (us)", 3, func(t collectives.Time) float64 { return t.Exposed() / 1e3 }),
 		number("overlap (%)", 2, func(t collectives.Time) float64 { return 100 * t.Hidden / t.Busy }),
 	)
-	shapeColumns = list(
-		whole("bytes", func(s collectives.Shape) int64 { return s.Bytes }),
-		whole("ranks", func(s collectives.Shape) int { return s.Ranks }),
-		whole("nodes", func(s collectives.Shape) int { return s.Nodes }),
+	classColumns = list(
+		whole("bytes", func(s collectives.Class) int64 { return s.Bytes }),
+		whole("ranks", func(s collectives.Class) int { return cmp.Or(s.Ranks, collectives.Unknown) }),
+		whole("nodes", func(s collectives.Class) int { return cmp.Or(s.Nodes, collectives.Unknown) }),
 	)
 	rankNumber = whole("rank", func(t *rankTime) int { return t.Trace.Rank })
 )
@@ -62,15 +63,15 @@ func (r *Report) timeByCollective() table.Table {
 func (r *Report) timeBySize() table.Table {
 	return tableOf(pointers(r.summary.Sizes),
 		list(text("collective", func(t *sizeTime) string { return t.Kind.String() })),
-		via(func(t *sizeTime) collectives.Shape { return t.Shape }, shapeColumns...),
+		via(func(t *sizeTime) collectives.Class { return t.Class }, classColumns...),
 		list(whole("operations", func(t *sizeTime) int { return t.Operations }),
 			number("median latency (us)", 1, func(t *sizeTime) float64 { return t.Latency / 1e3 }),
 			number(busBandwidth, 2, func(t *sizeTime) float64 { return r.gigabytes(t.BusBandwidth) }),
-			text("lower bound", func(t *sizeTime) string { return yesOrNo(t.LowerBound) }),
+			text("lower bound", func(t *sizeTime) string { return table.YesNo(t.LowerBound) }),
 			millis(transferMS, func(t *sizeTime) float64 { return t.Moving }),
 			number("share (%)", 1, func(t *sizeTime) float64 { return 100 * t.Moving / r.summary.Total() }),
 			number("exposed (%)", 1, func(t *sizeTime) float64 { return 100 * t.Exposed() / t.Busy }),
-			text("tunable", func(t *sizeTime) string { return yesOrNo(t.Kind.Collective().Tunable()) }),
+			text("tunable", func(t *sizeTime) string { return table.YesNo(t.Kind.Collective().Tunable()) }),
 			text("call", func(t *sizeTime) string { return t.Kind.String() + " " + showSize(float64(t.Bytes)) })))
 }
 
@@ -98,6 +99,17 @@ func (s stepTime) duration() float64 {
 	return math.NaN()
 }
 
+func (s stepTime) number() int64 {
+	if steps := s.Trace.Steps; s.index < len(steps) {
+		return steps[s.index].Number
+	}
+	return collectives.Unknown
+}
+
+func (s stepTime) micros() float64 { return s.duration() / 1e3 }
+
+func (s stepTime) exposedPercent() float64 { return 100 * s.Steps[s.index].Exposed() / s.duration() }
+
 func (r *Report) overlapBySteps() table.Table {
 	steps := func(yield func(stepTime) bool) {
 		for rank := range pointers(r.summary.Ranks) {
@@ -110,13 +122,7 @@ func (r *Report) overlapBySteps() table.Table {
 	}
 	return tableOf(steps,
 		via(func(s stepTime) *rankTime { return s.rankTime }, rankNumber),
-		list(whole("step", func(s stepTime) int64 {
-			if s.index == len(s.Trace.Steps) {
-				return collectives.Unknown
-			}
-			return s.Trace.Steps[s.index].Number
-		}), number("step (us)", 3, func(s stepTime) float64 { return s.duration() / 1e3 })),
+		list(whole("step", stepTime.number), number("step (us)", 3, stepTime.micros)),
 		via(func(s stepTime) collectives.Time { return s.Steps[s.index] }, overlapColumns...),
-		list(number("exposed (% of step)", 2,
-			func(s stepTime) float64 { return 100 * s.Steps[s.index].Exposed() / s.duration() })))
+		list(number("exposed (% of step)", 2, stepTime.exposedPercent)))
 }

@@ -108,9 +108,8 @@ func (l *ledger) account(key workload.Key) *account {
 // accounts are in a fixed order, so that results do not depend on a map's.
 func (l *ledger) accounts() []*account {
 	return slices.SortedFunc(maps.Values(l.byKey), func(a, b *account) int {
-		k, l := a.key, b.key
-		return cmp.Or(cmp.Compare(k.Ranks, l.Ranks), cmp.Compare(k.Nodes, l.Nodes),
-			cmp.Compare(k.Collective, l.Collective), cmp.Compare(k.Bypass, l.Bypass))
+		return cmp.Or(cmp.Compare(a.key.Ranks, b.key.Ranks), cmp.Compare(a.key.Nodes, b.key.Nodes),
+			cmp.Compare(a.key.Collective, b.key.Collective), cmp.Compare(a.key.Bypass, b.key.Bypass))
 	})
 }
 
@@ -223,8 +222,9 @@ func (s *pairSet) add(pairs []nccl.Pair) {
 func (s pairSet) pairs() (all []nccl.Pair) {
 	for ; s != 0; s &= s - 1 {
 		cell := bits.TrailingZeros32(uint32(s))
-		algorithm, protocol := cell/nccl.NumProtocols, cell%nccl.NumProtocols
-		all = append(all, nccl.Pair{Algorithm: nccl.Algorithm(algorithm), Protocol: nccl.Protocol(protocol)})
+		all = append(all, nccl.Pair{
+			Algorithm: nccl.Algorithm(cell / nccl.NumProtocols), Protocol: nccl.Protocol(cell % nccl.NumProtocols),
+		})
 	}
 	return all
 }

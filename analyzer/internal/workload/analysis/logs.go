@@ -204,7 +204,8 @@ func (l *logs) addSelection(p *process, device int, s nccllog.Selection, o Optio
 // finishLogs moves the calls of the logs into the main ledger.
 func (a *Analysis) finishLogs() {
 	for _, from := range a.logs.accounts() {
-		key, plain := from.key, from.key
+		key := from.key
+		plain := key
 		plain.Bypass = ""
 		seen := cmp.Or(a.logs.loggers[a.logs.byKey[plain]], &loggers{})
 		from.perRow[logged] = 1 / float64(seen.linesPerCall(key.Ranks))
@@ -233,7 +234,8 @@ func (a *Analysis) finishLogs() {
 
 // bypassed counts the calls of a size that TUNING lines gave to kernels that no tuner chooses.
 func (l *logs) bypassed(key workload.Key, bytes uint64) (calls uint64) {
-	for _, key.Bypass = range []string{"symmetric", "copy engine", "hierarchical ce"} {
+	for _, bypass := range []string{"symmetric", "copy engine", "hierarchical ce"} {
+		key.Bypass = bypass
 		if other := l.byKey[key]; other != nil && other.entries[bytes] != nil {
 			calls += other.entries[bytes].rows[selected]
 		}
@@ -258,7 +260,8 @@ func countHosts(gpus map[gpu]bool, ranks int) int {
 		host   string
 		device int
 	}
-	hosts, places := map[string]bool{}, map[place]bool{}
+	hosts := map[string]bool{}
+	places := map[place]bool{}
 	for g := range gpus {
 		hosts[g.host] = true
 		places[place{g.host, g.device}] = true

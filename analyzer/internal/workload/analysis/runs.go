@@ -68,8 +68,8 @@ func (a *Analysis) finishRuns() (all []workload.Run) {
 	}
 	for _, r := range slices.SortedFunc(maps.Values(a.runs.byLabel), compareRuns) {
 		sizes := r.sizes.sorted()
-		r.UsualBytes = slices.MaxFunc(sizes,
-			func(e, f *entry) int { return cmp.Compare(e.rows[listed], f.rows[listed]) }).bytes
+		usual := slices.MaxFunc(sizes, func(e, f *entry) int { return cmp.Compare(e.rows[listed], f.rows[listed]) })
+		r.UsualBytes = usual.bytes
 		all = append(all, r.Run)
 		if recorded {
 			continue

@@ -43,8 +43,7 @@ func (a *Analysis) AddTraces(traces []*kineto.Trace) {
 }
 
 func (a *Analysis) keyOf(job *collectives.Job, op *collectives.Operation) workload.Key {
-	shape := op.Shape()
-	key := workload.Key{Collective: op.Kind.Collective(), Shape: nccl.ShapeFromStored(shape.Nodes, shape.Ranks)}
+	key := workload.Key{Collective: op.Kind.Collective(), Shape: op.Class().Shape}
 	key.Ranks = cmp.Or(key.Ranks, a.options.Ranks)
 	if job.NodesInDoubt() {
 		key.Nodes = 0

@@ -47,29 +47,19 @@ const (
 )
 
 func build[T any](name string, to audience, rows []T, groups ...[]column[T]) table.Table {
-	t := table.Table{Name: name}
-	var cells []func(T) table.Cell
+	var fields []table.Field[T]
 	for _, c := range slices.Concat(groups...) {
 		title := c.shown
 		if to == forSheets {
 			title = c.sheet
 		}
 		if title != "" {
-			t.Columns = append(t.Columns, table.Column{Name: title, Decimals: c.decimals, Show: c.show})
-			cells = append(cells, c.cell)
+			head := table.Column{Name: title, Decimals: c.decimals, Show: c.show}
+			fields = append(fields, table.Field[T]{Column: head, Cell: c.cell})
 		}
 	}
-	t.Rows = func(yield func([]table.Cell) bool) {
-		row := make([]table.Cell, len(cells))
-		for _, item := range rows {
-			for i, cell := range cells {
-				row[i] = cell(item)
-			}
-			if !yield(row) {
-				return
-			}
-		}
-	}
+	t := table.Of(slices.Values(rows), fields)
+	t.Name = name
 	return t
 }
 

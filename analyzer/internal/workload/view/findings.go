@@ -82,8 +82,8 @@ func (v View) findings() (all []page.Callout) {
 			" to a size cap, or a full or slow disk, so the counts are too low.")
 	}
 	if idle := v.IdleRules(); idle > 0 {
-		add(page.Warning, "Idle rules",
-			fmt.Sprintf("%d of %s decided no call.", idle, diag.Count(len(v.Rules), "rule")))
+		rules := diag.Count(len(v.Rules), "rule")
+		add(page.Warning, "Idle rules", fmt.Sprintf("%d of %s decided no call.", idle, rules))
 	}
 	const noCure = "No tuner can win that time back."
 	if a := v.Straggler; a != nil {
@@ -92,18 +92,18 @@ func (v View) findings() (all []page.Callout) {
 				table.Percent(lastShare(*a)), table.Micros(a.DelayMicros), noCure))
 	}
 	if v.LateHost != nil {
-		ranks := rankset.Set(each(v.LateHost, func(a workload.Arrival) int { return a.Rank }))
+		ranks := rankset.Set(table.Map(v.LateHost, func(a workload.Arrival) int { return a.Rank }))
 		add(page.Warning, cmp.Or(v.LateHost[0].Host, "One host")+" arrives last",
 			fmt.Sprintf("No one rank stands out, but together its %s do. %s", ranks, noCure))
 	}
 	if len(v.Arrivals) > 0 {
-		mean := stats.Mean(each(v.Arrivals, func(a workload.Arrival) float64 { return a.GPUMicros }))
+		mean := stats.Mean(table.Map(v.Arrivals, func(a workload.Arrival) float64 { return a.GPUMicros }))
 		add(page.Info, "Waiting is left out", "A collective's time is counted from when its last rank enters it. "+
 			"With the waiting before that, a rank spends "+table.Micros(mean)+" in their kernels.")
 	}
 	for _, g := range v.Groups {
 		if len(g.Merged) > 0 {
-			sizes := each(g.Merged, func(s workload.Size) string { return nccl.FormatSize(s.Bytes) })
+			sizes := table.Map(g.Merged, func(s workload.Size) string { return nccl.FormatSize(s.Bytes) })
 			add(page.Info, "Merged groups", fmt.Sprintf("For %s, the tuner was shown sizes that never ran (%s), "+
 				"as when NCCL adds up the calls of a group. Rules must match those.", g.Key, some(sizes)))
 		}

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -111,29 +112,21 @@ type (
 // JSON has everything. Its lists are empty, never null.
 func (v View) JSON() JSON {
 	return JSON{
-		Total:     trafficJSON(v.Total),
-		Untunable: trafficJSON(v.Untunable),
-		Rules:     each(v.Rules, func(u workload.RuleUse) jsonRule { return jsonRule(u) }),
-		Disagreements: each(v.Disagreements, func(d workload.Disagreement) jsonDisagreement {
-			return jsonDisagreement{
-				d.Kind, d.Subject, each(d.Sides, func(s workload.Side) jsonSide { return jsonSide(s) }),
-			}
-		}),
-		Arrivals: each(v.Arrivals, func(a workload.Arrival) jsonArrival { return jsonArrival(a) }),
-		Runs: each(v.Runs, func(r workload.Run) jsonRun {
-			return jsonRun{
-				r.Algorithm, r.BatchSize, r.SequenceLength, r.Rows, r.TotalBytes, r.MinBytes, r.UsualBytes, r.MaxBytes,
-			}
-		}),
-		Simulated: v.Simulated,
-		Dropped:   v.Dropped(),
-		Inputs:    each(v.Inputs, func(in workload.Input) jsonInput { return jsonInput(in) }),
-		Warnings:  append([]diag.Problem{}, v.Warnings...),
-		Share:     v.Share,
-		Dominant: each(v.Dominant(v.Share), func(h workload.Hotspot) jsonHotspot {
+		Total:         trafficJSON(v.Total),
+		Untunable:     trafficJSON(v.Untunable),
+		Rules:         table.Map(v.Rules, func(u workload.RuleUse) jsonRule { return jsonRule(u) }),
+		Disagreements: table.Map(v.Disagreements, disagreementJSON),
+		Arrivals:      table.Map(v.Arrivals, func(a workload.Arrival) jsonArrival { return jsonArrival(a) }),
+		Runs:          table.Map(v.Runs, runJSON),
+		Simulated:     v.Simulated,
+		Dropped:       v.Dropped(),
+		Inputs:        table.Map(v.Inputs, func(in workload.Input) jsonInput { return jsonInput(in) }),
+		Warnings:      append([]diag.Problem{}, v.Warnings...),
+		Share:         v.Share,
+		Dominant: table.Map(v.Dominant(v.Share), func(h workload.Hotspot) jsonHotspot {
 			return jsonHotspot{keyJSON(h.Key), sizeJSON(h.Size)}
 		}),
-		Groups: each(v.Groups, v.groupJSON),
+		Groups: table.Map(v.Groups, v.groupJSON),
 	}
 }
 
@@ -141,14 +134,25 @@ func (v View) groupJSON(g workload.Group) jsonGroup {
 	return jsonGroup{
 		jsonKey:     keyJSON(g.Key),
 		jsonTraffic: trafficJSON(g.Traffic),
-		Sizes:       each(g.Sizes, sizeJSON),
-		Merged:      each(g.Merged, sizeJSON),
+		Sizes:       table.Map(g.Sizes, sizeJSON),
+		Merged:      table.Map(g.Merged, sizeJSON),
 		Offered:     g.Offered,
 		Tunable:     g.Tunable(),
-		Dominant:    each(g.Dominant(v.Share), func(h workload.Hotspot) uint64 { return h.Bytes }),
-		Histogram: each(g.Histogram(), func(b workload.Bin) jsonBin {
+		Dominant:    table.Map(g.Dominant(v.Share), func(h workload.Hotspot) uint64 { return h.Bytes }),
+		Histogram: table.Map(g.Histogram(), func(b workload.Bin) jsonBin {
 			return jsonBin{b.From, trafficJSON(b.Traffic)}
 		}),
+	}
+}
+
+func disagreementJSON(d workload.Disagreement) jsonDisagreement {
+	sides := table.Map(d.Sides, func(s workload.Side) jsonSide { return jsonSide(s) })
+	return jsonDisagreement{d.Kind, d.Subject, sides}
+}
+
+func runJSON(r workload.Run) jsonRun {
+	return jsonRun{
+		r.Algorithm, r.BatchSize, r.SequenceLength, r.Rows, r.TotalBytes, r.MinBytes, r.UsualBytes, r.MaxBytes,
 	}
 }
 
@@ -161,15 +165,6 @@ func trafficJSON(t workload.Traffic) jsonTraffic {
 }
 
 func sizeJSON(s workload.Size) jsonSize {
-	settings := each(s.Settings, func(u workload.Use) jsonUse { return jsonUse(u) })
+	settings := table.Map(s.Settings, func(u workload.Use) jsonUse { return jsonUse(u) })
 	return jsonSize{s.Bytes, trafficJSON(s.Traffic), s.BusGBps, settings}
-}
-
-// each converts the items of a list.
-func each[T, U any](items []T, convert func(T) U) []U {
-	converted := make([]U, len(items))
-	for i, item := range items {
-		converted[i] = convert(item)
-	}
-	return converted
 }

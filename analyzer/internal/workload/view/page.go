@@ -21,12 +21,12 @@ const (
 func (v View) Page() *page.Page {
 	p := &page.Page{Title: "NCCL workload", Subtitle: v.headline()}
 	dominant := len(v.Dominant(v.Share))
+	untunable := table.Percent(share(v.Untunable.Micros, v.Total.Micros))
 	p.Add(page.Facts{
 		{Label: "Communication time", Value: table.Micros(v.Total.Micros), Note: v.basis()},
 		{Label: "Calls", Value: strconv.FormatUint(v.Total.Calls, 10), Note: showBytes(v.Total.TotalBytes)},
 		{Label: "Sizes worth tuning", Value: strconv.Itoa(dominant), Note: v.percent() + " of the tunable time"},
-		{Label: "No tuner can touch", Value: table.Percent(share(v.Untunable.Micros, v.Total.Micros)),
-			Note: v.untunable()},
+		{Label: "No tuner can touch", Value: untunable, Note: v.untunable()},
 	})
 	for _, f := range v.findings() {
 		p.Add(f)
@@ -62,7 +62,7 @@ func (v View) Page() *page.Page {
 	inputs := page.Table{Table: v.inputsTable(forPeople)}
 	p.Add(page.Details{Summary: diag.Count(len(v.Inputs), "input"), Blocks: []page.Block{inputs}})
 	if len(v.Warnings) > 0 {
-		p.Add(page.Heading("Warnings"), page.List(each(v.Warnings, diag.Problem.Error)))
+		p.Add(page.Heading("Warnings"), page.List(table.Map(v.Warnings, diag.Problem.Error)))
 	}
 	return p
 }
@@ -72,8 +72,8 @@ func (v View) groupBlocks(g workload.Group) []page.Block {
 	histogram := func(title string, show func(float64) string, value func(line) float64) page.Block {
 		return page.BarPlot{
 			Title: title, LabelAxis: "size, from", Value: page.Axis{Show: show},
-			Labels: each(all, func(l line) string { return showBytes(float64(l.Bytes)) }),
-			Series: []page.BarSeries{{Values: each(all, value)}},
+			Labels: table.Map(all, func(l line) string { return showBytes(float64(l.Bytes)) }),
+			Series: []page.BarSeries{{Values: table.Map(all, value)}},
 		}
 	}
 	plots := page.SideBySide{
@@ -113,8 +113,8 @@ func (v View) arrivalsPlot() page.Block {
 	slices.SortStableFunc(byRank, func(a, b workload.Arrival) int { return cmp.Compare(a.Rank, b.Rank) })
 	return page.BarPlot{
 		Title: "How long each rank kept the others waiting", LabelAxis: "rank", Value: page.Axis{Show: table.Micros},
-		Labels: each(byRank, func(a workload.Arrival) string { return strconv.Itoa(a.Rank) }),
-		Series: []page.BarSeries{{Values: each(byRank, func(a workload.Arrival) float64 { return a.DelayMicros })}},
+		Labels: table.Map(byRank, func(a workload.Arrival) string { return strconv.Itoa(a.Rank) }),
+		Series: []page.BarSeries{{Values: table.Map(byRank, func(a workload.Arrival) float64 { return a.DelayMicros })}},
 	}
 }
 

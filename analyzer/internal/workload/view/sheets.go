@@ -14,13 +14,13 @@ func (v View) Sheets() []table.Sheet {
 		{Table: v.dominantTable(forSheets), Keys: 4},
 		{Table: v.groupsTable(forSheets), Keys: 3},
 		{Table: v.histogramTable(), Keys: 5, Charts: []table.Chart{{
-			Kind: table.Bars, Title: "Time by size: " + first.String(), X: "from", Y: []string{"time_us"},
+			Title: "Time by size: " + first.String(), X: "from", Y: []string{"time_us"},
 			YLabel: "us, " + v.basisName(first.Basis), MaxRows: len(filledBins(first)),
 		}}},
 		{Table: v.sizesTable(), Keys: 4},
 		{Table: v.rulesTable(forSheets), Keys: 2},
 		{Table: v.arrivalsTable(forSheets), Keys: 1, Charts: []table.Chart{{
-			Kind: table.Bars, Title: "Waiting caused by each rank", X: "rank", Y: []string{"delay_us"},
+			Title: "Waiting caused by each rank", X: "rank", Y: []string{"delay_us"},
 			YLabel: "us", MaxRows: 32,
 		}}},
 		{Table: v.runsTable(forSheets), Keys: 3},

@@ -86,7 +86,7 @@ func speedOf(lines []line) []column[line] {
 }
 
 func hotspots(all []workload.Hotspot, whole workload.Traffic) []line {
-	return each(all, func(h workload.Hotspot) line { return line{h.Key, h.Size, whole} })
+	return table.Map(all, func(h workload.Hotspot) line { return line{h.Key, h.Size, whole} })
 }
 
 func (v View) dominantTable(to audience) table.Table {
@@ -100,19 +100,12 @@ func (v View) groupDominantTable(g workload.Group) table.Table {
 }
 
 func (v View) groupsTable(to audience) table.Table {
-	lines := each(v.Groups, func(g workload.Group) line {
+	lines := table.Map(v.Groups, func(g workload.Group) line {
 		return line{g.Key, workload.Size{Traffic: g.Traffic}, v.Total}
 	})
 	return build("collectives", to, lines, keyColumns, v.trafficColumns(), []column[line]{
-		text("tunable", "tunable", func(l line) string { return yesNo(l.Tunable()) }),
+		text("tunable", "tunable", func(l line) string { return table.YesNo(l.Tunable()) }),
 	})
-}
-
-func yesNo(b bool) string {
-	if b {
-		return "yes"
-	}
-	return "no"
 }
 
 func (v View) sizesTable() table.Table {
@@ -130,8 +123,9 @@ func (v View) sizesTable() table.Table {
 			dominant[place{g.Key, h.Bytes}] = true
 		}
 	}
-	return build("sizes", forSheets, lines, keyColumns, sizeColumns, v.trafficColumns(), speedColumns,
-		[]column[line]{text("dominant", "", func(l line) string { return yesNo(dominant[place{l.Key, l.Bytes}]) })})
+	return build("sizes", forSheets, lines, keyColumns, sizeColumns, v.trafficColumns(), speedColumns, []column[line]{
+		text("dominant", "", func(l line) string { return table.YesNo(dominant[place{l.Key, l.Bytes}]) }),
+	})
 }
 
 func bins(g workload.Group) (lines []line) {
@@ -159,7 +153,8 @@ func (v View) histogramTable() table.Table {
 // rulesTable puts the busiest rules first for people, who are shown only so many.
 func (v View) rulesTable(to audience) table.Table {
 	type use = workload.RuleUse
-	uses, digest := slices.Clone(v.Rules), ""
+	uses := slices.Clone(v.Rules)
+	digest := "" // people see the column only where it differs
 	if slices.ContainsFunc(uses, func(u use) bool { return u.Digest != uses[0].Digest }) {
 		digest = "digest"
 	}

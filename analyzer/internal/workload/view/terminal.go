@@ -43,7 +43,7 @@ func (v View) WriteTerminal(w io.Writer) error {
 }
 
 func (v View) dominantSizes(g workload.Group) string {
-	sizes := each(g.Dominant(v.Share), func(h workload.Hotspot) string { return showBytes(float64(h.Bytes)) })
+	sizes := table.Map(g.Dominant(v.Share), func(h workload.Hotspot) string { return showBytes(float64(h.Bytes)) })
 	return fmt.Sprintf("%s of its time is at %s", v.percent(), some(sizes))
 }
 
