@@ -116,6 +116,7 @@ func (r *run) playStep(step benchfile.Step, results io.Writer) error {
 		cell = unknownCell
 		chosen.Channels = 0
 	}
-	_, err = fmt.Fprintf(results, "step %.4f %d %t %d %d %d\n", micros, wrong, applied, unknownOffer, cell, chosen.Channels)
+	const line = "step %.4f %d %t %d %d %d\n"
+	_, err = fmt.Fprintf(results, line, micros, wrong, applied, unknownOffer, cell, chosen.Channels)
 	return err
 }

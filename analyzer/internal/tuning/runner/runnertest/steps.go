@@ -49,7 +49,7 @@ func (c *Cluster) runSteps(trial runner.Trial, noise launchNoise, outcome *runne
 		m := runner.Measured{Ran: nccl.DefaultSetting}
 		if switches {
 			m.Ran = seen.Ran
-			m.Applied = rule >= 0 && step.Setting.Covers(seen.Applied.Pair) && seen.Applied.Channels == step.Setting.Channels
+			m.Applied = rule >= 0 && seen.Applied.Channels == step.Setting.Channels
 		}
 		fault := c.Faults[seen.Applied.Pair]
 		if fault != "" && fault != runner.WrongResults {

@@ -101,7 +101,7 @@ func (s *search) choose(places []*place) []nccl.Setting {
 			next.worth += worth
 			extended = append(extended, next)
 		}
-		paths = append(extended, s.passOver(p, paths)...)
+		paths = slices.Concat(extended, s.passOver(p, paths))
 	}
 	chosen := make([]nccl.Setting, len(places))
 	last := slices.MaxFunc(paths, byWorth)

@@ -21,7 +21,8 @@ type failure struct {
 // failureOf is nil for a setting that can select nothing that has failed.
 func (s *search) failureOf(setting nccl.Setting) *failure {
 	for i, f := range s.failed {
-		if setting == f.Setting || setting.Pair != nccl.DefaultPair && f.Pair != nccl.DefaultPair && setting.Covers(f.Pair) {
+		bothNamePairs := setting.Pair != nccl.DefaultPair && f.Pair != nccl.DefaultPair
+		if setting == f.Setting || bothNamePairs && setting.Covers(f.Pair) {
 			return &s.failed[i]
 		}
 	}

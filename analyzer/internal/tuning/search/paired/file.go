@@ -72,7 +72,8 @@ func (s *search) piecesInFile() []*piece {
 	if !s.verifying {
 		return s.held()
 	}
-	return slices.DeleteFunc(slices.Clone(s.pieces), func(p *piece) bool { return p.isFallback || s.hasFailed(p.rule.Setting) })
+	isIdle := func(p *piece) bool { return p.isFallback || s.hasFailed(p.rule.Setting) }
+	return slices.DeleteFunc(slices.Clone(s.pieces), isIdle)
 }
 
 // runWhole times the sizes of the rules with no step forcing anything. If a rule

@@ -11,6 +11,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // Findings are the result for one shape.
@@ -113,7 +114,7 @@ func (s *search) withheld(series *series) (all []curves.Rejection) {
 		for _, c := range p.candidates {
 			isListed := slices.ContainsFunc(all, func(r curves.Rejection) bool { return r.Setting == c.Setting })
 			if c.refused && c.Channels > 0 && !isListed && p.estimate(nccl.Setting{Pair: c.Pair}) != nil {
-				why := fmt.Sprintf("at %s, the plugin or NCCL did not apply its channel count", nccl.FormatSize(p.bytes))
+				why := "at " + nccl.FormatSize(p.bytes) + ", the plugin or NCCL did not apply its channel count"
 				all = append(all, curves.Rejection{Setting: c.Setting, Why: why})
 			}
 		}
@@ -130,16 +131,18 @@ func (s *search) unmeasured(series *series) *runner.Untuned {
 			return nil
 		}
 		u.Sizes = append(u.Sizes, p.bytes)
-		ranOwnChoice = ranOwnChoice || slices.ContainsFunc(p.candidates, func(c *candidate) bool { return c.twin != nil })
+		hasTwin := func(c *candidate) bool { return c.twin != nil }
+		ranOwnChoice = ranOwnChoice || slices.ContainsFunc(p.candidates, hasTwin)
 	}
 	switch {
 	case len(series.places) == 0:
 		u.Sizes = []uint64{series.element}
 		u.Why = "every size of the plan is below this, which is one element for each rank"
-	case len(series.where(func(*place) bool { return true })) == 0:
+	case len(series.within(rules.All)) == 0:
 		u.Why = "no size fits the GPU's memory"
 	case len(s.failed) > 0:
-		u.Why = fmt.Sprintf("every other pair is not offered or failed, such as %s (%s)", s.failed[0].Pair, s.failed[0].why)
+		f := s.failed[0]
+		u.Why = fmt.Sprintf("every other pair is not offered or failed, such as %s (%s)", f.Pair, f.why)
 	case ranOwnChoice:
 		u.Why = "NCCL offers nothing but its own choice, as when NCCL_ALGO and NCCL_PROTO are set"
 	default:

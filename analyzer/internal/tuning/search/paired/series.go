@@ -131,7 +131,9 @@ func (s *series) switches() (all []rules.Range) {
 
 // differMuch holds for another pair, or for a sixth more channels.
 func differMuch(a, b nccl.Setting) bool {
-	return a.Pair != b.Pair || 6*max(a.Channels, b.Channels) >= 7*min(a.Channels, b.Channels) && a.Channels != b.Channels
+	fewer := min(a.Channels, b.Channels)
+	more := max(a.Channels, b.Channels)
+	return a.Pair != b.Pair || more > fewer && 6*more >= 7*fewer
 }
 
 // sizesToProbe narrows each switch down, with calls that are not timed.

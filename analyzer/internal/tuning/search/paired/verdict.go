@@ -108,7 +108,8 @@ func (s *search) judge(piece *piece) Verdict {
 		v.Launches = l.launches
 		v.Gain = optimize.GainOf(l.advantage, l.margin(stats.Tail95))
 	}
-	isSafe := s.verifying || !slices.ContainsFunc(piece.places, func(p *place) bool { return !p.isSafe(piece.rule.Setting) })
+	isUnsafe := func(p *place) bool { return !p.isSafe(piece.rule.Setting) }
+	isSafe := s.verifying || !slices.ContainsFunc(piece.places, isUnsafe)
 	switch harm := s.harm(piece); {
 	case harm != "":
 		v.Status = Harmful

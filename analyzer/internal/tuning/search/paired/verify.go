@@ -14,9 +14,7 @@ func Verify(ctx context.Context, r Request, all []rules.Rule) (*Findings, error)
 	s := newSearch(r)
 	s.verifying = true
 	s.file = func() []rules.Rule {
-		return slices.DeleteFunc(slices.Clone(all), func(r rules.Rule) bool {
-			return slices.ContainsFunc(s.pieces, func(p *piece) bool { return p.rule == r && s.hasFailed(p.rule.Setting) })
-		})
+		return slices.DeleteFunc(slices.Clone(all), func(r rules.Rule) bool { return s.hasFailed(r.Setting) })
 	}
 	probe := func(ctx context.Context, t turn) error {
 		err := s.timeBaseline(ctx, t)
