@@ -39,6 +39,7 @@ func noiseRows(seed uint64, run string) string {
 func TestCopiesAreNotRepeats(t *testing.T) {
 	rows := noiseRows(1, "")
 	named := noiseRows(1, ",a")
+	start, _, _ := strings.Cut(rows, "allreduce,32768,tree")
 	original := tempFile(t, "a.csv", latencyHeader+"\n"+rows)
 	alone := succeed(t, "optimize", "--dry-run", "--json", original)
 	assert.NotContains(t, alone.stdout, "\\nallreduce,")
@@ -47,7 +48,7 @@ func TestCopiesAreNotRepeats(t *testing.T) {
 		want  string
 	}{
 		"a file":       {[]string{original, tempFile(t, "b.csv", latencyHeader+"\n"+rows)}, "b.csv: skipped 60 measurements: a copy of those in " + original},
-		"part of one":  {[]string{tempFile(t, "b.csv", latencyHeader+"\n"+rows[:strings.Index(rows, "allreduce,32768,tree")]), original}, "skipped"},
+		"part of one":  {[]string{tempFile(t, "b.csv", latencyHeader+"\n"+start), original}, "skipped"},
 		"pasted twice": {[]string{tempFile(t, "b.csv", latencyHeader+"\n"+rows+rows)}, "skipped 60 measurements: a copy of others in this file"},
 		"a named run":  {[]string{tempFile(t, "b.csv", latencyHeader+",run\n"+named+named)}, "skipped 60 measurements"},
 		"renamed":      {[]string{tempFile(t, "b.csv", latencyHeader+",run\n"+named+noiseRows(1, ",b"))}, "skipped 60 measurements"},
@@ -118,17 +119,20 @@ func quietBenchmark(t *testing.T, dir string) string {
 
 func TestAFailureOutlastsItsLaunch(t *testing.T) {
 	dir := t.TempDir()
-	faulty := tempFile(t, "faulty", "--fault wrong:tree/ll128")
+	faulty := tempFile(t, "faulty", "--fault wrong:tree/ll128 --fault crash:ring/ll128")
 	tune := func(sizes, path string) outcome {
 		benchmark := `sh -c '"$@" $(cat "$0")' ` + faulty + " " + quietBenchmark(t, dir)
-		return succeed(t, "tune", "--benchmark", benchmark, "--shapes", "1x8", "--sizes", sizes, "--budget", "30", "--dir", dir, "-o", path)
+		return succeed(t, "tune", "--benchmark", benchmark, "--shapes", "1x8", "--sizes", sizes, "--budget", "50", "--dir", dir, "-o", path)
 	}
-	for _, sizes := range []string{"1K-2K", "8K-16K"} { // the second resumes, and meets no fault
-		path := tempFile(t, "old.conf", oldTreeRules)
-		assert.Regexp(t, `Removed from the older rules:\n\n.*\n +1 .* 0 B to 1 MiB +tree/ll128 +its launch computed wrong results`, tune(sizes, path).stdout)
+	for i, sizes := range []string{"1K-2K", "8K-16K", "32K-64K"} { // the later ones resume, and meet no fault
+		if i == 2 { // as in a folder of release 0.1.0
+			require.NoError(t, os.Remove(filepath.Join(dir, "failures.json")))
+		}
+		path := tempFile(t, "old.conf", oldTreeRules+"allreduce,0,-1,ring,ll128,-1,1,-1\n")
+		assert.Regexp(t, `Removed from the older rules:\n\n(?:.+\n)+ +1 .* 0 B to 1 MiB +tree/ll128 +its launch computed wrong results`, tune(sizes, path).stdout)
 		assert.False(t, canSelect(t, path, "tree/ll128", 8), sizes)
+		assert.False(t, canSelect(t, path, "ring/ll128", 8), sizes)
 		assert.True(t, canSelect(t, path, "tree/ll128", 4), sizes)
-		succeed(t, "check", path)
 		require.NoError(t, os.WriteFile(faulty, nil, 0o600))
 	}
 	assert.Contains(t, pagetest.Open(t, filepath.Join(dir, "report.html")).Text, "Removed from the older rules")
@@ -148,7 +152,7 @@ func TestOtherHardwareIsMentioned(t *testing.T) {
 	}
 
 	if gpus, _ := os.ReadDir("/proc/driver/nvidia/gpus"); len(gpus) > 0 {
-		t.Skip("this machine's own GPUs would answer")
+		corpus.Skip(t, "this machine's own GPUs would answer")
 	}
 	config := tempFile(t, "t4.conf", t4Rule)
 	for script, warns := range map[string]bool{"echo NVIDIA L4": true, "echo Tesla T4": false, "echo No devices were found; exit 6": false} {

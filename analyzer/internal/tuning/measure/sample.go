@@ -29,6 +29,18 @@ func NewShape(c nccl.Collective, nodes, ranks int) Shape {
 	return Shape{c, nodes, ranks, rules.Any, rules.Any}
 }
 
+// ShapeOf takes a range of nodes or ranks for any number.
+func ShapeOf(c rules.Conditions) Shape {
+	shape := NewShape(c.Collective, rules.Any, rules.Any)
+	if c.Nodes.Min == c.Nodes.Max {
+		shape.Nodes = int(c.Nodes.Min)
+	}
+	if c.Ranks.Min == c.Ranks.Max {
+		shape.Ranks = int(c.Ranks.Min)
+	}
+	return shape
+}
+
 // Over is the conditions of a rule for some sizes of this shape.
 func (s Shape) Over(bytes rules.Range) rules.Conditions {
 	return rules.Conditions{

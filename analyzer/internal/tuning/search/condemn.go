@@ -26,7 +26,7 @@ func (v *validation) condemn(ctx context.Context, l *layer, trial runner.Trial, 
 	why := "a launch with it " + outcome.Explain()
 	for _, c := range culprits {
 		c.mark(Stale, why)
-		failure := measure.Failure{Shape: shapeOf(c.Rule), Setting: c.Rule.Setting, Why: why}
+		failure := measure.Failure{Shape: measure.ShapeOf(c.Rule.Conditions), Setting: c.Rule.Setting, Why: why}
 		v.ban(failure.Shape, failure.Setting, why)
 		for _, other := range slices.Concat(l.checks, v.checks()) {
 			if other.Status != Stale && failure.Forbids(other.Rule) {
@@ -41,7 +41,7 @@ func (v *validation) condemn(ctx context.Context, l *layer, trial runner.Trial, 
 func (s *Search) banAll(all []rules.Rule, why string) {
 	for _, r := range all {
 		if r.Setting != nccl.DefaultSetting {
-			s.ban(shapeOf(r), r.Setting, why)
+			s.ban(measure.ShapeOf(r.Conditions), r.Setting, why)
 		}
 	}
 }
@@ -52,18 +52,6 @@ func (v *validation) checks() []*Check {
 		return nil
 	}
 	return v.layers[0].checks
-}
-
-// shapeOf takes a range of nodes or ranks for any number.
-func shapeOf(r rules.Rule) measure.Shape {
-	shape := measure.NewShape(r.Collective, rules.Any, rules.Any)
-	if r.Nodes.Min == r.Nodes.Max {
-		shape.Nodes = int(r.Nodes.Min)
-	}
-	if r.Ranks.Min == r.Ranks.Max {
-		shape.Ranks = int(r.Ranks.Min)
-	}
-	return shape
 }
 
 // suspects are the rules that change something.
