@@ -47,6 +47,7 @@ The exit status is 1 if a result is wrong.`,
 		"a `list` of the five collectives, alltoall and sendrecv; or all")
 	c.addKeys(cmd, "launcher", "shapes", "sizes", "factor", "datatype", "graphs", "split", "nccl", "timeout")
 	f.Lookup("sizes").Usage = "the sizes to time (default 1KiB-1GiB)"
+	f.Lookup("datatype").Usage = "the `type` of the elements (default float)"
 	f.IntVar(&c.calls, "calls", 20, "how many are timed at each size")
 	f.StringVar(&c.config, "config", "", "a rules `file` to run under")
 	f.StringVar(&c.dir, "dir", "", "a `folder` that every node sees (default: this one, under a launcher)")

@@ -112,9 +112,21 @@ static ncclResult_t init_v5(void **context, uint64_t id, size_t ranks, size_t no
   return open_contexts(context, (struct communicator){5, ranks, nodes, log, id, domains, constants});
 }
 
+static void *current(void *context) { return ((void **)context)[chosen]; }
+
+static ncclResult_t get_chunk_size(void *context, ncclFunc_t collective, size_t bytes, int algorithm, int protocol,
+                                   int channels, size_t *chunk_size) {
+  return v6->getChunkSize(current(context), collective, bytes, algorithm, protocol, channels, chunk_size);
+}
+
+extern ncclTuner_v6_t ncclTunerPlugin_v6;
+
+/* NCCL takes another path for a tuner that has getChunkSize, so this has one only when the plugin does. */
 static ncclResult_t init_v6(void **context, uint64_t id, size_t ranks, size_t nodes, ncclDebugLogger_t log,
                             ncclNvlDomainInfo_v5_t *domains, ncclTunerConstants_v5_t *constants) {
-  return open_contexts(context, (struct communicator){6, ranks, nodes, log, id, domains, constants});
+  ncclResult_t result = open_contexts(context, (struct communicator){6, ranks, nodes, log, id, domains, constants});
+  if (result == ncclSuccess && v6->getChunkSize) ncclTunerPlugin_v6.getChunkSize = get_chunk_size;
+  return result;
 }
 
 static ncclResult_t finalize(void *context) {
@@ -123,8 +135,6 @@ static ncclResult_t finalize(void *context) {
   free(contexts);
   return ncclSuccess;
 }
-
-static void *current(void *context) { return ((void **)context)[chosen]; }
 
 static void note_offers(const float *costs, int cells) {
   seen.asked = true;
@@ -160,17 +170,11 @@ static ncclResult_t get_coll_info_v3(void *context, ncclFunc_t collective, size_
   return result;
 }
 
-static ncclResult_t get_chunk_size(void *context, ncclFunc_t collective, size_t bytes, int algorithm, int protocol,
-                                   int channels, size_t *chunk_size) {
-  if (!v6->getChunkSize) return ncclSuccess;
-  return v6->getChunkSize(current(context), collective, bytes, algorithm, protocol, channels, chunk_size);
-}
-
 #define NAME "nccltune-bench"
 EXPORT const ncclTuner_v3_t ncclTunerPlugin_v3 = {NAME, init_v3, get_coll_info_v3, finalize};
 EXPORT const ncclTuner_v4_t ncclTunerPlugin_v4 = {NAME, init_v4, get_coll_info, finalize};
 EXPORT const ncclTuner_v5_t ncclTunerPlugin_v5 = {NAME, init_v5, get_coll_info, finalize};
-EXPORT const ncclTuner_v6_t ncclTunerPlugin_v6 = {NAME, init_v6, get_coll_info, finalize, get_chunk_size};
+EXPORT ncclTuner_v6_t ncclTunerPlugin_v6 = {NAME, init_v6, get_coll_info, finalize, NULL};
 
 /* From 2.27 NCCL itself tells what it launched, but for a broadcast from 2.29.2. */
 

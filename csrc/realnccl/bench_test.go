@@ -3,6 +3,7 @@
 package realnccl
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"slices"
@@ -132,5 +133,5 @@ func TestAJobCannotUseTheBenchmarksTuner(t *testing.T) {
 
 	library, err := os.ReadFile(hosttest.Path(t, "libnccl-tuner.so"))
 	require.NoError(t, err)
-	assert.False(t, strings.Contains(string(library), "nccltune_switcher"))
+	assert.False(t, bytes.Contains(library, []byte("nccltune_switcher")))
 }
