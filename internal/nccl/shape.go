@@ -16,11 +16,6 @@ type Shape struct {
 // storedUnknown is how rules, measurements and journals write an unknown number.
 const storedUnknown = -1
 
-// ShapeFromStored reads the numbers of a file that writes an unknown one as -1.
-func ShapeFromStored(nodes, ranks int) Shape {
-	return Shape{Nodes: max(nodes, 0), Ranks: max(ranks, 0)}
-}
-
 // Stored gives the numbers for a file that writes an unknown one as -1.
 func (s Shape) Stored() (nodes, ranks int) {
 	return cmp.Or(s.Nodes, storedUnknown), cmp.Or(s.Ranks, storedUnknown)

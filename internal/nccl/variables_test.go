@@ -61,7 +61,7 @@ func TestLaunchedProcess(t *testing.T) {
 }
 
 func TestShape(t *testing.T) {
-	s := ShapeFromStored(-1, 8)
+	s := Shape{Ranks: 8}
 	assert.Equal(t, Shape{Ranks: 8}, s)
 	assert.False(t, s.Known())
 	nodes, ranks := s.Stored()

@@ -78,7 +78,8 @@ func Judge(ranks []Rank) Verdict {
 func worst(suspects []*suspect) (found *suspect, standsOut bool) {
 	const many = 8
 	found = suspects[0]
-	total, ranks := 0.0, 0
+	total := 0.0
+	ranks := 0
 	for _, s := range suspects {
 		total += s.caused
 		ranks += len(s.ranks)

@@ -13,16 +13,11 @@ import (
 const maxTitleRows = 50
 
 func (t *Reader) findHeader() error {
-	required := 0
-	for _, c := range t.layout.Columns {
-		if c.Required {
-			required++
-		}
-	}
+	_, required := t.match(nil)
 	var (
 		titles  []int
 		nearest diag.Problem
-		fewest  = required + 1
+		fewest  = len(required) + 1
 	)
 	for i, text := range t.records.ahead {
 		cells, _ := split(nil, text, t.records.separator, t.layout.Positional)
@@ -40,13 +35,12 @@ func (t *Reader) findHeader() error {
 		}
 		if len(missing) < fewest {
 			fewest = len(missing)
-			nearest = diag.Problem{
-				File: t.name, Line: i + 1, Cause: "the header has no column named " + strings.Join(missing, ", "),
-			}
+			cause := "the header has no column named " + strings.Join(missing, ", ")
+			nearest = diag.Problem{File: t.name, Line: i + 1, Cause: cause}
 		}
 		titles = append(titles, i+1)
-		if len(titles) > maxTitleRows ||
-			t.layout.Positional && len(cells) >= required && slices.ContainsFunc(cells, looksNumeric) {
+		isData := t.layout.Positional && len(cells) >= len(required) && slices.ContainsFunc(cells, looksNumeric)
+		if isData || len(titles) > maxTitleRows {
 			break
 		}
 	}
@@ -56,13 +50,8 @@ func (t *Reader) findHeader() error {
 	if len(titles) == 0 {
 		nearest = diag.Problem{File: t.name, Cause: "the file is empty"}
 	}
-	nearest.Cure = "start the table with a row that names at least " + strings.Join(t.requiredNames(), ",")
+	nearest.Cure = "start the table with a row that names at least " + strings.Join(required, ",")
 	return nearest
-}
-
-func (t *Reader) requiredNames() []string {
-	_, all := t.match(nil)
-	return all
 }
 
 // match reads cells as a header, and lists the required columns it lacks. A
@@ -91,10 +80,8 @@ func (t *Reader) adopt(cells []string, at []int, line int) error {
 	for column, i := range at {
 		sameName := func(c string) bool { return textfile.Fold(c) == textfile.Fold(cells[i]) }
 		if i >= 0 && slices.ContainsFunc(cells[i+1:], sameName) {
-			return diag.Problem{
-				File: t.name, Line: line, Cause: fmt.Sprintf("two columns are named %s", t.layout.Columns[column].Name),
-				Cure: "rename or remove one",
-			}
+			cause := "two columns are named " + t.layout.Columns[column].Name
+			return diag.Problem{File: t.name, Line: line, Cause: cause, Cure: "rename or remove one"}
 		}
 	}
 	for column, c := range t.layout.Columns {
@@ -103,10 +90,8 @@ func (t *Reader) adopt(cells []string, at []int, line int) error {
 		}
 		i := slices.IndexFunc(cells, func(cell string) bool { return strings.Contains(textfile.Fold(cell), c.Stem) })
 		if i >= 0 {
-			return diag.Problem{
-				File: t.name, Line: line, Cause: fmt.Sprintf("the column %s looks like a misspelt %s",
-					diag.Quote(cells[i]), c.Name), Cure: "rename it",
-			}
+			cause := fmt.Sprintf("the column %s looks like a misspelt %s", diag.Quote(cells[i]), c.Name)
+			return diag.Problem{File: t.name, Line: line, Cause: cause, Cure: "rename it"}
 		}
 	}
 	t.at = at

@@ -133,7 +133,8 @@ func (r *Reader) parse() error {
 	if err := json.Unmarshal(r.text, &in); err != nil {
 		return err
 	}
-	op, h := in.Collective, in.Header
+	h := in.Header
+	op := in.Collective
 	if op.Name == "" {
 		op = operation(in.Transfer)
 	}
@@ -151,9 +152,9 @@ func (r *Reader) parse() error {
 		op.Micros = 0
 	}
 	r.record = Record{
-		Host: in.Metadata.Host, PID: in.Metadata.PID, Comm: h.ID, Rank: int(h.Rank), Nodes: int(h.Nodes),
-		Ranks:           int(h.Ranks),
-		DumpedUnixMicro: in.Metadata.Dumped, Collective: collective, Sequence: op.Sequence,
+		Host: in.Metadata.Host, PID: in.Metadata.PID, Comm: h.ID, DumpedUnixMicro: in.Metadata.Dumped,
+		Rank: int(h.Rank), Nodes: int(h.Nodes), Ranks: int(h.Ranks),
+		Collective: collective, Sequence: op.Sequence,
 		Bytes: collective.TunerBytes(*op.Bytes, int(h.Ranks)), Micros: op.Micros,
 	}
 	return nil

@@ -109,6 +109,6 @@ func ParseSelection(message string) (s Selection, ok bool) {
 		s.Channels = max(high-low+1, 0)
 	}
 	s.PerRank = true
-	return s, s.Algorithm.UnmarshalText([]byte(m[4])) == nil && s.Protocol.UnmarshalText([]byte(m[5])) == nil &&
-		s.Exact()
+	known := s.Algorithm.UnmarshalText([]byte(m[4])) == nil && s.Protocol.UnmarshalText([]byte(m[5])) == nil
+	return s, known && s.Exact()
 }

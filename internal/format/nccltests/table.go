@@ -41,8 +41,8 @@ var (
 		`^\s*(\d{1,19})\s+(\d{1,19})\s+(u?int(?:8|32|64)?|char|half|float|double|bfloat16|f(?:p)?8_?e\dm\d)` +
 			`(?:\s+(sum|prod|max|min|avg|mulsum|none))?`)
 	rootCell  = regexp.MustCompile(`^\s+(-1|\d+)(?:$|[^.\d])`)
-	placement = regexp.MustCompile(`^\s*(` + number + `)\s+(` + number + `)\s+(` + number + `)\s+(N/A|` + number +
-		`)\*?`)
+	placement = regexp.MustCompile(
+		`^\s*(` + number + `)\s+(` + number + `)\s+(` + number + `)\s+(N/A|` + number + `)\*?`)
 	settingCells = regexp.MustCompile(`^\s+([A-Za-z_]+)\s+([A-Za-z]\w+)\s+(\d{1,3})\s*$`)
 	prefixedRow  = regexp.MustCompile(`^[^#]*\S\s+\d+\s+\d+\s+[a-z]\w*\s.*\d\s+\d+\.\d+\s+\d+\.\d+`)
 	rowLike      = regexp.MustCompile(`^\s*\d+\s+\d+\s+[a-z]\w*\s.*\d\s+[\d.]+\s+[\d.]+`)
@@ -96,9 +96,12 @@ func (t *textReader) startRow(m []string, rest string) string {
 	table.row.Count, _ = strconv.ParseUint(m[2], 10, 64)
 	// With no header, a root shows as one cell more than the placements hold.
 	root := rootCell.FindStringSubmatchIndex(rest)
-	if root != nil && (table.hasRoot ||
-		!table.hasHeader && (rest[root[2]] == '-' || len(strings.Fields(rest))%4 != 0)) {
-		table.row.Rooted = rest[root[2]] != '-'
+	if root == nil {
+		return rest
+	}
+	negative := rest[root[2]] == '-'
+	if table.hasRoot || !table.hasHeader && (negative || len(strings.Fields(rest))%4 != 0) {
+		table.row.Rooted = !negative
 		return rest[root[3]:]
 	}
 	return rest

@@ -142,9 +142,11 @@ func (r *Record) learn(b []byte, start, end int) {
 		from, to int32
 		depth    int
 	}
-	pieces, from := make([]piece, 0, maxLiterals), int32(start)
+	pieces := make([]piece, 0, maxLiterals)
+	from := int32(start)
 	for _, m := range r.object.members {
-		values, depth := []member{m}, 1
+		values := []member{m}
+		depth := 1
 		if b[m.value] == '{' {
 			r.inner.split(b, int(m.value), 0)
 			values = r.inner.members
@@ -156,8 +158,8 @@ func (r *Record) learn(b []byte, start, end int) {
 		}
 	}
 	pieces = append(pieces, piece{from, int32(end), 0})
-	if len(pieces) > maxLiterals ||
-		slices.ContainsFunc(pieces, func(p piece) bool { return p.to-p.from > maxLiteral }) {
+	tooLong := func(p piece) bool { return p.to-p.from > maxLiteral }
+	if len(pieces) > maxLiterals || slices.ContainsFunc(pieces, tooLong) {
 		return
 	}
 	locate := func(i int32) (uint8, int32) {

@@ -87,11 +87,12 @@ func (s *Scanner) More() bool {
 			return true
 		}
 	}
-	commas, want := 0, 1
+	want := 1
 	if s.first {
 		s.first = false
 		want = 0
 	}
+	commas := 0
 	c := s.Peek()
 	for ; c == ','; c = s.Peek() {
 		commas++
@@ -211,7 +212,8 @@ func (s *Scanner) mend() Value {
 	})
 	if s.stopped {
 		return nil
-	} else if end < 0 {
+	}
+	if end < 0 {
 		s.wasted += int64(^end - s.pos)
 		return nil
 	}
@@ -312,11 +314,8 @@ func (s *Scanner) stop(i int, why string) {
 	if !s.stopped {
 		at := s.at(i)
 		s.stopped = true
-		s.cut = &diag.Problem{
-			Line: at.Line, Cause: fmt.Sprintf("the file %s at offset %d, so only what comes before is used", why,
-				at.Offset),
-			Cure: "copy or export it again for the rest",
-		}
+		cause := fmt.Sprintf("the file %s at offset %d, so only what comes before is used", why, at.Offset)
+		s.cut = &diag.Problem{Line: at.Line, Cause: cause, Cure: "copy or export it again for the rest"}
 	}
 }
 
@@ -334,11 +333,9 @@ func (s *Scanner) Finish() (problems []diag.Problem) {
 		if t.fault == Unreadable {
 			did = "skipped"
 		}
-		problems = append(problems, diag.Problem{
-			Line: t.first.Line,
-			Cause: fmt.Sprintf("invalid JSON at offset %d: %s; %s in %s", t.first.Offset, t.fault, did,
-				diag.Count(t.count, "place")),
-		})
+		places := diag.Count(t.count, "place")
+		cause := fmt.Sprintf("invalid JSON at offset %d: %s; %s in %s", t.first.Offset, t.fault, did, places)
+		problems = append(problems, diag.Problem{Line: t.first.Line, Cause: cause})
 	}
 	if s.cut != nil {
 		problems = append(problems, *s.cut)

@@ -223,7 +223,10 @@ func star(j *job, _ int) []phase {
 // trailing zeros: the leaves are the odd ones. Vertex v is rank v+offset.
 func tree(gpus, offset, chunk int) (p phase) {
 	rank := func(v int) int { return ((v+offset)%gpus + gpus) % gpus }
-	up := func(v int) int { low := v & -v; return (v - low) | low<<1 }
+	up := func(v int) int {
+		low := v & -v
+		return (v - low) | low<<1
+	}
 	for low := treeRoot(gpus) / 2; low > 0; low /= 2 {
 		left := newStage(gpus)
 		right := newStage(gpus)

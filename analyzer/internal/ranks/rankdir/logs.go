@@ -42,7 +42,10 @@ func (f *Folder) ReadLogs(events Events, done func()) error {
 			break
 		}
 		group.Go(func() (err error) {
-			defer func() { s.reset(); spools <- s }()
+			defer func() {
+				s.reset()
+				spools <- s
+			}()
 			if events.To == nil {
 				logs[i], err = readLog(&reader, log, nil)
 			} else if logs[i], err = readLog(&reader, log, s); err == nil {

@@ -82,7 +82,8 @@ func (f *Folder) list(walker *input.Walker, dirs []string) (found []file, below 
 		entries, err := walker.List(dir)
 		if err != nil && dir == f.Path {
 			return nil, nil, err
-		} else if err != nil {
+		}
+		if err != nil {
 			f.Problems = append(f.Problems, diag.At(dir, 0, err))
 		}
 		for _, e := range entries {

@@ -32,19 +32,19 @@ type scratch struct {
 // Damage is reported in the Log. The error is for a log past a limit, and for
 // a failure of events.
 func (r *Reader) Read(name string, rank int, in io.Reader, events io.Writer) (*Log, error) {
-	room, ok := r.spare.Get().(*scratch)
+	memory, ok := r.spare.Get().(*scratch)
 	if !ok {
-		room = &scratch{decoder: decoder{shared: &r.shared}}
+		memory = &scratch{decoder: decoder{shared: &r.shared}}
 	}
 	b := builder{
-		decoder: &room.decoder, log: &Log{Rank: rank, File: name}, events: events, pid: []byte(strconv.Itoa(rank)),
+		decoder: &memory.decoder, log: &Log{Rank: rank, File: name}, events: events, pid: []byte(strconv.Itoa(rank)),
 		ownRank: -1, strings: map[int]string{}, latest: map[ID]*Compile{},
 	}
 	s := splitter{name: name, faults: &b.faults, handle: b.take, limit: r.limit}
-	s.payload = room.payload
+	s.payload = memory.payload
 	defer func() {
-		room.payload = s.payload[:0]
-		r.spare.Put(room)
+		memory.payload = s.payload[:0]
+		r.spare.Put(memory)
 	}()
 	if err := s.run(in); err != nil {
 		problem := diag.At(name, 0, err)

@@ -77,7 +77,8 @@ func (j Job) Transfer(op int) int64 { return 15_000 + j.call(op).Elements/10 }
 func (j Job) Simulate() Run {
 	run := Run{j, make([][]Kernel, j.Ranks)}
 	random := rand.New(rand.NewPCG(j.Seed, 1))
-	now, starts := int64(1e12), make([]int64, j.Ranks)
+	now := int64(1e12)
+	starts := make([]int64, j.Ranks)
 	for op := range j.Operations {
 		for rank := range starts {
 			starts[rank] = now + random.Int64N(200_000)
@@ -85,7 +86,8 @@ func (j Job) Simulate() Run {
 				starts[rank] = now + 300_000 + random.Int64N(200_000)
 			}
 		}
-		for leader, width := 0, j.call(op).Width; leader < j.Ranks; leader += width {
+		width := j.call(op).Width
+		for leader := 0; leader < j.Ranks; leader += width {
 			last := slices.Max(starts[leader : leader+width])
 			for rank := leader; rank < leader+width; rank++ {
 				end := last + j.Transfer(op)
@@ -116,7 +118,8 @@ func list(n, most int, entry func(int) int) string {
 
 // sizes describes a call of a rank as Kineto does, long lists cut.
 func (r Run) sizes(c Call, rank, leader int) string {
-	in, out, inSplits, outSplits := c.Elements, c.Elements, "[]", "[]"
+	in, out := c.Elements, c.Elements
+	inSplits, outSplits := "[]", "[]"
 	switch c.Name {
 	case "_allgather_base":
 		out *= int64(c.Width)
@@ -151,10 +154,13 @@ func (r Run) Write(to io.Writer, rank int) error {
 	}
 	fmt.Fprintf(w, `{"synthetic": true, "host_name": "node%d", `+
 		`"distributedInfo": {"rank": %d, "world_size": %d}, "traceEvents": [{"ph": "M"}`, rank/8, rank, r.Ranks)
-	kernels, described := r.Kernels[rank], map[Call]string{}
+	kernels := r.Kernels[rank]
+	described := map[Call]string{}
 	for i, k := range kernels {
-		c, step := r.call(k.Op), k.Op/len(r.Step)
-		stream, correlation := 100+rank%3+10*c.Width, fmt.Sprintf(`"correlation": %d`, k.Op+1)
+		c := r.call(k.Op)
+		step := k.Op / len(r.Step)
+		stream := 100 + rank%3 + 10*c.Width
+		correlation := fmt.Sprintf(`"correlation": %d`, k.Op+1)
 		if i == 0 || kernels[i-1].Op/len(r.Step) != step {
 			last := i
 			for last+1 < len(kernels) && kernels[last+1].Op/len(r.Step) == step {
