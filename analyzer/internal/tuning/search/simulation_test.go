@@ -154,6 +154,16 @@ func TestSimulatedClusters(t *testing.T) {
 	}
 }
 
+// On this cluster the rule's pair loses just below 12 KiB, where it gets a third channel.
+func TestNoSizeIsSlowerJustBelowAStepInChannels(t *testing.T) {
+	f := newFixture(runnertest.New(5009, 1), runner.Hosts{Count: 1, GPUs: 4})
+	f.plan.Benchmark, f.SampleNoise = nil, 0
+	var sc score
+	sc.add(f, f.tune(t).Groups.Rules())
+	assert.Less(t, sc.slowest, 0.01)
+	assert.Greater(t, sc.gain/sc.bestGain, 0.97)
+}
+
 func (s simulation) report(b *testing.B) score {
 	b.Helper()
 	clusters := float64(s.clusters)

@@ -103,11 +103,13 @@ func (s *series) span() rules.Range {
 	return rules.Range{Min: all[0].bytes, Max: all[len(all)-1].bytes}
 }
 
-// lattice has four sizes for each doubling within a range. NCCL's thresholds are
-// powers of two, and its times may jump there, so one size lies just below each.
+// lattice has five sizes for each doubling within a range. NCCL's thresholds are
+// powers of two, and it takes a third channel halfway between two. Times may jump
+// there, so one size lies just below each.
 func (s *series) lattice(r rules.Range) (sizes []uint64) {
 	for power := uint64(16); power <= r.Max; power *= 2 {
-		for _, bytes := range []uint64{power, power + power/4, power + power/2, 2*power - 1} {
+		halfway := power + power/2
+		for _, bytes := range []uint64{power, power + power/4, halfway - 1, halfway, 2*power - 1} {
 			bytes -= bytes % s.grain
 			if r.Contains(bytes) && bytes > 0 {
 				sizes = append(sizes, bytes)
