@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs every line of the README's shell blocks. What a cluster would provide is
-# stood in for: nccl-sim for nccl-tests and the job, the corpus for its traces and dumps.
+# Runs every line of the README's shell blocks. What a cluster would provide is stood in for:
+# nccl-nogpu for a GPU node, nccl-sim for nccl-tests and the job, the corpus for its traces and dumps.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 checkout=$PWD
@@ -17,6 +17,9 @@ cp -RL --no-preserve=mode "$corpus/traces/v100-dlrm-8rank" "$scratch/traces"
 cp -RL --no-preserve=mode "$corpus/ranks/fr_gloo_missing/pickle" "$scratch/dumps"
 printf '#!/bin/sh\nexec "%s" --job -g 8 --steps 5\n' "$checkout/build/nccl-sim" >"$scratch/bin/torchrun"
 chmod +x "$scratch/bin/torchrun"
+printf 'gpus = 2\nnics = 2\n' >"$scratch/machine.toml"
+nccl=${XDG_CACHE_HOME:-$HOME/.cache}/nccltune/nccl-2.32.3
+on_gpus=("$checkout/build/nccl-nogpu" --nccl "$nccl" --machine machine.toml --)
 export PREFIX=$scratch/installed PATH=$scratch/bin:$scratch/installed/bin:$PATH
 
 # shellcheck disable=SC2016 # the backquotes are Markdown's
@@ -25,6 +28,7 @@ sed -n '/^```sh$/,/^```$/{/^```/d;p}' README.md | while IFS= read -r line; do
   case $line in
     "make test"*) ;; # .ci/run has just run it
     make*) bash -c "$line" </dev/null >/dev/null ;;
+    "nccltune tune") (cd "$scratch" && "${on_gpus[@]}" bash -c "$line" </dev/null >/dev/null) ;;
     *) (cd "$scratch" && bash -c "$line" </dev/null >/dev/null) ;;
   esac
 done

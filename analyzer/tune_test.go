@@ -122,7 +122,8 @@ func TestTuneInitAndDryRun(t *testing.T) {
 	dir := t.TempDir()
 	require.Zero(t, finish(t, built(t, dir, nil, "tune", "init")).status)
 	assert.Equal(t, 2, finish(t, built(t, dir, nil, "tune", "init")).status, "it keeps an existing plan")
-	o := finish(t, built(t, dir, nil, "tune", "plan.toml", "--dry-run", "--launcher", "srun", "--shapes", "2x8,4x8", "--graphs"))
+	o := finish(t, built(t, dir, nil, "tune", "plan.toml", "--dry-run", "--benchmark", "/opt/nccl-tests/build",
+		"--launcher", "srun", "--shapes", "2x8,4x8", "--graphs"))
 	require.Zero(t, o.status, o.stderr)
 	assert.Contains(t, o.stdout, "--nodes=4 --ntasks=32 --ntasks-per-node=8 /opt/nccl-tests/build/all_reduce_perf -b 1024 -e 1073741824 -f 2 -g 1 -n 20 -w 5 -c 1 -d float -G 1")
 	assert.Contains(t, o.stdout, "At most 280 launches")

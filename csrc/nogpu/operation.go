@@ -40,16 +40,20 @@ func (c *cluster) hold(m *meeting) error {
 // unlessAbandoned drops an error if a rank has ended or aborted, and taken its memory along.
 // The others then wait for it, as on GPUs.
 func (m *meeting) unlessAbandoned(err error) error {
-	for _, p := range m.parties {
-		aborted, readErr := p.kernel.Aborted()
-		if aborted || readErr != nil {
-			return nil
-		}
-	}
-	if errors.Is(err, unix.ESRCH) {
+	if m.abandoned() || errors.Is(err, unix.ESRCH) {
 		return nil
 	}
 	return err
+}
+
+func (m *meeting) abandoned() bool {
+	for _, p := range m.parties {
+		aborted, err := p.kernel.Aborted()
+		if aborted || err != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // describe tells the machine what NCCL set up for a meeting.

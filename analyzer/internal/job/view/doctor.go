@@ -59,11 +59,11 @@ type nodeJSON struct {
 func NewDoctorJSON(r doctor.Report) DoctorJSON {
 	check := func(c doctor.Check) checkJSON { return checkJSON(c) }
 	node := func(n doctor.Node) nodeJSON {
-		checks := table.JSONList(n.Checks, check)
+		checks := table.Map(n.Checks, check)
 		return nodeJSON{
 			n.Host, n.Rank, n.Ranks, n.Library, n.LibraryDigest, n.ConfigDigest, n.NCCL, n.Overrides, checks,
 			n.Baseline, n.BaselineDigest,
 		}
 	}
-	return DoctorJSON{r.Healthy(), table.JSONList(r.Checks, check), table.JSONList(r.Nodes, node)}
+	return DoctorJSON{r.Healthy(), table.Map(r.Checks, check), table.Map(r.Nodes, node)}
 }

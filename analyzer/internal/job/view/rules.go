@@ -109,7 +109,7 @@ type findingJSON struct {
 // NewCheckJSON converts a config and its findings.
 func NewCheckJSON(config *rules.Config, findings []rules.Finding) CheckJSON {
 	finding := func(f rules.Finding) findingJSON { return findingJSON{f.Kind, f.File, f.Line, f.Cause, f.Cure} }
-	return CheckJSON{table.JSONList(config.Rules, NewRuleJSON), config.Digest(), table.JSONList(findings, finding)}
+	return CheckJSON{table.Map(config.Rules, NewRuleJSON), config.Digest(), table.Map(findings, finding)}
 }
 
 // ExplainJSON is the output of `explain --json`.
@@ -127,7 +127,7 @@ type passedJSON struct {
 // NewExplainJSON converts an explanation.
 func NewExplainJSON(e rules.Explanation) ExplainJSON {
 	passed := func(p rules.Passed) passedJSON { return passedJSON{NewRuleJSON(p.Rule), p.Why} }
-	j := ExplainJSON{Fallbacks: table.JSONList(e.Fallbacks, NewRuleJSON), Passed: table.JSONList(e.Passed, passed)}
+	j := ExplainJSON{Fallbacks: table.Map(e.Fallbacks, NewRuleJSON), Passed: table.Map(e.Passed, passed)}
 	if e.Decides != nil {
 		j.Rule = new(NewRuleJSON(*e.Decides))
 	}

@@ -13,9 +13,6 @@ func EncodeJSON[T any](w io.Writer, value T) error {
 	return encoder.Encode(value)
 }
 
-// JSONList is Map to a command's JSON type.
-func JSONList[From, To any](items []From, convert func(From) To) []To { return Map(items, convert) }
-
 // Map converts each item. The result is never nil, so that in JSON no items are
 // written as [] and not as null.
 func Map[From, To any](items []From, convert func(From) To) []To {
