@@ -142,7 +142,7 @@ func remarks(r *search.Result) (all []string) {
 	}
 	if len(r.Unfinished) > 0 {
 		all = append(all, "The budget was too small to finish tuning "+strings.Join(r.Unfinished, " and ")+
-			". Run again with a larger --budget: what is done is kept.")
+			". Run again with a larger --budget or allocation: what is done is kept.")
 	}
 	return all
 }
