@@ -44,6 +44,12 @@ func bench(t *testing.T, flags string, more ...string) []string {
 
 var asRoot = setup{env: slightNoise.env}
 
+func assertAmong(t *testing.T, truth []float64, us float64, what string) {
+	t.Helper()
+	nearest := min(max(us, slices.Min(truth)), slices.Max(truth))
+	assert.InEpsilon(t, nearest, us, 0.01, what)
+}
+
 // checkBench holds each time against the truth of the kernels of that size.
 func checkBench(t *testing.T, o outcome, tables, ranks int) benchJSON {
 	t.Helper()
@@ -60,10 +66,13 @@ func checkBench(t *testing.T, o outcome, tables, ranks int) benchJSON {
 		require.NotEmpty(t, table.Rows)
 		for _, row := range table.Rows {
 			key := fmt.Sprint(strings.Replace(table.Collective, "alltoall", "sendrecv", 1), " ", row.Bytes)
-			for _, us := range []float64{row.OutOfPlace.TimeUS, row.InPlace.TimeUS} {
-				nearest := min(max(us, slices.Min(truth[key])), slices.Max(truth[key]))
-				assert.InEpsilon(t, nearest, us, 0.01, key)
+			inPlace := truth[key]
+			// In place, older releases leave out the send to oneself.
+			if less := truth[fmt.Sprint("sendrecv ", row.Bytes/ranks*(ranks-1))]; table.Collective == "alltoall" && less != nil {
+				inPlace = less
 			}
+			assertAmong(t, truth[key], row.OutOfPlace.TimeUS, key)
+			assertAmong(t, inPlace, row.InPlace.TimeUS, key+" in place")
 			assert.Zero(t, *row.OutOfPlace.Wrong, key)
 		}
 	}
