@@ -16,7 +16,7 @@ type Identity struct {
 func Identify(path string) Identity {
 	if info, err := os.Stat(path); err == nil {
 		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-			return Identity{device: stat.Dev, inode: stat.Ino}
+			return Identity{device: uint64(stat.Dev), inode: stat.Ino} //nolint:unconvert // Dev is an int32 on macOS
 		}
 	}
 	return Identity{future: Resolve(path)}
