@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strconv"
 	"strings"
 )
 
@@ -91,3 +92,6 @@ func Some(items []string, most int) string {
 	}
 	return strings.Join(items, ", ")
 }
+
+// Percent shows a fraction: 0.125 is "12.5%".
+func Percent(f float64) string { return strconv.FormatFloat(100*f, 'f', 1, 64) + "%" }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/rulejson"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -52,50 +53,11 @@ func Explain(path string, call rules.Call, e rules.Explanation) string {
 	return out.String()
 }
 
-// RuleJSON is a rule in any command's JSON.
-type RuleJSON struct {
-	Collective string       `json:"collective"`
-	Bytes      rangeJSON    `json:"bytes"`
-	Nodes      rangeJSON    `json:"nodes"`
-	Ranks      rangeJSON    `json:"ranks"`
-	PipeOps    int          `json:"pipe_ops"`
-	RegBuff    int          `json:"reg_buff"`
-	Algorithm  string       `json:"algorithm"`
-	Protocol   string       `json:"protocol"`
-	Channels   int          `json:"channels"`
-	Evidence   evidenceJSON `json:"evidence,omitzero"`
-	Line       int          `json:"line,omitempty"`
-}
-
-type rangeJSON struct {
-	Min uint64 `json:"min"`
-	Max uint64 `json:"max"`
-}
-
-type evidenceJSON struct {
-	Gain        float64 `json:"gain,omitempty"`
-	GainLow     float64 `json:"gain_low,omitempty"`
-	GainHigh    float64 `json:"gain_high,omitempty"`
-	Provisional bool    `json:"provisional,omitempty"`
-	Simulated   bool    `json:"simulated,omitempty"`
-	Hardware    string  `json:"hardware,omitempty"`
-	NCCLVersion string  `json:"nccl_version,omitempty"`
-	Hosts       int     `json:"hosts,omitempty"`
-}
-
-// NewRuleJSON converts a rule.
-func NewRuleJSON(r rules.Rule) RuleJSON {
-	return RuleJSON{
-		r.Collective.String(), rangeJSON(r.Bytes), rangeJSON(r.Nodes), rangeJSON(r.Ranks), r.PipeOps, r.RegBuff,
-		r.Algorithm.String(), r.Protocol.String(), r.Channels, evidenceJSON(r.Evidence), r.Line,
-	}
-}
-
 // CheckJSON is the output of `check --json`.
 type CheckJSON struct {
-	Rules    []RuleJSON    `json:"rules"`
-	Digest   string        `json:"digest"`
-	Findings []findingJSON `json:"findings"`
+	Rules    []rulejson.Rule `json:"rules"`
+	Digest   string          `json:"digest"`
+	Findings []findingJSON   `json:"findings"`
 }
 
 type findingJSON struct {
@@ -109,27 +71,27 @@ type findingJSON struct {
 // NewCheckJSON converts a config and its findings.
 func NewCheckJSON(config *rules.Config, findings []rules.Finding) CheckJSON {
 	finding := func(f rules.Finding) findingJSON { return findingJSON{f.Kind, f.File, f.Line, f.Cause, f.Cure} }
-	return CheckJSON{table.Map(config.Rules, NewRuleJSON), config.Digest(), table.Map(findings, finding)}
+	return CheckJSON{table.Map(config.Rules, rulejson.New), config.Digest(), table.Map(findings, finding)}
 }
 
 // ExplainJSON is the output of `explain --json`.
 type ExplainJSON struct {
-	Rule      *RuleJSON    `json:"rule"`
-	Fallbacks []RuleJSON   `json:"fallbacks"`
-	Passed    []passedJSON `json:"passed"`
+	Rule      *rulejson.Rule  `json:"rule"`
+	Fallbacks []rulejson.Rule `json:"fallbacks"`
+	Passed    []passedJSON    `json:"passed"`
 }
 
 type passedJSON struct {
-	Rule RuleJSON `json:"rule"`
-	Why  string   `json:"why"`
+	Rule rulejson.Rule `json:"rule"`
+	Why  string        `json:"why"`
 }
 
 // NewExplainJSON converts an explanation.
 func NewExplainJSON(e rules.Explanation) ExplainJSON {
-	passed := func(p rules.Passed) passedJSON { return passedJSON{NewRuleJSON(p.Rule), p.Why} }
-	j := ExplainJSON{Fallbacks: table.Map(e.Fallbacks, NewRuleJSON), Passed: table.Map(e.Passed, passed)}
+	passed := func(p rules.Passed) passedJSON { return passedJSON{rulejson.New(p.Rule), p.Why} }
+	j := ExplainJSON{Fallbacks: table.Map(e.Fallbacks, rulejson.New), Passed: table.Map(e.Passed, passed)}
 	if e.Decides != nil {
-		j.Rule = new(NewRuleJSON(*e.Decides))
+		j.Rule = new(rulejson.New(*e.Decides))
 	}
 	return j
 }

@@ -104,9 +104,6 @@ func (col Column) Display(c Cell) string {
 	return c.String()
 }
 
-// Percent shows a fraction: 0.125 is "12.5%".
-func Percent(f float64) string { return strconv.FormatFloat(100*f, 'f', 1, 64) + "%" }
-
 // YesNo shows a truth.
 func YesNo(yes bool) string {
 	if yes {

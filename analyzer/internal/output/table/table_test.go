@@ -7,9 +7,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/nccltune/nccltune/internal/diag"
 )
 
-var sample = New("sample", []Column{{Name: "name"}, {Name: "n"}, {Name: "share", Show: Percent}}, [][]Cell{
+var sample = New("sample", []Column{{Name: "name"}, {Name: "n"}, {Name: "share", Show: diag.Percent}}, [][]Cell{
 	{Text("=1+1"), Int(-3), Float(0.12345)},
 	{Text("a,\"b\"\x1b"), Float(math.NaN())},
 })

@@ -21,7 +21,7 @@ func showSize(bytes float64) string { return nccl.FormatSize(uint64(bytes)) }
 func (r *Report) perRank(nanoseconds float64) float64 { return nanoseconds / float64(len(r.job.Ranks)) }
 
 func (r *Report) share(nanoseconds float64) string {
-	return table.Percent(nanoseconds / max(r.summary.Total(), 1))
+	return diag.Percent(nanoseconds / max(r.summary.Total(), 1))
 }
 
 func (r *Report) scope() string {
@@ -74,14 +74,14 @@ func (r *Report) stragglerAnswer() string {
 		return "There is no straggler: the ranks arrive together."
 	case s.LateNode != nil:
 		return fmt.Sprintf("No one rank is the straggler, but %s is: its %s cause %s of the waiting.",
-			nameNode(s.LateNode), s.LateNode.Ranks, table.Percent(s.LateNode.Caused/s.Caused))
+			nameNode(s.LateNode), s.LateNode.Ranks, diag.Percent(s.LateNode.Caused/s.Caused))
 	}
 	who := fmt.Sprintf("rank %d", s.Latest.Trace.Rank)
 	if s.Latest.Host != "" {
 		who += " on " + s.Latest.Host
 	}
 	record := fmt.Sprintf("arrives last in %d of its %s and causes %s of the waiting",
-		s.Latest.Last, diag.Count(s.Latest.Shared, "collective"), table.Percent(s.Latest.Caused/s.Caused))
+		s.Latest.Last, diag.Count(s.Latest.Shared, "collective"), diag.Percent(s.Latest.Caused/s.Caused))
 	if s.Straggler {
 		return fmt.Sprintf("The straggler is %s: it %s.", who, record)
 	}
@@ -131,7 +131,7 @@ func (r *Report) timeBrief() table.Table {
 		text("collective", func(t collectiveTime) string { return t.Name }),
 		whole("operations", func(t collectiveTime) int { return t.Operations }),
 		perRank("per rank", collectiveTime.Total),
-		shown("share", table.Percent, func(t collectiveTime) float64 { return t.Total() / r.summary.Total() }))
+		shown("share", diag.Percent, func(t collectiveTime) float64 { return t.Total() / r.summary.Total() }))
 	if r.canSplit() {
 		columns = append(columns, perRank("transfer", func(t collectiveTime) float64 { return t.Transfer }),
 			perRank("waiting", func(t collectiveTime) float64 { return t.Waiting }))
@@ -154,8 +154,8 @@ func (r *Report) tuningBrief(sizes []*sizeTime) table.Table {
 			whole("operations", func(t *sizeTime) int { return t.Operations }),
 			shown("median", showTime, func(t *sizeTime) float64 { return t.Latency }),
 			number(bandwidth, 2, func(t *sizeTime) float64 { return r.gigabytes(t.BusBandwidth) }),
-			shown("share", table.Percent, func(t *sizeTime) float64 { return t.Moving / r.summary.Total() }),
-			shown("exposed", table.Percent, func(t *sizeTime) float64 { return t.Exposed() / t.Busy })))
+			shown("share", diag.Percent, func(t *sizeTime) float64 { return t.Moving / r.summary.Total() }),
+			shown("exposed", diag.Percent, func(t *sizeTime) float64 { return t.Exposed() / t.Busy })))
 }
 
 func (r *Report) latestRanks() []*rankTime {

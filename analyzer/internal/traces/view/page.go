@@ -80,10 +80,10 @@ func (r *Report) facts() page.Facts {
 	straggler := page.Fact{Label: "Straggler", Value: "unknown"}
 	if s.Straggler {
 		straggler.Value = fmt.Sprintf("rank %d", s.Latest.Trace.Rank)
-		straggler.Note = "causes " + table.Percent(s.Latest.Caused/s.Caused) + " of the waiting"
+		straggler.Note = "causes " + diag.Percent(s.Latest.Caused/s.Caused) + " of the waiting"
 	} else if n := s.LateNode; n != nil {
 		straggler.Value = nameNode(n)
-		straggler.Note = "causes " + table.Percent(n.Caused/s.Caused) + " of the waiting"
+		straggler.Note = "causes " + diag.Percent(n.Caused/s.Caused) + " of the waiting"
 	} else if r.sharesCollectives() {
 		straggler.Value = "none"
 	}

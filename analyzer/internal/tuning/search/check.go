@@ -1,11 +1,10 @@
 package search
 
 import (
-	"fmt"
-
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -59,8 +58,6 @@ func gainOf(differences stats.Paired) *optimize.Gain {
 	return optimize.GainOf(differences.Mean(), differences.Margin(stats.Tail95))
 }
 
-func percent(fraction float64) string { return fmt.Sprintf("%.1f%%", 100*fraction) }
-
 const tooNoisy = "the runs are too noisy to tell its gain from none"
 
 // conclude keeps a rule whose gain is worth having, whose interval is above zero,
@@ -75,10 +72,10 @@ func (c *Check) conclude(o optimize.Options) {
 	case c.Gain.Value > o.MinGain && c.Gain.IsProven():
 		c.mark(Holds, "")
 	case c.Gain.Refutes(c.Rule, o.MinGain) && !c.Gain.IsTooNoisy():
-		c.mark(Stale, "fresh runs do not show a gain of "+percent(o.MinGain))
+		c.mark(Stale, "fresh runs do not show a gain of "+diag.Percent(o.MinGain))
 		c.unproven = true
 	case c.Rule.Line > 0 && c.Rule.Evidence.Gain > 0:
-		c.mark(NotTested, "the runs are too noisy to tell its former gain of "+percent(c.Rule.Evidence.Gain)+" from none")
+		c.mark(NotTested, "the runs are too noisy to tell its former gain of "+diag.Percent(c.Rule.Evidence.Gain)+" from none")
 	default:
 		c.mark(NotTested, tooNoisy)
 	}

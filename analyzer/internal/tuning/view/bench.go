@@ -131,8 +131,12 @@ func (t *BenchTable) Text() string {
 		}
 		b.WriteString("\n")
 	}
-	verdict := map[bool]string{true: "OK", false: "FAILED"}[t.WrongElements() == 0]
-	fmt.Fprintf(&b, "# Out of bounds values : %d %s\n", t.WrongElements(), verdict)
+	wrong := t.WrongElements()
+	verdict := "OK"
+	if wrong != 0 {
+		verdict = "FAILED"
+	}
+	fmt.Fprintf(&b, "# Out of bounds values : %d %s\n", wrong, verdict)
 	fmt.Fprintf(&b, "# Avg bus bandwidth    : %.2f\n\n", meanBusGBps)
 	return b.String()
 }

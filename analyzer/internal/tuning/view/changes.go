@@ -5,6 +5,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/page"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/rulejson"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/internal/diag"
@@ -81,11 +82,11 @@ type (
 		MixedHardware []string     `json:"mixed_hardware,omitempty"`
 	}
 	rulingJSON struct {
-		Rule  ruleJSON  `json:"rule"`
-		Bytes rangeJSON `json:"bytes"`
-		Nodes rangeJSON `json:"nodes"`
-		Ranks rangeJSON `json:"ranks"`
-		Why   string    `json:"why"`
+		Rule  rulejson.Rule  `json:"rule"`
+		Bytes rulejson.Range `json:"bytes"`
+		Nodes rulejson.Range `json:"nodes"`
+		Ranks rulejson.Range `json:"ranks"`
+		Why   string         `json:"why"`
 	}
 	failureJSON struct {
 		shapeJSON
@@ -95,12 +96,14 @@ type (
 )
 
 func newChangesJSON(c optimize.Changes) changesJSON {
-	return changesJSON{convertAll(c.Removed, newRulingJSON), convertAll(c.Kept, newRulingJSON), c.Hardware}
+	return changesJSON{table.Map(c.Removed, newRulingJSON), table.Map(c.Kept, newRulingJSON), c.Hardware}
 }
 
 func newRulingJSON(r optimize.Ruling) rulingJSON {
 	calls := r.Calls
-	return rulingJSON{newRuleJSON(r.Rule), rangeJSON(calls.Bytes), rangeJSON(calls.Nodes), rangeJSON(calls.Ranks), r.Why}
+	return rulingJSON{
+		rulejson.New(r.Rule), rulejson.Range(calls.Bytes), rulejson.Range(calls.Nodes), rulejson.Range(calls.Ranks), r.Why,
+	}
 }
 
 func newFailureJSON(f measure.Failure) failureJSON {

@@ -48,9 +48,9 @@ func describeChange(gain float64) string {
 		return showGain(gain)
 	}
 	if gain < 0 {
-		return table.Percent(-gain) + " more time"
+		return diag.Percent(-gain) + " more time"
 	}
-	return table.Percent(gain) + " less time"
+	return diag.Percent(gain) + " less time"
 }
 
 func jobFacts(c *search.JobComparison) page.Facts {
@@ -89,7 +89,7 @@ func workloadFacts(s *optimize.Saving) page.Facts {
 		Label: "The workload", Value: describeChange(s.SavedMicros / s.TotalMicros), Note: "in communication, predicted",
 	}
 	if s.SavedWithoutMicros != s.SavedMicros {
-		lead.Note += "; " + table.Percent(s.SavedWithoutMicros/s.TotalMicros) + " without the pairs that NCCL may withhold"
+		lead.Note += "; " + diag.Percent(s.SavedWithoutMicros/s.TotalMicros) + " without the pairs that NCCL may withhold"
 	}
 	return page.Facts{
 		lead,

@@ -6,13 +6,14 @@ package view
 import (
 	"slices"
 
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/rulejson"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/curves"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/internal/nccl"
-	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // OptimizationJSON is what `optimize --json` prints.
@@ -68,7 +69,7 @@ type (
 		Origin     originJSON      `json:"origin"`
 		HasDefault bool            `json:"has_default"`
 		Sizes      []sizeJSON      `json:"sizes"`
-		Rules      []ruleJSON      `json:"rules"`
+		Rules      []rulejson.Rule `json:"rules"`
 		Rejected   []rejectionJSON `json:"rejected"`
 		TooNoisy   bool            `json:"too_noisy"`
 	}
@@ -111,31 +112,6 @@ type (
 		settingJSON
 		Why string `json:"why"`
 	}
-	ruleJSON struct {
-		Collective string    `json:"collective"`
-		Bytes      rangeJSON `json:"bytes"`
-		Nodes      rangeJSON `json:"nodes"`
-		Ranks      rangeJSON `json:"ranks"`
-		PipeOps    int       `json:"pipe_ops"`
-		RegBuff    int       `json:"reg_buff"`
-		settingJSON
-		Evidence evidenceJSON `json:"evidence,omitzero"`
-		Line     int          `json:"line,omitempty"`
-	}
-	rangeJSON struct {
-		Min uint64 `json:"min"`
-		Max uint64 `json:"max"`
-	}
-	evidenceJSON struct {
-		Gain        float64 `json:"gain,omitempty"`
-		GainLow     float64 `json:"gain_low,omitempty"`
-		GainHigh    float64 `json:"gain_high,omitempty"`
-		Provisional bool    `json:"provisional,omitempty"`
-		Simulated   bool    `json:"simulated,omitempty"`
-		Hardware    string  `json:"hardware,omitempty"`
-		NCCLVersion string  `json:"nccl_version,omitempty"`
-		Hosts       int     `json:"hosts,omitempty"`
-	}
 	savingJSON struct {
 		TotalMicros        float64 `json:"total_us"`
 		SavedMicros        float64 `json:"saved_us"`
@@ -144,11 +120,11 @@ type (
 		Calls              float64 `json:"calls"`
 	}
 	checkJSON struct {
-		Rule   ruleJSON  `json:"rule"`
-		Status string    `json:"status"`
-		Why    string    `json:"why,omitempty"`
-		Gain   *gainJSON `json:"gain,omitempty"`
-		Runs   int       `json:"runs"`
+		Rule   rulejson.Rule `json:"rule"`
+		Status string        `json:"status"`
+		Why    string        `json:"why,omitempty"`
+		Gain   *gainJSON     `json:"gain,omitempty"`
+		Runs   int           `json:"runs"`
 	}
 	jobJSON struct {
 		Metric  string    `json:"metric"`
@@ -166,20 +142,20 @@ type (
 
 // JSON has everything.
 func (o *Optimization) JSON() OptimizationJSON {
-	answer := answerJSON{o.Metric.String(), convertAll(o.Groups, newGroupJSON), (*savingJSON)(o.Saving)}
-	return OptimizationJSON{answer, o.Config, newChangesJSON(o.Changes), convertAll(o.Failures, newFailureJSON)}
+	answer := answerJSON{o.Metric.String(), table.Map(o.Groups, newGroupJSON), (*savingJSON)(o.Saving)}
+	return OptimizationJSON{answer, o.Config, newChangesJSON(o.Changes), table.Map(o.Failures, newFailureJSON)}
 }
 
 // JSON has no groups, and its metric means nothing.
 func (v Verification) JSON() VerificationJSON {
 	j := VerificationJSON{
 		answerJSON: answerJSON{Metric: measure.Cost.String()},
-		Checks:     convertAll(v.Checks, newCheckJSON),
-		Failures:   convertAll(v.Failures, newFailureJSON),
+		Checks:     table.Map(v.Checks, newCheckJSON),
+		Failures:   table.Map(v.Failures, newFailureJSON),
 		Launches:   v.Launches, Resumed: v.Resumed, Seconds: v.Seconds,
 		Unfinished: v.Unfinished, TimedUnder: v.TimedUnder,
 		Baseline: v.Baseline, BaselineDigest: v.BaselineDigest,
-		NotTuned: convertAll(slices.Concat(v.Unmeasured, v.Untuned), newUntunedJSON),
+		NotTuned: table.Map(slices.Concat(v.Unmeasured, v.Untuned), newUntunedJSON),
 	}
 	if job := v.Job; job != nil {
 		j.Job = &jobJSON{job.Metric, job.Without, job.With, (*gainJSON)(job.Gain), job.Failure}
@@ -190,29 +166,20 @@ func (v Verification) JSON() VerificationJSON {
 // JSON has everything.
 func (t *Tuning) JSON() TuningJSON {
 	j := TuningJSON{Verification{t.Result}.JSON(), t.RulesPath, t.Digest, newChangesJSON(t.Changes)}
-	j.answerJSON = answerJSON{measure.Latency.String(), convertAll(t.Groups, newGroupJSON), (*savingJSON)(t.Saving)}
+	j.answerJSON = answerJSON{measure.Latency.String(), table.Map(t.Groups, newGroupJSON), (*savingJSON)(t.Saving)}
 	return j
 }
 
 // JSON has everything.
 func (p Preview) JSON() PreviewJSON { return PreviewJSON(p) }
 
-// convertAll gives [] for none, not null.
-func convertAll[From, To any](all []From, convert func(From) To) []To {
-	converted := make([]To, len(all))
-	for i, item := range all {
-		converted[i] = convert(item)
-	}
-	return converted
-}
-
 func newGroupJSON(g *optimize.Group) groupJSON {
 	j := groupJSON{
 		shapeJSON: newShapeJSON(g.Shape), Origin: originJSON(g.Origin), HasDefault: g.Default != nil,
-		Sizes: convertAll(g.Rows(), newSizeJSON), Rules: convertAll(g.Rules, newRuleJSON), TooNoisy: g.IsTooNoisy(),
+		Sizes: table.Map(g.Rows(), newSizeJSON), Rules: table.Map(g.Rules, rulejson.New), TooNoisy: g.IsTooNoisy(),
 	}
 	if rejected := g.Rejected(); len(rejected) > 0 {
-		j.Rejected = convertAll(rejected, newRejectionJSON)
+		j.Rejected = table.Map(rejected, newRejectionJSON)
 	}
 	return j
 }
@@ -242,15 +209,8 @@ func newRejectionJSON(r curves.Rejection) rejectionJSON {
 	return rejectionJSON{newSettingJSON(r.Setting), r.Why}
 }
 
-func newRuleJSON(r rules.Rule) ruleJSON {
-	return ruleJSON{
-		r.Collective.String(), rangeJSON(r.Bytes), rangeJSON(r.Nodes), rangeJSON(r.Ranks), r.PipeOps, r.RegBuff,
-		newSettingJSON(r.Setting), evidenceJSON(r.Evidence), r.Line,
-	}
-}
-
 func newCheckJSON(c *search.Check) checkJSON {
-	return checkJSON{newRuleJSON(c.Rule), string(c.Status), c.Why, (*gainJSON)(c.Gain), c.Runs}
+	return checkJSON{rulejson.New(c.Rule), string(c.Status), c.Why, (*gainJSON)(c.Gain), c.Runs}
 }
 
 func newUntunedJSON(u runner.Untuned) untunedJSON {

@@ -77,13 +77,13 @@ func describeSaving(s *optimize.Saving) string {
 			"the measurements do not reach the workload's shapes and sizes, or have no default."
 	}
 	text := fmt.Sprintf("Predicted saving on the workload: %s of %s in communication (%s).",
-		table.Micros(s.SavedMicros), table.Micros(s.TotalMicros), table.Percent(s.SavedMicros/s.TotalMicros))
+		table.Micros(s.SavedMicros), table.Micros(s.TotalMicros), diag.Percent(s.SavedMicros/s.TotalMicros))
 	if s.SavedWithoutMicros != s.SavedMicros {
-		text += " Without the pairs that NCCL may withhold: " + table.Percent(s.SavedWithoutMicros/s.TotalMicros) + "."
+		text += " Without the pairs that NCCL may withhold: " + diag.Percent(s.SavedWithoutMicros/s.TotalMicros) + "."
 	}
 	if s.UnmeasuredCalls > 0 {
 		text += fmt.Sprintf(" The measurements do not reach %s of its %s.",
-			table.Percent(s.UnmeasuredCalls/s.Calls), diag.Count(int(s.Calls), "call"))
+			diag.Percent(s.UnmeasuredCalls/s.Calls), diag.Count(int(s.Calls), "call"))
 	}
 	return text
 }
@@ -112,7 +112,7 @@ func describeJob(c *search.JobComparison) string {
 		change = optimize.Gain{Value: -change.Value, Low: -change.High, High: -change.Low}
 	}
 	return fmt.Sprintf("The job, in %d runs each way: %s with the rules. It takes %s %s time (95%% interval %s to %s).",
-		len(c.With), verdict, table.Percent(change.Value), way, table.Percent(change.Low), table.Percent(change.High))
+		len(c.With), verdict, diag.Percent(change.Value), way, diag.Percent(change.Low), diag.Percent(change.High))
 }
 
 // remarks close a tuning or a verification.

@@ -9,6 +9,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -27,7 +28,7 @@ func showGain(gain float64) string {
 	if ratio, isLarge := optimize.TimesSlower(gain); isLarge {
 		return fmt.Sprintf("%.1f times slower", ratio)
 	}
-	return table.Percent(gain)
+	return diag.Percent(gain)
 }
 
 func timesInterval(g *optimize.Gain) string {
@@ -41,7 +42,7 @@ func gainCells(g *optimize.Gain) []table.Cell {
 	if g == nil {
 		return []table.Cell{{}, {}}
 	}
-	interval := fmt.Sprintf("[%s, %s]", table.Percent(g.Low), table.Percent(g.High))
+	interval := fmt.Sprintf("[%s, %s]", diag.Percent(g.Low), diag.Percent(g.High))
 	if _, isLarge := optimize.TimesSlower(g.Value); isLarge {
 		interval = "[" + timesInterval(g) + "]"
 	}
@@ -58,7 +59,7 @@ func sizeTable(g *optimize.Group) table.Table {
 	sizes := g.Rows()
 	if slices.ContainsFunc(sizes, mayLoseItsRule) {
 		columns = append(columns, table.Column{Name: "if withheld"})
-		columns = append(columns, table.Column{Name: "gain then", Show: table.Percent})
+		columns = append(columns, table.Column{Name: "gain then", Show: diag.Percent})
 	}
 	var rows [][]table.Cell
 	for _, size := range sizes {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -80,5 +81,5 @@ func micros[T any](sheet, shown string, of func(T) float64) column[T] {
 }
 
 func fraction[T any](sheet, shown string, of func(T) float64) column[T] {
-	return column[T]{sheet, shown, table.Percent, 4, func(t T) table.Cell { return table.Float(of(t)) }}
+	return column[T]{sheet, shown, diag.Percent, 4, func(t T) table.Cell { return table.Float(of(t)) }}
 }

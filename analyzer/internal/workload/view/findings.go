@@ -58,9 +58,9 @@ func (v View) untunable() string {
 		return "none in these inputs"
 	}
 	return fmt.Sprintf("%s of the calls, %s of the bytes, %s of the time",
-		table.Percent(share(float64(v.Untunable.Calls), float64(v.Total.Calls))),
-		table.Percent(share(v.Untunable.TotalBytes, v.Total.TotalBytes)),
-		table.Percent(share(v.Untunable.Micros, v.Total.Micros)))
+		diag.Percent(share(float64(v.Untunable.Calls), float64(v.Total.Calls))),
+		diag.Percent(share(v.Untunable.TotalBytes, v.Total.TotalBytes)),
+		diag.Percent(share(v.Untunable.Micros, v.Total.Micros)))
 }
 
 // findings are what a reader must not miss, the gravest first.
@@ -89,7 +89,7 @@ func (v View) findings() (all []page.Callout) {
 	if a := v.Straggler; a != nil {
 		add(page.Warning, fmt.Sprintf("Rank %d arrives last", a.Rank),
 			fmt.Sprintf("It entered %s of its collectives last, and kept the others waiting for %s. %s",
-				table.Percent(lastShare(*a)), table.Micros(a.DelayMicros), noCure))
+				diag.Percent(lastShare(*a)), table.Micros(a.DelayMicros), noCure))
 	}
 	if v.LateHost != nil {
 		ranks := rankset.Set(table.Map(v.LateHost, func(a workload.Arrival) int { return a.Rank }))

@@ -21,7 +21,7 @@ const (
 func (v View) Page() *page.Page {
 	p := &page.Page{Title: "NCCL workload", Subtitle: v.headline()}
 	dominant := len(v.Dominant(v.Share))
-	untunable := table.Percent(share(v.Untunable.Micros, v.Total.Micros))
+	untunable := diag.Percent(share(v.Untunable.Micros, v.Total.Micros))
 	p.Add(page.Facts{
 		{Label: "Communication time", Value: table.Micros(v.Total.Micros), Note: v.basis()},
 		{Label: "Calls", Value: strconv.FormatUint(v.Total.Calls, 10), Note: showBytes(v.Total.TotalBytes)},
@@ -79,7 +79,7 @@ func (v View) groupBlocks(g workload.Group) []page.Block {
 	plots := page.SideBySide{
 		histogram("Time, "+v.basisName(g.Basis), table.Micros, func(l line) float64 { return l.Micros }),
 		histogram("Calls", nil, func(l line) float64 { return float64(l.Calls) }),
-		histogram("Share of its "+showBytes(g.TotalBytes), table.Percent,
+		histogram("Share of its "+showBytes(g.TotalBytes), diag.Percent,
 			func(l line) float64 { return share(l.TotalBytes, g.TotalBytes) }),
 	}
 	if bandwidth := bandwidthSeries(g); len(bandwidth.Points) > 0 {

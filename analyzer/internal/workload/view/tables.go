@@ -67,7 +67,7 @@ func settings(uses []workload.Use) string {
 	for _, u := range uses[:min(len(uses), 3)] {
 		text := u.String()
 		if len(uses) > 1 {
-			text += " (" + table.Percent(u.Share) + ")"
+			text += " (" + diag.Percent(u.Share) + ")"
 		}
 		texts = append(texts, text)
 	}

@@ -1,12 +1,12 @@
 package paired
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -120,15 +120,13 @@ func (s *search) judge(piece *piece) Verdict {
 		v.Why = ""
 	case v.Gain.Refutes(piece.rule, s.Options.MinGain) && !v.Gain.IsTooNoisy():
 		v.Status = NoGain
-		v.Why = "fresh runs do not show a gain of " + percent(s.Options.MinGain)
+		v.Why = "fresh runs do not show a gain of " + diag.Percent(s.Options.MinGain)
 	default:
 		v.Status = TooNoisy
-		v.Why = "the runs are too noisy to tell whether it gains " + percent(s.Options.MinGain)
+		v.Why = "the runs are too noisy to tell whether it gains " + diag.Percent(s.Options.MinGain)
 	}
 	return v
 }
-
-func percent(fraction float64) string { return fmt.Sprintf("%.1f%%", 100*fraction) }
 
 // harm is empty for a rule that ran as it should, and clearly slows no size.
 func (s *search) harm(piece *piece) string {

@@ -1,0 +1,44 @@
+// Package rulejson is how every command writes a rule in its JSON. Scripts depend on the names and their order.
+package rulejson
+
+import "github.com/nccltune/nccltune/internal/rules"
+
+// Rule is a rule in any command's JSON.
+type Rule struct {
+	Collective string   `json:"collective"`
+	Bytes      Range    `json:"bytes"`
+	Nodes      Range    `json:"nodes"`
+	Ranks      Range    `json:"ranks"`
+	PipeOps    int      `json:"pipe_ops"`
+	RegBuff    int      `json:"reg_buff"`
+	Algorithm  string   `json:"algorithm"`
+	Protocol   string   `json:"protocol"`
+	Channels   int      `json:"channels"`
+	Evidence   evidence `json:"evidence,omitzero"`
+	Line       int      `json:"line,omitempty"`
+}
+
+// A Range includes both its ends.
+type Range struct {
+	Min uint64 `json:"min"`
+	Max uint64 `json:"max"`
+}
+
+type evidence struct {
+	Gain        float64 `json:"gain,omitempty"`
+	GainLow     float64 `json:"gain_low,omitempty"`
+	GainHigh    float64 `json:"gain_high,omitempty"`
+	Provisional bool    `json:"provisional,omitempty"`
+	Simulated   bool    `json:"simulated,omitempty"`
+	Hardware    string  `json:"hardware,omitempty"`
+	NCCLVersion string  `json:"nccl_version,omitempty"`
+	Hosts       int     `json:"hosts,omitempty"`
+}
+
+// New converts a rule.
+func New(r rules.Rule) Rule {
+	return Rule{
+		r.Collective.String(), Range(r.Bytes), Range(r.Nodes), Range(r.Ranks), r.PipeOps, r.RegBuff,
+		r.Algorithm.String(), r.Protocol.String(), r.Channels, evidence(r.Evidence), r.Line,
+	}
+}
