@@ -115,5 +115,5 @@ func TestMSCCLShow(t *testing.T) {
 	}
 	html, err := os.ReadFile(page)
 	require.NoError(t, err)
-	assert.Equal(t, 1, strings.Count(string(html), `stuck fault"`), "the step that waits forever is marked")
+	assert.Equal(t, 1, strings.Count(string(html), `stuck fault" data-series`), "the step that waits forever is marked")
 }

@@ -3,6 +3,7 @@ package view
 import (
 	"fmt"
 	"html"
+	"image/color"
 	"slices"
 	"strings"
 
@@ -83,12 +84,14 @@ func (s *schedule) draw(gpus []int, faults []msccl.Fault) []page.Block {
 		intro += fmt.Sprintf(" The drawing stops after %d operations.", mostEvents)
 	}
 	fmt.Fprintf(&d.out, `<svg class="schedule" role="img" aria-label="schedule" width="%d" height="%d">`, width, height)
+	d.out.WriteString(style)
 	d.frame(width)
 	d.edges()
 	for _, i := range d.shown {
 		d.operation(i)
 	}
-	return []page.Block{page.Paragraph(intro), legend(), page.Drawing(d.out.String() + "</svg>")}
+	figure := page.Figure{SVG: page.Drawing(d.out.String() + "</svg>"), Legend: legend, Wide: true}
+	return []page.Block{page.Paragraph(intro), figure}
 }
 
 // chooseGPUs also says how many GPUs do anything.
@@ -226,7 +229,7 @@ func (d *drawing) edge(from, to int, class string) {
 	}
 	x1, y1 := d.corner(from)
 	x2, y2 := d.corner(to)
-	fmt.Fprintf(&d.out, `<line class="%s" x1="%d" y1="%d" x2="%d" y2="%d"/>`,
+	fmt.Fprintf(&d.out, `<line class="%s" data-series="%[1]s" x1="%d" y1="%d" x2="%d" y2="%d"/>`,
 		class, x1+boxWidth, y1+boxHeight/2, x2, y2+boxHeight/2)
 }
 
@@ -272,25 +275,22 @@ func (d *drawing) operation(i int) {
 		}
 	}
 	x, y := d.corner(i)
-	box(&d.out, x, y, boxWidth, class, label, tip)
-}
-
-func box(out *strings.Builder, x, y, width int, class, label, tip string) {
-	fmt.Fprintf(out, `<g class="op %s"><title>%s</title>`+
+	fmt.Fprintf(&d.out, `<g class="op %s" data-series="%[1]s"><title>%s</title>`+
 		`<rect x="%d" y="%d" width="%d" height="%d"/><text x="%d" y="%d">%s</text></g>`+"\n",
-		class, html.EscapeString(tip), x, y, width, boxHeight, x+width/2, y+13, html.EscapeString(label))
+		class, html.EscapeString(tip), x, y, boxWidth, boxHeight, x+boxWidth/2, y+13, html.EscapeString(label))
 }
 
-func legend() page.Block {
-	entries := [][2]string{
-		{"sends", "sends"}, {"receives", "receives"}, {"adds", "adds"}, {"copies", "copies"},
-		{"critical", "critical path"}, {"stuck", "never finishes"}, {"fault", "fault"},
-	}
-	var out strings.Builder
-	fmt.Fprintf(&out,
-		`<svg class="schedule" role="img" aria-label="legend" width="%d" height="20">%s`, len(entries)*104, style)
-	for i, e := range entries {
-		box(&out, 1+i*104, 1, 96, e[0], e[1], e[1])
-	}
-	return page.Drawing(out.String() + "</svg>")
+// legend has the colours of style. The keys are its classes.
+var legend = []page.LegendEntry{
+	{Key: "sends", Name: "sends", Color: rgb(0xcf, 0xe4, 0xf5)},
+	{Key: "receives", Name: "receives", Color: rgb(0xcd, 0xee, 0xe2)},
+	{Key: "adds", Name: "adds", Color: rgb(0xfb, 0xe3, 0xb0)},
+	{Key: "copies", Name: "copies", Color: rgb(0xe6, 0xe0, 0xf3)},
+	{Key: "fault", Name: "fault", Color: rgb(0xc4, 0x32, 0x1f)},
+	{Key: "critical", Name: "critical path", Color: rgb(0x1c, 0x24, 0x30), Outline: true},
+	{Key: "stuck", Name: "never finishes", Color: rgb(0xad, 0xb3, 0xba), Outline: true},
+	{Key: "transfer", Name: "transfers", Color: rgb(0x7f, 0xb8, 0xd8), Line: true},
+	{Key: "wait", Name: "dependencies", Color: rgb(0x5b, 0x66, 0x75), Line: true},
 }
+
+func rgb(r, g, b uint8) color.NRGBA { return color.NRGBA{R: r, G: g, B: b, A: 0xff} }

@@ -1,12 +1,11 @@
 package page
 
 import (
+	"cmp"
 	"io"
 	"math"
 
 	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
 )
 
 // A BarSeries has a value for each label of its plot. A value that is
@@ -45,67 +44,82 @@ func (b BarPlot) write(w io.Writer) error {
 	} else {
 		grid.Vertical.Color = nil
 	}
-	p.Add(grid, b)
+	p.Add(grid)
 	labelAxis(labels, b.Labels, most)
 	values.Min = 0
 	values.Max = 0
-	b.stack(func(_, _ int, _, to float64) { values.Max = max(values.Max, to) })
+	for bar := range b.Labels {
+		for _, piece := range b.pieces(bar) {
+			values.Max = max(values.Max, piece.to)
+		}
+	}
 	if values.Max == 0 {
 		values.Max = 1
 	}
 	b.Value.Scale = Linear
 	b.Value.apply(values)
 
-	var legend []legendEntry
+	figure := Figure{Title: b.Title}
 	for i, s := range b.Series {
 		if s.Name != "" {
-			legend = append(legend, newLegendEntry(s.Name, "area", colour(i+1)))
+			figure.Legend = append(figure.Legend, numberedEntry(i, s.Name, colour(i+1)))
 		}
 	}
-	return writeFigure(w, b.Title, p, legend)
+	return writePlot(w, figure, p, func(m *marks) {
+		for bar := range b.Labels {
+			b.drawBar(m, bar, values.Max)
+		}
+	})
 }
 
-func (b BarPlot) stack(piece func(bar, series int, from, to float64)) {
-	for bar := range b.Labels {
-		from := 0.0
-		for i, s := range b.Series {
-			if bar < len(s.Values) && s.Values[bar] > 0 && !math.IsInf(s.Values[bar], 0) {
-				piece(bar, i, from, from+s.Values[bar])
-				from += s.Values[bar]
-			}
+// A piece is one series' part of a bar.
+type piece struct {
+	series   int
+	from, to float64
+}
+
+func (b BarPlot) pieces(bar int) (pieces []piece) {
+	from := 0.0
+	for i, s := range b.Series {
+		if bar < len(s.Values) && s.Values[bar] >= 0 && !math.IsInf(s.Values[bar], 0) {
+			pieces = append(pieces, piece{i, from, from + s.Values[bar]})
+			from += s.Values[bar]
 		}
 	}
+	return pieces
 }
 
-// Plot implements plot.Plotter. gonum's own bars have a width in points,
-// which does not follow their number.
-func (b BarPlot) Plot(c draw.Canvas, p *plot.Plot) {
-	x, y := p.Transforms(&c)
+// drawBar makes the bar's whole lane answer the pointer, since a short bar is hard to hit.
+func (b BarPlot) drawBar(m *marks, bar int, axisEnd float64) {
 	half := 0.38
 	if len(b.Labels) > 100 { // gaps under a pixel only shimmer
 		half = 0.5
 	}
-	paths := make([]vg.Path, len(b.Series))
-	b.stack(func(bar, series int, from, to float64) {
-		at := float64(bar)
-		if b.Horizontal {
-			addRectangle(&paths[series], x(from), y(at-half), x(to), y(at+half))
-		} else {
-			addRectangle(&paths[series], x(at-half), y(from), x(at+half), y(to))
-		}
-	})
-	for i, path := range paths {
-		c.SetColor(colour(i + 1))
-		c.Fill(path)
+	at := float64(bar)
+	direction := "y"
+	box := func(half, from, to float64) string { return m.box(at-half, from, at+half, to) }
+	if b.Horizontal {
+		direction = "x"
+		box = func(half, from, to float64) string { return m.box(from, at-half, to, at+half) }
 	}
+	m.printf(`<g data-stack="%s">%s<rect class="lane" %s/>`, direction, b.tooltip(bar), box(0.5, 0, axisEnd))
+	for _, p := range b.pieces(bar) {
+		m.printf(`<rect data-series="%d" fill="%s" %s/>`, p.series, hex(colour(p.series+1)), box(half, p.from, p.to))
+	}
+	m.printf("</g>\n")
 }
 
-func addRectangle(path *vg.Path, x0, y0, x1, y1 vg.Length) {
-	path.Move(vg.Point{X: x0, Y: y0})
-	path.Line(vg.Point{X: x1, Y: y0})
-	path.Line(vg.Point{X: x1, Y: y1})
-	path.Line(vg.Point{X: x0, Y: y1})
-	path.Close()
+func (b BarPlot) tooltip(bar int) string {
+	lines := []string{labelled(b.LabelAxis, b.Labels[bar])}
+	pieces := b.pieces(bar)
+	for _, p := range pieces {
+		s := b.Series[p.series]
+		lines = append(lines, labelled(cmp.Or(s.Name, b.Value.Label), b.Value.format(s.Values[bar])))
+	}
+	if len(pieces) > 1 {
+		lines = append(lines, labelled("total", b.Value.format(pieces[len(pieces)-1].to)))
+	}
+	return tooltip(lines...)
 }
 
 const longestLabel = 40

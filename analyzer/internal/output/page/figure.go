@@ -5,13 +5,45 @@ import (
 	"html/template"
 	"image/color"
 	"io"
-	"strings"
-
-	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/plotter"
-	"gonum.org/v1/plot/vg/draw"
-	"gonum.org/v1/plot/vg/vgsvg"
+	"strconv"
 )
+
+// A Figure is a drawing that answers the pointer. Every plot is one.
+//
+// Pointing at an element of the SVG shows the text of its <title> child. An element with the
+// attribute data-series="KEY ..." is hidden while the reader has cleared the legend's entry for
+// any of those keys. The title and the legend are HTML, where they wrap and never cover the data.
+type Figure struct {
+	Title  string
+	SVG    Drawing
+	Legend []LegendEntry
+	Wide   bool // keeps the drawing's own size and scrolls, with the legend above it
+}
+
+// A LegendEntry names a series of a Figure, and lets the reader hide it.
+type LegendEntry struct {
+	Key     string // as in data-series; one word
+	Name    string
+	Color   color.NRGBA
+	Line    bool // a stroke, not a filled box
+	Outline bool // an empty box
+}
+
+func (b Figure) write(w io.Writer) error {
+	type entry struct {
+		LegendEntry
+		CSS template.CSS
+	}
+	view := struct {
+		Figure
+		Markup  template.HTML
+		Entries []entry
+	}{Figure: b, Markup: template.HTML(b.SVG)} //nolint:gosec // a Drawing's maker has escaped its text
+	for _, e := range b.Legend {
+		view.Entries = append(view.Entries, entry{e, template.CSS(hex(e.Color))}) //nolint:gosec // only digits
+	}
+	return templates.ExecuteTemplate(w, "figure", view)
+}
 
 // palette is Okabe and Ito's, which colour-blind readers can tell apart,
 // after a near-black for the baseline.
@@ -23,55 +55,9 @@ var palette = []color.NRGBA{
 
 func colour(i int) color.NRGBA { return palette[i%len(palette)] }
 
-type legendEntry struct {
-	Name, Class string
-	Color       template.CSS
-}
+func hex(c color.NRGBA) string { return fmt.Sprintf("#%02x%02x%02x%02x", c.R, c.G, c.B, c.A) }
 
-func newLegendEntry(name, class string, c color.NRGBA) legendEntry {
-	digits := fmt.Sprintf("#%02x%02x%02x%02x", c.R, c.G, c.B, c.A)
-	return legendEntry{name, class, template.CSS(digits)} //nolint:gosec // only digits
-}
-
-// newPlot starts a plot in the pages' look.
-func newPlot(xLabel, yLabel string) *plot.Plot {
-	p := plot.New()
-	p.X.Label.Text = xLabel
-	p.Y.Label.Text = yLabel
-	grey := color.Gray{Y: 0x99}
-	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-		axis.Label.TextStyle.Font.Variant = "Sans"
-		axis.Label.TextStyle.Font.Size = 11
-		axis.Tick.Label.Font.Variant = "Sans"
-		axis.Tick.Label.Font.Size = 10
-		axis.Color = grey
-		axis.Tick.Color = grey
-		axis.Padding = 4
-		axis.Label.Padding = 4
-	}
-	return p
-}
-
-func newGrid() *plotter.Grid {
-	grid := plotter.NewGrid()
-	grid.Vertical.Color = color.Gray{Y: 0xe8}
-	grid.Horizontal.Color = color.Gray{Y: 0xe8}
-	return grid
-}
-
-// writeFigure keeps the title and the legend in HTML, where they wrap and
-// never cover the data.
-func writeFigure(w io.Writer, title string, p *plot.Plot, legend []legendEntry) error {
-	canvas := vgsvg.New(500, 290)
-	p.Draw(draw.Crop(draw.New(canvas), 2, -6, 2, -6))
-	var svg strings.Builder
-	if _, err := canvas.WriteTo(&svg); err != nil {
-		return err
-	}
-	_, element, _ := strings.Cut(svg.String(), "<svg")
-	return templates.ExecuteTemplate(w, "figure", struct {
-		Title  string
-		SVG    template.HTML
-		Legend []legendEntry
-	}{title, template.HTML(`<svg role="img"` + element), legend}) //nolint:gosec // vgsvg escapes text
+// numberedEntry is the entry of the series whose key is its index.
+func numberedEntry(index int, name string, c color.NRGBA) LegendEntry {
+	return LegendEntry{Key: strconv.Itoa(index), Name: name, Color: c}
 }

@@ -7,8 +7,6 @@ import (
 	"strconv"
 
 	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
 )
 
 // A Heatmap shades a matrix, its first row on top. Past 64 rows or columns it
@@ -18,7 +16,7 @@ type Heatmap struct {
 	RowAxis, ColumnAxis string
 	Rows, Columns       []string
 	At                  func(row, column int) float64 // not negative; NaN is left blank
-	Show                func(float64) string          // optional: spells a value in the legend
+	Show                func(float64) string          // optional: spells a value
 }
 
 // shades run from light to dark, in equal steps of value.
@@ -40,24 +38,23 @@ func (b Heatmap) write(w io.Writer) error {
 	}
 	grid := b.reduce()
 	p := newPlot(b.ColumnAxis, b.RowAxis)
-	p.Add(grid)
 	labelAxis(&p.X, b.Columns, labelsAcross(b.Columns))
 	labelAxis(&p.Y, b.Rows, 16)
 	p.Y.Scale = plot.InvertedScale{Normalizer: plot.LinearScale{}}
 	if b.Show == nil {
-		b.Show = func(v float64) string { return strconv.FormatFloat(v, 'g', 3, 64) }
+		b.Show = formatValue
 	}
-	var legend []legendEntry
+	figure := Figure{Title: b.Title}
 	for i, shade := range shades {
 		if i == 0 || grid.top > 0 {
 			upTo := grid.top * float64(i+1) / float64(len(shades))
-			legend = append(legend, newLegendEntry("≤ "+b.Show(upTo), "area", shade))
+			figure.Legend = append(figure.Legend, numberedEntry(i, "≤ "+b.Show(upTo), shade))
 		}
 	}
 	if side := strconv.Itoa(grid.block); grid.block > 1 {
-		b.Title += " (means of " + side + " × " + side + " blocks)"
+		figure.Title += " (means of " + side + " × " + side + " blocks)"
 	}
-	return writeFigure(w, b.Title, p, legend)
+	return writePlot(w, figure, p, func(m *marks) { b.drawCells(m, grid) })
 }
 
 func (b Heatmap) reduce() heatGrid {
@@ -86,26 +83,43 @@ func (b Heatmap) reduce() heatGrid {
 	return g
 }
 
-// Plot draws one path for each shade, which keeps the SVG small.
-func (g heatGrid) Plot(c draw.Canvas, p *plot.Plot) {
-	x, y := p.Transforms(&c)
-	left := func(j int) vg.Length { return x(float64(min(j*g.block, g.columns)) - 0.5) }
-	top := func(i int) vg.Length { return y(float64(min(i*g.block, g.rows)) - 0.5) }
-	paths := make([]vg.Path, len(shades))
-	for i, line := range g.means {
-		for j, v := range line {
-			if math.IsNaN(v) {
-				continue
+// drawCells makes a series of each shade.
+func (b Heatmap) drawCells(m *marks, g heatGrid) {
+	for shade, fill := range shades {
+		m.printf(`<g class="cells" data-series="%d" fill="%s">`, shade, hex(fill))
+		for i, line := range g.means {
+			for j, v := range line {
+				if !math.IsNaN(v) && g.shade(v) == shade {
+					b.drawCell(m, g, i, j)
+				}
 			}
-			shade := 0
-			if v > 0 {
-				shade = min(max(int(math.Ceil(v/g.top*float64(len(shades))))-1, 0), len(shades)-1)
-			}
-			addRectangle(&paths[shade], left(j), top(i), left(j+1), top(i+1))
 		}
+		m.printf("</g>\n")
 	}
-	for i, path := range paths {
-		c.SetColor(shades[i])
-		c.Fill(path)
+}
+
+func (b Heatmap) drawCell(m *marks, g heatGrid, i, j int) {
+	top, left := i*g.block, j*g.block
+	bottom := min(top+g.block, g.rows)
+	right := min(left+g.block, g.columns)
+	box := m.box(float64(left)-0.5, float64(top)-0.5, float64(right)-0.5, float64(bottom)-0.5)
+	m.printf("<rect %s>%s</rect>", box, tooltip(
+		labelled(b.RowAxis, firstToLast(b.Rows[top:bottom])),
+		labelled(b.ColumnAxis, firstToLast(b.Columns[left:right])),
+		b.Show(g.means[i][j])))
+}
+
+func (g heatGrid) shade(v float64) int {
+	if v == 0 {
+		return 0
 	}
+	step := int(math.Ceil(v / g.top * float64(len(shades))))
+	return min(max(step-1, 0), len(shades)-1)
+}
+
+func firstToLast(labels []string) string {
+	if len(labels) == 1 {
+		return labels[0]
+	}
+	return labels[0] + " to " + labels[len(labels)-1]
 }

@@ -2,36 +2,18 @@ package page
 
 import (
 	"io"
-	"math"
 	"slices"
 	"strconv"
 
 	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/plotter"
-	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
 )
-
-// Scale is how an Axis spaces its values.
-type Scale int
-
-// Log2 suits message sizes.
-const (
-	Linear Scale = iota
-	Log2
-	Log10
-)
-
-// An Axis of a LinePlot.
-type Axis struct {
-	Label    string
-	Scale    Scale
-	FromZero bool
-	Show     func(float64) string // optional: spells a tick
-}
 
 // A Point that its axes cannot show (NaN, or 0 on a log scale) is left out.
-type Point struct{ X, Y float64 }
+type Point struct {
+	X, Y      float64
+	Low, High float64 // optional: an interval of Y, drawn as a whisker
+	Note      string  // optional: shown with its values
+}
 
 // A Series is one curve. The first of a plot is drawn in black.
 type Series struct {
@@ -55,122 +37,93 @@ type LinePlot struct {
 	Bands  []Band
 }
 
+const bandAlpha = 0x24
+
 func (b LinePlot) write(w io.Writer) error {
 	p := newPlot(b.X.Label, b.Y.Label)
-	p.Add(bands(b.Bands), newGrid())
-	var legend []legendEntry
-	for i, s := range slices.Backward(b.Series) { // the first is drawn on top
-		var xys plotter.XYs
-		for _, pt := range s.Points {
-			if b.X.shows(pt.X) && b.Y.shows(pt.Y) {
-				xys = append(xys, plotter.XY(pt))
-			}
+	p.Add(newGrid())
+	figure := Figure{Title: b.Title}
+	for i, s := range b.Series {
+		points := b.shown(s)
+		for _, pt := range points {
+			extend(&p.X, pt.X)
+			extend(&p.Y, pt.Y)
 		}
-		if len(xys) == 0 {
-			continue
+		if len(points) > 0 {
+			entry := numberedEntry(i, s.Name, colour(i))
+			entry.Line = true
+			figure.Legend = append(figure.Legend, entry)
 		}
-		line, dots, err := plotter.NewLinePoints(xys)
-		if err != nil {
-			return err
-		}
-		line.Color = colour(i)
-		line.Width = 1.4
-		dots.Color = colour(i)
-		dots.Shape = draw.CircleGlyph{}
-		dots.Radius = 2
-		p.Add(dots)
-		if !s.NoLine {
-			p.Add(line)
-		}
-		legend = slices.Insert(legend, 0, newLegendEntry(s.Name, "line", colour(i)))
 	}
-	if len(legend) == 0 {
+	if len(figure.Legend) == 0 {
 		return nil
 	}
-	named := map[string]bool{"": true}
-	for _, band := range b.Bands {
-		if !named[band.Name] {
-			named[band.Name] = true
+	for i, band := range b.Bands {
+		if band.Name != "" && b.firstBand(band.Name) == i {
 			c := colour(band.Series)
 			c.A = 2 * bandAlpha
-			legend = append(legend, newLegendEntry(band.Name, "area", c))
+			figure.Legend = append(figure.Legend, LegendEntry{Key: b.bandKey(band), Name: band.Name, Color: c})
 		}
 	}
 	b.X.apply(&p.X)
 	b.Y.apply(&p.Y)
-	return writeFigure(w, b.Title, p, legend)
+	return writePlot(w, figure, p, func(m *marks) {
+		b.drawBands(m, p)
+		for i := range slices.Backward(b.Series) { // the first is drawn on top
+			b.drawSeries(m, p, i)
+		}
+	})
 }
 
-func (a Axis) shows(v float64) bool {
-	return !math.IsNaN(v) && !math.IsInf(v, 0) && (a.Scale == Linear || v > 0)
+func extend(axis *plot.Axis, v float64) {
+	axis.Min = min(axis.Min, v)
+	axis.Max = max(axis.Max, v)
 }
 
-func (a Axis) apply(axis *plot.Axis) {
-	if a.Scale == Linear {
-		if a.FromZero {
-			axis.Min = min(axis.Min, 0)
-		}
-		axis.Max += (axis.Max - axis.Min) / 25
-	} else {
-		axis.Scale = plot.LogScale{}
-		axis.Min /= 1.5
-		axis.Max *= 1.5
-	}
-	axis.Tick.Marker = plot.TickerFunc(a.ticks)
+func (b LinePlot) shown(s Series) []Point {
+	return slices.DeleteFunc(slices.Clone(s.Points), func(pt Point) bool {
+		return !b.X.shows(pt.X) || !b.Y.shows(pt.Y)
+	})
 }
 
-// ticks are round numbers: at most eight, whatever the range.
-func (a Axis) ticks(low, high float64) (ticks []plot.Tick) {
-	const most = 8
-	add := func(v float64) {
-		label := strconv.FormatFloat(v, 'g', 8, 64)
-		if a.Show != nil {
-			label = a.Show(v)
-		}
-		ticks = append(ticks, plot.Tick{Value: v, Label: label})
-	}
-	if a.Scale == Linear {
-		step := math.Pow(10, math.Floor(math.Log10((high-low)/most)))
-		for _, times := range []float64{2, 2.5, 2} {
-			if (high-low)/step >= most {
-				step *= times
-			}
-		}
-		first := math.Ceil(low / step)
-		for i := 0.0; i <= most && (first+i)*step <= high; i++ {
-			add((first+i)*step + 0) // adding 0 turns -0 into 0
-		}
-		return ticks
-	}
-	base := 2.0
-	if a.Scale == Log10 && high/low >= 100 {
-		base = 10
-	}
-	first := math.Ceil(math.Log(low) / math.Log(base))
-	last := math.Floor(math.Log(high) / math.Log(base))
-	step := max(1, math.Ceil((last-first+1)/most))
-	for e := math.Ceil(first/step) * step; e <= last; e += step {
-		add(math.Pow(base, e))
-	}
-	return ticks
+func (b LinePlot) firstBand(name string) int {
+	return slices.IndexFunc(b.Bands, func(band Band) bool { return band.Name == name })
 }
 
-const bandAlpha = 0x24
+// bandKey is the same for the bands of one name.
+func (b LinePlot) bandKey(band Band) string { return "band" + strconv.Itoa(b.firstBand(band.Name)) }
 
-type bands []Band
-
-func (bs bands) Plot(c draw.Canvas, p *plot.Plot) {
-	x, _ := p.Transforms(&c)
-	for _, b := range bs {
-		from := max(b.From, p.X.Min)
-		to := min(b.To, p.X.Max)
+func (b LinePlot) drawBands(m *marks, p *plot.Plot) {
+	for _, band := range b.Bands {
+		from := max(band.From, p.X.Min)
+		to := min(band.To, p.X.Max)
 		if from >= to {
 			continue
 		}
-		fill := colour(b.Series)
+		fill := colour(band.Series)
 		fill.A = bandAlpha
-		c.FillPolygon(fill, []vg.Point{
-			{X: x(from), Y: c.Min.Y}, {X: x(to), Y: c.Min.Y}, {X: x(to), Y: c.Max.Y}, {X: x(from), Y: c.Max.Y},
-		})
+		m.printf(`<rect data-series="%s" fill="%s" %s/>`, b.bandKey(band), hex(fill), m.box(from, p.Y.Min, to, p.Y.Max))
 	}
+}
+
+func (b LinePlot) drawSeries(m *marks, p *plot.Plot, index int) {
+	s := b.Series[index]
+	points := b.shown(s)
+	m.printf(`<g data-series="%d" fill="%s" stroke="%[2]s">`, index, hex(colour(index)))
+	if !s.NoLine {
+		m.printf(`<polyline class="curve" points="`)
+		for _, pt := range points {
+			m.printf("%.2f,%.2f ", m.x(pt.X), m.y(pt.Y))
+		}
+		m.printf(`"/>`)
+	}
+	for _, pt := range points {
+		if pt.Low < pt.High { // a wide interval ends at the plot's edge, so that it does not flatten the curves
+			m.printf(`<path class="interval" d="M%.2f,%.2fV%.2f"/>`,
+				m.x(pt.X), m.y(max(pt.Low, p.Y.Min)), m.y(min(pt.High, p.Y.Max)))
+		}
+		text := tooltip(s.Name, labelled(b.X.Label, b.X.format(pt.X)), labelled(b.Y.Label, b.Y.format(pt.Y)), pt.Note)
+		m.printf(`<circle class="point" cx="%.2f" cy="%.2f" r="2">%s</circle>`, m.x(pt.X), m.y(pt.Y), text)
+	}
+	m.printf("</g>\n")
 }

@@ -1,6 +1,7 @@
-// Package page writes the HTML pages: single files that work offline, run no
-// script, and share one look. A page is a list of blocks; every string given
-// to a block is text, never markup.
+// Package page writes the HTML pages: single files that work offline and share
+// one look. A page is a list of blocks; every string given to a block is text,
+// never markup. One fixed script makes the figures answer the pointer, and a
+// page reads the same without it.
 package page
 
 import (
@@ -32,8 +33,9 @@ func (p *Page) Add(blocks ...Block) { p.Blocks = append(p.Blocks, blocks...) }
 func (p *Page) Write(w io.Writer) error {
 	return templates.ExecuteTemplate(w, "page.html", struct {
 		*Page
-		Version string
-	}{p, version.Number})
+		Version, ScriptDigest string
+		Script                template.JS
+	}{p, version.Number, scriptDigest(), script})
 }
 
 // A Block is a part of a page.
@@ -108,10 +110,7 @@ func (b Links) write(w io.Writer) error      { return templates.ExecuteTemplate(
 func (b Details) write(w io.Writer) error    { return templates.ExecuteTemplate(w, "details", b) }
 func (b SideBySide) write(w io.Writer) error { return templates.ExecuteTemplate(w, "side-by-side", b) }
 
-func (b Drawing) write(w io.Writer) error {
-	_, err := io.WriteString(w, `<div class="scroll">`+string(b)+"</div>\n")
-	return err
-}
+func (b Drawing) write(w io.Writer) error { return Figure{SVG: b, Wide: true}.write(w) }
 
 // Table shows the first MaxRows rows of a table (500 if unset), and says how
 // many more there are.

@@ -22,7 +22,7 @@ func TestTextStaysText(t *testing.T) {
 		Details{evil, []Block{Table{table.New("t", []table.Column{{Name: evil}}, rows), 1}}},
 		SideBySide{LinePlot{
 			Title: evil, X: Axis{Label: evil, Scale: Log2},
-			Series: []Series{{Name: evil, Points: []Point{{0, 1}, {8, 2}, {16, math.NaN()}}}},
+			Series: []Series{{Name: evil, Points: []Point{{X: 0, Y: 1}, {X: 8, Y: 2, Note: evil}, {X: 16, Y: math.NaN()}}}},
 			Bands:  []Band{{Name: evil, From: 0, To: math.Inf(1)}},
 		}},
 	}}

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"sync"
 	"testing"
 	"time"
 
@@ -34,15 +35,33 @@ const inspect = `(() => {
 		text: document.body.innerText,
 		drawings: all("svg").filter(e => e.getBoundingClientRect().height > 20).length,
 		links: all("a[href]").map(a => a.href),
-		foreign: all("script, img, iframe, link, object, b, [onerror], [onload]").map(e => e.outerHTML),
+		foreign: all("script:not(footer + script), img, iframe, link, object, b, [onerror], [onload]").map(e => e.outerHTML),
 		overflow: document.documentElement.scrollWidth > window.innerWidth,
 	};
 })()`
 
-// Open loads the page at an absolute path in the browser that NCCLTUNE_CHROMIUM
-// names, or one on PATH. It fails the test if the page holds injected markup
-// or is wider than the window.
+// Open loads the page at an absolute path, and reads it. It fails the test if the page holds
+// injected markup, is wider than the window, or has a figure that does not answer the mouse.
 func Open(tb testing.TB, path string) View {
+	tb.Helper()
+	tab := Load(tb, path)
+	defer tab.Close()
+	view := evaluate[View](tab, inspect)
+	assert.Empty(tb, view.Foreign, "text became markup")
+	assert.False(tb, view.Overflow, "the page scrolls sideways")
+	tab.tryFigures()
+	return view
+}
+
+// A Tab is a page in a browser that can reach no host.
+type Tab struct {
+	tb    testing.TB
+	ctx   context.Context
+	Close func()
+}
+
+// Load opens the page at an absolute path in the browser that NCCLTUNE_CHROMIUM names, or one on PATH.
+func Load(tb testing.TB, path string) *Tab {
 	tb.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(browser(tb)), chromedp.WindowSize(1280, 900), chromedp.DisableGPU,
@@ -51,20 +70,25 @@ func Open(tb testing.TB, path string) View {
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
-	defer cancel()
 	ctx, stopBrowser := chromedp.NewExecAllocator(ctx, options...)
-	defer stopBrowser()
 	ctx, closeTab := chromedp.NewContext(ctx)
-	defer closeTab()
+	tab := &Tab{tb: tb, ctx: ctx, Close: sync.OnceFunc(func() {
+		closeTab()
+		stopBrowser()
+		cancel()
+	})}
+	tb.Cleanup(tab.Close)
 
 	address := url.URL{Scheme: "file", Path: path}
-	_, err := chromedp.Run(ctx, chromedp.Navigate(address.String()))
-	require.NoError(tb, err)
-	view, err := chromedp.Run(ctx, chromedp.Evaluate[View](inspect))
-	require.NoError(tb, err)
-	assert.Empty(tb, view.Foreign, "text became markup")
-	assert.False(tb, view.Overflow, "the page scrolls sideways")
-	return view
+	require.NoError(tb, chromedp.Do(ctx, chromedp.Navigate(address.String())))
+	return tab
+}
+
+func evaluate[T any](tab *Tab, expression string) T {
+	tab.tb.Helper()
+	value, err := chromedp.Run(tab.ctx, chromedp.Evaluate[T](expression))
+	require.NoError(tab.tb, err, expression)
+	return value
 }
 
 func browser(tb testing.TB) string {
