@@ -12,13 +12,14 @@ import (
 
 type runCommand struct {
 	request launch.Request
+	dumps   string
 	dryRun  bool
 }
 
 func newRunCommand() *cobra.Command {
 	var c runCommand
 	cmd := &cobra.Command{
-		Use:   "run [--config FILE] [--record DIR] -- COMMAND...",
+		Use:   "run [--config FILE] [--record DIR] [--dumps DIR] -- COMMAND...",
 		Short: "Start a job with the plugin set up on every rank",
 		Long: `Checks the rules, sets NCCL's variables and has mpirun, srun or torchrun pass them
 to every rank. A rank that reads other rules fails at once, and ends the job.
@@ -31,6 +32,8 @@ holds one.`,
 		RunE: c.run,
 	}
 	addPluginFlags(cmd, &c.request)
+	cmd.Flags().StringVar(&c.dumps, "dumps", "",
+		"have PyTorch write dumps for \"nccltune ranks\" into this `folder` when NCCL times out")
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "print the command line, and start nothing")
 	return cmd
 }
@@ -62,7 +65,7 @@ func describeSetup(cmd *cobra.Command, s launch.Setup) {
 }
 
 func (c *runCommand) run(cmd *cobra.Command, argv []string) error {
-	j, err := job.Prepare(c.request, launch.Command{Argv: argv, Env: os.Environ()})
+	j, err := job.PrepareWithDumps(c.request, c.dumps, launch.Command{Argv: argv, Env: os.Environ()})
 	describeSetup(cmd, j.Setup)
 	if err != nil {
 		return err

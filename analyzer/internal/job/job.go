@@ -26,6 +26,7 @@ type Job struct {
 	Command launch.Command
 
 	config *rules.Config
+	dumps  dumpFolder
 }
 
 // Prepare checks the library, the rules and the variables, and writes nothing.
@@ -114,6 +115,9 @@ func (j *Job) Exec() error {
 		if err := j.prepareRecording(); err != nil {
 			return err
 		}
+	}
+	if err := j.dumps.prepare(); err != nil {
+		return err
 	}
 	err = syscall.Exec(program, argv, j.Command.Env)
 	if errors.Is(err, syscall.ENOEXEC) { // a script with no first line, as a shell would run it

@@ -10,6 +10,9 @@ import (
 	"time"
 )
 
+// EarlierRunPrefix begins the name of a folder to which `run --dumps` has moved old dumps.
+const EarlierRunPrefix = "earlier-run-"
+
 // A Dump is the buffer of one process. The slices in it may be shared, and
 // must not be changed.
 type Dump struct {

@@ -88,6 +88,8 @@ func (f *Folder) list(walker *input.Walker, dirs []string) (found []file, below 
 		}
 		for _, e := range entries {
 			switch {
+			case e.IsDir() && strings.HasPrefix(e.Name(), flightrec.EarlierRunPrefix):
+				f.note(e.Path, "left out the dumps of an earlier run", "name this folder to read them")
 			case e.IsDir():
 				below = append(below, e.Path)
 			case !e.Mode().IsRegular() || strings.HasPrefix(e.Name(), "._"): // macOS adds these to archives
