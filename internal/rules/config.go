@@ -31,12 +31,15 @@ const DefaultPath = "nccl_tuner.conf"
 type Config struct {
 	Path  string
 	Rules []Rule
+	// Variables are in the file's order, and have each name once. Only TOML can hold any.
+	Variables []Variable
 	// Faults are the lines that could not be read, and so are not among the rules.
 	Faults []diag.Problem
 
-	lines  []string
-	spans  []span // for each rule, the lines that spell it
-	syntax syntax
+	lines         []string
+	spans         []span // for each rule, the lines that spell it
+	variableSpans []span
+	syntax        syntax
 
 	skipsEvidence bool // that a CSV has in its comments
 }
@@ -86,7 +89,7 @@ func openWithoutPoller(path string) (*os.File, error) {
 
 var (
 	tomlLine = regexp.MustCompile(
-		`^\s*(\[\[?\s*["']?[A-Za-z_]+["']?\s*\]\]?\s*(#|$)|["']?(version|collective|rules?)["']?\s*=)`)
+		`^\s*(\[\[?\s*["']?[A-Za-z_]+["']?\s*\]\]?\s*(#|$)|["']?(version|collective|rules?|variables?)["']?\s*=)`)
 	jsonLine = regexp.MustCompile(`^\s*\{\s*("|$)`)
 )
 
@@ -180,5 +183,5 @@ func (c *Config) add(r Rule, at span, err error) error {
 	return nil
 }
 
-// Digest is the digest of the rules that were read.
-func (c *Config) Digest() string { return Digest(c.Rules) }
+// Digest is the digest of the rules and variables that were read.
+func (c *Config) Digest() string { return DigestWith(c.Rules, States(c.Variables)) }

@@ -103,7 +103,7 @@ func TestAMisspeltColumnWidensNoRule(t *testing.T) {
 
 func TestUnusableFiles(t *testing.T) {
 	for text, want := range map[string]string{
-		"version = 2\n":                  "upgrade nccltune",
+		"version = 3\n":                  "upgrade nccltune",
 		"{\n\"rules\": []}":              "this is JSON",
 		strings.Repeat("x\n", 50001):     "limit of 50000 rules",
 		strings.Repeat("\n", 1_000_002):  "over the limit",

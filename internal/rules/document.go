@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,10 +23,11 @@ type Document struct {
 	isNew  bool
 }
 
-// A part is a rule, or a line that is none.
+// A part is a rule, a variable, or a line that is neither.
 type part struct {
-	lines     []string // nil for a rule that is yet to be spelt
+	lines     []string // nil for what is yet to be spelt
 	rule      *Rule
+	variable  *Variable
 	generated bool // a shield, or what is left of a cut rule
 }
 
@@ -40,7 +42,7 @@ func NewDocument(path string) *Document {
 // withSyntaxOfName makes a config of nothing but comments TOML, if its name says so.
 func withSyntaxOfName(c *Config) *Config {
 	if contentLength(c.lines) == 0 && strings.HasSuffix(strings.ToLower(c.Path), ".toml") {
-		c.lines = append(c.lines, fmt.Sprintf("version = %d", tomlVersion))
+		c.lines = append(c.lines, fmt.Sprintf("version = %d", rulesVersion))
 		c.syntax = tomlSyntax{}
 	}
 	return c
@@ -55,7 +57,7 @@ func OpenDocument(path string) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(c.Rules) == 0 && len(c.Faults) > 0 {
+	if len(c.Rules)+len(c.Variables) == 0 && len(c.Faults) > 0 {
 		return nil, diag.Problem{
 			File: path, Line: c.Faults[0].Line, Cause: "the file exists, and holds something other than rules",
 			Cure: "name another output, or remove it",
@@ -72,10 +74,23 @@ func edit(c *Config) *Document {
 			d.parts = append(d.parts, part{lines: c.lines[next : next+1]})
 		}
 	}
+	type placed struct {
+		span
+		part
+	}
+	var entries []placed
 	for i, at := range c.spans {
-		keepUpTo(at.from)
-		d.parts = append(d.parts, part{lines: c.lines[next:at.to], rule: &c.Rules[i]})
-		next = at.to
+		entries = append(entries, placed{at, part{rule: &c.Rules[i]}})
+	}
+	for i, at := range c.variableSpans {
+		entries = append(entries, placed{at, part{variable: &c.Variables[i]}})
+	}
+	slices.SortStableFunc(entries, func(a, b placed) int { return cmp.Compare(a.from, b.from) })
+	for _, entry := range entries {
+		keepUpTo(entry.from)
+		entry.lines = c.lines[next:entry.to]
+		d.parts = append(d.parts, entry.part)
+		next = entry.to
 	}
 	keepUpTo(len(c.lines))
 	return d
@@ -95,6 +110,9 @@ func rulesOf(parts []part) (rules []Rule) {
 	}
 	return rules
 }
+
+// Digest is the one that the document will have as a file.
+func (d *Document) Digest() string { return DigestWith(d.Rules(), States(d.Variables())) }
 
 // DefaultsNote heads a CSV that NVIDIA's own plugin must not be given.
 const DefaultsNote = "# These rules need nccltune's plugin: " +
@@ -117,7 +135,18 @@ func (d *Document) Text() (string, error) {
 				lines = append(lines, "")
 			}
 		}
+		if p.variable != nil && p.lines == nil {
+			p.lines = slices.Concat([]string{""}, formatVariable(*p.variable), []string{""})
+		}
 		lines = append(lines, p.lines...)
+	}
+	if len(d.Variables()) > 0 {
+		lines = withVersion(lines, variablesVersion)
+	} else if len(d.config.Variables) > 0 {
+		lines = withVersion(lines, rulesVersion)
+	}
+	if len(d.Variables())+len(d.config.Variables) > 0 && lines[len(lines)-1] == "" {
+		lines = lines[:len(lines)-1]
 	}
 	lines = slices.CompactFunc(lines, func(a, b string) bool { return a == "" && b == "" && !isCSV })
 	if !d.Bare {
@@ -127,7 +156,7 @@ func (d *Document) Text() (string, error) {
 	if len(lines) > 0 {
 		text = strings.Join(lines, "\n") + "\n"
 	}
-	if back, err := Read(d.config.Path, strings.NewReader(text)); err != nil || back.Digest() != Digest(d.Rules()) {
+	if back, err := Read(d.config.Path, strings.NewReader(text)); err != nil || back.Digest() != d.Digest() {
 		return "", diag.Problem{
 			File:  d.config.Path,
 			Cause: "the new rules do not fit the way this file is laid out",

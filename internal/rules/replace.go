@@ -160,11 +160,13 @@ func commentIn(line string) string {
 	return ""
 }
 
+func (p part) isComment() bool { return p.rule == nil && p.variable == nil && isComment(p.lines[0]) }
+
 // startOfComments is where to insert so that the next rule keeps the comments
 // above it, and the file keeps its heading.
 func startOfComments(parts []part) int {
 	i := len(parts)
-	for i > 0 && parts[i-1].rule == nil && isComment(parts[i-1].lines[0]) {
+	for i > 0 && parts[i-1].isComment() {
 		i--
 	}
 	if i == 0 {

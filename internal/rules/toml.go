@@ -15,11 +15,16 @@ import (
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
-const tomlVersion = 1
+// A file has the lowest version that can say what it holds, so that older releases read all that they can obey.
+const (
+	rulesVersion     = 1
+	variablesVersion = 2
+)
 
 type tomlFile struct {
-	Version int        `toml:"version"`
-	Rule    []tomlRule `toml:"rule"`
+	Version  int            `toml:"version"`
+	Rule     []tomlRule     `toml:"rule"`
+	Variable []tomlVariable `toml:"variable"`
 }
 
 // A tomlRule leaves out what does not matter to it.
@@ -88,16 +93,24 @@ const weightOfTable = 8
 
 func (c *Config) decodeTable(from int, lines []string) error {
 	var file tomlFile
-	if err := tomlfile.Decode(lines, &file, tomlKeys); err != nil {
+	keys := tomlKeys
+	if strings.Contains(lines[0], "variable") {
+		keys = tomlVariableKeys
+	}
+	if err := tomlfile.Decode(lines, &file, keys); err != nil {
 		fault := diag.At(c.Path, 1, err)
 		fault.Line += from
 		return c.add(Rule{Line: fault.Line}, span{}, fault)
 	}
-	if file.Version > tomlVersion {
+	if file.Version > variablesVersion {
 		return diag.Problem{
-			Cause: fmt.Sprintf("the file is of version %d, and this release reads up to %d", file.Version, tomlVersion),
-			Cure:  "upgrade nccltune",
+			Cause: fmt.Sprintf("the file is of version %d, and this release reads up to %d",
+				file.Version, variablesVersion),
+			Cure: "upgrade nccltune",
 		}
+	}
+	if err := c.addVariables(file.Variable, from, lines); err != nil {
+		return err
 	}
 	return c.addTOML(file.Rule, from, lines)
 }

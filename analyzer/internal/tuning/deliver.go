@@ -57,7 +57,7 @@ func (s *Session) Deliver(result *search.Result) (*view.Tuning, error) {
 	for _, warning := range view.MixedHardware(s.rulesPath(), tuning.Changes) {
 		s.Warn(warning)
 	}
-	tuning.Digest = rules.Digest(document.Rules())
+	tuning.Digest = document.Digest()
 	tuning.Config, err = document.Text()
 	if err == nil && len(document.Rules()) > 0 {
 		tuning.JobScript, err = s.jobScript(tuning.Digest)

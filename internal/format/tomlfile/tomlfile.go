@@ -92,12 +92,15 @@ func Tables(lines []string) iter.Seq2[int, []string] {
 	}
 }
 
+// oneLineString is a key with a string that ends on its line, and may hold any quotes.
+var oneLineString = regexp.MustCompile(`^[^"'#]*=\s*("([^"\\]|\\.)*"|'[^']*')\s*(#|$)`)
+
 func openAfter(line, open string) string {
 	if open == "" && strings.HasPrefix(strings.TrimSpace(line), "#") {
 		return ""
 	}
 	for _, quotes := range []string{`"""`, `'''`} {
-		if strings.Count(line, quotes)%2 == 1 && (open == "" || open == quotes) {
+		if strings.Count(line, quotes)%2 == 1 && (open == quotes || open == "" && !oneLineString.MatchString(line)) {
 			return strings.TrimPrefix(quotes, open)
 		}
 	}

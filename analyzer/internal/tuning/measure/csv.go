@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -39,6 +40,7 @@ const (
 	colVersion
 	colSimulated
 	colFailure
+	colVariables
 )
 
 var csvColumns = []csvfile.Column{
@@ -55,19 +57,16 @@ var csvColumns = []csvfile.Column{
 	{Name: "bandwidth_gbps", Aliases: []string{"bandwidth (GB/s)"}},
 	{Name: "latency_us"},
 	{Name: "run"}, {Name: "placement"}, {Name: "dtype"}, {Name: "wrong"}, {Name: "ran"},
-	{Name: "hardware"}, {Name: "nccl_version"}, {Name: "simulated"}, {Name: "failure"},
+	{Name: "hardware"}, {Name: "nccl_version"}, {Name: "simulated"}, {Name: "failure"}, {Name: "variables"},
 }
 
 var metricColumns = [numMetrics]int{Cost: colCost, Latency: colLatency, Bandwidth: colBandwidth}
 
 // Table is the performance CSV. Reading it back gives the same samples and
-// failures. A failure is a row of size 0, with a column that is there only for it.
+// failures. A failure is a row of size 0. The columns from its own on are there only if a row needs one.
 func Table(samples []Sample, failures ...Failure) table.Table {
 	t := table.Table{Name: "measurements"}
-	columns := csvColumns
-	if len(failures) == 0 {
-		columns = columns[:colFailure]
-	}
+	columns := csvColumns[:lastColumn(samples, failures)+1]
 	for _, c := range columns {
 		t.Columns = append(t.Columns, table.Column{Name: c.Name})
 	}
@@ -81,12 +80,22 @@ func Table(samples []Sample, failures ...Failure) table.Table {
 			row := sampleRow(Sample{Shape: f.Shape, Setting: f.Setting, Ran: nccl.DefaultSetting, Wrong: Unchecked})
 			row[colLatency] = table.Int(0)
 			row[colFailure] = table.Text(f.Why)
-			if !yield(row) {
+			if !yield(row[:len(columns)]) {
 				return
 			}
 		}
 	}
 	return t
+}
+
+func lastColumn(samples []Sample, failures []Failure) int {
+	switch {
+	case slices.ContainsFunc(samples, func(s Sample) bool { return s.Variables != "" }):
+		return colVariables
+	case len(failures) > 0:
+		return colFailure
+	}
+	return colSimulated
 }
 
 func sampleRow(s Sample) []table.Cell {
@@ -107,6 +116,7 @@ func sampleRow(s Sample) []table.Cell {
 	row[colDatatype] = table.Text(s.Datatype)
 	row[colHardware] = table.Text(s.Hardware)
 	row[colVersion] = table.Text(s.NCCLVersion)
+	row[colVariables] = table.Text(s.Variables)
 	if s.Wrong != Unchecked {
 		row[colWrong] = table.Int(s.Wrong)
 	}
@@ -146,10 +156,14 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 		samples     []Sample
 		bad         faults
 		seen        = map[Sample]int{}
+		variables   = variableTexts{}
 		hasFailures bool
 	)
 	for !bad.full() && t.Next() {
 		s, err := csvSample(t)
+		if err == nil {
+			s.Variables, err = variables.canonical(t.Text(colVariables))
+		}
 		switch {
 		case err != nil:
 			bad = append(bad, t.Problem(err))
@@ -166,6 +180,7 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 			if s.Run == "" { // the k-th row of a setting and size is from its run k
 				cell := Sample{
 					Shape: s.Shape, Bytes: s.Bytes, Setting: s.Setting, Placement: s.Placement, Datatype: s.Datatype,
+					Variables: s.Variables,
 				}
 				seen[cell]++
 				s.Run = strconv.Itoa(seen[cell])
@@ -181,6 +196,21 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 		return nil
 	}
 	return set.add(name, samples)
+}
+
+// variableTexts parses each spelling of a list of variables once.
+type variableTexts map[string]string
+
+func (known variableTexts) canonical(cell string) (string, error) {
+	if text, found := known[cell]; found || isBlank(cell) {
+		return text, nil
+	}
+	variables, err := nccl.ParseVariables(cell)
+	if err != nil {
+		return "", err
+	}
+	known[cell] = variables.String()
+	return known[cell], nil
 }
 
 // cells reads the typed cells of a row, and keeps the first fault.

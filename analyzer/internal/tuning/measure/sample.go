@@ -86,6 +86,9 @@ type Sample struct {
 	Placement string
 	Datatype  string
 	Wrong     int
+	// Variables are those that it was measured under, as nccl.Variables.String gives them.
+	// From `tune`, they are the changes to the user's own.
+	Variables string
 	// Values has 0 for a metric that was not measured.
 	Values [numMetrics]float64
 	Origin

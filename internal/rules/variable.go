@@ -1,0 +1,71 @@
+package rules
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+// A Variable is one that a job is to run under, and that the rules beside it were tuned under.
+type Variable struct {
+	nccl.Variable
+	// Replaces is the value that the user had before tuning, or empty if it was not set.
+	Replaces string
+	Evidence VariableEvidence
+	Line     int
+}
+
+// What a variable can have been judged on.
+const (
+	JudgedOnBenchmark = "benchmark"
+	JudgedOnJob       = "job"
+)
+
+// VariableEvidence is where a variable came from. It never affects a job.
+type VariableEvidence struct {
+	Evidence
+	Launches int `toml:"launches"`
+	// JudgedOn is JudgedOnBenchmark or JudgedOnJob, or empty if that is not known.
+	JudgedOn string `toml:"judged_on"`
+}
+
+// String reads "14.2% less time (9.8% to 18.4%) on the job, in 12 launches". It is empty if no gain is stated.
+func (e VariableEvidence) String() string {
+	if e.Gain == 0 {
+		return ""
+	}
+	s := e.Evidence.String()
+	if e.JudgedOn != "" {
+		s += ", on the " + e.JudgedOn
+	}
+	if e.Launches > 0 {
+		s += ", in " + diag.Count(e.Launches, "launch")
+	}
+	return s
+}
+
+// States leaves out all but the names and values.
+func States(variables []Variable) nccl.Variables {
+	states := make([]nccl.Variable, len(variables))
+	for i, v := range variables {
+		states[i] = v.Variable
+	}
+	return nccl.NewVariables(states...)
+}
+
+// DigestWith is Digest for a file that may have variables. With none, it is
+// Digest. Their order does not count. Job scripts store it, so its recipe must never change.
+func DigestWith(rules []Rule, variables nccl.Variables) string {
+	if len(variables) == 0 {
+		return Digest(rules)
+	}
+	h := sha256.New()
+	fmt.Fprintln(h, Digest(rules))
+	for _, v := range variables {
+		fmt.Fprintf(h, "%s %t %x\n", v.Name, v.Unset, v.Value)
+	}
+	return hex.EncodeToString(h.Sum(nil)[:8])
+}
