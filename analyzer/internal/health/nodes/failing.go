@@ -1,0 +1,158 @@
+package nodes
+
+import (
+	"maps"
+	"slices"
+
+	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
+)
+
+// A tally counts runs over all tests.
+type tally struct {
+	failed []Run
+	runs   int
+}
+
+func (t *tally) add(failed []Run, runs int) {
+	t.failed = append(t.failed, failed...)
+	t.runs += runs
+}
+
+func (t *tally) mostlyFails() bool { return 2*len(t.failed) > t.runs }
+
+func (t *tally) fault(kind Kind, hosts ...string) Fault {
+	hosts = distinct(hosts)
+	alone := !slices.ContainsFunc(t.failed, func(r Run) bool { return len(r.Hosts) > 1 })
+	return Fault{Kind: kind, Hosts: hosts, Evidence: []Evidence{{Alone: alone, Bad: t.failed, Runs: t.runs}}}
+}
+
+// A ledger has a tally for each host and partner, under both. A host that ran alone is its own partner.
+type ledger map[string]map[string]*tally
+
+func (l ledger) add(cell Cell) {
+	for _, host := range cell.Hosts {
+		other := partner(cell.Hosts, host)
+		if l[host] == nil {
+			l[host] = map[string]*tally{}
+		}
+		if l[host][other] == nil {
+			l[host][other] = &tally{}
+		}
+		l[host][other].add(cell.Failed, len(cell.Failed)+len(cell.Passed))
+	}
+}
+
+func (l ledger) remove(host string) {
+	for other := range l[host] {
+		delete(l[other], host)
+	}
+	delete(l, host)
+}
+
+func (l ledger) totalOf(host string) (total tally) {
+	for _, other := range slices.Sorted(maps.Keys(l[host])) {
+		total.add(l[host][other].failed, l[host][other].runs)
+	}
+	return total
+}
+
+func (l ledger) total() (total tally) {
+	for host, partners := range l {
+		for other, t := range partners {
+			if host <= other {
+				total.add(t.failed, t.runs)
+			}
+		}
+	}
+	return total
+}
+
+// worksInAPair reports whether a host passed some run with a partner other than one.
+func (l ledger) worksInAPair(host, except string) bool {
+	for other, t := range l[host] {
+		if other != host && other != except && len(t.failed) < t.runs {
+			return true
+		}
+	}
+	return false
+}
+
+// findFailing blames the node with the most failures first, and then leaves its runs out, so that its
+// partners are not blamed for them. A test that never passed says nothing of any one node.
+func findFailing(tests []Test) (faults []Fault) {
+	usable := ledger{}
+	neverPassed := ledger{}
+	for _, t := range tests {
+		for _, cell := range t.Cells {
+			if t.Typical > 0 {
+				usable.add(cell)
+			} else {
+				neverPassed.add(cell)
+			}
+		}
+	}
+	whole := map[string]tally{}
+	for host := range usable {
+		whole[host] = usable.totalOf(host)
+	}
+	for host, found := usable.worstNode(); found; host, found = usable.worstNode() {
+		total := whole[host]
+		faults = append(faults, total.fault(FailingNode, host))
+		usable.remove(host)
+		neverPassed.remove(host)
+	}
+	return slices.Concat(faults, usable.otherFailures(), neverPassed.otherFailures())
+}
+
+func (l ledger) worstNode() (worst string, found bool) {
+	all := l.total()
+	most := 0
+	for _, host := range slices.Sorted(maps.Keys(l)) {
+		own := l.totalOf(host)
+		if len(own.failed) > most && l.keepsFailing(host, own, all) {
+			worst = host
+			most = len(own.failed)
+		}
+	}
+	return worst, most > 0
+}
+
+// keepsFailing holds for a node that mostly fails alone. It also holds for one that fails with two or more
+// partners that work with others: if that is all of its runs, or more than the other nodes' rate of
+// failure explains. The last is a binomial test, with a Bonferroni correction over the nodes.
+func (l ledger) keepsFailing(host string, own, all tally) bool {
+	if alone := l[host][host]; alone != nil && alone.mostlyFails() {
+		return true
+	}
+	witnesses := 0
+	for other, t := range l[host] {
+		if other != host && len(t.failed) > 0 && l.worksInAPair(other, host) {
+			witnesses++
+		}
+	}
+	if witnesses < 2 {
+		return false
+	}
+	rate := float64(len(all.failed)-len(own.failed)+1) / float64(all.runs-own.runs+2) // Laplace's rule
+	byChance := distuv.Binomial{N: float64(own.runs), P: rate}.Survival(float64(len(own.failed) - 1))
+	return len(own.failed) == own.runs || byChance < stats.Bonferroni(alpha, len(l))
+}
+
+func (l ledger) otherFailures() (faults []Fault) {
+	for host, partners := range l {
+		for other, t := range partners {
+			if host > other || len(t.failed) == 0 {
+				continue
+			}
+			kind := FailedRun
+			repeats := len(t.failed) > 1 && t.mostlyFails()
+			if repeats && host != other && l.worksInAPair(host, other) && l.worksInAPair(other, host) {
+				kind = FailingLink
+			}
+			faults = append(faults, t.fault(kind, host, other))
+		}
+	}
+	return faults
+}

@@ -1,0 +1,193 @@
+package nodes
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
+)
+
+// Shares of the typical bandwidth.
+const (
+	// NodeRatio is the most that a slow node reaches. A smaller loss is not worth a node.
+	NodeRatio = 0.96
+	// LinkRatio is the most that a slow link reaches. Sound routes differ by a few percent.
+	LinkRatio = 0.90
+	// Below grossRatio a node or a pair is slow, however widely the others spread.
+	grossRatio = 0.80
+)
+
+// alpha is the probability that noise alone gets some node blamed, and the same for some link.
+const alpha = 0.01
+
+// A standing is one node's results in one test.
+type standing struct {
+	cells []Cell
+	runs  []Run
+	level float64
+}
+
+// newStanding gives each partner one vote. Of two, the faster counts: the other may be a slow link.
+func newStanding(cells []Cell) standing {
+	s := standing{cells: cells}
+	var medians []float64
+	for _, c := range cells {
+		s.runs = append(s.runs, c.Passed...)
+		medians = append(medians, c.Bandwidth)
+	}
+	s.level = middle(medians)
+	return s
+}
+
+// middle is the median, but the greater of just two values.
+func middle(values []float64) float64 {
+	if len(values) == 2 {
+		return slices.Max(values)
+	}
+	return stats.Median(values)
+}
+
+// A comparison is the work on one test.
+type comparison struct {
+	*Test
+	// passed has the cells of each host that have a bandwidth.
+	passed    map[string][]Cell
+	standings map[string]standing
+	// reference is the level of the median node, and suspects are well below it.
+	reference float64
+	suspects  hostSet
+	noise     noise
+	alpha     float64
+}
+
+// findSlow also fills in the test's figures. It is one of so many tests.
+func findSlow(t *Test, tests int) []Fault {
+	c := comparison{Test: t, passed: map[string][]Cell{}, alpha: stats.Bonferroni(alpha, tests)}
+	for _, cell := range t.Cells {
+		for _, host := range cell.Hosts {
+			if len(cell.Passed) > 0 {
+				c.passed[host] = append(c.passed[host], cell)
+			}
+		}
+	}
+	if len(c.passed) == 0 {
+		return nil
+	}
+	// The first pass suspects the partners of slow nodes too. The second clears them, and the third uses them.
+	for range 3 {
+		c.rankNodes()
+	}
+	c.noise = c.estimateNoise()
+	t.Noise = c.noise.run
+
+	slow := hostSet{}
+	for host := range c.suspects {
+		slow[host] = c.isSlowNode(host)
+	}
+	t.Typical = c.medianWithout(slow)
+	var faults []Fault
+	for _, host := range t.Hosts {
+		if slow[host] {
+			s := c.standings[host]
+			faults = append(faults, c.fault(SlowNode, []string{host}, s.level, s.runs))
+		}
+	}
+	if t.Alone {
+		return faults
+	}
+	return append(faults, c.findSlowPairs(slow)...)
+}
+
+// rankNodes judges each node by its runs with partners that were not suspect, where it has any.
+func (c *comparison) rankNodes() {
+	c.standings = map[string]standing{}
+	c.Levels = map[string]float64{}
+	for host, cells := range c.passed {
+		if good := c.withGoodPartners(host); len(good) > 0 {
+			cells = good
+		}
+		c.standings[host] = newStanding(cells)
+		c.Levels[host] = c.standings[host].level
+	}
+	c.reference = middle(slices.Collect(maps.Values(c.Levels)))
+	c.suspects = hostSet{}
+	for host, level := range c.Levels {
+		if level < NodeRatio*c.reference && !c.isOftenFast(host) {
+			c.suspects[host] = true
+		}
+	}
+}
+
+func (c *comparison) withGoodPartners(host string) []Cell {
+	return slices.DeleteFunc(slices.Clone(c.passed[host]), func(cell Cell) bool {
+		return !c.Alone && c.suspects[partner(cell.Hosts, host)]
+	})
+}
+
+// isSlowNode is a one-sided t-test of a suspect's level, with a Bonferroni correction over the nodes.
+func (c *comparison) isSlowNode(host string) bool {
+	if !c.Alone && len(c.withGoodPartners(host)) < 2 {
+		return false
+	}
+	s := c.standings[host]
+	critical := stats.CriticalT(stats.Bonferroni(c.alpha, len(c.Hosts)), c.noise.degreesOfFreedom)
+	return isBelow(s.level/c.reference, critical*c.noise.ofLevel(len(s.runs)))
+}
+
+// isOftenFast reports whether a node is fast with over a third of its partners. Its slow runs are then
+// the routes' doing, as where the nodes hang on two switches and are fast within each.
+func (c *comparison) isOftenFast(host string) bool {
+	halfway := (c.Levels[host] + c.reference) / 2
+	fast := 0
+	for _, cell := range c.passed[host] {
+		if cell.Bandwidth > halfway {
+			fast++
+		}
+	}
+	return 3*fast > len(c.passed[host])
+}
+
+func isBelow(ratio, margin float64) bool { return ratio < grossRatio || math.Log(ratio) < -margin }
+
+func (c *comparison) medianWithout(slow hostSet) float64 {
+	var medians []float64
+	for _, cell := range c.Cells {
+		if len(cell.Passed) > 0 && !slow.hasAny(cell.Hosts) {
+			medians = append(medians, cell.Bandwidth)
+		}
+	}
+	return middle(medians)
+}
+
+// findSlowPairs gives repeated runs no narrower margin: they repeat the same route.
+func (c *comparison) findSlowPairs(slow hostSet) (faults []Fault) {
+	margin := c.noise.run * stats.CriticalT(stats.Bonferroni(c.alpha, len(c.Cells)), c.noise.degreesOfFreedom)
+	for _, cell := range c.Cells {
+		ratio := cell.Bandwidth / c.Typical
+		if len(cell.Passed) == 0 || slow.hasAny(cell.Hosts) || ratio >= LinkRatio || !isBelow(ratio, margin) {
+			continue
+		}
+		kind := SlowPair
+		if c.isEverFast(cell.Hosts[0]) && c.isEverFast(cell.Hosts[1]) {
+			kind = SlowLink
+		}
+		faults = append(faults, c.fault(kind, cell.Hosts, cell.Bandwidth, cell.Passed))
+	}
+	return faults
+}
+
+func (c *comparison) isEverFast(host string) bool {
+	return slices.ContainsFunc(c.passed[host], func(cell Cell) bool { return cell.Bandwidth >= LinkRatio*c.Typical })
+}
+
+// fault counts a run as slow if it is nearer to the fault's bandwidth than to the typical one.
+func (c *comparison) fault(kind Kind, hosts []string, bandwidth float64, runs []Run) Fault {
+	e := Evidence{Test: c.Name, Alone: c.Alone, Bandwidth: bandwidth, Typical: c.Typical, Runs: len(runs)}
+	for _, r := range runs {
+		if r.Bandwidth < (bandwidth+c.Typical)/2 {
+			e.Bad = append(e.Bad, r)
+		}
+	}
+	return Fault{Kind: kind, Hosts: hosts, Evidence: []Evidence{e}}
+}
