@@ -140,6 +140,7 @@ linters:
             - gonum.org/v1/gonum
             - github.com/nccltune/nccltune/internal
             - github.com/nccltune/nccltune/analyzer/msccl
+            - github.com/nccltune/nccltune/analyzer/internal/health/nodes
             - github.com/nccltune/nccltune/analyzer/internal/input/recording
             - github.com/nccltune/nccltune/analyzer/internal/ranks/divergence
             - github.com/nccltune/nccltune/analyzer/internal/ranks/finding
