@@ -44,6 +44,7 @@ type Summary struct {
 	Collectives []CollectiveTime // the longest first
 	Ranks       []RankTime       // as the Job's
 	Sizes       []SizeTime       // the longest transfer first
+	Steps       []StepTime       // in order
 	// Latest is the rank that others waited for most, if any waited. It is a
 	// Straggler if it stands out, and the waiting matters.
 	Latest                     *RankTime
@@ -113,6 +114,7 @@ func (j *Job) Summarize() *Summary {
 	s.blame(j.Operations, byRank)
 	s.Collectives = timeByCollective(j.Operations)
 	s.Sizes = timeBySize(j.Operations)
+	s.Steps = j.timeBySteps()
 	return s
 }
 

@@ -19,8 +19,9 @@ import (
 type extract struct {
 	Version int `json:"nccltune_extract"` // first, since it identifies the file
 	Header
-	Calls   []*Call `json:"calls"`
-	Kernels columns `json:"kernels"`
+	Calls    []*Call   `json:"calls"`
+	Kernels  columns   `json:"kernels"`
+	Activity *Activity `json:"activity,omitempty"`
 }
 
 // columns have an entry for each kernel.
@@ -51,7 +52,7 @@ var errExtractSize = diag.Problem{
 
 // WriteExtract stores t so that Read returns it as it is.
 func WriteExtract(w io.Writer, t *Trace) error {
-	x := extract{Version: extractVersion, Header: t.Header}
+	x := extract{Version: extractVersion, Header: t.Header, Activity: t.Activity}
 	c := &x.Kernels
 	index := map[Call]int{}
 	var previous int64
@@ -115,7 +116,12 @@ func (r *Reader) readExtract(in io.Reader) (*Trace, error) {
 		}
 		x.Calls[i] = r.share(c)
 	}
-	t := &Trace{Header: x.Header}
+	if a := x.Activity; a != nil {
+		for i, l := range a.Labels {
+			a.Labels[i].Name = r.shareText([]byte(l.Name))
+		}
+	}
+	t := &Trace{Header: x.Header, Activity: x.Activity}
 	c := &x.Kernels
 	t.Kernels = slices.Grow(t.Kernels, len(c.Call))
 	var start int64
@@ -143,6 +149,7 @@ func (x *extract) plausible() bool {
 	for _, n := range []int{len(c.Start), len(c.Duration), len(c.Busy), len(c.Hidden), len(c.Seq), len(c.Step)} {
 		ok = ok && n == len(c.Call)
 	}
+	ok = ok && (x.Activity == nil || x.Activity.check(len(x.Steps)))
 	for _, s := range x.Steps {
 		ok = ok && plausibleSpan(s.Start, s.Duration)
 	}

@@ -28,7 +28,9 @@ func extractText(t *testing.T, trace *Trace) string {
 func TestExtractOfVersion1StillOpens(t *testing.T) {
 	text, err := os.ReadFile("testdata/version1.extract.json")
 	require.NoError(t, err)
-	assert.Equal(t, read(t, sample), read(t, string(text)))
+	want := read(t, sample)
+	want.Activity = nil // which that release did not keep
+	assert.Equal(t, want, read(t, string(text)))
 }
 
 func TestBadExtracts(t *testing.T) {

@@ -11,30 +11,52 @@ import (
 // the launch: the one route that holds in every release of Kineto.
 func (r *Reader) link(t *Trace) {
 	e := &r.events
-	t.AllKernels = len(e.kernels) + len(e.compute) + e.untimed
-	slices.SortStableFunc(e.steps, func(a, b Step) int { return cmp.Compare(a.Start, b.Start) })
-	t.Steps = e.steps
+	t.AllKernels = len(e.kernels) + e.computeKernels + e.untimed
+	t.Steps = e.sortedSteps()
+	slices.SortStableFunc(e.launches, func(a, b launch) int { return cmp.Compare(a.correlation, b.correlation) })
+	r.linkKernels(t)
+	if len(e.kernels) > 0 {
+		e.work = slices.DeleteFunc(e.work, func(w workEvent) bool { return w.device != e.kernels[0].device })
+	}
+	for i := range e.kernels {
+		e.work = append(e.work, workEvent{gpuEvent: e.kernels[i].gpuEvent})
+	}
+	slices.SortStableFunc(e.work, func(a, b workEvent) int { return cmp.Compare(a.Start, b.Start) })
+	t.Activity = buildActivity(e)
+	measureOverlap(t)
+}
+
+// launchOf returns the last launch with that correlation, or nil.
+func (e *events) launchOf(correlation int64) *launch {
+	i := sort.Search(len(e.launches), func(i int) bool { return e.launches[i].correlation > correlation }) - 1
+	if i < 0 || e.launches[i].correlation != correlation {
+		return nil
+	}
+	return &e.launches[i]
+}
+
+// process is the pid that launched the work, if one did.
+func (e *events) process() string {
+	if len(e.launches) == 0 {
+		return ""
+	}
+	return e.pids[e.launches[0].thread.process]
+}
+
+func (r *Reader) linkKernels(t *Trace) {
+	e := &r.events
 	if len(e.kernels) == 0 {
 		return
-	}
-	launches := make(map[int64]*launch, len(e.kernels))
-	for i := range e.kernels {
-		launches[e.kernels[i].correlation] = nil
-	}
-	for i := range e.launches {
-		if _, wanted := launches[e.launches[i].correlation]; wanted {
-			launches[e.launches[i].correlation] = &e.launches[i]
-		}
 	}
 	callers := indexCallers(e)
 
 	t.Kernels = make([]Kernel, len(e.kernels))
 	for i := range e.kernels {
 		event := &e.kernels[i]
-		l := launches[event.correlation]
-		k := Kernel{Start: event.start, Duration: event.end - event.start, Seq: event.seq, Step: Unknown}
+		l := e.launchOf(event.correlation)
+		k := Kernel{Start: event.Start, Duration: event.Length(), Seq: event.seq, Step: Unknown}
 		if l != nil {
-			k.Step = stepAt(t.Steps, l.start)
+			k.Step = stepAt(t.Steps, l.Start)
 		} else if len(e.launches) == 0 {
 			k.Step = stepAt(t.Steps, k.Start)
 		}
@@ -45,7 +67,6 @@ func (r *Reader) link(t *Trace) {
 		k.Call = r.describe(*event.call, around)
 		t.Kernels[i] = k
 	}
-	measureOverlap(t.Kernels, e)
 }
 
 func stepAt(steps []Step, t int64) int {
@@ -101,20 +122,20 @@ func firstKnown[T int32 | int64](a, b T) T {
 
 // A callerIndex lists callers by start.
 type callerIndex struct {
-	byThread   map[id]*[callerKinds][]*caller
+	byThread   map[thread]*[callerKinds][]*caller
 	all        [callerKinds][]*caller
 	byExternal map[int64]*caller
 }
 
 func indexCallers(e *events) callerIndex {
-	x := callerIndex{byThread: map[id]*[callerKinds][]*caller{}, byExternal: map[int64]*caller{}}
+	x := callerIndex{byThread: map[thread]*[callerKinds][]*caller{}, byExternal: map[int64]*caller{}}
 	for kind, callers := range e.callers {
 		for i := range callers {
 			x.all[kind] = append(x.all[kind], &callers[i])
 		}
 		// Of two that start together, the shorter is the inner.
 		slices.SortStableFunc(x.all[kind], func(a, b *caller) int {
-			return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end))
+			return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(b.End, a.End))
 		})
 		for _, c := range x.all[kind] {
 			if x.byThread[c.thread] == nil {
@@ -138,7 +159,7 @@ func (x callerIndex) around(k *kernelEvent, l *launch) (found [callerKinds]*call
 			lists = &x.all
 		}
 		for kind := 0; lists != nil && kind < callerKinds; kind++ {
-			found[kind] = innermost(lists[kind], l.start)
+			found[kind] = innermost(lists[kind], l.Start)
 		}
 	}
 	// In old traces a kernel's External id only repeats its correlation.
@@ -150,9 +171,9 @@ func (x callerIndex) around(k *kernelEvent, l *launch) (found [callerKinds]*call
 
 func innermost(callers []*caller, t int64) *caller {
 	const deepest = 8 // earlier siblings to look past
-	last := sort.Search(len(callers), func(i int) bool { return callers[i].start > t }) - 1
+	last := sort.Search(len(callers), func(i int) bool { return callers[i].Start > t }) - 1
 	for i := last; i >= 0 && i > last-deepest; i-- {
-		if callers[i].end >= t {
+		if callers[i].End >= t {
 			return callers[i]
 		}
 	}

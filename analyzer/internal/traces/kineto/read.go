@@ -31,7 +31,7 @@ type Reader struct {
 	events   events
 	texts    map[string]string
 	calls    map[Call]*Call
-	isComm   map[string]bool // by kernel name
+	names    map[string]*workName
 }
 
 // NewReader makes a Reader for which a kernel is also communication if one of
@@ -39,7 +39,7 @@ type Reader struct {
 func NewReader(patterns ...*regexp.Regexp) *Reader {
 	return &Reader{
 		patterns: patterns, event: newFields(), texts: map[string]string{}, calls: map[Call]*Call{},
-		isComm: map[string]bool{},
+		names: map[string]*workName{},
 	}
 }
 
@@ -157,7 +157,7 @@ func count(v jsonscan.Value, most int64) int64 {
 // maxShared bounds each of the Reader's maps, when nothing repeats.
 const maxShared = 1 << 15
 
-func remember[K comparable, V string | bool | *Call](m map[K]V, key K, value V) V {
+func remember[K comparable, V string | *workName | *Call](m map[K]V, key K, value V) V {
 	if len(m) >= maxShared {
 		clear(m)
 	}

@@ -1,6 +1,6 @@
-// Package kineto reduces a PyTorch profiler trace to its communication: each
-// NCCL kernel, what the trace says anywhere about the call behind it, and how
-// much of it ran beside compute. The result is about a thousandth of the trace,
+// Package kineto reduces a PyTorch profiler trace to what its GPU did: each
+// communication kernel, with what the trace says anywhere about the call behind
+// it, and the outline of the rest. The result is some thousandths of the trace,
 // and can be stored as an extract that reads back the same.
 //
 // Times are int64 nanoseconds, since a float64 cannot hold microseconds since
@@ -19,6 +19,8 @@ const Unknown = -1
 type Trace struct {
 	Header
 	Kernels []Kernel // in the file's order
+	// Activity is nil in the extracts of releases that did not keep it.
+	Activity *Activity
 }
 
 // A Header is all of a Trace but its kernels. Its JSON names, and those of the

@@ -1,0 +1,192 @@
+package collectives
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
+)
+
+// A Breakdown is where a GPU's time went. Each instant counts once, for the first
+// of these that ran then: a compute kernel, a transfer, communication that cannot
+// be split, waiting, a copy.
+type Breakdown struct {
+	// Duration is the sum of the six parts that follow.
+	Duration float64
+	Compute  float64 // kernels that do not communicate, and copies
+	// Transfer, Waiting and Unsplit are as in Time, but only where exposed.
+	Transfer, Waiting, Unsplit float64
+	Idle                       float64
+	// Unseen is compute or idle time in an extract that kept no Activity. All its
+	// exposed communication is Unsplit.
+	Unseen float64
+
+	Copies     float64 // the part of Compute in which only copies ran
+	LateLaunch float64 // the part of Idle in which the CPU had yet to launch what came next
+}
+
+// Exposed is the time in which the GPU did nothing but communicate.
+func (b Breakdown) Exposed() float64 { return b.Transfer + b.Waiting + b.Unsplit }
+
+func (b *Breakdown) add(other Breakdown, weight float64) {
+	b.Duration += weight * other.Duration
+	b.Compute += weight * other.Compute
+	b.Transfer += weight * other.Transfer
+	b.Waiting += weight * other.Waiting
+	b.Unsplit += weight * other.Unsplit
+	b.Idle += weight * other.Idle
+	b.Unseen += weight * other.Unseen
+	b.Copies += weight * other.Copies
+	b.LateLaunch += weight * other.LateLaunch
+}
+
+// A StepTime is one profiler step. A trace that marks no steps is one step, from
+// its GPU's first work to its last, whose Number is Unknown.
+type StepTime struct {
+	Number    int64
+	Breakdown            // the mean of the Ranks
+	Ranks     []RankStep // those whose traces have the step
+}
+
+// A RankStep is one rank's part in a step.
+type RankStep struct {
+	Rank *Rank
+	Span kineto.Span // as the GPU ran it, in the trace's own time
+	Breakdown
+
+	number int64
+}
+
+// MeanStep is the mean of the Steps. It is zero if there are none.
+func (s *Summary) MeanStep() (mean Breakdown) {
+	for _, step := range s.Steps {
+		mean.add(step.Breakdown, 1/float64(len(s.Steps)))
+	}
+	return mean
+}
+
+// OnJobClock converts a time in r's trace.
+func (r *Rank) OnJobClock(t int64) int64 { return r.Clock.correct(t + r.base) }
+
+func (j *Job) timeBySteps() (steps []StepTime) {
+	// A number may come again in a later profiling window.
+	type key struct{ number, repeat int64 }
+	index := map[key]int{}
+	marked := slices.ContainsFunc(j.Ranks, func(r *Rank) bool { return len(r.Steps) > 0 })
+	for _, r := range j.Ranks {
+		if marked && len(r.Steps) == 0 {
+			continue // a whole profile does not compare with a step
+		}
+		repeats := map[int64]int64{}
+		for _, step := range r.steps() {
+			k := key{step.number, repeats[step.number]}
+			repeats[step.number]++
+			if _, ok := index[k]; !ok {
+				index[k] = len(steps)
+				steps = append(steps, StepTime{Number: step.number})
+			}
+			steps[index[k]].Ranks = append(steps[index[k]].Ranks, step)
+		}
+	}
+	for i := range steps {
+		for _, r := range steps[i].Ranks {
+			steps[i].add(r.Breakdown, 1/float64(len(steps[i].Ranks)))
+		}
+	}
+	start := func(s StepTime) int64 { return s.Ranks[0].Rank.OnJobClock(s.Ranks[0].Span.Start) }
+	slices.SortStableFunc(steps, func(a, b StepTime) int { return cmp.Compare(start(a), start(b)) })
+	return steps
+}
+
+// steps leaves out those that launched nothing, as the one does that a profiler
+// opens just before it stops.
+func (r *Rank) steps() (steps []RankStep) {
+	if r.Activity == nil {
+		return r.stepsWithoutActivity()
+	}
+	use := r.Use()
+	add := func(number int64, span kineto.Span) {
+		if span.Length() > 0 {
+			steps = append(steps, RankStep{r, span, use.breakdown(span), number})
+		}
+	}
+	for i, step := range r.Steps {
+		add(step.Number, r.Activity.Steps[i])
+	}
+	if len(r.Steps) == 0 {
+		add(Unknown, use.extent())
+	}
+	return steps
+}
+
+// stepsWithoutActivity has only the CPU's marks, and the kernels launched between them.
+func (r *Rank) stepsWithoutActivity() []RankStep {
+	steps := make([]RankStep, len(r.Steps))
+	communicates := map[int64]bool{}
+	for _, k := range r.Kernels {
+		if k.Step != Unknown {
+			communicates[r.Steps[k.Step].Number] = true
+			steps[k.Step].Unsplit += float64(k.Busy - k.Hidden)
+		}
+	}
+	for i, step := range r.Steps {
+		s := &steps[i]
+		s.Rank = r
+		s.number = step.Number
+		s.Span = kineto.Span{Start: step.Start, End: step.Start + step.Duration}
+		s.Duration = max(float64(step.Duration), s.Unsplit)
+		s.Unseen = s.Duration - s.Unsplit
+	}
+	return slices.DeleteFunc(steps, func(s RankStep) bool { return !communicates[s.number] })
+}
+
+// A Use is when a GPU did what, in its trace's own time. The unions do not overlap.
+type Use struct {
+	Compute, Transfer, Unsplit, Waiting, Copies, LateLaunch kineto.Union
+}
+
+// Use needs r's Activity.
+func (r *Rank) Use() Use {
+	var transfer, unsplit, waiting []kineto.Span
+	for i := range r.Members {
+		m := &r.Members[i]
+		if wait, known := m.Wait(); known {
+			waiting = append(waiting, kineto.Span{Start: m.Start, End: m.Start + wait})
+			transfer = append(transfer, kineto.Span{Start: m.Start + wait, End: m.End()})
+		} else {
+			unsplit = append(unsplit, kineto.Span{Start: m.Start, End: m.End()})
+		}
+	}
+	u := Use{Compute: r.Activity.Union(kineto.Compute), LateLaunch: r.Activity.Union(kineto.LateLaunch)}
+	u.Transfer = kineto.UnionOf(transfer).Without(u.Compute)
+	u.Unsplit = kineto.UnionOf(unsplit).Without(u.Compute, u.Transfer)
+	u.Waiting = kineto.UnionOf(waiting).Without(u.Compute, u.Transfer, u.Unsplit)
+	u.Copies = r.Activity.Union(kineto.Copy).Without(u.Compute, u.Transfer, u.Unsplit, u.Waiting)
+	return u
+}
+
+func (u Use) breakdown(span kineto.Span) Breakdown {
+	inside := func(part kineto.Union) float64 { return float64(part.Inside(span)) }
+	b := Breakdown{
+		Duration: float64(span.Length()), Copies: inside(u.Copies), LateLaunch: inside(u.LateLaunch),
+		Transfer: inside(u.Transfer), Waiting: inside(u.Waiting), Unsplit: inside(u.Unsplit),
+	}
+	b.Compute = inside(u.Compute) + b.Copies
+	b.Idle = b.Duration - b.Compute - b.Exposed()
+	return b
+}
+
+// extent runs from the GPU's first work to its last.
+func (u Use) extent() (extent kineto.Span) {
+	for _, part := range []kineto.Union{u.Compute, u.Transfer, u.Unsplit, u.Waiting, u.Copies} {
+		if len(part) == 0 {
+			continue
+		}
+		if extent.Length() == 0 {
+			extent = part[0]
+		}
+		extent.Start = min(extent.Start, part[0].Start)
+		extent.End = max(extent.End, part[len(part)-1].End)
+	}
+	return extent
+}
