@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -229,5 +230,24 @@ func TestRanksWithoutOneDump(t *testing.T) {
 			}
 			assert.Equal(t, faulty.Without(rankset.Set{lost}), blamed, "%s without %d", name, lost)
 		}
+	}
+}
+
+func TestRanksOnRealGlooFaults(t *testing.T) {
+	of := func(name string) view.JSON { return ranksReport(t, corpus.Path(t, "faults", name, "dumps")) }
+	r := of("12-broadcast-root")
+	assert.Equal(t, []string{"stalled [0 2]"}, verdicts(r))
+	assert.Contains(t, r.Findings[0].Details[0], "different arguments")
+	assert.NotRegexp(t, "CUDA|Xid|device", r.Findings)
+	assert.Equal(t, "missing (/workspace/torch/hang.py:19)", of("13-caller-under-a-torch-folder").Findings[0].Frame)
+	assert.Empty(t, of("17-only-rank-0-calls").Findings[0].Victims)
+}
+
+func TestRanksPlacesAStalledRankAlikeEverywhere(t *testing.T) {
+	out := t.TempDir()
+	ranksReport(t, corpus.Path(t, "ranks", "fr_nccl_gpu_error_1st"), "-o", out)
+	for _, page := range []string{"index.html", "rank_12/index.html", "rank_14/index.html"} {
+		places := regexp.MustCompile(`stuck at \w+, sequence \d+ of group \d+`).FindAllString(gunzip(t, filepath.Join(out, page)), -1)
+		assert.Equal(t, slices.Repeat([]string{"stuck at all_to_all, sequence 20530 of group 74"}, 2), places, page)
 	}
 }

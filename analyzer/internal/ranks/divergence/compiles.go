@@ -57,7 +57,13 @@ func (co *cohort) compareCompiles() ([]finding.Finding, finding.Check) {
 		}
 		if len(sides) > 1 {
 			where := s.place(finding.Minority(sides), co.ranks)
-			d.add(finding.CompileID, sides, where, func(f *finding.Finding) { s.describe(f, where) })
+			d.add(finding.CompileID, sides, where, func(f *finding.Finding) {
+				s.describe(f, where)
+				if communicates(s.first) && co.repeatsCollectives(s) {
+					f.Details = append(f.Details, "Its collectives are the same as in an earlier compile, "+
+						"so the ranks still meet, provided that the tensors which they exchange agree in size.")
+				}
+			})
 		}
 	}
 	if listings, sides := co.compareOrder(func(s *slot) bool { return !s.first.Anonymous() }); len(sides) > 1 {

@@ -85,7 +85,19 @@ func TestOneOddRank(t *testing.T) {
 			usual, func(l *tracetest.Log) { l.Compile("f", "all_reduce", "all_gather") }, "compile_id [0]", "never compiled [1/0] of g",
 		},
 		"a repeated graph": {
-			usual, func(l *tracetest.Log) { usual(l); l.Compile("f", "all_reduce") }, "collective_schedule [0]; compile_id [0]", "the same as in [0/0]",
+			usual, func(l *tracetest.Log) { usual(l); l.Compile("f", "all_reduce") }, "compile_id [0]", "so the ranks still meet",
+		},
+		"a recompile with other collectives": {
+			usual, func(l *tracetest.Log) { usual(l); l.Compile("f", "broadcast") }, "collective_schedule [0]; compile_id [0]", "broadcast",
+		},
+		"a recompile whose backward is not compiled yet": {
+			func(l *tracetest.Log) {
+				l.Start("f").Code("forward", "all_gather").Code("backward", "reduce_scatter").Finish("")
+			},
+			func(l *tracetest.Log) {
+				l.Start("f").Code("forward", "all_gather").Code("backward", "reduce_scatter").Finish("")
+				l.Start("f").Code("forward", "all_gather").Finish("")
+			}, "compile_id [0]", "so the ranks still meet",
 		},
 		"another reduction": {
 			usual, func(l *tracetest.Log) {

@@ -74,7 +74,7 @@ func (s site) lazy(rank int) bool {
 func isAOTHit(r torchtrace.CacheResult) bool { return r.Layer == "aotautograd" && r.State == "hit" }
 
 func (co *cohort) compareSchedules() ([]finding.Finding, finding.Check) {
-	sites := co.sites()
+	sites := slices.DeleteFunc(co.sites(), func(s site) bool { return co.repeatsCollectives(s.slot) })
 	bySite := make([]map[int][]string, len(sites))
 	bySlot := map[*slot]map[int][]string{}
 	compared := 0
@@ -83,12 +83,12 @@ func (co *cohort) compareSchedules() ([]finding.Finding, finding.Check) {
 		if bySlot[s.slot] == nil {
 			bySlot[s.slot] = map[int][]string{}
 		}
-		communicates := false
+		hasOps := false
 		for rank, ops := range bySite[i] {
 			bySlot[s.slot][rank] = append(bySlot[s.slot][rank], ops...)
-			communicates = communicates || len(ops) > 0
+			hasOps = hasOps || len(ops) > 0
 		}
-		if communicates && len(bySite[i]) > 1 {
+		if hasOps && len(bySite[i]) > 1 {
 			compared++
 		}
 	}
@@ -159,10 +159,7 @@ func (s site) addSchedule(d *splitList, sides []finding.Side, listings, whole ma
 		if len(listings[f.Sides[0].Ranks[0]].keys) != len(listings[f.Sides[1].Ranks[0]].keys) {
 			f.Details = []string{"Collectives and waits: " + strings.Join(counts[:min(len(counts), 4)], "; ") + "."}
 		}
-		if earlier := s.earlierEqualCompile(f.Sides); earlier != "" {
-			f.Details = append(f.Details, "They are the same as in "+earlier+
-				", an earlier compile of this function, so the ranks may still meet.")
-		} else if a, b := f.Sides[0].Ranks[0], f.Sides[1].Ranks[0]; s.compiles[a] == nil || s.compiles[b] == nil {
+		if a, b := f.Sides[0].Ranks[0], f.Sides[1].Ranks[0]; s.compiles[a] == nil || s.compiles[b] == nil {
 			if at := commonPrefix(whole[a].keys, whole[b].keys); at < min(len(whole[a].keys), len(whole[b].keys)) {
 				f.Details = append(f.Details,
 					fmt.Sprintf("Over all their graphs, rank %d first has %s where rank %d has %s.",
@@ -170,29 +167,6 @@ func (s site) addSchedule(d *splitList, sides []finding.Side, listings, whole ma
 			}
 		}
 	})
-}
-
-// earlierEqualCompile names an earlier compile with the collectives of a recompile that some
-// ranks lack.
-func (s site) earlierEqualCompile(sides []finding.Side) string {
-	if len(sides) != 2 {
-		return ""
-	}
-	for i, side := range sides {
-		g := s.graph(side.Ranks[0], s.n)
-		if g == nil || s.compiles[sides[1-i].Ranks[0]] != nil {
-			continue
-		}
-		ops, _ := Schedule(g)
-		for earlier := s.previous; earlier != nil; earlier = earlier.previous {
-			if other := earlier.graph(sides[1-i].Ranks[0], s.n); other != nil {
-				if theirs, _ := Schedule(other); slices.Equal(ops, theirs) {
-					return other.ID.Label()
-				}
-			}
-		}
-	}
-	return ""
 }
 
 // compareReductions looks at what only the code tells. The group is not

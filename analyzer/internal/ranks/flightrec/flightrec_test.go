@@ -92,6 +92,21 @@ func TestOnlyPlainData(t *testing.T) {
 	}
 }
 
+func TestCallerIsOutsidePyTorch(t *testing.T) {
+	for _, pytorch := range []string{"/env/site-packages/torch", "/opt/torch/lib/dist-packages/torch", "/src/pytorch/torch", `C:\\py\\site-packages\\torch`} {
+		for _, script := range []string{"/opt/torchtitan/train.py", "/workspace/torch/train.py", "/w/torch/distributed/train.py", "/opt/torch/train.py", "<string>"} {
+			stack := []Frame{
+				{Function: "c10d::allreduce", File: "/build/torch/csrc/distributed/ProcessGroupNCCL.cpp"},
+				{Function: "all_reduce", File: pytorch + "/distributed/distributed_c10d.py"},
+				{Function: "inner", File: pytorch + "/utils/_contextlib.py"},
+				{Function: "step", File: script, Line: 7},
+			}
+			assert.Equal(t, "step ("+script+":7)", Caller(stack))
+		}
+	}
+	assert.Equal(t, "f (/torch/a.py:1)", Caller([]Frame{{"c", "x.cpp", 2}, {"f", "/torch/a.py", 1}}))
+}
+
 type spaces struct{}
 
 func (spaces) Read(p []byte) (int, error) {

@@ -27,11 +27,12 @@ type cause struct {
 	finding.Finding
 	certainty certainty
 	at        rankset.Set // the ranks that wait right there
+	suspects  rankset.Set // may be at fault though they are not blamed, and so are no victims
 }
 
 func findingAt(kind finding.Kind, o *op) finding.Finding {
 	return finding.Finding{
-		Kind: kind, Group: o.group.name, Sequence: o.seq, Operation: o.name(), Frame: Caller(o.entries[0].Stack),
+		Kind: kind, Group: o.group.name, Sequence: o.seq, Operation: o.name(), Frame: o.caller(),
 	}
 }
 
@@ -127,7 +128,7 @@ func (ws *waits) newCause(kind finding.Kind, c certainty, w *wait, culprits rank
 	if len(culprits) > 0 {
 		f.Sides[0].Majority = len(w.at) > len(culprits)
 	}
-	return cause{f, c, w.at}
+	return cause{Finding: f, certainty: c, at: w.at}
 }
 
 func (ws *waits) neverJoined(w *wait, culprits rankset.Set) cause {
@@ -145,6 +146,7 @@ func (ws *waits) neverJoined(w *wait, culprits rankset.Set) cause {
 	if !w.ops[0].transfer && len(culprits) > len(w.at) && len(culprits) == len(w.awaited) {
 		c.Details = append(c.Details, fmt.Sprintf("They are most of the group, "+
 			"so the fault may instead be that %s issued a collective alone.", w.at))
+		c.suspects = w.at
 	}
 	var last finding.Vote
 	for _, rank := range culprits {
@@ -218,8 +220,7 @@ func (ws *waits) stuck(w *wait) cause {
 	c := ws.newCause(finding.Stalled, stuckCollective, w, nil)
 	c.Summary = fmt.Sprintf("%s %s stuck in %s, though no party is missing and none differs.",
 		w.at.Title(), w.at.Agree("is", "are"), first.place())
-	c.Details = []string{"Unless the dumps were taken while it ran, " +
-		"suspect the network or a device: look at NCCL_DEBUG=WARN output and the hosts' kernel logs."}
+	c.Details = first.stuckAdvice()
 	if len(queued) > 0 && reportsState(first.entries[0].Call) {
 		c.Details = append(c.Details, "With TORCH_NCCL_ENABLE_TIMING=1, dumps also show which devices started it.")
 	}
@@ -249,7 +250,7 @@ func (ws *waits) cameLate(w *wait, late []*op) cause {
 	c.Sides[0].Majority = len(w.at) > 2*len(culprits)
 	c.Sides = append(c.Sides,
 		finding.Side{Ranks: culprits, Value: fmt.Sprintf("issued it %s later", delay), Context: late[0].stack()})
-	c.Frame = Caller(late[0].entries[0].Stack)
+	c.Frame = late[0].caller()
 	return c
 }
 
@@ -277,6 +278,9 @@ func (ws *waits) stalls() (causes []cause) {
 		})
 		culprits := rankset.Of(sharing[placeOf(best)]...)
 		causes = append(causes, ws.stall(best, culprits))
+		for _, rank := range culprits.Intersect(left) {
+			ws.shownStall[rank] = best
+		}
 		left = left.Without(culprits)
 	}
 	return causes
@@ -288,8 +292,7 @@ func (ws *waits) stall(o *op, culprits rankset.Set) cause {
 	f.Victims = ws.behind(culprits)
 	f.Summary = fmt.Sprintf("%s %s stuck at %s, which the other parties have finished.",
 		culprits.Title(), culprits.Agree("is", "are"), o.place())
-	f.Details = []string{"The device has failed or stopped reporting: " +
-		"look for a CUDA error in the process's output, and for Xid errors in the kernel log."}
+	f.Details = o.stallAdvice()
 	if !o.transfer {
 		var ahead finding.Vote
 		for _, rank := range ws.meeting(o).finished {
@@ -300,14 +303,19 @@ func (ws *waits) stall(o *op, culprits rankset.Set) cause {
 	}
 	f.Sides = append(f.Sides,
 		finding.Side{Ranks: culprits, Value: fmt.Sprintf("at sequence %d, %s", o.seq, o.name()), Context: o.stack()})
-	return cause{f, proven, culprits}
+	c := cause{Finding: f, certainty: proven, at: culprits}
+	if o.hasRoot() {
+		c.suspects = o.group.members
+	}
+	return c
 }
 
 func (p *process) progress(g *group) string {
 	if l := p.lanes[g]; l != nil {
 		if i := slices.IndexFunc(l.collectives, func(o *op) bool { return !o.finished }); i >= 0 {
-			return fmt.Sprintf("at sequence %d, %s", l.collectives[i].seq, l.collectives[i].name())
+			next := l.collectives[i]
+			return fmt.Sprintf("finished it; next in this group is sequence %d, %s", next.seq, next.name())
 		}
 	}
-	return "nothing unfinished in this group"
+	return "finished it, and has nothing unfinished in this group"
 }

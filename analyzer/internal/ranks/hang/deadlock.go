@@ -96,6 +96,7 @@ func (ws *waits) deadlock(cycle []*wait) cause {
 		c.Sides = append(c.Sides, side)
 	}
 	if odd == nil {
+		c.suspects = parties
 		c.Summary = fmt.Sprintf("%s wait for each other in different operations, and no majority says who is wrong.",
 			parties.Title())
 	} else {
@@ -103,7 +104,7 @@ func (ws *waits) deadlock(cycle []*wait) cause {
 		c.Summary = fmt.Sprintf("%s went to %s, and never came to %s, so the ranks wait for each other.",
 			here.Title(), odd.ops[0].place(), usual.ops[0].place())
 		culprit := slices.IndexFunc(odd.ops, func(o *op) bool { return o.rank == here[0] })
-		c.Frame = Caller(odd.ops[culprit].entries[0].Stack)
+		c.Frame = odd.ops[culprit].caller()
 	}
 	c.Details = []string{"Ranks must issue collectives in one order across all the groups that they share: " +
 		"look for a branch that only some of them take."}

@@ -12,6 +12,7 @@
 package hang
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -55,17 +56,21 @@ func Analyze(dumps []*flightrec.Dump, others rankset.Set) Result {
 	}
 	var best certainty
 	for _, m := range mismatches {
-		result.Findings = append(result.Findings, m.Finding)
 		if len(m.Victims) > 0 {
 			best = proven
 		}
+		m.Victims = m.Victims.Without(m.suspects())
+		result.Findings = append(result.Findings, m.Finding)
 	}
 	for _, c := range causes {
 		best = max(best, c.certainty)
 	}
 	reported := map[string]int{}
+	suspects := map[string]rankset.Set{}
 	for _, c := range causes {
 		key := string(c.Kind) + c.Ranks.Key()
+		suspects[key] = suspects[key].Union(c.suspects)
+		c.Victims = c.Victims.Without(suspects[key])
 		switch i, ok := reported[key]; {
 		case c.certainty < best:
 		case ok && (len(c.Ranks) > 0 || c.Kind == finding.MissingDump):
@@ -115,7 +120,7 @@ func (ws *waits) state(rank int) string {
 	case p == nil:
 		return "no dump"
 	case ws.stalled[rank] != nil:
-		return "stuck at " + ws.stalled[rank][0].place()
+		return "stuck at " + cmp.Or(ws.shownStall[rank], ws.stalled[rank][0]).place()
 	case w != nil && len(w.awaited)+len(w.absent) > 0 && !w.ops[0].transfer:
 		return fmt.Sprintf("waiting in %s, for %s", ws.heads[rank].place(), w.awaited.Union(w.absent))
 	case w != nil:
@@ -166,7 +171,7 @@ func (ws *waits) checks(mismatched bool) []finding.Check {
 	case recorded == 0:
 		progress.Outcome = finding.NoData
 		progress.Detail = "the dumps have no entries; set TORCH_FR_BUFFER_SIZE=2000 before the job starts"
-	case len(ws.of) > 0 || len(ws.stalls()) > 0:
+	case len(ws.of) > 0 || len(ws.shownStall) > 0:
 		progress.Outcome = finding.Differ
 		progress.Detail = fmt.Sprintf("unfinished operations on %d of %s", stuck, diag.Count(len(ws.ranks), "rank"))
 	case len(lagging) > 0:

@@ -2,6 +2,7 @@ package hang
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -190,12 +191,42 @@ func TestSplitGroupsShareAName(t *testing.T) {
 	assert.Empty(t, Analyze(dumps, nil).Findings)
 }
 
-func TestCallerIsOutsidePyTorch(t *testing.T) {
-	assert.Equal(t, "step (/opt/torchtitan/train.py:7)", Caller([]flightrec.Frame{
-		{Function: "c10d::allreduce", File: "ProcessGroupNCCL.cpp"},
-		{Function: "all_reduce", File: "/lib/site-packages/torch/distributed/distributed_c10d.py"},
-		{Function: "step", File: "/opt/torchtitan/train.py", Line: 7},
-	}))
+func TestWhoMayBeAtFaultIsNoVictim(t *testing.T) {
+	const sum = "all_reduce@0 4>4"
+	for name, tc := range map[string]struct {
+		calls   [4]string
+		victims rankset.Set
+	}{
+		"one is missing":       {[4]string{sum, sum, "", sum}, rankset.Set{0, 1, 3}},
+		"one calls alone":      {[4]string{sum, "", "", ""}, nil},
+		"a tie":                {[4]string{"all_reduce@1 4>4", "broadcast@1 4>4", sum, sum}, rankset.Set{2, 3}},
+		"a deadlock of two":    {[4]string{"send:1@1 4>4", "send:0@1 4>4", sum, sum}, rankset.Set{2, 3}},
+		"the roots may differ": {[4]string{"broadcast@1 4>4", "broadcast@1 4>4 done, " + sum, sum, sum}, rankset.Set{2, 3}},
+	} {
+		var dumps []*flightrec.Dump
+		for rank, calls := range tc.calls {
+			dumps = append(dumps, script(rank, "nccl", calls))
+		}
+		findings := Analyze(dumps, nil).Findings
+		require.Len(t, findings, 1, name)
+		assert.ElementsMatch(t, tc.victims, findings[0].Victims, name)
+	}
+}
+
+func TestAdviceFitsTheBackendAndTheCollective(t *testing.T) {
+	for _, backend := range []string{"gloo", "nccl"} {
+		for _, op := range []string{"broadcast", "gather", "all_reduce"} {
+			for _, others := range []string{"", " done, barrier@0 -"} {
+				var dumps []*flightrec.Dump
+				for rank, state := range []string{"", others, "", others} {
+					dumps = append(dumps, script(rank, backend, op+"@0 4>4"+state))
+				}
+				advice := strings.Join(Analyze(dumps, nil).Findings[0].Details, " ")
+				assert.Equal(t, op != "all_reduce", strings.Contains(advice, "different arguments"), advice)
+				assert.Equal(t, backend == "nccl", regexp.MustCompile("CUDA|Xid|NCCL|device").MatchString(advice), advice)
+			}
+		}
+	}
 }
 
 // Dumps may be of anything, such as of two jobs at once.

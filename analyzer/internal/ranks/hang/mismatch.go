@@ -280,7 +280,7 @@ func (j *job) newMismatch(kind finding.Kind, noun string, ops []*op, sides []fin
 			m.Ranks.Title(), noun, where, sides[0].Ranks, sides[0].Value)
 	}
 	if len(m.Ranks) > 0 {
-		m.Frame = Caller(examples[1].entries[0].Stack)
+		m.Frame = examples[1].caller()
 		m.Details = j.explainShift(examples[0], examples[1])
 	}
 	if m.isOver() {

@@ -153,20 +153,7 @@ func tensors(list []flightrec.Tensor) string {
 	return strings.Join(parts, ", ")
 }
 
-// Caller is the innermost Python frame outside PyTorch, which is the line to
-// look at; or "" for no stack.
-func Caller(stack []flightrec.Frame) string {
-	for _, f := range stack {
-		path := "/" + strings.ReplaceAll(f.File, `\`, "/")
-		if !strings.Contains(path, "/torch/") && (strings.HasSuffix(path, ".py") || strings.HasPrefix(f.File, "<")) {
-			return f.String()
-		}
-	}
-	if len(stack) == 0 {
-		return ""
-	}
-	return stack[0].String()
-}
+func (o *op) caller() string { return flightrec.Caller(o.entries[0].Stack) }
 
 func (o *op) stack() (lines []string) {
 	const most = 12

@@ -28,14 +28,17 @@ type waits struct {
 	// stalled has the ranks that fell out of step by themselves, with the ops
 	// that prove it. They wait for nobody.
 	stalled map[int][]*op
-	heads   map[int]*op
-	partner map[*flightrec.Entry]*op
+	// shownStall has, of each rank's proof, the op that its finding names.
+	shownStall map[int]*op
+	heads      map[int]*op
+	partner    map[*flightrec.Entry]*op
 }
 
 func newWaits(j *job, pairs []pair) *waits {
 	ws := &waits{
 		job: j, of: map[int]*wait{}, forRank: map[int][]*wait{},
-		stalled: map[int][]*op{}, heads: map[int]*op{}, partner: map[*flightrec.Entry]*op{},
+		stalled: map[int][]*op{}, shownStall: map[int]*op{},
+		heads: map[int]*op{}, partner: map[*flightrec.Entry]*op{},
 	}
 	for _, p := range pairs {
 		ws.partner[p.send.Entry] = p.recv.op

@@ -213,7 +213,7 @@ func (r Report) addDump(p *page.Page, dump *flightrec.Dump) {
 		rows = append(rows, []table.Cell{
 			table.Int(e.Record), table.Text(strings.TrimSpace(e.Group + " " + e.Description)), table.Int(e.Sequence()),
 			table.Text(e.Name), table.Text(hang.Arguments(e.Call)),
-			table.Text(entryState(e)), table.Text(hang.Caller(e.Stack)),
+			table.Text(entryState(e)), table.Text(flightrec.Caller(e.Stack)),
 		})
 	}
 	p.Add(pageTable("entries", rows, "record", "group", "sequence", "operation", "tensors", "state", "called from"))
