@@ -57,7 +57,8 @@ func newRoot() *cobra.Command {
 
 Flags may be spelt with - or _. The exit status is 0 for success, 1 for a
 finding, and 2 for unusable input or usage.`,
-		Example: `  nccltune tune --benchmark nccl-tests/build --shapes 1x8   # make all-reduce faster
+		Example: `  nccltune diagnose job.log                                 # is NCCL as fast as it should be?
+  nccltune tune --benchmark nccl-tests/build --shapes 1x8   # make all-reduce faster
   nccltune report traces/                                   # why is my step slow?
   nccltune ranks dumps/                                     # why did my job hang?`,
 		Version:       version.Number,
@@ -71,6 +72,7 @@ finding, and 2 for unusable input or usage.`,
 			root.AddCommand(cmd)
 		}
 	}
+	group("Check a cluster:", newDiagnoseCommand())
 	group("Make rules:", newTuneCommand(), newBenchCommand(), newImportCommand(), newOptimizeCommand())
 	group("Use them:", newRunCommand(), newDoctorCommand(), newCheckCommand(), newExplainCommand())
 	group("Understand a job:", newWorkloadCommand(), newReportCommand(), newRanksCommand())

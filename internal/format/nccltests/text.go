@@ -47,18 +47,27 @@ type textReader struct {
 	table    tableReader
 }
 
-func readText(name string, r io.Reader) ([]Test, []diag.Problem, error) {
+func newTextReader(name string) *textReader {
 	t := &textReader{name: name, hosts: hosts{}, script: map[string]string{}}
 	t.finish()
+	return t
+}
+
+func readText(name string, r io.Reader) ([]Test, []diag.Problem, error) {
+	t := newTextReader(name)
 	lines := textfile.NewLines(name, r, MaxLine)
 	for lines.Scan() {
-		t.line = lines.Number()
-		for _, part := range t.prefixes.split(lines.Text()) {
-			t.read(part)
-		}
+		t.readLine(lines.Number(), lines.Text())
 	}
 	t.finish()
 	return t.tests, t.skipped, lines.Err()
+}
+
+func (t *textReader) readLine(number int, line string) {
+	t.line = number
+	for _, part := range t.prefixes.split(line) {
+		t.read(part)
+	}
 }
 
 func (t *textReader) finish() {

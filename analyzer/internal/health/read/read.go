@@ -1,0 +1,159 @@
+// Package read finds and streams what diagnose is given: the output of jobs and
+// of nccl-tests, and tables that sum up many runs.
+package read
+
+import (
+	"errors"
+	"io"
+
+	"github.com/nccltune/nccltune/analyzer/internal/input"
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/nccllog"
+	"github.com/nccltune/nccltune/internal/format/nccltests"
+	"github.com/nccltune/nccltune/internal/format/textfile"
+)
+
+// Inputs are all that was read.
+type Inputs struct {
+	Logs       []*nccllog.Log
+	Benchmarks []Benchmark
+	Results    []Result
+	// Files are all that were opened, and Used counts those that held something.
+	Files    []string
+	Used     int
+	Warnings []diag.Problem
+}
+
+// A Benchmark is one run of nccl-tests.
+type Benchmark struct {
+	File string
+	nccltests.Test
+}
+
+// Options may all be left out.
+type Options struct {
+	// Stdin is read for the path "-".
+	Stdin io.Reader
+	// Progress is told the size of all the files. What it returns is told of the bytes that are read.
+	Progress func(total int64) func(bytes int64)
+}
+
+var errNothing = diag.Problem{
+	Cause: "this holds no line of NCCL's log and no table of nccl-tests",
+	Cure:  "run the job with NCCL_DEBUG=INFO, and give its standard output",
+}
+
+// Paths reads files and folders, in memory that does not grow with their length.
+// It fails only if nothing is usable or a path is wrong; all else is in the Warnings.
+func Paths(paths []string, options Options) (*Inputs, error) {
+	files, size, problems, err := find(paths, options.Stdin != nil)
+	if err != nil {
+		return nil, err
+	}
+	opener := input.Opener{Stdin: options.Stdin}
+	if options.Progress != nil {
+		opener.Progress = options.Progress(size)
+	}
+	in := &Inputs{Warnings: problems}
+	var unusable diag.Tally
+	for _, file := range files {
+		in.Files = append(in.Files, file.Path)
+		if err := in.readFile(opener, file.Path); err != nil {
+			unusable.Add(diag.At(file.Path, 0, err))
+		}
+	}
+	in.Warnings = append(in.Warnings, unusable.Problems()...)
+	if in.Used > 0 {
+		return in, nil
+	}
+	if len(in.Warnings) == 0 {
+		return nil, diag.Problem{File: paths[0], Cause: "the folder has no file", Cure: "check the path"}
+	}
+	var all []error
+	for _, w := range in.Warnings {
+		all = append(all, w)
+	}
+	return nil, errors.Join(all...)
+}
+
+func find(paths []string, hasStdin bool) (files []input.File, size int64, problems []diag.Problem, err error) {
+	var walker input.Walker
+	for _, path := range paths {
+		if path == input.Stdin && hasStdin {
+			files = append(files, input.File{Path: path})
+			continue
+		}
+		found, err := walker.Files(path)
+		if err != nil {
+			return nil, 0, nil, err
+		}
+		for _, file := range found {
+			size += file.Size()
+		}
+		files = append(files, found...)
+	}
+	return files, size, walker.Problems, nil
+}
+
+// readFile keeps what a damaged file holds before the damage.
+func (in *Inputs) readFile(opener input.Opener, path string) error {
+	file, err := opener.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	text := textfile.Decode(file)
+	head, _ := text.Peek(headSize)
+	before := in.size()
+	switch {
+	case nccltests.IsJSON(head):
+		err = in.readJSON(path, text)
+	case isSummary(head):
+		err = in.readSummary(path, text)
+	default:
+		err = in.readLog(path, text)
+	}
+	if in.size() > before {
+		in.Used++
+	} else if err == nil {
+		return errNothing
+	}
+	return err
+}
+
+// headSize is how much of a file tells its kind.
+const headSize = 1024
+
+func (in *Inputs) size() int { return len(in.Logs) + len(in.Benchmarks) + len(in.Results) }
+
+func (in *Inputs) readJSON(path string, r io.Reader) error {
+	tests, _, err := nccltests.Read(path, r)
+	if err == nil {
+		in.addBenchmarks(path, tests)
+	}
+	return err
+}
+
+func (in *Inputs) readLog(path string, r io.Reader) error {
+	parser := nccltests.NewParser(path)
+	log, err := nccllog.ReadSharing(path, r, parser.Add)
+	tests, skipped := parser.Finish()
+	in.addBenchmarks(path, tests)
+	if len(log.Processes) > 0 || len(log.Assignments) > 0 && len(tests) > 0 {
+		in.Logs = append(in.Logs, log)
+	}
+	var tally diag.Tally
+	for _, problem := range skipped {
+		tally.Add(problem)
+	}
+	in.Warnings = append(in.Warnings, tally.Problems()...)
+	return err
+}
+
+func (in *Inputs) addBenchmarks(path string, tests []nccltests.Test) {
+	for _, test := range tests {
+		if len(test.Rows) > 0 || len(test.Hosts) > 0 || test.Failure != "" {
+			in.Benchmarks = append(in.Benchmarks, Benchmark{File: path, Test: test})
+		}
+	}
+}

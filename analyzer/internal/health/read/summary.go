@@ -1,0 +1,152 @@
+package read
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/csvfile"
+	"github.com/nccltune/nccltune/internal/format/textfile"
+)
+
+// A Result is one row of a table that sums up runs on single nodes and on pairs.
+type Result struct {
+	File string
+	Line int
+	// Log names the file that the row was made from, if the table says.
+	Log  string
+	Test string
+	// GPUsPerNode is 0 if the table does not say.
+	GPUsPerNode int
+	Hosts       []string
+	// BusGBps is 0 for a run that failed.
+	BusGBps float64
+}
+
+const (
+	nodesColumn = iota
+	bandwidthColumn
+	testColumn
+	gpusColumn
+	logColumn
+)
+
+// summaryLayout also fits the summary.csv of nccl-tests-cluster.
+var summaryLayout = csvfile.Layout{Columns: []csvfile.Column{
+	nodesColumn:     {Name: "nodes", Aliases: []string{"hosts"}, Required: true},
+	bandwidthColumn: {Name: "busbw", Aliases: []string{"peak_busbw_GBs", "peak_busbw"}, Required: true},
+	testColumn:      {Name: "test"},
+	gpusColumn:      {Name: "gpus_per_node", Aliases: []string{"G"}},
+	logColumn:       {Name: "file"},
+}}
+
+// isSummary looks for a line that names the two required columns. That of nccl-tests names no hosts.
+func isSummary(head []byte) bool {
+	for line := range bytes.Lines(head) {
+		names := textfile.Fold(string(line))
+		hasHosts := strings.Contains(names, "nodes") || strings.Contains(names, "hosts")
+		if hasHosts && strings.Contains(names, "busbw") && bytes.ContainsAny(line, ",;\t") {
+			return true
+		}
+	}
+	return false
+}
+
+func (in *Inputs) readSummary(path string, r io.Reader) error {
+	table, err := csvfile.NewReader(path, r, summaryLayout)
+	if err != nil {
+		return err
+	}
+	var faults diag.Tally
+	for table.Next() {
+		result, err := readResult(table)
+		if err != nil {
+			faults.Add(table.Problem(err))
+			continue
+		}
+		result.File = path
+		in.Results = append(in.Results, result)
+	}
+	in.Warnings = append(in.Warnings, table.Skipped()...)
+	in.Warnings = append(in.Warnings, faults.Problems()...)
+	return table.Err()
+}
+
+func readResult(table *csvfile.Reader) (r Result, err error) {
+	if err := table.Fault(); err != nil {
+		return r, err
+	}
+	r = Result{Line: table.Line(), Log: table.Text(logColumn), Test: table.Text(testColumn)}
+	if r.Hosts, err = expandHosts(table.Text(nodesColumn)); err != nil {
+		return r, err
+	}
+	if table.Text(gpusColumn) != "" {
+		if r.GPUsPerNode, err = table.Int(gpusColumn); err != nil {
+			return r, err
+		}
+	}
+	switch strings.ToLower(table.Text(bandwidthColumn)) {
+	case "", "nan", "n/a", "na":
+	default:
+		r.BusGBps, err = table.Float(bandwidthColumn)
+	}
+	return r, err
+}
+
+// maxHosts is the most hosts in one row.
+const maxHosts = 4096
+
+// expandHosts reads names that commas or spaces part, where "n[01-02,05]" is three, as in Slurm.
+func expandHosts(list string) (hosts []string, err error) {
+	const separators = ", "
+	for rest := strings.Trim(list, separators); rest != ""; rest = strings.TrimLeft(rest, separators) {
+		end := strings.IndexAny(rest+",", separators+"[")
+		name := rest[:end]
+		rest = rest[end:]
+		if !strings.HasPrefix(rest, "[") {
+			hosts = append(hosts, name)
+			continue
+		}
+		ranges, after, closed := strings.Cut(rest[1:], "]")
+		end = strings.IndexAny(after+",", separators)
+		numbers, err := expandRanges(ranges)
+		if !closed || err != nil || len(hosts)+len(numbers) > maxHosts {
+			return nil, diag.Problem{
+				Cause: fmt.Sprintf("%s is not a list of up to %d hosts", diag.Quote(list), maxHosts),
+				Cure:  "write it as in n1,n2 or n[1-2]",
+			}
+		}
+		for _, number := range numbers {
+			hosts = append(hosts, name+number+after[:end])
+		}
+		rest = after[end:]
+	}
+	if hosts == nil {
+		return nil, diag.Problem{Cause: "the row names no node", Cure: "fill in the column nodes"}
+	}
+	return hosts, nil
+}
+
+var errRange = errors.New("not a range")
+
+func expandRanges(ranges string) (numbers []string, err error) {
+	for item := range strings.SplitSeq(ranges, ",") {
+		first, last, isRange := strings.Cut(item, "-")
+		if !isRange {
+			last = first
+		}
+		from, fromErr := strconv.ParseUint(first, 10, 31)
+		to, toErr := strconv.ParseUint(last, 10, 31)
+		if fromErr != nil || toErr != nil || to < from || len(numbers)+int(to-from) >= maxHosts {
+			return nil, errRange
+		}
+		for n := from; n <= to; n++ {
+			numbers = append(numbers, fmt.Sprintf("%0*d", len(first), n))
+		}
+	}
+	return numbers, nil
+}

@@ -1,0 +1,49 @@
+package nccltests
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+// A Parser is Read for a caller that reads the lines itself, from a log that may
+// be long and hold no test. It spends little on lines before the first sign of one.
+type Parser struct {
+	reader *textReader
+	begun  bool
+}
+
+// NewParser is for a text that messages call name.
+func NewParser(name string) *Parser { return &Parser{reader: newTextReader(name)} }
+
+// Add takes a line. NCCL's own may be left out, unless they follow a piece of a row.
+func (p *Parser) Add(number int, line string) {
+	p.begun = p.begun || mayBeginTest(line)
+	if p.begun {
+		p.reader.readLine(number, line)
+	}
+}
+
+// Finish returns the tests, and what had to be skipped.
+func (p *Parser) Finish() ([]Test, []diag.Problem) {
+	p.reader.finish()
+	return p.reader.tests, p.reader.skipped
+}
+
+func mayBeginTest(line string) bool {
+	if _, comment, found := strings.Cut(line, "# "); found {
+		for _, start := range [...]string{"nccl-tests version ", "Collective test ", "nThread ", "Rank ", "size ", "bytes "} {
+			if strings.HasPrefix(strings.TrimLeft(comment, " "), start) {
+				return true
+			}
+		}
+	}
+	return strings.Contains(line, "NCCL failure") || strings.Contains(line, "CUDA failure") ||
+		strings.HasPrefix(line, " ") && leadingCells.MatchString(line)
+}
+
+// IsJSON reports whether a file that begins so is the JSON of nccl-tests, and no log that has lines of JSON.
+func IsJSON(head []byte) bool {
+	return jsonStart.Match(head) && bytes.Contains(head, []byte(`"start_time"`)) && bytes.Contains(head, []byte(`"args"`))
+}
