@@ -8,6 +8,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/job/doctor"
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/job/view"
+	"github.com/nccltune/nccltune/internal/rules"
 )
 
 type doctorCommand struct {
@@ -65,6 +66,9 @@ func (c *doctorCommand) examine(cmd *cobra.Command, launcher launch.Command) (do
 		return doctor.Report{}, err
 	}
 	found.AddTo(&setup)
+	if config, err := rules.Load(setup.Config); err == nil { // else every node will say why not
+		setup.UseRules(config, launcher)
+	}
 	describeSetup(cmd, setup)
 	return doctor.ExamineCluster(setup.Plugin, launcher, c.nccl, cmd.ErrOrStderr())
 }

@@ -18,6 +18,16 @@ type Variable struct {
 	Line     int
 }
 
+// HoldsWith reports whether a process that has this value, empty for none, is as the tuning left it.
+func (v Variable) HoldsWith(value string) bool { return value == v.Value }
+
+// Overrules reports whether the variable takes the place of a user's value: of
+// none, and of the one that the tuning replaced. Any other was chosen since, and
+// wins. A removal that names no value removes whichever there is.
+func (v Variable) Overrules(own string) bool {
+	return own == "" || own == v.Replaces || v.Unset && v.Replaces == ""
+}
+
 // What a variable can have been judged on.
 const (
 	JudgedOnBenchmark = "benchmark"

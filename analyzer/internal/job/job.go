@@ -41,13 +41,13 @@ func Prepare(request launch.Request, c launch.Command) (j Job, err error) {
 	if err := j.loadRules(c.Env); err != nil {
 		return j, err
 	}
-	j.Digest = j.config.Digest()
+	j.UseRules(j.config, c)
 	if err := j.findBaseline(request.Baseline, c); err != nil {
 		return j, err
 	}
-	warnings, err := doctor.Preflight(c.Env, j.config)
-	j.Warnings = append(j.Warnings, warnings...)
 	j.Command = j.Apply(c)
+	warnings, err := doctor.Preflight(j.Command.Env, j.config)
+	j.Warnings = append(j.Warnings, warnings...)
 	if old, _ := calllog.Find(j.Record); len(old.Calls) > 0 {
 		j.Notes = append(j.Notes,
 			j.Record+" holds earlier recordings, which `nccltune workload` will add to this run's")
@@ -136,7 +136,7 @@ func (j *Job) prepareRecording() error {
 		return err
 	}
 	copyPath := workload.RulesCopy(j.Record, j.Digest)
-	if len(j.config.Rules) == 0 || input.Identify(copyPath) == input.Identify(j.Config) {
+	if len(j.config.Rules)+len(j.config.Variables) == 0 || input.Identify(copyPath) == input.Identify(j.Config) {
 		return nil
 	}
 	text, err := os.ReadFile(j.Config)

@@ -59,8 +59,8 @@ func (s *Session) Deliver(result *search.Result) (*view.Tuning, error) {
 	}
 	tuning.Digest = document.Digest()
 	tuning.Config, err = document.Text()
-	if err == nil && len(document.Rules()) > 0 {
-		tuning.JobScript, err = s.jobScript(tuning.Digest)
+	if err == nil && len(document.Rules())+len(document.Variables()) > 0 {
+		tuning.JobScript, err = s.jobScript(document)
 	}
 	if err != nil {
 		return nil, err
@@ -80,15 +80,20 @@ func (s *Session) Deliver(result *search.Result) (*view.Tuning, error) {
 	return tuning, nil
 }
 
-// jobScript is the lines that apply the rules.
-func (s *Session) jobScript(digest string) (string, error) {
+// jobScript is the lines that apply the rules and their variables.
+func (s *Session) jobScript(document *rules.Document) (string, error) {
 	config, err := filepath.Abs(s.rulesPath())
 	if err != nil {
 		return "", err
 	}
 	var lines strings.Builder
-	variables := launch.Plugin{Library: s.Library, Config: config, Digest: digest, Baseline: s.Baseline}.Variables(nil)
-	for _, v := range slices.Backward(variables) {
+	var tuned []launch.Variable
+	for _, v := range document.Variables() {
+		tuned = append(tuned, launch.Variable(v.Variable))
+	}
+	lines.WriteString(launch.ScriptLines(s.Env.MaskConfFiles(tuned)))
+	plugin := launch.Plugin{Library: s.Library, Config: config, Digest: document.Digest(), Baseline: s.Baseline}
+	for _, v := range slices.Backward(plugin.Variables(nil)) {
 		value := launch.Quote(v.Value)
 		if v.Name == launch.PathVariable {
 			value += "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"

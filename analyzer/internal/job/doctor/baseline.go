@@ -90,15 +90,12 @@ func FindBaseline(choice string, c launch.Command, givenNCCL string) (FoundBasel
 	return s.FoundBaseline, nil
 }
 
-// endOfValue is where a value ends that is part of a script, or of a list of variables.
-var endOfValue = regexp.MustCompile(`[\s;]|,\w+=`)
-
 // withAssignments adds what a command such as `mpirun -x NAME=value` sets for its ranks.
 func withAssignments(c launch.Command) launch.Environment {
 	env := c.Env
 	for _, name := range []string{launch.TunerVariable, launch.NetworkVariable, launch.PathVariable} {
 		if value, ok := launch.Assigned(c.Argv, name); ok {
-			value = strings.Trim(endOfValue.Split(value, 2)[0], `"'`)
+			value = launch.FirstValue(value)
 			env = env.With(launch.Variable{Name: name, Value: os.Expand(value, c.Env.Get)})
 		}
 	}

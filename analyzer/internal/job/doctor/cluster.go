@@ -13,7 +13,6 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/rules"
 )
 
 // ExamineCluster runs `nccltune doctor` through a launcher, set up as a job would be.
@@ -21,9 +20,6 @@ func ExamineCluster(plugin launch.Plugin, launcher launch.Command, givenNCCL str
 	self, err := os.Executable()
 	if err != nil {
 		return Report{}, err
-	}
-	if config, err := rules.Load(plugin.Config); err == nil { // else every node will say why not
-		plugin.Digest = config.Digest()
 	}
 	launcher.Argv = slices.Concat(launcher.Argv, []string{self, "doctor", "--as-node", "--nccl=" + givenNCCL})
 	job := plugin.Apply(launcher)

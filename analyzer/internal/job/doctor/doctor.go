@@ -107,9 +107,12 @@ func Examine(request launch.Request, env launch.Environment, givenNCCL string) R
 	if request.Library != "" || request.ByPath {
 		env = env.With(launch.Plugin{Library: library, ByPath: request.ByPath}.LibraryVariables(env)...)
 	}
-	env = env.With(
-		launch.Variable{Name: launch.ConfigVariable, Value: cmp.Or(request.Config, env.Get(launch.ConfigVariable))},
-		launch.Variable{Name: launch.RecordVariable, Value: cmp.Or(request.Record, env.Get(launch.RecordVariable))})
+	if request.Config != "" {
+		env = env.With(launch.Variable{Name: launch.ConfigVariable, Value: request.Config})
+	}
+	if request.Record != "" {
+		env = env.With(launch.Variable{Name: launch.RecordVariable, Value: request.Record})
+	}
 
 	e := &examination{env: env.WithConfFiles()}
 	e.Host, _ = os.Hostname() // only a label

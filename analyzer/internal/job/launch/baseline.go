@@ -49,9 +49,9 @@ func (p Plugin) Untuned(env Environment) []Variable {
 		variables = variables.With(noTuner(append(slices.Clone(env), variables...))...)
 	case name == "" || hiddenByProfiler: // the library passes every call on
 	case p.Profile:
-		variables = variables.With(Variable{TunerVariable, name})
+		variables = variables.With(Variable{Name: TunerVariable, Value: name})
 	default:
-		variables = variables.With(Variable{TunerVariable, name}, Variable{PathVariable, env.Get(PathVariable)})
+		variables = variables.With(Variable{Name: TunerVariable, Value: name}, Variable{Name: PathVariable, Value: env.Get(PathVariable)})
 	}
 	return variables.list()
 }
@@ -59,19 +59,11 @@ func (p Plugin) Untuned(env Environment) []Variable {
 // noTuner works on every release. Before 2.28, NCCL takes "none" for a short
 // name, and goes on to the network plugin's tuner unless it finds that library.
 func noTuner(env Environment) []Variable {
-	variables := []Variable{{TunerVariable, baseline.None}}
+	variables := []Variable{{Name: TunerVariable, Value: baseline.None}}
 	library, err := host.Locate(host.EmptyLibrary)
 	folders := filepath.SplitList(env.Get(PathVariable))
 	if err != nil || slices.Contains(folders, filepath.Dir(library)) {
 		return variables
 	}
-	return append(variables, Variable{PathVariable, strings.Join(append(folders, filepath.Dir(library)), ":")})
-}
-
-func (e Environment) list() (variables []Variable) {
-	for _, entry := range e {
-		name, value, _ := strings.Cut(entry, "=")
-		variables = append(variables, Variable{name, value})
-	}
-	return variables
+	return append(variables, Variable{Name: PathVariable, Value: strings.Join(append(folders, filepath.Dir(library)), ":")})
 }

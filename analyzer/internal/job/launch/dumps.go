@@ -47,7 +47,7 @@ func ResolveDumps(folder string, c Command) Dumps {
 	d.require(c, "1", monitoringName)
 	for _, name := range dumpOptions {
 		if value := c.Env.Get(name); value != "" {
-			d.Variables = append(d.Variables, Variable{name, value})
+			d.Variables = append(d.Variables, Variable{Name: name, Value: value})
 		}
 	}
 	if Identify(c.Argv).Kind != Direct {
@@ -70,7 +70,7 @@ func (d *Dumps) setPrefix(c Command) {
 		}
 	}
 	for _, name := range dumpPrefixNames {
-		d.Variables = append(d.Variables, Variable{name, filepath.Join(d.Folder, d.Prefix)})
+		d.Variables = append(d.Variables, Variable{Name: name, Value: filepath.Join(d.Folder, d.Prefix)})
 		if _, ok := Assigned(c.Argv, name); ok {
 			d.Warnings = append(d.Warnings, diag.Problem{
 				Cause: "the command sets " + name + " itself, so the dumps may not go to " + d.Folder,
@@ -84,7 +84,7 @@ func (d *Dumps) setPrefix(c Command) {
 func (d *Dumps) require(c Command, usual string, names ...string) {
 	given, own := usersValue(c, names)
 	for _, name := range names {
-		d.Variables = append(d.Variables, Variable{name, cmp.Or(own, usual)})
+		d.Variables = append(d.Variables, Variable{Name: name, Value: cmp.Or(own, usual)})
 	}
 	if turnsOff(own) {
 		d.Warnings = append(d.Warnings, diag.Problem{

@@ -21,7 +21,7 @@ func TestVariables(t *testing.T) {
 	assert.Equal(t, "NCCL_TUNER_PLUGIN=/a:b/libnccl-tuner.so NCCL_TUNER_CONFIG_FILE=/dev/null NCCL_TUNER_CONFIG_DIGEST='' NCCL_TUNER_LOG_DIR=''",
 		spell(Plugin{Library: "/a:b/libnccl-tuner.so"}, "NCCL_TUNER_CONFIG_DIGEST=old", "NCCL_TUNER_LOG_DIR=old"))
 	assert.Contains(t, spell(Plugin{Library: "/t/libx.so", ByPath: true}), "PLUGIN=/t/libx.so NCCL")
-	assert.Equal(t, []Variable{{"SU_ALGO", "NCCL"}}, Inherited([]string{"HOME=/", "SU_ALGO=NCCL", "BATCH_SIZE="}))
+	assert.Equal(t, []Variable{{Name: "SU_ALGO", Value: "NCCL"}}, Inherited([]string{"HOME=/", "SU_ALGO=NCCL", "BATCH_SIZE="}))
 }
 
 func TestWrap(t *testing.T) {
@@ -41,7 +41,7 @@ func TestWrap(t *testing.T) {
 		{"SLURM_EXPORT_ENV=NONE", "srun a", "SLURM_EXPORT_ENV=A,B srun --kill-on-bad-exit a"},
 	} {
 		job := Command{strings.Fields(c.argv), strings.Fields(c.env)}
-		got := Identify(job.Argv).Wrap(job, []Variable{{"A", "1"}, {"B", "x, y"}})
+		got := Identify(job.Argv).Wrap(job, []Variable{{Name: "A", Value: "1"}, {Name: "B", Value: "x, y"}})
 		assert.Equal(t, c.want, strings.Replace(got.Line(job.Env), "A=1 B='x, y' ", "", 1))
 		assert.Equal(t, "x, y", got.Env.Get("B"))
 		assert.Equal(t, Command{strings.Fields(c.argv), strings.Fields(c.env)}, job, "the caller's slices are left alone")
@@ -49,7 +49,7 @@ func TestWrap(t *testing.T) {
 }
 
 func TestJobsOwnLibraryPathKeepsTheLibrary(t *testing.T) {
-	got := Launcher{Kind: OpenMPI}.Wrap(Command{Argv: strings.Fields("mpirun -x LD_LIBRARY_PATH=/cuda a")}, []Variable{{PathVariable, "/t:/old"}})
+	got := Launcher{Kind: OpenMPI}.Wrap(Command{Argv: strings.Fields("mpirun -x LD_LIBRARY_PATH=/cuda a")}, []Variable{{Name: PathVariable, Value: "/t:/old"}})
 	assert.Equal(t, strings.Fields("mpirun -x LD_LIBRARY_PATH -x LD_LIBRARY_PATH=/t:/cuda a"), got.Argv)
 }
 

@@ -80,9 +80,11 @@ type Command struct {
 
 // Wrap sets the variables for a command, and has its launcher pass them to
 // every rank and end the job when one rank fails. Values stay out of any text
-// that a launcher would split.
+// that a launcher would split. One that is Unset is taken out of the environment.
 func (l Launcher) Wrap(c Command, variables []Variable) Command {
+	variables = c.Env.MaskConfFiles(variables)
 	c = Command{slices.Clone(c.Argv), c.Env.With(variables...)}
+	variables = slices.DeleteFunc(slices.Clone(variables), func(v Variable) bool { return v.Unset })
 	var names []string
 	for _, v := range variables {
 		names = append(names, v.Name)
@@ -99,16 +101,24 @@ func (l Launcher) Wrap(c Command, variables []Variable) Command {
 		return throughSlurm(c, options, names)
 	case Direct:
 		if c.Env.Get("SLURM_JOB_ID") != "" && c.Env.Get(killVariable) == "" { // for any srun inside a script
-			c.Env = c.Env.With(Variable{killVariable, "1"})
+			c.Env = c.Env.With(Variable{Name: killVariable, Value: "1"})
 		}
 	}
 	return c
 }
 
 // Line is the command as a shell would read it, after those of its variables
-// that differ from base.
+// that differ from base. It begins with env if it lacks some of base's.
 func (c Command) Line(base Environment) string {
 	var words []string
+	for _, v := range base.list() {
+		if _, isSet := c.Env.lookup(v.Name); !isSet {
+			words = append(words, "-u", Quote(v.Name))
+		}
+	}
+	if len(words) > 0 {
+		words = slices.Insert(words, 0, "env")
+	}
 	for _, entry := range c.Env {
 		if name, value, _ := strings.Cut(entry, "="); !slices.Contains(base, entry) {
 			words = append(words, name+"="+Quote(value))

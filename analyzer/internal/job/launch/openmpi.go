@@ -29,7 +29,7 @@ func throughOpenMPI(c Command, options int, names []string) Command {
 		return c
 	}
 	if list := c.Env.Get("OMPI_MCA_" + envList); list != "" {
-		c.Env = c.Env.With(Variable{"OMPI_MCA_" + envList, extended(list)})
+		c.Env = c.Env.With(Variable{Name: "OMPI_MCA_" + envList, Value: extended(list)})
 		return c
 	}
 

@@ -121,9 +121,16 @@ func (p Plugin) reasonForPath(c Command) string {
 
 // Apply gives every rank of a command all that it needs, and what lets `doctor` check it there.
 func (p Plugin) Apply(c Command) Command {
-	variables := append(p.Variables(c.Env), Inherited(c.Env)...)
+	c = c.Overriding(p.Tuned)
+	tunedEnv := c.Env.With(p.Tuned...)
+	variables := append(p.Variables(tunedEnv), p.Tuned...)
+	for _, own := range Inherited(tunedEnv) {
+		if !slices.Contains(p.Tuned, own) {
+			variables = append(variables, own)
+		}
+	}
 	if digest := FileDigest(p.Library); digest != "" {
-		variables = append(variables, Variable{LibraryDigestVariable, digest})
+		variables = append(variables, Variable{Name: LibraryDigestVariable, Value: digest})
 	}
 	return Identify(c.Argv).Wrap(c, variables)
 }
@@ -139,22 +146,4 @@ func FileDigest(path string) string {
 	}
 	sum := sha256.Sum256(content)
 	return hex.EncodeToString(sum[:8])
-}
-
-// WithConfFiles adds what NCCL reads from its files, which the environment overrides.
-func (e Environment) WithConfFiles() Environment {
-	users := cmp.Or(e.Get("NCCL_CONF_FILE"), filepath.Join(e.Get("HOME"), ".nccl.conf"))
-	for _, path := range []string{users, "/etc/nccl.conf"} {
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
-			continue
-		}
-		text, _ := os.ReadFile(path) // NCCL too passes over a file that it cannot read
-		for line := range strings.SplitSeq(string(text), "\n") {
-			name, value, ok := strings.Cut(line, "=")
-			if ok && strings.HasPrefix(name, "NCCL_") && e.Get(name) == "" {
-				e = e.With(Variable{name, value})
-			}
-		}
-	}
-	return e
 }

@@ -58,7 +58,7 @@ func throughSlurm(c Command, options int, names []string) Command {
 	}
 	for _, name := range []string{"SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV"} {
 		if list := c.Env.Get(name); !exports && list != "" && exported(list) != list {
-			c.Env = c.Env.With(Variable{name, exported(list)})
+			c.Env = c.Env.With(Variable{Name: name, Value: exported(list)})
 		}
 	}
 	if !kills {

@@ -36,34 +36,6 @@ const (
 const AllGatherVNote = AllGatherVVariable + "=0 is set for this recording, " +
 	"since NCCL 2.29.2 and later cannot be timed safely without it"
 
-// A Variable is one that every rank must get.
-type Variable struct{ Name, Value string }
-
-func (v Variable) String() string { return v.Name + "=" + v.Value }
-
-// An Environment is a list of NAME=value, as os.Environ gives it.
-type Environment []string
-
-// Get is empty for a variable that is not set.
-func (e Environment) Get(name string) string {
-	for _, entry := range slices.Backward(e) {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
-
-// With is a copy in which the variables are set.
-func (e Environment) With(variables ...Variable) Environment {
-	e = slices.Clone(e)
-	for _, v := range variables {
-		e = slices.DeleteFunc(e, func(entry string) bool { return strings.HasPrefix(entry, v.Name+"=") })
-		e = append(e, v.String())
-	}
-	return e
-}
-
 // A Plugin is how the library is to be set up. Paths must be absolute, since
 // ranks may start in other folders.
 type Plugin struct {
@@ -80,6 +52,8 @@ type Plugin struct {
 	Profile bool
 	// Baseline decides where no rule fires. Its digest is added to that of the rules.
 	Baseline Baseline
+	// Tuned are the variables that go with the rules. Apply sets them.
+	Tuned []Variable
 
 	commandSetsAllGatherV bool
 }
@@ -97,13 +71,13 @@ func (p Plugin) LibraryVariables(env Environment) []Variable {
 	name := filepath.Base(p.Library)
 	searchable := strings.HasPrefix(name, "lib") && strings.HasSuffix(name, ".so")
 	if p.ByPath || !searchable || strings.ContainsAny(folder, ":;$") {
-		return []Variable{{TunerVariable, p.Library}}
+		return []Variable{{Name: TunerVariable, Value: p.Library}}
 	}
 	path := []string{folder}
 	if old := env.Get(PathVariable); old != "" {
 		path = append(path, slices.DeleteFunc(strings.Split(old, ":"), func(f string) bool { return f == folder })...)
 	}
-	return []Variable{{TunerVariable, name}, {PathVariable, strings.Join(path, ":")}}
+	return []Variable{{Name: TunerVariable, Value: name}, {Name: PathVariable, Value: strings.Join(path, ":")}}
 }
 
 // Variables lists what to set. Whatever env says of the config, the digest, the
@@ -111,10 +85,10 @@ func (p Plugin) LibraryVariables(env Environment) []Variable {
 func (p Plugin) Variables(env Environment) []Variable {
 	variables := p.LibraryVariables(env)
 	if p.Profile {
-		variables = append(variables, Variable{ProfilerVariable, variables[0].Value})
+		variables = append(variables, Variable{Name: ProfilerVariable, Value: variables[0].Value})
 	}
 	if p.DisablesAllGatherV(env) {
-		variables = append(variables, Variable{AllGatherVVariable, "0"})
+		variables = append(variables, Variable{Name: AllGatherVVariable, Value: "0"})
 	}
 	if p.Config == "" {
 		p.Config = "/dev/null" // or a config in some rank's working directory would be read
@@ -123,8 +97,8 @@ func (p Plugin) Variables(env Environment) []Variable {
 		p.Digest = rules.JoinDigests(cmp.Or(p.Digest, rules.Digest(nil)), p.Baseline.Digest)
 	}
 	for _, v := range []Variable{
-		{ConfigVariable, p.Config}, {DigestVariable, p.Digest}, {BaselineVariable, p.Baseline.Value()},
-		{RecordVariable, p.Record},
+		{Name: ConfigVariable, Value: p.Config}, {Name: DigestVariable, Value: p.Digest},
+		{Name: BaselineVariable, Value: p.Baseline.Value()}, {Name: RecordVariable, Value: p.Record},
 	} {
 		if v.Value != "" || env.Get(v.Name) != "" {
 			variables = append(variables, v)
@@ -141,24 +115,8 @@ func Inherited(env Environment) (variables []Variable) {
 		nccl.AlgorithmVariable, nccl.ProtocolVariable, AllGatherVVariable, BaselineConfigVariable,
 	} {
 		if value := env.Get(name); value != "" {
-			variables = append(variables, Variable{name, value})
+			variables = append(variables, Variable{Name: name, Value: value})
 		}
 	}
 	return variables
-}
-
-// Assigned returns the value that a command itself gives a variable, as in
-// `env A=1`, `mpirun -x A=1`, `mpirun -genv A 1` and `srun --export=ALL,A=1`.
-// In a list or a script, the value has all that follows it in its word.
-func Assigned(argv []string, name string) (value string, ok bool) {
-	for i, word := range slices.Backward(argv) {
-		before, after, found := strings.Cut(word, name+"=")
-		if found && (before == "" || strings.ContainsAny(before[len(before)-1:], " \t\n,;=")) {
-			return after, true
-		}
-		if word == name && i > 0 && i+1 < len(argv) && (argv[i-1] == "-genv" || argv[i-1] == "-env") {
-			return argv[i+1], true
-		}
-	}
-	return "", false
 }

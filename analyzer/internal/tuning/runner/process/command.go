@@ -27,6 +27,7 @@ func (r *Runner) Command(trial runner.Trial) launch.Command {
 		"{ranks}", strconv.Itoa(trial.Hosts.Ranks()),
 		"{gpus_per_node}", strconv.Itoa(trial.Hosts.GPUs),
 		"{collective}", strings.TrimSuffix(trial.Collective.Benchmark(), "_perf"))
+	template = launch.Command{Argv: template}.Overriding(trial.Variables).Argv
 	variables := r.variables(trial)
 	var argv []string
 	for _, word := range template {
@@ -35,7 +36,9 @@ func (r *Runner) Command(trial runner.Trial) launch.Command {
 			continue
 		}
 		for _, v := range variables {
-			argv = append(argv, v.String())
+			if !v.Unset {
+				argv = append(argv, v.String())
+			}
 		}
 	}
 	return launch.Identify(argv).Wrap(launch.Command{Argv: argv, Env: r.Env}, variables)
@@ -128,7 +131,8 @@ func (r *Runner) variables(trial runner.Trial) []launch.Variable {
 		set("NCCL_TESTS_SPLIT", r.Plan.Split)
 	}
 	for _, v := range trial.Variables {
-		set(v.Name, v.Value)
+		all = slices.DeleteFunc(all, func(old launch.Variable) bool { return old.Name == v.Name })
+		all = append(all, v)
 	}
 	return all
 }
