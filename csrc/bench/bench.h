@@ -23,6 +23,12 @@ struct bench {
   CUdeviceptr scratch; /* for what the ranks tell each other */
 };
 
+/* main.c: runs a script as one of its ranks. */
+void run_rank(const struct script *script, int rank);
+
+/* rounds.c: runs a rank of some group in each round, until the last. */
+void run_rounds(const char *folder, int rank);
+
 /* ranks.c. The first returns only in a rank; the second fills in all but the buffers, and describes the ranks. */
 int become_rank(const struct script *script);
 void join(struct bench *b, int results);

@@ -1,7 +1,8 @@
-/* The built-in benchmark. `nccltune bench` and `nccltune tune` start it, once for each rank or once for all.
+/* The built-in benchmark. `nccltune bench`, `tune` and `diagnose` start it, once for each rank or once for all.
  *
- *   nccltune-bench FOLDER   runs the script there, and appends to "results" after every step
- *   nccltune-bench --gpus   prints how many GPUs this node has */
+ *   nccltune-bench FOLDER              runs the script there, and appends to "results" after every step
+ *   nccltune-bench FOLDER --in-rounds  runs groups of its ranks, as the files there come to say
+ *   nccltune-bench --gpus              prints how many GPUs this node has */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -56,12 +57,9 @@ static void announce_ready(const struct bench *b, int results) {
   if (results >= 0) dprintf(results, "ready %d %d %d\n", version, nodes, b->group.ranks);
 }
 
-int main(int argc, char **argv) {
-  if (argc != 2) fail("usage: nccltune-bench FOLDER, as `nccltune bench` gives it");
-  if (strcmp(argv[1], "--gpus") == 0) return printf("gpus %d\n", open_driver()) < 0;
-
-  struct bench b = {.script = read_script(argv[1])};
-  b.world.rank = become_rank(&b.script);
+void run_rank(const struct script *script, int rank) {
+  struct bench b = {.script = *script};
+  b.world.rank = rank;
   b.world.ranks = b.script.ranks;
   start_watchdog(b.script.folder);
   set_watchdog(b.script.start_seconds);
@@ -76,5 +74,18 @@ int main(int argc, char **argv) {
   set_watchdog(b.script.step_seconds);
   if (b.group.comm != b.world.comm) NCCL(ncclCommDestroy, b.group.comm);
   NCCL(ncclCommDestroy, b.world.comm);
+}
+
+int main(int argc, char **argv) {
+  bool in_rounds = argc == 3 && strcmp(argv[2], "--in-rounds") == 0;
+  if (argc != 2 && !in_rounds) fail("usage: nccltune-bench FOLDER, as `nccltune bench` gives it");
+  if (strcmp(argv[1], "--gpus") == 0) return printf("gpus %d\n", open_driver()) < 0;
+
+  struct script script = read_script(argv[1]);
+  int rank = become_rank(&script);
+  if (in_rounds)
+    run_rounds(script.folder, rank);
+  else
+    run_rank(&script, rank);
   return 0;
 }

@@ -1,6 +1,5 @@
 /* Starting the ranks, and bringing them together. They need no MPI: NCCL's id goes through the launch's folder. */
 #define _GNU_SOURCE
-#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,9 +65,7 @@ static ncclUniqueId share_id(const char *folder, int rank) {
   }
   while (!(file = fopen(path, "re"))) {
     usleep(5000);
-    /* NFS remembers that a file is absent until its folder is opened again. */
-    DIR *listing = opendir(folder);
-    if (listing) closedir(listing);
+    refresh(folder);
   }
   if (fread(&id, sizeof id, 1, file) != 1) fail("%s is cut short", path);
   fclose(file);

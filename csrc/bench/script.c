@@ -1,6 +1,8 @@
 #define _GNU_SOURCE
 #include "script.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +13,13 @@ char *path_in(const char *folder, const char *name) {
   char *path;
   if (asprintf(&path, "%s/%s", folder, name) < 0) fail("out of memory");
   return path;
+}
+
+bool refresh(const char *folder) {
+  DIR *listing = opendir(folder);
+  if (!listing) return errno != ENOENT;
+  closedir(listing);
+  return true;
 }
 
 static FILE *file;

@@ -43,4 +43,7 @@ struct script read_script(const char *folder);
 /* A path in the launch's folder. It is never freed. */
 char *path_in(const char *folder, const char *name);
 
+/* NFS remembers that a file is absent until its folder is opened again. Returns false if the folder is gone. */
+bool refresh(const char *folder);
+
 #endif

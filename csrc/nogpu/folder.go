@@ -51,7 +51,7 @@ func newRunFolder(library *library, m *machine.Machine) (*runFolder, error) {
 // describe writes the lines that cuda/settings.c reads.
 func describe(library *library, m *machine.Machine) []string {
 	number := map[bool]int{true: 1}
-	return []string{
+	lines := []string{
 		"library " + library.path,
 		// The name is how benchmarks' output is known to be simulated.
 		"name " + nccltests.SimulatedGPU + " " + m.Name,
@@ -64,6 +64,12 @@ func describe(library *library, m *machine.Machine) []string {
 		fmt.Sprint("peer_access ", number[m.Interconnect != machine.HostOnly]),
 		fmt.Sprint("hosts_per_nvlink_domain ", m.HostsPerNVLinkDomain),
 	}
+	for _, f := range m.Faults {
+		if f.AtStart {
+			lines = append(lines, fmt.Sprintf("%s_at_start %s", f.Effect, f.Node))
+		}
+	}
+	return lines
 }
 
 func (f *runFolder) setVariables(standIn string, library *library, m *machine.Machine) {

@@ -161,7 +161,6 @@ EXPORT int cuGetErrorString(int error, const char **text) {
 }
 ALIAS(cuGetErrorName, cuGetErrorString)
 
-ACCEPT(cuInit)
 ACCEPT(cuDevicePrimaryCtxRelease)
 ACCEPT(cuDevicePrimaryCtxRelease_v2)
 ACCEPT(cudaGetLastError)

@@ -74,16 +74,21 @@ const (
 type Fault struct {
 	Selector
 	Effect Effect `toml:"effect"`
+	// AtStart has it befall every process of its node as that starts CUDA, and no operation.
+	AtStart bool `toml:"at_start"`
 }
 
 func (f Fault) isInvalid() bool {
+	if f.AtStart && (f.Node == "" || f.Effect == Corrupt) {
+		return true
+	}
 	return !slices.Contains([]Effect{Hang, Crash, Corrupt}, f.Effect) || f.Selector.isInvalid()
 }
 
 // Effect returns that of the first fault that selects the operation.
 func (m *Machine) Effect(o Operation) Effect {
 	for _, f := range m.Faults {
-		if f.selects(o) {
+		if !f.AtStart && f.selects(o) {
 			return f.Effect
 		}
 	}

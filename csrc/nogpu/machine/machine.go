@@ -139,7 +139,8 @@ func (m *Machine) check() error {
 		{m.Noise >= 0 && m.RunNoise >= 0, "noise and run_noise must not be negative"},
 		{m.hasBandwidth(), "every gbps, channel_gbps and efficiency must be above 0"},
 		{!slices.ContainsFunc(m.Slowdowns, Slowdown.isInvalid), "each [[slow]] needs times above 0, and a link two hosts"},
-		{!slices.ContainsFunc(m.Faults, Fault.isInvalid), "each [[fault]] needs an effect: hang, crash or corrupt"},
+		{!slices.ContainsFunc(m.Faults, Fault.isInvalid), "each [[fault]] needs an effect: hang, crash or corrupt; " +
+			"and with at_start, a node and one of the first two"},
 	}
 	for _, c := range checks {
 		if !c.holds {

@@ -43,6 +43,8 @@ type Trial struct {
 	// unused, and Candidates is the file for the steps that force nothing: it is loaded as a job loads it
 	// if no step forces anything.
 	Steps []Step
+	// Conduct makes this a launch of the built-in benchmark in rounds, which lasts until Conduct returns.
+	Conduct Conductor
 	// Separable says that if the trial fails, its caller will try the candidates apart.
 	Separable bool
 	// NoTuner leaves the plugin out: NCCL loads the tuner that the user had, or none.

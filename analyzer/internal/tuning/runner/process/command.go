@@ -17,7 +17,7 @@ import (
 // launcher that does not pass them on.
 func (r *Runner) Command(trial runner.Trial) launch.Command {
 	template := r.Plan.Job.Command
-	if len(trial.Steps) > 0 {
+	if trial.IsBuiltIn() {
 		template = slices.Concat(r.launcher(), []string{r.BuiltIn.Program, string(trial.Folder)})
 	} else if !trial.Job {
 		template = slices.Concat(r.launcher(), r.program(), r.benchmarkFlags(trial), r.Plan.Arguments)

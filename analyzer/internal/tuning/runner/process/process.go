@@ -30,6 +30,9 @@ type Runner struct {
 
 // Run needs a trial with a folder.
 func (r *Runner) Run(ctx context.Context, trial runner.Trial) (runner.Outcome, error) {
+	if trial.Conduct != nil {
+		return r.runInRounds(ctx, trial)
+	}
 	var outcome runner.Outcome
 	if err := r.prepare(trial); err != nil {
 		return outcome, err
@@ -63,7 +66,7 @@ func (r *Runner) prepare(trial runner.Trial) error {
 			return err
 		}
 	}
-	if len(trial.Steps) == 0 {
+	if !trial.IsBuiltIn() {
 		return nil
 	}
 	if trial.Hosts.Count > 1 && len(r.Plan.Launcher) == 0 {
