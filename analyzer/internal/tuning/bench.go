@@ -25,6 +25,8 @@ type BenchRequest struct {
 	Rules []rules.Rule
 }
 
+var errNoSize = errors.New("no size has an element for every rank; give larger --sizes")
+
 // Bench launches the built-in benchmark once for each shape. It returns what was measured before an error too.
 func (s *Session) Bench(ctx context.Context, request BenchRequest) (tables []view.BenchTable, err error) {
 	for _, hosts := range s.Plan.Shapes {
@@ -41,21 +43,11 @@ func (s *Session) benchShape(ctx context.Context, hosts runner.Hosts, request Be
 	groups, _ := benchfile.Groups(s.Plan.Split, hosts.Ranks()) // Discover has checked both
 	datatype, _ := benchfile.ParseDatatype(s.Plan.Datatype)
 	trial := runner.Trial{Target: runner.Target{Hosts: hosts}, Candidates: request.Rules, NoTuner: len(request.Rules) == 0}
-	for _, collective := range request.Collectives {
-		for _, bytes := range s.Plan.Target(hosts, collective).Sizes() {
-			step := runner.Step{Collective: collective, Setting: nccl.DefaultSetting, Calls: request.Calls, Check: true}
-			step.Bytes = roundDown(bytes, collective, nccltests.TypeSize(datatype.String()), firstGroupSize(groups, hosts))
-			inPlace := step
-			inPlace.InPlace = true
-			if step.Bytes > 0 {
-				trial.Steps = append(trial.Steps, step, inPlace)
-			}
-		}
-	}
+	trial.Steps = s.benchSteps(hosts, request, datatype, firstGroupSize(groups, hosts))
 	if len(trial.Steps) == 0 {
-		return nil, errors.New("no size has an element for every rank; give larger --sizes")
+		return nil, errNoSize
 	}
-	folder, err := s.benchFolder()
+	folder, err := s.benchFolder("bench")
 	if err != nil {
 		return nil, err
 	}
@@ -75,13 +67,29 @@ func (s *Session) benchShape(ctx context.Context, hosts runner.Hosts, request Be
 	return tables, errors.Join(os.RemoveAll(folder), refuseTooLarge(trial, outcome))
 }
 
+// benchSteps has each size out of place and then in place, for a communicator of so many ranks.
+func (s *Session) benchSteps(hosts runner.Hosts, request BenchRequest, datatype benchfile.Datatype, ranks int) (steps []runner.Step) {
+	for _, collective := range request.Collectives {
+		for _, bytes := range s.Plan.Target(hosts, collective).Sizes() {
+			step := runner.Step{Collective: collective, Setting: nccl.DefaultSetting, Calls: request.Calls, Check: true}
+			step.Bytes = roundDown(bytes, collective, nccltests.TypeSize(datatype.String()), ranks)
+			inPlace := step
+			inPlace.InPlace = true
+			if step.Bytes > 0 {
+				steps = append(steps, step, inPlace)
+			}
+		}
+	}
+	return steps
+}
+
 // benchFolder is new, and absolute since ranks may start in other folders.
-func (s *Session) benchFolder() (string, error) {
+func (s *Session) benchFolder(command string) (string, error) {
 	parent := s.Dir
 	if parent == "" && len(s.Plan.Launcher) > 0 {
 		parent = "."
 	}
-	folder, err := os.MkdirTemp(parent, "nccltune-bench-")
+	folder, err := os.MkdirTemp(parent, "nccltune-"+command+"-")
 	if err != nil {
 		return "", diag.Problem{Cause: err.Error(), Cure: "give --dir a folder that every node can write"}
 	}

@@ -10,8 +10,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/doctor"
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/benchfile"
@@ -24,6 +26,8 @@ type Needs struct {
 	Shape bool
 	// GPUs is false where nothing will be launched.
 	GPUs bool
+	// BadNodes says that some nodes may not work, so that no one node can tell the shape.
+	BadNodes bool
 }
 
 // Discover finds what a plan leaves out and the built-in benchmark needs: its files, the job's
@@ -53,7 +57,7 @@ func (s *Session) findHosts(ctx context.Context, needs Needs) error {
 	nodes, _ := strconv.Atoi(cmp.Or(s.Env.Get("SLURM_JOB_NUM_NODES"), s.Env.Get("SLURM_NNODES")))
 	allocated := s.Env.Get("SLURM_JOB_ID") != "" && nodes > 0
 	local, noGPU := 0, error(nil)
-	if len(p.Launcher) == 0 {
+	if len(p.Launcher) == 0 && !(allocated && nodes > 1) {
 		local, noGPU = s.countGPUs(ctx)
 	}
 	// After salloc, this may be a login node.
@@ -66,7 +70,15 @@ func (s *Session) findHosts(ctx context.Context, needs Needs) error {
 	case !needs.Shape || !allocated:
 		return nil
 	}
-	gpus, err := s.countGPUs(ctx, "srun", "--nodes=1", "--ntasks=1")
+	srun := []string{"srun", "--nodes=1", "--ntasks=1"}
+	if needs.BadNodes { // which may have no GPU, or hang when asked
+		wait := int(min(p.Timeout/2, 30*time.Second).Seconds()) + 1
+		srun = []string{
+			"srun", fmt.Sprint("--nodes=", nodes), fmt.Sprint("--ntasks=", nodes), "--ntasks-per-node=1",
+			"--no-kill", "--kill-on-bad-exit=0", fmt.Sprint("--wait=", wait),
+		}
+	}
+	gpus, err := s.countGPUs(ctx, srun...)
 	if err != nil {
 		return err
 	}
@@ -100,7 +112,7 @@ func (s *Session) useShape(hosts runner.Hosts, where string) error {
 
 var gpuCount = regexp.MustCompile(`(?m)^gpus (\d{1,4})$`)
 
-// countGPUs asks the driver, on this node or through a launcher.
+// countGPUs asks the driver, on this node or through a launcher. Of several answers it takes the usual one.
 func (s *Session) countGPUs(ctx context.Context, launcher ...string) (int, error) {
 	limited, cancel := context.WithTimeout(ctx, s.Plan.Timeout)
 	defer cancel()
@@ -108,8 +120,13 @@ func (s *Session) countGPUs(ctx context.Context, launcher ...string) (int, error
 	cmd := exec.CommandContext(limited, argv[0], argv[1:]...)
 	cmd.Env = s.Env
 	output, err := cmd.CombinedOutput()
-	if count := gpuCount.FindSubmatch(output); count != nil {
-		return strconv.Atoi(string(count[1]))
+	var counts []int
+	for _, match := range gpuCount.FindAllSubmatch(output, -1) {
+		count, _ := strconv.Atoi(string(match[1])) // the pattern allows only digits
+		counts = append(counts, count)
+	}
+	if len(counts) > 0 {
+		return stats.Quantile(append(counts, slices.Max(counts)), 0.5), nil // the upper median
 	}
 	cause, _, _ := strings.Cut(strings.TrimPrefix(string(output), host.Benchmark+": "), "\n")
 	return 0, diag.Problem{

@@ -85,8 +85,9 @@ func findFailing(tests []Test) (faults []Fault) {
 	usable := ledger{}
 	neverPassed := ledger{}
 	for _, t := range tests {
+		everPassed := slices.ContainsFunc(t.Cells, func(cell Cell) bool { return len(cell.Passed) > 0 })
 		for _, cell := range t.Cells {
-			if t.Typical > 0 {
+			if everPassed {
 				usable.add(cell)
 			} else {
 				neverPassed.add(cell)
@@ -120,7 +121,7 @@ func (l ledger) worstNode() (worst string, found bool) {
 }
 
 // keepsFailing holds for a node that mostly fails alone. It also holds for one that fails with two or more
-// partners that work with others: if that is all of its runs, or more than the other nodes' rate of
+// partners that work with others: if it works with none, or fails more than the other nodes' rate of
 // failure explains. The last is a binomial test, with a Bonferroni correction over the nodes.
 func (l ledger) keepsFailing(host string, own, all tally) bool {
 	if alone := l[host][host]; alone != nil && alone.mostlyFails() {
@@ -137,7 +138,7 @@ func (l ledger) keepsFailing(host string, own, all tally) bool {
 	}
 	rate := float64(len(all.failed)-len(own.failed)+1) / float64(all.runs-own.runs+2) // Laplace's rule
 	byChance := distuv.Binomial{N: float64(own.runs), P: rate}.Survival(float64(len(own.failed) - 1))
-	return len(own.failed) == own.runs || byChance < stats.Bonferroni(alpha, len(l))
+	return !l.worksInAPair(host, host) || byChance < stats.Bonferroni(alpha, len(l))
 }
 
 func (l ledger) otherFailures() (faults []Fault) {

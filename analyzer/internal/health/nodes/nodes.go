@@ -17,11 +17,13 @@ type Run struct {
 	// Bandwidth is in any one unit. A run without any has failed.
 	Bandwidth float64
 	Failed    bool
+	// Untimed says that it needs no bandwidth to pass, as on one GPU.
+	Untimed bool
 	// Source is the caller's note of where the run is from. It comes back in the evidence.
 	Source string
 }
 
-func (r Run) passed() bool { return !r.Failed && r.Bandwidth > 0 }
+func (r Run) passed() bool { return !r.Failed && (r.Bandwidth > 0 || r.Untimed) }
 
 // A Kind is a class of faults.
 type Kind string
@@ -81,12 +83,14 @@ type Test struct {
 	Hosts []string
 	// Cells has an entry for each node or pair that ran, in order.
 	Cells []Cell
-	// Typical is the median bandwidth without the slow nodes, and 0 if every run failed.
+	// Typical is the median bandwidth without the slow nodes, and 0 if no run has any.
 	Typical float64
 	// Noise is the standard deviation of a sound run, as a share of its bandwidth.
 	Noise float64
 	// Levels has each node's median bandwidth: alone, or with its good partners.
 	Levels map[string]float64
+	// Undecided has the nodes, in order, that further runs may well move into the slow ones, or out of them.
+	Undecided []string
 }
 
 // A Cell is all the runs of one node or one pair in a test.

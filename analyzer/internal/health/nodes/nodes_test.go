@@ -55,6 +55,7 @@ func TestJudge(t *testing.T) {
 		"a=x b=x":                             "failed_run a, failed_run b",
 		"a=x b=100 ab=x":                      "failing_node a",
 		"ab=x ac=x bc=100":                    "failing_node a",
+		"a=9 a=9 ab=x ac=x bc=100":            "failing_node a",
 		"ab=x ac=100 bc=100":                  "failed_run ab",
 		"ab=x ab=x ac=100 bc=100":             "failing_link ab",
 		"ab=x ab=x cd=100":                    "failed_run ab",

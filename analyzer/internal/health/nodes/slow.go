@@ -66,7 +66,7 @@ func findSlow(t *Test, tests int) []Fault {
 	c := comparison{Test: t, passed: map[string][]Cell{}, alpha: stats.Bonferroni(alpha, tests)}
 	for _, cell := range t.Cells {
 		for _, host := range cell.Hosts {
-			if len(cell.Passed) > 0 {
+			if cell.Bandwidth > 0 {
 				c.passed[host] = append(c.passed[host], cell)
 			}
 		}
@@ -88,6 +88,9 @@ func findSlow(t *Test, tests int) []Fault {
 	t.Typical = c.medianWithout(slow)
 	var faults []Fault
 	for _, host := range t.Hosts {
+		if c.isUndecided(host, slow[host]) {
+			t.Undecided = append(t.Undecided, host)
+		}
 		if slow[host] {
 			s := c.standings[host]
 			faults = append(faults, c.fault(SlowNode, []string{host}, s.level, s.runs))
@@ -135,6 +138,17 @@ func (c *comparison) isSlowNode(host string) bool {
 	return isBelow(s.level/c.reference, critical*c.noise.ofLevel(len(s.runs)))
 }
 
+// isUndecided holds for a node within two standard errors of NodeRatio, and for one below it that is not blamed.
+func (c *comparison) isUndecided(host string, blamed bool) bool {
+	s, measured := c.standings[host]
+	if !measured {
+		return false
+	}
+	gap := math.Log(s.level / (NodeRatio * c.reference))
+	margin := 2 * math.Sqrt(c.noise.varianceOfMedian(len(s.runs)))
+	return gap < margin && (!blamed || gap > -margin)
+}
+
 // isOftenFast reports whether a node is fast with over a third of its partners. Its slow runs are then
 // the routes' doing, as where the nodes hang on two switches and are fast within each.
 func (c *comparison) isOftenFast(host string) bool {
@@ -153,7 +167,7 @@ func isBelow(ratio, margin float64) bool { return ratio < grossRatio || math.Log
 func (c *comparison) medianWithout(slow hostSet) float64 {
 	var medians []float64
 	for _, cell := range c.Cells {
-		if len(cell.Passed) > 0 && !slow.hasAny(cell.Hosts) {
+		if cell.Bandwidth > 0 && !slow.hasAny(cell.Hosts) {
 			medians = append(medians, cell.Bandwidth)
 		}
 	}
@@ -165,7 +179,7 @@ func (c *comparison) findSlowPairs(slow hostSet) (faults []Fault) {
 	margin := c.noise.run * stats.CriticalT(stats.Bonferroni(c.alpha, len(c.Cells)), c.noise.degreesOfFreedom)
 	for _, cell := range c.Cells {
 		ratio := cell.Bandwidth / c.Typical
-		if len(cell.Passed) == 0 || slow.hasAny(cell.Hosts) || ratio >= LinkRatio || !isBelow(ratio, margin) {
+		if cell.Bandwidth == 0 || slow.hasAny(cell.Hosts) || ratio >= LinkRatio || !isBelow(ratio, margin) {
 			continue
 		}
 		kind := SlowPair

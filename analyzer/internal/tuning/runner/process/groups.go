@@ -12,6 +12,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/format/benchfile"
+	"github.com/nccltune/nccltune/internal/format/nccllog"
 	"github.com/nccltune/nccltune/internal/format/textfile"
 )
 
@@ -108,6 +109,7 @@ func (c *cluster) readGroup(g *group) (runner.Outcome, error) {
 	if err := c.runner.readSteps(g.trial, &outcome); err != nil {
 		return outcome, err
 	}
+	outcome.Shape.Nodes = loggedNodes(inFolder(g.trial, benchfile.LogName(0)))
 	switch {
 	case outcome.Failed():
 		c.explainFailure(g, &outcome)
@@ -117,6 +119,22 @@ func (c *cluster) readGroup(g *group) (runner.Outcome, error) {
 		_ = os.RemoveAll(string(g.trial.Folder)) // what stays goes with the launch's folder
 	}
 	return outcome, nil
+}
+
+// loggedNodes is how many nodes NCCL made of a group's hosts, or 0 if a rank's log does not say.
+func loggedNodes(path string) int {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0
+	}
+	defer file.Close()
+	log, _ := nccllog.Read(path, file) // what came before an error will do
+	for _, process := range log.Processes {
+		for _, membership := range process.Memberships {
+			return membership.Value.Nodes
+		}
+	}
+	return 0
 }
 
 func (c *cluster) explainFailure(g *group, outcome *runner.Outcome) {

@@ -1,0 +1,94 @@
+package survey
+
+import (
+	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
+)
+
+// A seating is a round of disjoint pairs in the making.
+type seating struct {
+	free  map[string]bool
+	pairs [][]string
+}
+
+func (s *seating) add(a, b string) {
+	if s.free[a] && s.free[b] {
+		s.pairs = append(s.pairs, []string{a, b})
+		s.free[a] = false
+		s.free[b] = false
+	}
+}
+
+// retests repeats the pairs that were slow or failed, and gives each suspect a good partner.
+func (s *survey) retests(hosts []string) [][]string {
+	round := seating{free: map[string]bool{}}
+	for _, host := range hosts {
+		round.free[host] = true
+	}
+	undecided := s.undecided(false)
+	good := without(without(hosts, undecided), s.Verdict.Exclude())
+	var unexplained []string
+	for _, f := range s.Verdict.Faults {
+		if len(f.Hosts) == 2 && s.needsRepeat(pairOf(f.Hosts...)) {
+			round.add(f.Hosts[0], f.Hosts[1])
+		}
+		if s.isUnexplained(f) {
+			unexplained = append(unexplained, f.Hosts...)
+		}
+	}
+	good = without(good, unexplained)
+	for _, host := range unexplained {
+		if partner, found := s.leastMet(host, good, &round); found && s.met[pairOf(host, partner)] == 0 {
+			round.add(host, partner)
+		}
+	}
+	for _, host := range undecided {
+		if partner, found := s.leastMet(host, good, &round); found {
+			round.add(host, partner)
+		}
+	}
+	if len(round.pairs) > 0 {
+		s.keepBusy(&round)
+	}
+	return round.pairs
+}
+
+// needsRepeat asks for the best of three runs, which two failures decide.
+func (s *survey) needsRepeat(link pair) bool {
+	return s.met[link] < 3 && s.failed[link] < 2 && (len(s.Hosts) == 2 || s.somePairWorks())
+}
+
+// isUnexplained holds for a bad pair that may yet be the fault of one of its nodes.
+func (s *survey) isUnexplained(f nodes.Fault) bool {
+	link := pairOf(f.Hosts...)
+	mostlyFails := 2*s.failed[link] > s.met[link]
+	return f.Kind == nodes.SlowPair || f.Kind == nodes.FailedRun && len(f.Hosts) == 2 && mostlyFails && s.somePairWorks()
+}
+
+func (s *survey) leastMet(host string, partners []string, round *seating) (partner string, found bool) {
+	partners = slices.DeleteFunc(slices.Clone(partners), func(other string) bool {
+		return !round.free[other] || s.failed[pairOf(host, other)] > 0
+	})
+	if len(partners) == 0 {
+		return "", false
+	}
+	return slices.MinFunc(partners, func(a, b string) int { return s.met[pairOf(host, a)] - s.met[pairOf(host, b)] }), true
+}
+
+// keepBusy has the other nodes repeat pairs that worked. A suspect would look better on an idle fabric than
+// the runs that it is compared with, and new pairs would bring new suspects.
+func (s *survey) keepBusy(round *seating) {
+	var working []pair
+	for _, t := range s.Verdict.Tests {
+		for _, cell := range t.Cells {
+			if link := pairOf(cell.Hosts...); !t.Alone && s.failed[link] == 0 {
+				working = append(working, link)
+			}
+		}
+	}
+	slices.SortStableFunc(working, func(a, b pair) int { return s.met[a] - s.met[b] })
+	for _, link := range working {
+		round.add(link[0], link[1])
+	}
+}

@@ -1,0 +1,191 @@
+// Package survey searches a cluster for slow nodes, slow links and nodes that fail. It measures each node
+// alone, then disjoint pairs, then whatever is in doubt, and last all the sound nodes together. All of that is
+// one launch, in rounds. It starts no process: it asks a runner.
+package survey
+
+import (
+	"context"
+	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+)
+
+// MostLaunches allows for a launcher that dies twice. Each launch goes on where the one before ended.
+const MostLaunches = 3
+
+// DefaultPairRounds tries every link of up to 8 nodes.
+const DefaultPairRounds = 7
+
+// A Request says what to survey.
+type Request struct {
+	Shape runner.Hosts
+	// PairRounds is how many partners each node meets, before any retest.
+	PairRounds int
+	// FinalSteps are for all the sound nodes together.
+	FinalSteps []runner.Step
+	// Progress is told what each round is for, before it starts. It may be nil.
+	Progress func(round int, phase string)
+}
+
+// A Result is all that a survey learnt, as far as it got.
+type Result struct {
+	// Hosts are the nodes that started all their ranks in some launch, and Missing those that in some launch did not.
+	Hosts   []string
+	Missing []runner.Node
+	// Verdict compares the runs alone and in pairs, in GB/s of bus bandwidth.
+	Verdict nodes.Verdict
+	// Failures has the outcome of each of those runs that failed, by its Source, which is its folder.
+	Failures map[string]runner.Outcome
+	// Logged are groups whose logs were kept, so that every node that was in a pair is in one.
+	Logged []Measurement
+	// Together is the run of all the sound nodes, or nil.
+	Together *Measurement
+	// BrokenLaunches are those whose launcher ended before its last round.
+	BrokenLaunches []runner.Outcome
+	// Finished says that no round was left to run.
+	Finished         bool
+	Launches, Rounds int
+	Simulated        bool
+}
+
+// A Measurement is a group with its outcome.
+type Measurement struct {
+	Hosts   []string
+	Outcome runner.Outcome
+}
+
+// A survey is the state that outlasts a launch.
+type survey struct {
+	Request
+	Result
+	runs []nodes.Run
+	// counts has the rounds that have been run, by phase.
+	counts map[phase]int
+	// met and failed count the runs of each node alone, and of each pair.
+	met, failed map[pair]int
+	logged      map[string]bool
+}
+
+// Run returns what it learnt before an error too. The runner gives each trial its folder.
+func Run(ctx context.Context, r runner.Runner, request Request) (*Result, error) {
+	s := &survey{
+		Request: request, Result: Result{Failures: map[string]runner.Outcome{}},
+		counts: map[phase]int{}, met: map[pair]int{}, failed: map[pair]int{}, logged: map[string]bool{},
+	}
+	trial := runner.Trial{Target: runner.Target{Hosts: request.Shape}, NoTuner: true, Conduct: s.conduct}
+	for !s.Finished && s.Launches < MostLaunches {
+		s.Launches++
+		outcome, err := r.Run(ctx, trial)
+		if err != nil {
+			return &s.Result, err
+		}
+		if outcome.Failed() {
+			s.BrokenLaunches = append(s.BrokenLaunches, outcome)
+		}
+		if s.Hosts == nil { // no rank started, and none would
+			break
+		}
+	}
+	return &s.Result, nil
+}
+
+func (s *survey) conduct(ctx context.Context, cluster runner.Cluster) error {
+	present := s.takeRoll(cluster.Nodes())
+	for {
+		phase, groups := s.nextRound(s.working(present))
+		if len(groups) == 0 {
+			s.Finished = true
+			return nil
+		}
+		if s.Progress != nil {
+			s.Progress(s.Rounds+1, string(phase))
+		}
+		outcomes, err := cluster.Measure(ctx, groups)
+		if err != nil {
+			return err
+		}
+		s.record(phase, groups, outcomes)
+	}
+}
+
+func (s *survey) takeRoll(all []runner.Node) (present []string) {
+	for _, node := range all {
+		if node.Ranks < s.Shape.GPUs {
+			if !slices.ContainsFunc(s.Missing, func(known runner.Node) bool { return known.Name == node.Name }) {
+				s.Missing = append(s.Missing, node)
+			}
+			continue
+		}
+		present = append(present, node.Name)
+		if !slices.Contains(s.Hosts, node.Name) {
+			s.Hosts = append(s.Hosts, node.Name)
+		}
+	}
+	return present
+}
+
+// working leaves out the nodes that keep failing, since each of their rounds may last a whole timeout.
+func (s *survey) working(present []string) []string {
+	const enoughFailures = 2
+	failing := map[string]bool{}
+	for _, f := range s.Verdict.Faults {
+		if f.Kind == nodes.FailingNode && len(f.Evidence[0].Bad) >= enoughFailures {
+			failing[f.Hosts[0]] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(present), func(host string) bool {
+		return failing[host] || s.failed[pairOf(host)] >= enoughFailures
+	})
+}
+
+func (s *survey) record(p phase, groups []runner.Group, outcomes []runner.Outcome) {
+	s.Rounds++
+	s.counts[p]++
+	for i, group := range groups {
+		outcome := outcomes[i]
+		s.Simulated = s.Simulated || outcome.Origin.Simulated
+		if p == together {
+			s.Together = &Measurement{group.Hosts, outcome}
+			return
+		}
+		s.addRun(group, outcome)
+	}
+	s.Verdict = nodes.Judge(s.runs)
+}
+
+func (s *survey) addRun(group runner.Group, outcome runner.Outcome) {
+	step := group.Steps[0]
+	if !outcome.Failed() && outcome.Measured[0].TooLarge {
+		outcome.Fail(runner.NoResults, "has too little free GPU memory for "+step.String())
+	}
+	run := nodes.Run{Hosts: group.Hosts, Test: step.String(), Failed: outcome.Failed()}
+	ranks := len(group.Hosts) * s.Shape.GPUs
+	switch {
+	case run.Failed:
+		s.failed[pairOf(group.Hosts...)]++
+		run.Source = string(outcome.Folder)
+		s.Failures[run.Source] = outcome
+	case ranks == 1:
+		run.Untimed = true
+	default:
+		run.Bandwidth = float64(step.Bytes) * step.Collective.BusFactor(ranks) / outcome.Measured[0].Micros / 1e3
+	}
+	// On multi-node NVLink, a pair within a domain is many times as fast as a pair across two.
+	if len(group.Hosts) > 1 && outcome.Shape.Nodes == 1 && !run.Failed {
+		run.Test += " over NVLink"
+	}
+	s.met[pairOf(group.Hosts...)]++
+	s.runs = append(s.runs, run)
+	if group.KeepFiles {
+		s.Logged = append(s.Logged, Measurement{group.Hosts, outcome})
+		for _, host := range group.Hosts {
+			s.logged[host] = true
+		}
+	}
+}
+
+// A pair is two hosts in order, or one host twice.
+type pair [2]string
+
+func pairOf(hosts ...string) pair { return pair{slices.Min(hosts), slices.Max(hosts)} }

@@ -1,0 +1,85 @@
+package tuning
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/nccltune/nccltune/analyzer/internal/health/survey"
+	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner/process"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/benchfile"
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+// surveyVariables make each rank's log show all that the log checks read. None of it is printed in a timed call.
+var surveyVariables = []launch.Variable{
+	{Name: "NCCL_DEBUG", Value: "INFO"},
+	{Name: "NCCL_DEBUG_SUBSYS", Value: "INIT,ENV,GRAPH,NET"},
+	{Name: "NCCL_DEBUG_FILE", Value: ""},
+}
+
+// Survey looks for slow nodes and links for `nccltune diagnose`, and ends with an all-reduce of the plan's sizes.
+// The logs are in a new folder, which the caller may remove. Beside those of the last run is its table.
+func (s *Session) Survey(ctx context.Context, request survey.Request) (result *survey.Result, folder string, err error) {
+	const callsForEachSize = 10
+	shape := request.Shape
+	datatype, _ := benchfile.ParseDatatype(s.Plan.Datatype) // Discover has checked it
+	curve := BenchRequest{Collectives: []nccl.Collective{nccl.AllReduce}, Calls: callsForEachSize}
+	request.FinalSteps = s.benchSteps(shape, curve, datatype, shape.Ranks())
+	if len(request.FinalSteps) == 0 {
+		return nil, "", errNoSize
+	}
+	folder, err = s.benchFolder("diagnose")
+	if err != nil {
+		return nil, "", err
+	}
+	if deadline := s.deadline(ctx); !deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	result, err = survey.Run(ctx, s.surveyRunner(folder), request)
+	if errors.Is(err, context.DeadlineExceeded) && result.Rounds > 0 {
+		s.Warn(diag.Problem{Cause: "the Slurm allocation is about to end", Cure: "for every round, use a longer one"})
+		err = nil
+	}
+	if err != nil {
+		return nil, folder, err
+	}
+	if result.Rounds == 0 && len(result.BrokenLaunches) > 0 {
+		return nil, folder, benchFailure(runner.Trial{Target: runner.Target{Hosts: shape}}, result.BrokenLaunches[0])
+	}
+	return result, folder, writeFinalTable(result.Together, request.FinalSteps, datatype)
+}
+
+func (s *Session) surveyRunner(folder string) runner.Runner {
+	launches := 0
+	return runner.Func(func(ctx context.Context, trial runner.Trial) (runner.Outcome, error) {
+		launches++
+		trial.Folder = runner.Folder(filepath.Join(folder, fmt.Sprint("launch-", launches)))
+		trial.Variables = surveyVariables
+		return s.processes().Run(ctx, trial)
+	})
+}
+
+// writeFinalTable writes what `nccltune bench` would have printed, as far as the run got.
+func writeFinalTable(run *survey.Measurement, steps []runner.Step, datatype benchfile.Datatype) error {
+	if run == nil {
+		return nil
+	}
+	results, err := process.ReadResults(run.Outcome.Folder)
+	if err != nil {
+		return err
+	}
+	tables := view.BenchTables(steps, results, nil, datatype)
+	if len(tables) == 0 {
+		return nil
+	}
+	return os.WriteFile(filepath.Join(string(run.Outcome.Folder), "table.log"), []byte(tables[0].Text()), 0o666)
+}
