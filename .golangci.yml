@@ -142,6 +142,7 @@ linters:
             - github.com/nccltune/nccltune/analyzer/msccl
             - github.com/nccltune/nccltune/analyzer/internal/health/nodes
             - github.com/nccltune/nccltune/analyzer/internal/health/read
+            - github.com/nccltune/nccltune/analyzer/internal/health/survey
             - github.com/nccltune/nccltune/analyzer/internal/input/recording
             - github.com/nccltune/nccltune/analyzer/internal/ranks/divergence
             - github.com/nccltune/nccltune/analyzer/internal/ranks/finding

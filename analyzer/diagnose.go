@@ -17,6 +17,7 @@ import (
 type diagnoseCommand struct {
 	html                 string
 	json, failOnFindings bool
+	measuring            measureFlags
 }
 
 func newDiagnoseCommand() *cobra.Command {
@@ -29,22 +30,31 @@ for each rank, and of nccl-tests output; - is standard input. It looks for a
 set-up that makes NCCL slow, sets a benchmark's bandwidth against what the hardware
 should reach, and compares runs on single nodes and on pairs with each other.
 
-NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH,NET makes a log show the most.`,
+NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH,NET makes a log show the most.
+
+With no input it measures, with the built-in benchmark: on this node, in a Slurm
+allocation or through --launcher. It names slow nodes, slow links and nodes that
+hang or fail, and prints a list for --exclude.`,
 		Example: `  nccltune diagnose job.log
   nccltune diagnose pairs/ --html health.html      # which nodes and links are slow?
-  nccltune diagnose logs/ --json --fail-on-findings`,
+  nccltune diagnose logs/ --json --fail-on-findings
+  nccltune diagnose --launcher mpirun --shapes 16x8`,
 		RunE: c.run,
 	}
 	f := cmd.Flags()
 	f.BoolVar(&c.json, "json", false, "print JSON")
 	f.StringVar(&c.html, "html", "", "also write a page to this `file`")
 	f.BoolVar(&c.failOnFindings, "fail-on-findings", false, "exit with 1 for any finding")
+	c.measuring.add(cmd)
 	return cmd
 }
 
 func (c *diagnoseCommand) run(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return c.measure(cmd)
+	}
+	if err := refuseMeasureFlags(cmd); err != nil {
+		return err
 	}
 	inputs, err := readHealthInputs(cmd, args)
 	if err != nil {
@@ -57,11 +67,6 @@ func (c *diagnoseCommand) run(cmd *cobra.Command, args []string) error {
 	const mostWarnings = 10
 	warn(cmd, diag.Limit(inputs.Warnings, mostWarnings, "which show if you give fewer files")...)
 	return c.show(cmd, outputs, health.Diagnose(inputs))
-}
-
-// measure is the command with no input. It ends in show.
-func (c *diagnoseCommand) measure(cmd *cobra.Command) error {
-	return usageError(cmd, errors.New("diagnose takes files or folders"))
 }
 
 func readHealthInputs(cmd *cobra.Command, paths []string) (*read.Inputs, error) {

@@ -1,11 +1,15 @@
 # docs/benchmarks.md has what each of these measures, and the figures.
 .PHONY: bench bench-record bench-optimize bench-tune bench-workload bench-report bench-ranks bench-msccl
+.PHONY: bench-diagnose-nodes
 
 bench-optimize:
 	$(GO) test ./analyzer/internal/tuning/optimize -run '^$$' -bench SimulatedSweeps -benchtime 1x
 
 bench-tune:
 	$(GO) test ./analyzer/internal/tuning/search -run '^$$' -bench SimulatedClusters -benchtime 1x
+
+bench-diagnose-nodes:
+	$(GO) test ./analyzer/internal/health/survey -run '^$$' -bench SimulatedSurveys -benchtime 1x -timeout 30m
 
 bench-msccl:
 	$(GO) test -run '^$$' -bench . -benchtime 10x ./analyzer/msccl

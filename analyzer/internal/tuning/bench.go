@@ -89,6 +89,9 @@ func (s *Session) benchFolder(command string) (string, error) {
 	if parent == "" && len(s.Plan.Launcher) > 0 {
 		parent = "."
 	}
+	if parent != "" {
+		_ = os.MkdirAll(parent, 0o777) // the next call says what is wrong
+	}
 	folder, err := os.MkdirTemp(parent, "nccltune-"+command+"-")
 	if err != nil {
 		return "", diag.Problem{Cause: err.Error(), Cure: "give --dir a folder that every node can write"}

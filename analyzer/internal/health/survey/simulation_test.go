@@ -151,11 +151,11 @@ func BenchmarkSimulatedSurveys(b *testing.B) {
 	percent := func(part, whole int) float64 { return 100 * float64(part) / float64(max(whole, 1)) }
 	fmt.Println("scenario | nodes found | links found | sound node blamed | rounds | healthy: node blamed, link blamed, rounds")
 	for i, s := range scenarios() {
-		clusters := 200
+		clusters := 100
 		if i == 0 {
 			clusters = 1000
 		} else if s.pairRounds > 0 {
-			clusters = 40
+			clusters = 20
 		}
 		firstSeed := uint64(1_000_000 * (i + 1))
 		faulty := s.play(b, firstSeed, clusters)

@@ -30,6 +30,7 @@ type Request struct {
 
 // A Result is all that a survey learnt, as far as it got.
 type Result struct {
+	Request
 	// Hosts are the nodes that started all their ranks in some launch, and Missing those that in some launch did not.
 	Hosts   []string
 	Missing []runner.Node
@@ -55,9 +56,31 @@ type Measurement struct {
 	Outcome runner.Outcome
 }
 
+// LogFolders has the folder of the last run, and those of the runs that show more: one pair, and the first
+// failure, of each node that was not in the last run, or of every node if that failed.
+func (r *Result) LogFolders() (final, others []string) {
+	var shown []string
+	if r.Together != nil {
+		final = []string{string(r.Together.Outcome.Folder)}
+		if !r.Together.Outcome.Failed() {
+			shown = r.Together.Hosts
+		}
+	}
+	for _, group := range r.Logged {
+		if len(without(group.Hosts, shown)) > 0 {
+			others = append(others, string(group.Outcome.Folder))
+		}
+	}
+	for _, f := range r.Verdict.Faults {
+		if bad := f.Evidence[0].Bad; len(bad) > 0 && bad[0].Failed && !slices.Contains(others, bad[0].Source) {
+			others = append(others, bad[0].Source)
+		}
+	}
+	return final, others
+}
+
 // A survey is the state that outlasts a launch.
 type survey struct {
-	Request
 	Result
 	runs []nodes.Run
 	// counts has the rounds that have been run, by phase.
@@ -70,7 +93,7 @@ type survey struct {
 // Run returns what it learnt before an error too. The runner gives each trial its folder.
 func Run(ctx context.Context, r runner.Runner, request Request) (*Result, error) {
 	s := &survey{
-		Request: request, Result: Result{Failures: map[string]runner.Outcome{}},
+		Result: Result{Request: request, Failures: map[string]runner.Outcome{}},
 		counts: map[phase]int{}, met: map[pair]int{}, failed: map[pair]int{}, logged: map[string]bool{},
 	}
 	trial := runner.Trial{Target: runner.Target{Hosts: request.Shape}, NoTuner: true, Conduct: s.conduct}

@@ -30,6 +30,8 @@ type Node struct {
 	Ranks int
 	// Unnamed says that no rank started and nothing else tells its name, so that Name only describes it.
 	Unnamed bool
+	// Log is the file in which the launcher may say why ranks did not start.
+	Log string
 }
 
 // A Group is all the ranks of some nodes, and what they measure together.

@@ -44,6 +44,9 @@ func (c *cluster) awaitRanks(ctx context.Context) error {
 		return err
 	}
 	c.addMissingNodes(ctx, rankset.Through(c.trial.Hosts.Ranks()-1).Without(slices.Sorted(maps.Keys(hosts))))
+	for i := range c.nodes {
+		c.nodes[i].Log = c.trial.Folder.Log()
+	}
 	return nil
 }
 

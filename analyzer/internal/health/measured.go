@@ -1,0 +1,173 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
+	"github.com/nccltune/nccltune/analyzer/internal/health/read"
+	"github.com/nccltune/nccltune/analyzer/internal/health/survey"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+// DiagnoseSurvey reports on what was measured just now. final is the logs and the table of all the sound
+// nodes together, which are diagnosed as a job's are. others is the logs that may say why a node is not sound.
+func DiagnoseSurvey(s *survey.Result, final, others *read.Inputs) *Report {
+	r := Diagnose(final)
+	for _, f := range Diagnose(others).Findings {
+		isKnown := func(known Finding) bool { return known.Kind == f.Kind && slices.Equal(known.Hosts, f.Hosts) }
+		if !slices.ContainsFunc(r.Findings, isKnown) {
+			r.Findings = append(r.Findings, f)
+		}
+	}
+	fromLogs := r.Findings
+	r.Findings = nil
+	r.addMissingNodes(s)
+	r.addComparison(s)
+	r.addFinalFailure(s, fromLogs)
+	r.Findings = append(r.Findings, fromLogs...)
+
+	r.Simulated = r.Simulated || s.Simulated
+	r.Scope = fmt.Sprintf("%s of %s, measured in %s of %s", diag.Count(len(s.Hosts), "node"), diag.Count(s.Shape.GPUs, "GPU"),
+		diag.Count(s.Rounds, "round"), diag.Count(s.Launches, "launch"))
+	r.Limits = append(surveyLimits(s), r.Limits...)
+	for _, launch := range s.BrokenLaunches {
+		r.Notes = append(r.Notes, "A launcher "+launch.Explain()+".")
+	}
+	return r
+}
+
+func (r *Report) addMissingNodes(s *survey.Result) {
+	for _, node := range s.Missing {
+		f := describeFault(nodes.Fault{Kind: nodes.FailingNode})
+		f.Kind = Kind(nodes.FailingNode)
+		f.Summary = fmt.Sprintf("Only %d of %s started on %s.", node.Ranks, diag.Count(s.Shape.GPUs, "rank"), node.Name)
+		if node.Ranks == 0 {
+			f.Summary = fmt.Sprintf("No rank started on %s.", node.Name)
+		}
+		f.Evidence = []Evidence{{File: node.Log, Text: "what the launcher printed"}}
+		f.Cure = "Check that it is up, and that it sees this installation and the folder of the logs at the same paths."
+		if !node.Unnamed {
+			f.Hosts = []string{node.Name}
+		}
+		r.Findings = append(r.Findings, f)
+	}
+}
+
+// addComparison adds to a failure's evidence how the first run failed. Failures that no one
+// node or link explains are one finding, since with a broken network there is one for every pair.
+func (r *Report) addComparison(s *survey.Result) {
+	if len(s.Verdict.Tests) == 0 {
+		return
+	}
+	var compared Report
+	compared.AddNodes(s.Verdict)
+	r.Nodes = compared.Nodes
+	var unexplained []nodes.Run
+	for _, fault := range s.Verdict.Faults {
+		if fault.Kind == nodes.FailedRun {
+			unexplained = append(unexplained, fault.Evidence[0].Bad...)
+		}
+	}
+	for _, f := range compared.Findings {
+		i := slices.IndexFunc(s.Verdict.Faults, func(fault nodes.Fault) bool {
+			return Kind(fault.Kind) == f.Kind && slices.Equal(fault.Hosts, f.Hosts)
+		})
+		if f.Kind == FailedRun {
+			continue
+		}
+		if f.Kind == Kind(nodes.FailingNode) || f.Kind == Kind(nodes.FailingLink) {
+			first := s.Verdict.Faults[i].Evidence[0].Bad[0]
+			f.Evidence[0].File = ""
+			f.Evidence = append(f.Evidence, failureEvidence(first.Hosts, s.Failures[first.Source]))
+		}
+		r.Findings = append(r.Findings, f)
+	}
+	if len(unexplained) > 0 {
+		r.Findings = append(r.Findings, describeUnexplained(s, unexplained))
+	}
+}
+
+func describeUnexplained(s *survey.Result, failed []nodes.Run) Finding {
+	const mostEvidence = 3
+	f := Finding{
+		Kind:    FailedRun,
+		Summary: diag.Count(len(failed), "run") + " failed, and no one node or link explains that.",
+		Cost:    "A single failure may be chance. If all runs fail, so will a job.",
+		Cure:    "Read the logs. Where all runs fail, look at what the nodes share: the library, the variables and the network.",
+	}
+	for _, run := range failed {
+		f.Hosts = append(f.Hosts, run.Hosts...)
+		evidence := failureEvidence(run.Hosts, s.Failures[run.Source])
+		isRepeat := slices.ContainsFunc(f.Evidence, func(e Evidence) bool { return e.Text == evidence.Text })
+		if len(f.Evidence) < mostEvidence && !isRepeat {
+			f.Evidence = append(f.Evidence, evidence)
+		}
+	}
+	f.Hosts = distinct(f.Hosts)
+	return f
+}
+
+func failureEvidence(hosts []string, outcome runner.Outcome) Evidence {
+	who := strings.Join(hosts, " with ")
+	if len(hosts) > 2 {
+		who = diag.Count(len(hosts), "node")
+	}
+	text := who + " " + outcome.Reason
+	if outcome.LogTail != "" {
+		text += ": " + outcome.LogTail
+	}
+	return Evidence{File: string(outcome.Folder), Text: text}
+}
+
+// addFinalFailure leaves wrong results to the check of the table.
+func (r *Report) addFinalFailure(s *survey.Result, fromLogs []Finding) {
+	run := s.Together
+	if run == nil || !run.Outcome.Failed() {
+		return
+	}
+	isWrong := func(f Finding) bool { return f.Kind == WrongResults }
+	if run.Outcome.Failure == runner.WrongResults && slices.ContainsFunc(fromLogs, isWrong) {
+		return
+	}
+	f := Finding{
+		Kind:    FailedRun,
+		Summary: "The nodes that work alone and in pairs fail all together.",
+		Cost:    "A job on all of them may crash or hang.",
+		Cure:    "Read the logs. More --rounds try more of the links.",
+	}
+	if len(run.Hosts) == 1 {
+		f = describeFault(nodes.Fault{Kind: nodes.FailingNode})
+		f.Kind = Kind(nodes.FailingNode)
+		f.Summary = run.Hosts[0] + " fails on its own."
+	}
+	f.Hosts = distinct(run.Hosts)
+	f.Evidence = []Evidence{failureEvidence(run.Hosts, run.Outcome)}
+	r.Findings = append(r.Findings, f)
+}
+
+func surveyLimits(s *survey.Result) (limits []string) {
+	if !s.Finished {
+		limits = append(limits, "The measuring was cut short, so a fault may be missed, or rest on few runs.")
+	}
+	tried := 0
+	for _, t := range s.Verdict.Tests {
+		if !t.Alone {
+			tried += len(t.Cells)
+		}
+	}
+	count := len(s.Hosts)
+	links := count * (count - 1) / 2
+	switch {
+	case count == 1:
+		limits = append(limits, "One node has no other to be compared with, and does not use the network.")
+	case count == 2:
+		limits = append(limits, "Two nodes make one pair, so a slow NIC cannot be told from a slow link.")
+	case tried < links && s.PairRounds < count-1+count%2:
+		const text = "%d of the %d links were tried; --rounds %d tries them all."
+		limits = append(limits, fmt.Sprintf(text, tried, links, count-1+count%2))
+	}
+	return limits
+}
