@@ -105,22 +105,31 @@ func (s *survey) withoutFailingLinks(hosts []string) []string {
 	return hosts
 }
 
-// groups gives a pair an all-gather. Its data has to cross the network, while an all-reduce on
-// two nodes may take a tree or NVLS, and show more than the network carries.
+// groups keeps the logs of each node's first pair.
 func (s *survey) groups(lists [][]string) (groups []runner.Group) {
 	for _, hosts := range lists {
-		step := runner.Step{Collective: nccl.AllReduce, Bytes: runBytes, Setting: nccl.DefaultSetting, Calls: runCalls, Check: true}
-		group := runner.Group{Hosts: hosts}
-		if len(hosts) == 2 {
-			grain := uint64(16 * 2 * s.Shape.GPUs) // every rank's share is aligned
-			step.Collective = nccl.AllGather
-			step.Bytes = runBytes / grain * grain
-			group.KeepFiles = !s.logged[hosts[0]] || !s.logged[hosts[1]]
-		}
-		group.Steps = []runner.Step{step}
-		groups = append(groups, group)
+		keep := len(hosts) == 2 && (!s.logged[hosts[0]] || !s.logged[hosts[1]])
+		groups = append(groups, runner.Group{Hosts: hosts, Steps: []runner.Step{s.step(len(hosts))}, KeepFiles: keep})
 	}
 	return groups
+}
+
+// step gives a pair an all-gather. Its data has to cross the network, while an all-reduce on
+// two nodes may take a tree or NVLS, and show more than the network carries.
+func (s *survey) step(hosts int) runner.Step {
+	step := runner.Step{Collective: nccl.AllReduce, Bytes: runBytes, Setting: nccl.DefaultSetting}
+	step.Calls = runCalls
+	step.Check = true
+	ranks := uint64(hosts * s.Shape.GPUs)
+	switch {
+	case ranks == 1: // which only has to work
+		step.Bytes = 1 << 20
+	case hosts == 2:
+		grain := 16 * ranks // every rank's share is aligned
+		step.Collective = nccl.AllGather
+		step.Bytes = runBytes / grain * grain
+	}
+	return step
 }
 
 // roundRobin is a round of the circle method, in which no pair comes twice before every pair has come.
