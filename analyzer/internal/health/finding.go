@@ -1,7 +1,9 @@
 package health
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 )
@@ -75,3 +77,18 @@ type Evidence struct {
 }
 
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
+var kindWords = map[Kind]string{
+	SocketFallback: "fallback to sockets",
+	MNNVLOff:       "multi-node NVLink off",
+	SHMFallback:    "fallback to shared memory",
+	NoGDR:          "no GPUDirect",
+	MissingNIC:     "missing NIC",
+	MixedNICs:      "mixed NICs",
+	NVLSOff:        "NVLS off",
+	CPUBinding:     "bad CPU binding",
+	HostsDiffer:    "hosts that differ",
+}
+
+// Words name the kind for people.
+func (k Kind) Words() string { return cmp.Or(kindWords[k], strings.ReplaceAll(string(k), "_", " ")) }

@@ -70,6 +70,7 @@ var forms = []form{
 	newForm("Using network ", `(\w[\w .-]{0,30})$`, text(func(p *Process) *Values[string] { return &p.Networks })),
 	newForm("NET/IB : Using", `( \[0\][^;]*); OOB `, recordRDMADevices),
 	newForm("NET/Socket : Using", `((?: \[\d+\]\S+>)+)$`, recordInterfaces),
+	newForm("NET/OFI Selected ", `[Pp]rovider is (?:tcp|sockets)\b`, event(PluginOverTCP)),
 	newForm("NET/OFI Selected ", `[Pp]rovider is .*\(found (\d+) nics\)`, recordNICs),
 	newForm("NET/IB : No device found", ``, event(NoRDMADevice)),
 	newForm("Failed to open libibverbs", ``, event(NoVerbsLibrary)),

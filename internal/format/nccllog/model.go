@@ -14,7 +14,8 @@ type Log struct {
 	// GPUs are from the rank lines of nccl-tests. NCCL itself names no GPU.
 	GPUs Values[string]
 	// Assignments are the NCCL_X=V in other programs' lines, as when a script
-	// prints its environment. NCCL need not have read them.
+	// prints its environment. NCCL need not have read them, and a name may
+	// have a slip in its NCCL_.
 	Assignments Values[Variable]
 	// Lines counts NCCL's own, and Torn those of them that another of its lines cut short.
 	Lines, Torn int
@@ -168,6 +169,7 @@ const (
 	NoVerbsLibrary
 	NoNetPlugin
 	NetPluginFailed
+	PluginOverTCP
 	NoTunerPlugin
 	NICCountsDiffer
 	NICTooFar

@@ -156,12 +156,12 @@ func withoutNumbers(text string) string { return numbers.ReplaceAllLiteralString
 var (
 	banner     = regexp.MustCompile(`\b[NR]CCL version (?:: )?(\d+\.\d+\.\d+)\S*(?:\+cuda|\+hip|-HEAD)`)
 	gpuOfRank  = regexp.MustCompile(`#\s+Rank\s+\d+\s.*\sdevice\s+\d+\s+\[[^\]]*\]\s+(\w[\w ()+./-]*\w)\s*$`)
-	assignment = regexp.MustCompile(`\b(NCCL_\w+)=["']?([^\s"';]*)`)
+	assignment = regexp.MustCompile(`\b(N?C{1,3}LL?_[A-Z0-9_]+)=["']?([^\s"';]*)`)
 )
 
 // readOther reads a line that names no process.
 func (r *reader) readOther(at source) {
-	if strings.Contains(at.text, "CCL") {
+	if strings.Contains(at.text, "CL") {
 		r.readBanner(at)
 		r.readAssignments(at)
 	}
@@ -187,7 +187,7 @@ func (r *reader) readBanner(at source) {
 }
 
 func (r *reader) readAssignments(at source) {
-	if !strings.Contains(at.text, "NCCL_") || !strings.Contains(at.text, "=") {
+	if !strings.Contains(at.text, "L_") || !strings.Contains(at.text, "=") {
 		return
 	}
 	for _, m := range assignment.FindAllStringSubmatch(at.text, -1) {

@@ -37,6 +37,10 @@ type Test struct {
 	GPU         string
 	NCCLVersion string
 	Simulated   bool
+	// Groups counts the communicators that NCCL_TESTS_SPLIT made, and is 0 with no rank lines.
+	Groups int
+	// LastBytes is the size at which the sweep was to end, if its heading says.
+	LastBytes uint64
 	// Aggregated is how many operations were grouped, and so shown to a tuner as one.
 	Aggregated int
 	// Variables are the few that force a setting, without their NCCL_: ALGO,
@@ -207,13 +211,16 @@ type device struct {
 // place counts the first communicator: NCCL_TESTS_SPLIT makes several alike.
 func (t *Test) place(devices []device) {
 	hosts := map[string]bool{}
+	groups := map[int]bool{}
 	for _, d := range devices {
+		groups[d.group] = true
 		t.Hosts = append(t.Hosts, d.host)
 		if d.group == devices[0].group {
 			hosts[d.host] = true
 			t.Ranks += d.ranks
 		}
 	}
+	t.Groups = len(groups)
 	slices.Sort(t.Hosts)
 	t.Hosts = slices.Compact(t.Hosts)
 	if t.Ranks == 0 && len(t.nodesByRanks) == 1 {

@@ -214,6 +214,7 @@ func (t *textReader) unset(names string) {
 var (
 	versions   = regexp.MustCompile(`^nccl-tests version .*nccl-library=(\d{1,6})`)
 	aggregated = regexp.MustCompile(`agg iters: (\d{1,6})`)
+	lastSize   = regexp.MustCompile(`maxBytes (\d{1,19}) `)
 	rankLine   = regexp.MustCompile(
 		`^Rank\s+(\d+)(?:\s+Group\s+(\d+))?(?:\s+Pid\s+\d+)?\s+on\s+(\S+)\s+device\s+\d+\s*(?:\[[^\]]*\])?\s*(.*)`)
 	outOfBound = regexp.MustCompile(`^Out of bounds values\s*:\s*(\d+)\s*(\w*)`)
@@ -241,6 +242,9 @@ func (t *textReader) comment(line string) bool {
 		t.enter(parameterLine)
 		if m := aggregated.FindStringSubmatch(text); m != nil {
 			t.test.Aggregated = max(atoi(m[1]), 1)
+		}
+		if m := lastSize.FindStringSubmatch(text); m != nil {
+			t.test.LastBytes, _ = strconv.ParseUint(m[1], 10, 64)
 		}
 	case strings.HasPrefix(text, "Rank "):
 		return t.rank(text)

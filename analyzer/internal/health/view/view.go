@@ -5,47 +5,122 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/nccltune/nccltune/analyzer/internal/health"
-	"github.com/nccltune/nccltune/analyzer/internal/output/page"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // A View shows one report.
 type View struct{ *health.Report }
 
-// Terminal begins with the verdict.
-func (v View) Terminal() string {
-	var out strings.Builder
-	fmt.Fprintln(&out, v.Verdict())
-	for _, f := range v.Findings {
-		fmt.Fprintln(&out, table.Printable(fmt.Sprintf("%s: %s", f.Kind, f.Summary)))
+const simulatedLabel = "The input is simulated: its figures are not a GPU's."
+
+// whom reads "ranks 8-15 on node1", or is empty if no log says.
+func whom(e health.Extent) string {
+	const namedHosts = 3
+	hosts := diag.Some(e.Hosts, namedHosts)
+	ranks := diag.Count(e.RankCount, "rank")
+	switch {
+	case e.Runs > 1:
+		return diag.Count(e.Runs, "run")
+	case e.RankCount == 0:
+		return ""
+	case len(e.Ranks) == e.RankCount:
+		ranks = e.Ranks.String()
 	}
-	return out.String()
+	if hosts == "" {
+		return ranks
+	}
+	return ranks + " on " + hosts
 }
 
-// JSON is the report for scripts.
-type JSON struct {
-	Verdict  string        `json:"verdict"`
-	Findings []findingJSON `json:"findings"`
+func place(file string, line int) string {
+	if line == 0 {
+		return file
+	}
+	return fmt.Sprintf("%s:%d", file, line)
 }
 
-type findingJSON struct {
-	Kind    string   `json:"kind"`
-	Summary string   `json:"summary"`
-	Hosts   []string `json:"hosts"`
+func evidenceText(e health.Evidence) string {
+	const longest = 160
+	text := strings.TrimSpace(e.Text)
+	if len(text) > longest {
+		text = strings.ToValidUTF8(text[:longest], "") + "..."
+	}
+	if e.File != "" {
+		text = place(e.File, e.Line) + ": " + text
+	}
+	if e.Ranks > 0 {
+		text += " (" + diag.Count(e.Ranks, "rank") + ")"
+	}
+	return text
 }
 
-// JSON converts the report.
-func (v View) JSON() JSON {
-	return JSON{Verdict: v.Verdict(), Findings: table.Map(v.Findings, func(f health.Finding) findingJSON {
-		return findingJSON{Kind: string(f.Kind), Summary: f.Summary, Hosts: f.Hosts}
-	})}
+// factText gives the usual value, and then the others with who has them.
+func (v View) factText(f health.Fact, most int) string {
+	if len(f.Values) == 1 {
+		return f.Values[0].Text
+	}
+	texts := table.Map(f.Values, func(value health.FactValue) string {
+		return fmt.Sprintf("%s (%s)", value.Text, v.holders(value.Extent))
+	})
+	if len(texts) > most {
+		texts = append(texts[:most], diag.Count(len(texts)-most, "other value"))
+	}
+	return strings.Join(texts, "; ")
 }
 
-// Page begins with the verdict.
-func (v View) Page() *page.Page {
-	p := &page.Page{Title: "NCCL's health", Subtitle: v.Scope}
-	p.Add(page.Callout{Tone: page.Info, Title: v.Verdict()})
-	p.Add(page.List(table.Map(v.Findings, func(f health.Finding) string { return f.Summary })))
-	return p
+func (v View) holders(e health.Extent) string {
+	switch {
+	case v.Runs > 1:
+		return diag.Count(e.Runs, "run")
+	case len(e.Ranks) == e.RankCount:
+		return e.Ranks.String()
+	}
+	return diag.Count(e.RankCount, "rank")
+}
+
+var factLabels = map[string]string{"gpu": "GPU", "nics": "NICs", "gpudirect": "GPUDirect", "nvls": "NVLS"}
+
+func factLabel(name string) string {
+	if label, special := factLabels[name]; special {
+		return label
+	}
+	return name
+}
+
+// benchmarkText reads "allreduce on 1x8: normal, 470.2 GB/s at 8 GiB. That is ...".
+func benchmarkText(b health.Benchmark) string {
+	title := b.Title()
+	if b.Median {
+		title += ", the median run"
+	}
+	return fmt.Sprintf("%s: %s. The peak is %.1f GB/s at %s. %s",
+		title, b.Rating, b.Peak.BusGBps, nccl.FormatSize(b.Peak.Bytes), b.Reason)
+}
+
+func referenceText(r health.Reference) string {
+	return fmt.Sprintf("%.0f GB/s %s (%s)", r.GBps, r.What, r.Source)
+}
+
+func dipText(d health.Dip) string {
+	return fmt.Sprintf("%s takes %s, and %s only %s",
+		nccl.FormatSize(d.Bytes), table.Micros(d.Micros), nccl.FormatSize(d.Larger.Bytes), table.Micros(d.Larger.Micros))
+}
+
+func tuneText(b health.Benchmark) string { return shellquote.Join(b.Tune...) }
+
+// exclude lists the nodes to leave out, never as nil.
+func (v View) exclude() []string {
+	if v.Nodes == nil {
+		return []string{}
+	}
+	return append([]string{}, v.Nodes.Exclude()...)
+}
+
+func (v View) excludeFlag() string {
+	return "--exclude=" + shellquote.Join(strings.Join(v.exclude(), ","))
 }

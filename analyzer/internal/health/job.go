@@ -1,0 +1,222 @@
+package health
+
+import (
+	"slices"
+
+	"github.com/nccltune/nccltune/internal/format/nccllog"
+)
+
+// A job is the processes of one run. Only they are compared with each other.
+type job struct {
+	processes []*nccllog.Process
+	logs      []*nccllog.Log
+	setup     nccllog.Setup
+	// hosts have the processes that are in a communicator, or all if none is.
+	hosts []host
+
+	findings []Finding
+	notes    []string
+}
+
+type host struct {
+	name      string
+	processes []*nccllog.Process
+}
+
+// splitJobs tells runs apart, since the inputs may be a file for each rank or a file for each run.
+// Processes are of one run if communicators join them. Where a log names none, they
+// are of one run until a rank comes again.
+func splitJobs(logs []*nccllog.Log) []*job {
+	runs := unionFind{}
+	byCommID := map[string]*nccllog.Process{}
+	byRanks := map[int]*unnamedRun{}
+	for _, log := range logs {
+		for _, p := range log.Processes {
+			for _, id := range p.CommIDs.Distinct() {
+				if byCommID[id] == nil {
+					byCommID[id] = p
+				}
+				runs.join(p, byCommID[id])
+			}
+		}
+	}
+	for _, log := range logs {
+		named := namesCommunicators(log)
+		for i, p := range log.Processes {
+			switch {
+			case len(p.CommIDs) > 0:
+			case named || p.World().Ranks == 0:
+				runs.join(p, neighbour(log.Processes, i))
+			default:
+				runs.join(p, placeByRank(byRanks, p))
+			}
+		}
+	}
+	return gather(logs, runs)
+}
+
+func namesCommunicators(log *nccllog.Log) bool {
+	return slices.ContainsFunc(log.Processes, func(p *nccllog.Process) bool { return len(p.CommIDs) > 0 })
+}
+
+// neighbour is the process that began just before the one at i. For the first, it is
+// the first that is in a communicator.
+func neighbour(processes []*nccllog.Process, i int) *nccllog.Process {
+	if i > 0 {
+		return processes[i-1]
+	}
+	for _, p := range processes[1:] {
+		if len(p.Memberships) > 0 {
+			return p
+		}
+	}
+	return processes[0]
+}
+
+// An unnamedRun is the latest run of some size whose communicators have no id in the log.
+type unnamedRun struct {
+	first *nccllog.Process
+	taken map[int]bool
+}
+
+// placeByRank returns the first process of the run that p belongs to.
+func placeByRank(byRanks map[int]*unnamedRun, p *nccllog.Process) *nccllog.Process {
+	world := p.World()
+	run := byRanks[world.Ranks]
+	if run == nil || run.taken[world.Rank] {
+		run = &unnamedRun{first: p, taken: map[int]bool{}}
+		byRanks[world.Ranks] = run
+	}
+	run.taken[world.Rank] = true
+	return run.first
+}
+
+// A unionFind leads from each process towards the one that stands for its run.
+type unionFind map[*nccllog.Process]*nccllog.Process
+
+func (u unionFind) root(p *nccllog.Process) *nccllog.Process {
+	root := p
+	for u[root] != nil {
+		root = u[root]
+	}
+	for p != root {
+		next := u[p]
+		u[p] = root
+		p = next
+	}
+	return root
+}
+
+func (u unionFind) join(p, q *nccllog.Process) {
+	if u.root(p) != u.root(q) {
+		u[u.root(p)] = u.root(q)
+	}
+}
+
+func gather(logs []*nccllog.Log, runs unionFind) []*job {
+	var jobs []*job
+	byRoot := map[*nccllog.Process]*job{}
+	for _, log := range logs {
+		if len(log.Processes) == 0 {
+			jobs = append(jobs, &job{logs: []*nccllog.Log{log}})
+		}
+		for _, p := range log.Processes {
+			j := byRoot[runs.root(p)]
+			if j == nil {
+				j = &job{}
+				byRoot[runs.root(p)] = j
+				jobs = append(jobs, j)
+			}
+			j.processes = append(j.processes, p)
+			if len(j.logs) == 0 || j.logs[len(j.logs)-1] != log {
+				j.logs = append(j.logs, log)
+			}
+		}
+	}
+	for _, j := range jobs {
+		j.summarize()
+	}
+	return jobs
+}
+
+func (j *job) summarize() {
+	j.setup = nccllog.Summarize(j.processes)
+	for _, log := range j.logs {
+		if j.setup.GPU == "" {
+			j.setup.GPU = log.GPUs.Usual()
+		}
+	}
+	j.hosts = make([]host, len(j.setup.Hosts))
+	for _, p := range j.processes {
+		i, known := slices.BinarySearch(j.setup.Hosts, p.Host)
+		if known && (len(p.Memberships) > 0 || j.setup.Ranks == 0) {
+			j.hosts[i] = host{p.Host, append(j.hosts[i].processes, p)}
+		}
+	}
+}
+
+// variable is the value that NCCL says it read, or empty.
+func (j *job) variable(name string) string { return j.setup.Variables[name] }
+
+// uses reports whether any connection has the transport.
+func (j *job) uses(transport nccllog.Transport) bool {
+	return slices.Contains(j.setup.Transports, transport)
+}
+
+// needsNetwork holds from start-up on, though NCCL connects only at a first call.
+func (j *job) needsNetwork() bool {
+	return j.uses(nccllog.Net) || j.setup.Nodes > 1 && len(j.setup.Transports) == 0
+}
+
+// localRanks is the most ranks that a communicator has on one node.
+func (j *job) localRanks() int {
+	most := 0
+	for _, p := range j.processes {
+		most = max(most, p.World().LocalRanks)
+	}
+	if most == 0 && j.setup.Nodes > 0 {
+		return j.setup.Ranks / j.setup.Nodes
+	}
+	return most
+}
+
+func (j *job) has(kind Kind) bool {
+	return slices.ContainsFunc(j.findings, func(f Finding) bool { return f.Kind == kind })
+}
+
+// report adds a finding that concerns the processes of the first sightings. All are its evidence.
+func (j *job) report(f Finding, concerned sightings, more ...sightings) {
+	f.Extent = j.extent(concerned.processes())
+	for _, s := range append([]sightings{concerned}, more...) {
+		if len(s) > 0 {
+			ranks := j.extent(s.processes()).RankCount
+			f.Evidence = append(f.Evidence, Evidence{File: s[0].process.File, Line: s[0].line, Text: s[0].text, Ranks: ranks})
+		}
+	}
+	j.findings = append(j.findings, f)
+}
+
+func (j *job) note(sentences string) { j.notes = append(j.notes, sentences) }
+
+func (j *job) extent(processes []*nccllog.Process) Extent {
+	e := Extent{Runs: 1}
+	for _, p := range processes {
+		ranks := p.Ranks()
+		switch {
+		case j.setup.Ranks == 0:
+			e.RankCount++
+		case p.World().Ranks == j.setup.Ranks:
+			e.Ranks = append(e.Ranks, ranks...)
+		default:
+			e.RankCount += len(ranks)
+		}
+		if _, known := slices.BinarySearch(j.setup.Hosts, p.Host); known {
+			e.Hosts = append(e.Hosts, p.Host)
+		}
+	}
+	slices.Sort(e.Ranks)
+	e.Ranks = slices.Compact(e.Ranks)
+	e.RankCount = max(e.RankCount+len(e.Ranks), 1)
+	e.Hosts = distinct(e.Hosts)
+	return e
+}

@@ -1,0 +1,239 @@
+package health
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nccltune/nccltune/internal/format/nccllog"
+)
+
+func overSockets(c nccllog.Connection) bool { return c.Network == nccllog.SocketNetwork }
+
+func overRDMA(c nccllog.Connection) bool { return c.Transport == nccllog.Net && !overSockets(c) }
+
+// checkSockets finds data that travels over TCP. NCCL chooses a network on one node too, and then leaves it unused.
+func checkSockets(j *job) {
+	if !j.needsNetwork() {
+		return
+	}
+	sockets := firstOf(sight(j.processes, connections, overSockets), j.events(nccllog.PluginOverTCP))
+	if !j.uses(nccllog.Net) {
+		sockets = firstOf(sockets, sight(j.processes, networks, equals(nccllog.SocketNetwork)))
+	}
+	if len(sockets) == 0 {
+		return
+	}
+	f := Finding{
+		Kind:    SocketFallback,
+		Summary: "NCCL sends between nodes over TCP sockets.",
+		Cost:    "From 5 to 100 times the time of InfiniBand, RoCE, EFA or Slingshot, in reported cases.",
+	}
+	why := socketCause(j)
+	if j.setup.Nodes == 1 && len(j.hosts) == 1 && j.localRanks() == j.setup.Ranks && j.sharingDisabled() != nil {
+		f.Summary = "NCCL sends between the GPUs of one node over TCP sockets."
+		why = cause{j.sharingDisabled(), "Unset NCCL_SHM_DISABLE and NCCL_P2P_DISABLE."}
+	}
+	f.Cure = why.cure
+	j.report(f, sockets, why.evidence)
+}
+
+func (j *job) sharingDisabled() sightings { return j.setTo("NCCL_SHM_DISABLE", "1") }
+
+func socketCause(j *job) cause {
+	named := func(prefix string) sightings {
+		return sight(j.processes, interfaces, func(name string) bool { return strings.HasPrefix(name, prefix) })
+	}
+	noDevice := j.events(nccllog.NoRDMADevice)
+	var badList sightings
+	if len(noDevice) > 0 {
+		badList = j.setTo("NCCL_IB_HCA")
+	}
+	return likeliest(
+		cause{j.setTo("NCCL_NET", "Socket", "socket"), "Unset NCCL_NET."},
+		cause{j.events(nccllog.PluginOverTCP),
+			"libfabric found no faster provider than TCP. Check FI_PROVIDER, and that fi_info lists the device."},
+		cause{j.events(nccllog.NetPluginFailed),
+			"The network plugin did not start. Check that its devices are visible to the job, as with fi_info."},
+		cause{j.setTo("NCCL_IB_DISABLE", "1"), "Unset NCCL_IB_DISABLE."},
+		cause{named("hsn"), "These are Slingshot interfaces. Put the libnccl-net.so of aws-ofi-nccl on LD_LIBRARY_PATH."},
+		cause{j.events(nccllog.NoVerbsLibrary),
+			"Install rdma-core (libibverbs) where the job runs, or on EFA and Slingshot aws-ofi-nccl. " + onlyEthernet},
+		cause{badList, "NCCL_IB_HCA names no active port. Compare it with ibv_devinfo, or unset it."},
+		cause{noDevice,
+			"Check that ibv_devinfo shows an active port where the job runs; a container needs /dev/infiniband. " +
+				"EFA and Slingshot need aws-ofi-nccl. " + onlyEthernet},
+	)
+}
+
+const onlyEthernet = "If the nodes have only plain Ethernet, this is their limit."
+
+// withoutGDR are the GPUs that have no GPUDirect RDMA, and of which most have no peer access either.
+var withoutGDR = regexp.MustCompile(`GeForce|TITAN|\bGB10\b`)
+
+// gdrCounts are the lines of the connections through one NIC of one host.
+type gdrCounts struct{ with, receivesWithout, sendsWithout int }
+
+func countGDR(h host) map[int]gdrCounts {
+	counts := map[int]gdrCounts{}
+	for _, seen := range nccllog.Pool(h.processes, connections) {
+		c := seen.Value
+		n := counts[c.NIC]
+		switch {
+		case !overRDMA(c):
+			continue
+		case c.GDR:
+			n.with += seen.Count
+		case c.Receive:
+			n.receivesWithout += seen.Count
+		default:
+			n.sendsWithout += seen.Count
+		}
+		counts[c.NIC] = n
+	}
+	return counts
+}
+
+// checkGDR finds a NIC that never uses GPUDirect. It goes by receives: before
+// Ampere, NCCL sends without it on purpose. Nor is it a fault that a GPU goes
+// without it to a NIC that is near another GPU.
+func checkGDR(j *job) {
+	var without sightings
+	var all gdrCounts
+	for _, h := range j.hosts {
+		counts := countGDR(h)
+		without = append(without, sight(h.processes, connections, func(c nccllog.Connection) bool {
+			n := counts[c.NIC]
+			return overRDMA(c) && n.with == 0 && n.receivesWithout > 0 && n.receivesWithout+n.sendsWithout >= enoughLines
+		})...)
+		for _, n := range counts {
+			all.with += n.with
+			all.receivesWithout += n.receivesWithout
+			all.sendsWithout += n.sendsWithout
+		}
+	}
+	// Fewer than this share of the lines may all be torn.
+	const share = 10
+	many := func(lines int) bool { return lines >= enoughLines && lines*share > all.with }
+	switch {
+	case len(j.events(nccllog.PluginOverTCP)) > 0:
+	case len(without) > 0 && withoutGDR.MatchString(j.setup.GPU):
+		j.note("Network data passes through host memory, since the " + j.setup.GPU + " has no GPUDirect RDMA.")
+	case len(without) > 0:
+		why := gdrCause(j)
+		j.report(Finding{
+			Kind:    NoGDR,
+			Summary: "Network data passes through host memory, with no GPUDirect RDMA.",
+			Cost:    "A third or more of the bandwidth between nodes, in reported cases.",
+			Cure:    why.cure,
+		}, without, why.evidence)
+	case many(all.receivesWithout):
+		j.note("Some GPUs use their NIC without GPUDirect RDMA, as is usual for those that are far from it.")
+	case many(all.sendsWithout):
+		j.note("Only receives use GPUDirect RDMA. NCCL_NET_GDR_READ=1 makes sends use it too, which gains on some hosts.")
+	}
+}
+
+func gdrCause(j *job) cause {
+	const loadModule = "load nvidia-peermem, or use the open kernel driver, which has DMA-BUF"
+	const raiseLevel = "try NCCL_NET_GDR_LEVEL=PHB, then SYS, and measure each: it can also lose"
+	return likeliest(
+		cause{j.setTo("NCCL_NET_GDR_LEVEL", "LOC", "0"), "Unset NCCL_NET_GDR_LEVEL."},
+		cause{j.events(nccllog.NICTooFar), "NCCL takes the NIC to be too far from the GPU, so " + raiseLevel + "."},
+		cause{j.events(nccllog.NICWithoutGDR), "The NIC cannot reach GPU memory, so " + loadModule + "."},
+		cause{nil, "If the NIC is far from the GPU, " + raiseLevel + ". Otherwise " + loadModule +
+			". GeForce cards have no GPUDirect."},
+	)
+}
+
+// checkNICs finds hosts with fewer or slower NICs than the others, and traffic over two kinds of fabric.
+func checkNICs(j *job) {
+	if !j.needsNetwork() {
+		return
+	}
+	counts := compareHosts(j, nicCounts, anything)
+	slices.SortFunc(counts, func(a, b side[int]) int { return b.value - a.value })
+	f := Finding{
+		Kind:    MissingNIC,
+		Summary: "Some hosts have fewer NICs than others.",
+		Cost:    "Two GPUs then share a NIC, which can halve the bandwidth of the whole job.",
+		Cure:    "Look for a port that is down with ibstat, and compare NCCL_IB_HCA between the hosts.",
+	}
+	switch said := j.events(nccllog.NICCountsDiffer); {
+	case len(counts) > 1:
+		fewer := counts[1:]
+		if len(counts[0].hosts) < len(counts[1].hosts) {
+			// The odd hosts have more than is usual, which takes nothing from the rest.
+			j.note(hostList(counts[0].hosts) + ": more NICs than on most hosts.")
+			fewer = counts[2:]
+		}
+		if len(fewer) > 0 {
+			f.Summary = "There are fewer NICs on " + hostList(hostsOf(fewer)) + " than on other hosts."
+			j.report(f, sightingsOf(fewer), counts[len(counts)-len(fewer)-1].sightings)
+		}
+	case len(said) > 0:
+		j.report(f, said)
+	}
+	checkMixedNICs(j)
+}
+
+// checkMixedNICs goes by the connections, since many hosts have a RoCE NIC for storage that NCCL lists and does not use.
+func checkMixedNICs(j *job) {
+	byLink := map[string]sightings{}
+	for _, p := range j.processes {
+		for _, nic := range p.NICs.Distinct() {
+			used := sight([]*nccllog.Process{p}, connections, func(c nccllog.Connection) bool {
+				return overRDMA(c) && c.NIC == nic.Index
+			})
+			byLink[nic.Link] = append(byLink[nic.Link], used...)
+		}
+	}
+	maps.DeleteFunc(byLink, func(_ string, s sightings) bool { return s.lines() < enoughLines })
+	if byLink["IB"] == nil || byLink["RoCE"] == nil {
+		return
+	}
+	rarer := slices.MinFunc([]sightings{byLink["RoCE"], byLink["IB"]}, func(a, b sightings) int {
+		return a.lines() - b.lines()
+	})
+	j.report(Finding{
+		Kind:    MixedNICs,
+		Summary: "NCCL sends over both InfiniBand and RoCE NICs.",
+		Cost:    "One kind is usually for storage or management. Its channels set the pace, or cannot connect.",
+		Cure:    "List the NICs of the compute fabric in NCCL_IB_HCA.",
+	}, rarer, sight(rarer.processes(), nics, anything))
+}
+
+// checkPlugins finds a plugin that was asked for by name and did not load. NCCL looks for
+// one by default too, and it is usual that there is none.
+func checkPlugins(j *job) {
+	asked := func(name string) sightings {
+		return sight(j.processes, variables, func(v nccllog.Variable) bool {
+			return v.Name == name && !strings.EqualFold(v.Value, "none") && v.Value != ""
+		})
+	}
+	lacking := func(kind nccllog.EventKind, among sightings, loaded matter[string]) sightings {
+		processes := slices.DeleteFunc(among.processes(), func(p *nccllog.Process) bool { return len(loaded(p)) > 0 })
+		return sight(processes, events, func(e nccllog.Event) bool { return e.Kind == kind })
+	}
+	const cure = "Give the library's whole path, and check with ldd that it loads on every host."
+	netPlugins := func(p *nccllog.Process) nccllog.Values[string] { return p.NetPlugins }
+	wanted := asked("NCCL_NET_PLUGIN")
+	if missing := lacking(nccllog.NoNetPlugin, wanted, netPlugins); len(missing) > 0 && j.needsNetwork() {
+		j.report(Finding{
+			Kind:    MissingPlugin,
+			Summary: "The network plugin that NCCL_NET_PLUGIN names was not found.",
+			Cost:    "NCCL uses its own InfiniBand transport, with no SHARP; on EFA and Slingshot it uses sockets.",
+			Cure:    cure,
+		}, missing, wanted)
+	}
+	wanted = asked("NCCL_TUNER_PLUGIN")
+	if missing := lacking(nccllog.NoTunerPlugin, wanted, tuners); len(missing) > 0 {
+		j.report(Finding{
+			Kind:    MissingPlugin,
+			Summary: "The tuner that NCCL_TUNER_PLUGIN names was not found.",
+			Cost:    "Its gains are lost. If only some ranks have it, they choose differently and the job can hang.",
+			Cure:    cure,
+		}, missing, wanted)
+	}
+}

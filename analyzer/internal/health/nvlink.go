@@ -1,0 +1,225 @@
+package health
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nccltune/nccltune/internal/format/nccllog"
+)
+
+var (
+	// onNVLinkBoard are the GPUs that are sold only on boards on which NVLink joins them all.
+	onNVLinkBoard = regexp.MustCompile(`(?:A100|A800)-SXM|H[18]00 80GB HBM3|H100.SXM|\bH200$|\bG?B[23]00\b`)
+	// withMulticast are those of them whose switches can reduce.
+	withMulticast = regexp.MustCompile(`H[18]00 80GB HBM3|H100.SXM|\bH200$|\bG?B[23]00\b`)
+)
+
+func toSwitch(l nccllog.Link) bool { return l.Kind == "NVL" && strings.HasPrefix(l.To, "NVS/") }
+
+// multicastFound leaves out what NCCL_NVLS_ENABLE=1 makes NCCL say on any hardware.
+func (j *job) multicastFound() sightings {
+	if j.variable("NCCL_NVLS_ENABLE") == "1" {
+		return nil
+	}
+	return sight(j.processes, multicast, equals(true))
+}
+
+// checkSharedMemory finds GPUs that talk through the host though they need not.
+// Across PCIe host bridges, shared memory is NCCL's own choice.
+func checkSharedMemory(j *job) {
+	f := Finding{
+		Kind:    SHMFallback,
+		Summary: "GPUs that NVLink joins talk through host memory.",
+		Cost:    "PCIe's 6 to 24 GB/s, where NVLink carries hundreds.",
+	}
+	const repair = "Check nvidia-smi topo -p2p r and nvidia-smi nvlink -s, and that the fabric manager runs. " +
+		"In containers, each rank must see all the node's GPUs."
+	shm := j.connectedBy(nccllog.SHM)
+	if broken := j.events(nccllog.NVLinkP2PDisabled); len(broken) > 0 {
+		f.Summary = "The driver has peer access off between GPUs that NVLink joins."
+		f.Cure = repair
+		j.report(f, broken, shm)
+		return
+	}
+	if shm.lines() < enoughLines {
+		return
+	}
+	disabled := firstOf(j.setTo("NCCL_P2P_DISABLE", "1"), j.setTo("NCCL_P2P_LEVEL", "LOC"))
+	switched := firstOf(sight(j.processes, links, toSwitch), j.multicastFound())
+	f.Cure = likeliest(cause{disabled, "Unset NCCL_P2P_DISABLE and NCCL_P2P_LEVEL."}, cause{nil, repair}).cure
+	switch {
+	case len(switched) > 0 || onNVLinkBoard.MatchString(j.setup.GPU):
+		j.report(f, shm, disabled, switched)
+	case len(disabled) > 0 && !withoutGDR.MatchString(j.setup.GPU):
+		f.Summary = "A variable turns peer access off, so GPUs talk through host memory."
+		f.Cost = "Most of the bandwidth with NVLink, and some on PCIe. Nothing on cards that have no peer access."
+		f.Cure += " If it was set to cure a hang, turn off ACS and the IOMMU instead."
+		j.report(f, shm, disabled)
+	}
+}
+
+// nvlsRanks is the fewest GPUs of a node with which NVLS is known to gain. Boards of four have no switch.
+const nvlsRanks = 5
+
+// checkNVLS finds switches that could reduce and do not.
+func checkNVLS(j *job) {
+	if j.localRanks() < nvlsRanks || j.has(SHMFallback) {
+		return
+	}
+	f := Finding{
+		Kind: NVLSOff,
+		Cost: "A fifth of a large all-reduce's bandwidth on eight H200s or B200s, as published.",
+	}
+	// An A100's NVLinks carry 240 GB/s in NCCL's topology.
+	const aboveAmpere = 300
+	switches := sight(j.processes, links, func(l nccllog.Link) bool { return toSwitch(l) && l.GBps > aboveAmpere })
+	capable := len(switches) > 0 || withMulticast.MatchString(j.setup.GPU) || j.uses(nccllog.MNNVL)
+	off := j.setTo("NCCL_NVLS_ENABLE", "0")
+	found := j.multicastFound()
+	missing := sight(j.processes, multicast, equals(false))
+	switch {
+	case len(off) > 0 && (capable || len(found) > 0 || j.looksLikeHopper()):
+		f.Summary = "NCCL_NVLS_ENABLE=0 keeps the NVSwitches from reducing."
+		f.Cure = "Unset it. If you did not set it, a framework did: SGLang and others do at start-up."
+		j.report(f, off, switches)
+	case len(off) > 0 && !j.uses(nccllog.SHM) && len(sight(j.processes, links, anything)) == 0 && j.setup.GPU == "":
+		j.note("NCCL_NVLS_ENABLE=0 costs about a fifth of a large all-reduce on the NVSwitches of Hopper or later.")
+	case len(missing) > 0 && (capable || len(found) > 0):
+		f.Summary = "NVLS is not available on GPUs that should have it."
+		f.Cure = "Check that the fabric manager runs, and that the driver and NCCL are for CUDA 12.1 or later. " +
+			"A virtual machine may not be given it."
+		j.report(f, missing, firstOf(found, switches))
+	}
+}
+
+// looksLikeHopper is for a log with no topology. Only NVSwitches give 16 channels,
+// and Ampere's would show as reads.
+func (j *job) looksLikeHopper() bool {
+	const switchChannels = 16
+	reads := sight(j.processes, connections, func(c nccllog.Connection) bool { return c.Read })
+	raised := j.variable("NCCL_MIN_NCHANNELS") + j.variable("NCCL_MIN_CTAS")
+	return j.setup.Channels.Collective >= switchChannels && raised == "" && len(reads) == 0 &&
+		j.uses(nccllog.P2P) && !j.uses(nccllog.SHM) && len(sight(j.processes, links, anything)) == 0
+}
+
+// checkMNNVL finds hosts of one NVLink domain that talk over the network.
+func checkMNNVL(j *job) {
+	f := Finding{
+		Kind:    MNNVLOff,
+		Summary: "Hosts of one NVLink domain do not use it.",
+		Cost:    "The network's bandwidth, where NVLink carries 800 GB/s or more.",
+		Cure:    "Check nvidia-imex-ctl -N, and that the job sees /dev/nvidia-caps-imex-channels.",
+	}
+	if broken := j.events(nccllog.MNNVLBroken); len(broken) > 0 {
+		j.report(f, broken)
+		return
+	}
+	joined := slices.ContainsFunc(j.processes, func(p *nccllog.Process) bool { return p.World().MNNVL })
+	if joined || j.uses(nccllog.MNNVL) || !j.needsNetwork() {
+		return
+	}
+	var sharing sightings
+	for _, domain := range compareHosts(j, fabrics, anything) {
+		if len(domain.hosts) > 1 {
+			sharing = append(sharing, domain.sightings...)
+		}
+	}
+	why := likeliest(
+		cause{j.setTo("NCCL_MNNVL_ENABLE", "0"), "Unset NCCL_MNNVL_ENABLE."},
+		cause{j.setTo("NCCL_CUMEM_ENABLE", "0"), "Unset NCCL_CUMEM_ENABLE, which some frameworks set at start-up."},
+		cause{nil, f.Cure})
+	if len(sharing) > 0 {
+		f.Cure = why.cure
+		j.report(f, sharing, why.evidence)
+	}
+}
+
+// checkTopology finds signs that NCCL's picture of a node is not the node.
+func checkTopology(j *job) {
+	file := firstOf(j.setTo("NCCL_TOPO_FILE"), j.setTo("NCCL_GRAPH_FILE"))
+	f := Finding{
+		Kind: WrongTopology,
+		Cost: "NCCL plans too few channels, or takes slow paths: a sixth of the bandwidth was left in one case.",
+		Cure: likeliest(
+			cause{file, "Run without NCCL_TOPO_FILE and NCCL_GRAPH_FILE, or with the file for this kind of node."},
+			cause{nil, "Check nvidia-smi nvlink -s and nvidia-smi topo -m. A virtual machine may need NCCL_TOPO_FILE."},
+		).cure,
+	}
+	unequal, summary := unequalLinks(j)
+	few := fewChannels(j)
+	switch absent := j.events(nccllog.NoTopologyFile); {
+	case len(unequal) > 0:
+		f.Summary = summary
+		j.report(f, unequal, few, file)
+	case len(few) > 0:
+		f.Summary = "NCCL made only one ring over NVLink."
+		j.report(f, few, file)
+	case len(absent) > 0 && len(file) > 0:
+		f.Summary = "The file that NCCL_TOPO_FILE names could not be opened."
+		f.Cure = "Correct the path, or mount the file into the container."
+		j.report(f, absent, file)
+	case len(j.events(nccllog.NoPath)) > 0:
+		f.Summary = "NCCL found no ring through the topology, and uses the order of the ranks."
+		j.report(f, j.events(nccllog.NoPath), file)
+	}
+}
+
+// fewChannels finds the two channels of a single ring on one node whose GPUs all have many NVLinks.
+func fewChannels(j *job) sightings {
+	const oneRing = 2
+	limited := j.variable("NCCL_MAX_NCHANNELS")+j.variable("NCCL_MAX_CTAS")+j.variable("NCCL_MAX_NRINGS") != "" ||
+		len(j.events(nccllog.ProgramLimitsChannels)) > 0
+	notRead := sight(j.processes, connections, func(c nccllog.Connection) bool { return !c.Read })
+	ampere := j.uses(nccllog.P2P) && len(notRead) == 0 && j.variable("NCCL_P2P_READ_ENABLE") == ""
+	alone := j.setup.Nodes == 1 && j.setup.Ranks > 1 && !j.uses(nccllog.SHM) && !j.uses(nccllog.Net)
+	disabled := j.variable("NCCL_P2P_DISABLE")+j.variable("NCCL_P2P_LEVEL") != ""
+	if limited || disabled || !alone || j.setup.Channels.Collective > oneRing || !ampere && len(j.multicastFound()) == 0 {
+		return nil
+	}
+	return sight(j.processes, channels, anything)
+}
+
+// unequalLinks finds an NVLink that is slower one way than the other, or a GPU
+// with less bandwidth to the switches than its neighbours.
+func unequalLinks(j *job) (slower sightings, summary string) {
+	for _, p := range j.processes {
+		link, fastest, found := slowLink(p.Links.Distinct())
+		if !found {
+			continue
+		}
+		slower = append(slower, sight([]*nccllog.Process{p}, links, equals(link))...)
+		if summary == "" {
+			summary = fmt.Sprintf("NCCL gives the NVLink from %s %.0f GB/s, where %.0f is due.", link.From, link.GBps, fastest)
+		}
+	}
+	return slower, summary
+}
+
+// slowLink passes over ends that have two bandwidths: a lost line lists one GPU's links under another.
+func slowLink(all []nccllog.Link) (slow nccllog.Link, due float64, found bool) {
+	type ends struct{ from, to string }
+	bandwidths := map[ends][]float64{}
+	toSwitches := 0.0
+	for _, l := range all {
+		if l.Kind == "NVL" {
+			bandwidths[ends{l.From, l.To}] = append(bandwidths[ends{l.From, l.To}], l.GBps)
+		}
+		if toSwitch(l) {
+			toSwitches = max(toSwitches, l.GBps)
+		}
+	}
+	for _, l := range all {
+		if l.Kind != "NVL" || l.From == "" || len(bandwidths[ends{l.From, l.To}]) > 1 {
+			continue
+		}
+		if back := bandwidths[ends{l.To, l.From}]; len(back) == 1 && back[0] > l.GBps {
+			return l, back[0], true
+		}
+		if toSwitch(l) && l.GBps < toSwitches {
+			return l, toSwitches, true
+		}
+	}
+	return slow, 0, false
+}

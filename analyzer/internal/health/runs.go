@@ -1,0 +1,164 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
+	"github.com/nccltune/nccltune/analyzer/internal/health/read"
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
+)
+
+// A comparison is the runs on single nodes and on pairs that can be set against each other.
+type comparison struct {
+	runs []nodes.Run
+	// tables has the table of each run that has one, by its Source.
+	tables map[string]*read.Benchmark
+}
+
+// leastPlaces is the fewest nodes or pairs among which one can be odd.
+const leastPlaces = 3
+
+// compareRuns leaves out the tests that ran in too few places. A row of a summary gives way to its own log.
+func compareRuns(in *read.Inputs) comparison {
+	c := comparison{tables: map[string]*read.Benchmark{}}
+	logs := map[string]bool{}
+	names := testNames(in.Benchmarks)
+	for i := range in.Benchmarks {
+		b := &in.Benchmarks[i]
+		logs[strings.TrimSuffix(filepath.Base(b.File), ".gz")] = true
+		if len(b.Hosts) == 1 || len(b.Hosts) == 2 {
+			run := nodes.Run{Hosts: b.Hosts, Test: names[i], Failed: failed(b), Source: joinSource(b.File, b.Line)}
+			run.Bandwidth = peakOf(curveOf(b.Rows)).BusGBps
+			c.runs = append(c.runs, run)
+			c.tables[run.Source] = b
+		}
+	}
+	for _, r := range in.Results {
+		if r.Log == "" || !logs[filepath.Base(r.Log)] {
+			run := nodes.Run{Hosts: r.Hosts, Test: resultName(r), Bandwidth: r.BusGBps, Source: joinSource(r.File, r.Line)}
+			c.runs = append(c.runs, run)
+		}
+	}
+	c.dropLoneTests()
+	return c
+}
+
+func (c *comparison) dropLoneTests() {
+	type test struct {
+		name  string
+		hosts int
+	}
+	places := map[test]map[string]bool{}
+	for _, r := range c.runs {
+		t := test{r.Test, len(r.Hosts)}
+		if places[t] == nil {
+			places[t] = map[string]bool{}
+		}
+		places[t][strings.Join(r.Hosts, " ")] = true
+	}
+	c.runs = slices.DeleteFunc(c.runs, func(r nodes.Run) bool {
+		table := c.tables[r.Source]
+		lone := table != nil && (table.Ranks < 2 || len(places[test{r.Test, len(r.Hosts)}]) < leastPlaces)
+		if lone {
+			delete(c.tables, r.Source)
+		}
+		return lone
+	})
+}
+
+func failed(b *read.Benchmark) bool { return b.Failure != "" || len(b.Rows) == 0 }
+
+// testNames gives equal names to the benchmarks that can be compared. A name has the GPU, the
+// largest size and what was forced only if others of its collective and shape differ in that.
+func testNames(benchmarks []read.Benchmark) []string {
+	names := make([]string, len(benchmarks))
+	for i := range benchmarks {
+		b := &benchmarks[i]
+		names[i] = collectiveName(&b.Test)
+		if b.Known() && len(b.Hosts) > 0 {
+			names[i] += ", " + diag.Count(b.Ranks/len(b.Hosts), "GPU") + " a node"
+		}
+	}
+	for _, detail := range []func(*read.Benchmark) string{gpuDetail, sizeDetail, forcedDetail} {
+		addDetail(names, benchmarks, detail)
+	}
+	return names
+}
+
+func gpuDetail(b *read.Benchmark) string { return b.GPU }
+
+func sizeDetail(b *read.Benchmark) string {
+	if b.LastBytes == 0 {
+		return ""
+	}
+	return "to " + nccl.FormatSize(b.LastBytes)
+}
+
+func forcedDetail(b *read.Benchmark) string {
+	var settings []string
+	for _, name := range slices.Sorted(maps.Keys(b.Variables)) {
+		settings = append(settings, name+"="+b.Variables[name])
+	}
+	return strings.Join(settings, " ")
+}
+
+func addDetail(names []string, benchmarks []read.Benchmark, detail func(*read.Benchmark) string) {
+	type test struct {
+		name  string
+		hosts int
+	}
+	first := map[test]string{}
+	differs := map[test]bool{}
+	for i := range benchmarks {
+		t := test{names[i], len(benchmarks[i].Hosts)}
+		if _, seen := first[t]; !seen {
+			first[t] = detail(&benchmarks[i])
+		}
+		differs[t] = differs[t] || first[t] != detail(&benchmarks[i])
+	}
+	for i := range benchmarks {
+		if text := detail(&benchmarks[i]); text != "" && differs[test{names[i], len(benchmarks[i].Hosts)}] {
+			names[i] += ", " + text
+		}
+	}
+}
+
+func resultName(r read.Result) string {
+	name := r.Test
+	if c, err := nccl.ParseCollective(r.Test); err == nil {
+		name = c.String()
+	}
+	if name == "" {
+		name = "a test"
+	}
+	if r.GPUsPerNode > 0 {
+		name += fmt.Sprintf(", %s a node", diag.Count(r.GPUsPerNode, "GPU"))
+	}
+	return name
+}
+
+// medians has the table of each test's middle run, to be set against the hardware:
+// a fault that all nodes share is seen only so.
+func (c *comparison) medians(v nodes.Verdict) map[*read.Benchmark]bool {
+	medians := map[*read.Benchmark]bool{}
+	for _, test := range v.Tests {
+		var passed []nodes.Run
+		for _, cell := range test.Cells {
+			passed = append(passed, cell.Passed...)
+		}
+		passed = slices.DeleteFunc(passed, func(r nodes.Run) bool { return c.tables[r.Source] == nil })
+		slices.SortStableFunc(passed, func(a, b nodes.Run) int { return cmp.Compare(a.Bandwidth, b.Bandwidth) })
+		if len(passed) > 0 {
+			medians[c.tables[passed[len(passed)/2].Source]] = true
+		}
+	}
+	return medians
+}
+
+func (c *comparison) has(b *read.Benchmark) bool { return c.tables[joinSource(b.File, b.Line)] != nil }
