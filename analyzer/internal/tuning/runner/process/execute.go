@@ -2,6 +2,7 @@ package process
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -18,34 +19,36 @@ import (
 // grace is how long a launcher has to end its ranks on other nodes.
 const grace = 5 * time.Second
 
-// execute runs a command in a process group of its own, none of which outlives
-// it. A crash or a hang goes into the outcome. An error says that the command
-// could not be tried, or that ctx ended.
+// execute runs a command in a process group of its own. Nothing that it starts
+// outlives it. A crash or a hang goes into the outcome. An error says that the
+// command could not be tried, or that ctx ended.
 func execute(ctx context.Context, c launch.Command, log string, timeout time.Duration, outcome *runner.Outcome) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	out, err := os.Create(log)
 	if err != nil {
 		return diag.At(log, 0, err)
 	}
 	defer out.Close()
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	cmd := exec.CommandContext(limited, c.Argv[0], c.Argv[1:]...)
-	cmd.Env = c.Env
+	mark := launch.Variable{Name: markVariable, Value: rand.Text()}
+	cmd := exec.Command(c.Argv[0], c.Argv[1:]...)
+	cmd.Env = c.Env.With(mark)
 	cmd.Stdout = out
 	cmd.Stderr = out
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay = grace
-
-	err = cmd.Start()
-	if err == nil {
-		err = wait(limited, cmd)
+	if err := cmd.Start(); err != nil {
+		return diag.At(c.Argv[0], 0, err)
 	}
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err = wait(limited, cmd, mark.String())
+
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case limited.Err() != nil:
+	case errors.Is(err, context.DeadlineExceeded):
 		outcome.Fail(runner.Hung, fmt.Sprint("was still running after ", timeout.Round(time.Millisecond)))
 	case exited:
 		outcome.Fail(runner.Crashed, "ended with "+exit.String())
@@ -55,33 +58,36 @@ func execute(ctx context.Context, c launch.Command, log string, timeout time.Dur
 	return nil
 }
 
-func wait(ctx context.Context, cmd *exec.Cmd) error {
+// wait returns the error of the command or of ctx, whichever ends first, once all that the command started is gone.
+func wait(ctx context.Context, cmd *exec.Cmd, mark string) error {
 	group := cmd.Process.Pid
-	dismiss := watch(group)
+	started := trackDescendants(group, mark)
+	dismiss := watch(group, mark)
 	defer dismiss()
-	err := cmd.Wait()
-	if ctx.Err() != nil {
-		awaitGroup(group)
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	var err error
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		err = ctx.Err()
 	}
-	_ = syscall.Kill(-group, syscall.SIGKILL) // fails if all are gone
+	started.end(grace)
+	_ = syscall.Kill(-group, syscall.SIGKILL) // for a system with no /proc; elsewhere all are gone
 	return err
 }
 
-// awaitGroup gives the rest of a group that was told to end its time too. A
-// script dies before the launcher in it has ended its ranks, which mpirun and
-// torchrun put in groups of their own.
-func awaitGroup(group int) {
-	for end := time.Now().Add(grace); syscall.Kill(-group, 0) == nil && time.Now().Before(end); {
-		time.Sleep(10 * time.Millisecond)
-	}
-}
+// watcherScript takes the group, the mark and the seconds of grace.
+const watcherScript = `read -r _
+kill -s TERM -- "-$0"
+sleep "$2"
+kill -s KILL -- "-$0" $(printf '%s\n' /proc/[0-9]*/environ | xargs grep -lsxzF "$1" | cut -d/ -f3)`
 
-// watch ends a process group if this process is killed outright, so that a
-// resumed tuning does not share the GPUs with its last launch. The watcher
-// learns of that from the closing of a pipe.
-func watch(group int) (dismiss func()) {
-	const script = `read -r _; kill -s TERM -- "-$0" && sleep "$1" && kill -s KILL -- "-$0"`
-	watcher := exec.Command("/bin/sh", "-c", script, strconv.Itoa(group), fmt.Sprint(grace.Seconds()))
+// watch ends a launch if this process is killed outright, so that a resumed
+// tuning does not share the GPUs with it. The watcher learns of that from the
+// closing of a pipe.
+func watch(group int, mark string) (dismiss func()) {
+	watcher := exec.Command("/bin/sh", "-c", watcherScript, strconv.Itoa(group), mark, fmt.Sprint(grace.Seconds()))
 	watcher.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if _, err := watcher.StdinPipe(); err != nil || watcher.Start() != nil {
 		return func() {} // the launch is no worse off than one started by hand
