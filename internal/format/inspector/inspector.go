@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/textfile"
@@ -17,6 +18,9 @@ import (
 
 // MaxRecord is the size of the largest record that is read. A file may have any number.
 const MaxRecord = 1 << 20
+
+// maxName bounds the names that a caller may keep for each rank.
+const maxName = 256
 
 // A Record is one operation on one rank.
 type Record struct {
@@ -35,19 +39,25 @@ type Record struct {
 }
 
 type record struct {
-	Header struct {
-		ID    string `json:"id"`
-		Rank  int32  `json:"rank"`
-		Ranks int32  `json:"n_ranks"`
-		Nodes int32  `json:"nnodes"`
-	} `json:"header"`
-	Metadata struct {
-		Dumped int64  `json:"dump_timestamp_us"`
-		Host   string `json:"hostname"`
-		PID    int    `json:"pid"`
-	} `json:"metadata"`
-	Collective operation `json:"coll_perf"`
-	Transfer   transfer  `json:"p2p_perf"`
+	Header     *header         `json:"header"`
+	Metadata   metadata        `json:"metadata"`
+	Collective operation       `json:"coll_perf"`
+	Transfer   transfer        `json:"p2p_perf"`
+	Stats      *dumpStats      `json:"dump_stats"`
+	ProxyTrace json.RawMessage `json:"proxy_trace"`
+}
+
+type header struct {
+	ID    string `json:"id"`
+	Rank  int32  `json:"rank"`
+	Ranks int32  `json:"n_ranks"`
+	Nodes int32  `json:"nnodes"`
+}
+
+type metadata struct {
+	Dumped int64  `json:"dump_timestamp_us"`
+	Host   string `json:"hostname"`
+	PID    int    `json:"pid"`
 }
 
 type operation struct {
@@ -68,7 +78,9 @@ type transfer struct {
 
 // Recognize reports whether a file that starts so is the Inspector's.
 func Recognize(head []byte) bool {
-	return bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")) && bytes.Contains(head, []byte(`"n_ranks"`))
+	hasKey := func(key string) bool { return bytes.Contains(head, []byte(key)) }
+	return bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")) &&
+		slices.ContainsFunc([]string{`"n_ranks"`, `"coll_perf"`, `"p2p_perf"`, `"proxy_trace"`}, hasKey)
 }
 
 // A Reader streams records like bufio.Scanner, and skips those it cannot read.
@@ -78,6 +90,8 @@ type Reader struct {
 	text    []byte // of a record that is not complete yet
 	start   int    // its line
 	record  Record
+	dump    dump
+	dropped uint64
 	skipped diag.Tally
 }
 
@@ -106,12 +120,13 @@ func (r *Reader) Next() bool {
 		if line[len(line)-1] != '}' || !first && line[0] != '}' {
 			continue
 		}
-		err := r.parse()
+		isOperation, err := r.parse()
 		r.text = r.text[:0]
-		if err == nil {
+		if err != nil {
+			r.skip(err)
+		} else if isOperation {
 			return true
 		}
-		r.skip(err)
 	}
 	r.abandon()
 	return false
@@ -119,6 +134,7 @@ func (r *Reader) Next() bool {
 
 func (r *Reader) abandon() {
 	if len(r.text) > 0 {
+		r.dump.noteUnreadable()
 		r.skip(errors.New("it is cut short, or is not JSON"))
 		r.text = r.text[:0]
 	}
@@ -128,12 +144,35 @@ func (r *Reader) skip(err error) {
 	r.skipped.Add(diag.Problem{File: r.name, Line: r.start, Cause: "skipped a record: " + err.Error()})
 }
 
-func (r *Reader) parse() error {
+func (r *Reader) parse() (isOperation bool, err error) {
 	var in record
 	if err := json.Unmarshal(r.text, &in); err != nil {
-		return err
+		r.dump.noteUnreadable()
+		return false, err
 	}
+	if in.Stats != nil {
+		r.beginDump(&in)
+		return false, nil
+	}
+	r.dump.due--
+	if in.ProxyTrace != nil { // a step of an operation that has a record of its own
+		return false, nil
+	}
+	if in.Header == nil {
+		in.Header = r.dump.header
+		in.Metadata = r.dump.metadata
+	}
+	return true, r.takeOperation(&in)
+}
+
+func (r *Reader) takeOperation(in *record) error {
 	h := in.Header
+	if h == nil {
+		return errNoMarker
+	}
+	if max(len(h.ID), len(in.Metadata.Host)) > maxName {
+		return errors.New("its communicator or its host has too long a name")
+	}
 	op := in.Collective
 	if op.Name == "" {
 		op = operation(in.Transfer)
@@ -163,8 +202,8 @@ func (r *Reader) parse() error {
 // Record is the current one, and is overwritten by Next.
 func (r *Reader) Record() *Record { return &r.record }
 
-// Skipped accounts for the records so far that could not be read.
-func (r *Reader) Skipped() []diag.Problem { return r.skipped.Problems() }
+// Skipped accounts for the records so far that could not be read, or that the Inspector lost.
+func (r *Reader) Skipped() []diag.Problem { return append(r.skipped.Problems(), r.loss()...) }
 
 // Err is what ended the reading early, or nil.
 func (r *Reader) Err() error { return r.lines.Err() }

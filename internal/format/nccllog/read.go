@@ -28,7 +28,7 @@ func ReadSharing(name string, r io.Reader, other func(number int, line string)) 
 		matches:     map[formKey][]string{},
 		connections: map[string]Connection{},
 	}
-	lines := textfile.NewLines(name, r, MaxLine)
+	lines := textfile.NewLogLines(name, r, MaxLine)
 	for lines.Scan() {
 		text := lines.Text()
 		if !in.read(lines.Number(), text) {
@@ -105,7 +105,7 @@ func (r *reader) trimSuffixes(message string) string {
 	}
 	switch message[len(message)-1] {
 	case ']', 'm', ')', '}', ',', '"':
-		if before, _, found := strings.Cut(message, " [repeated "); found {
+		if before, leftOut := CutRepeated(message); leftOut > 0 {
 			r.log.Deduplicated = true
 			message = before
 		}

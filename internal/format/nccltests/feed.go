@@ -2,6 +2,7 @@ package nccltests
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
@@ -20,7 +21,7 @@ func NewParser(name string) *Parser { return &Parser{reader: newTextReader(name)
 // Add takes a line. NCCL's own may be left out, unless they follow a piece of a row.
 func (p *Parser) Add(number int, line string) {
 	p.begun = p.begun || mayBeginTest(line)
-	if p.begun {
+	if p.begun && p.reader.err == nil {
 		p.reader.readLine(number, line)
 	}
 }
@@ -28,7 +29,11 @@ func (p *Parser) Add(number int, line string) {
 // Finish returns the tests, and what had to be skipped.
 func (p *Parser) Finish() ([]Test, []diag.Problem) {
 	p.reader.finish()
-	return p.reader.tests, p.reader.skipped
+	skipped := p.reader.skipped.Problems()
+	if p.reader.err != nil {
+		skipped = slices.Insert(skipped, 0, diag.At(p.reader.name, 0, p.reader.err))
+	}
+	return p.reader.tests, skipped
 }
 
 func mayBeginTest(line string) bool {

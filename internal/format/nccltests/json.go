@@ -16,9 +16,6 @@ import (
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
-// MaxJSON is the largest -J file.
-const MaxJSON = 256 << 20
-
 var jsonStart = regexp.MustCompile(`^\s*\{\s*"`)
 
 // A loose number may be null, or a string such as "nan" or "    -1".
@@ -42,20 +39,20 @@ type jsonPlacement struct {
 }
 
 type jsonFile struct {
-	Args        []string `json:"args"`
-	Env         []string `json:"env"`
-	NCCLVersion loose    `json:"nccl_version"`
+	Args        list[string] `json:"args"`
+	Env         list[string] `json:"env"`
+	NCCLVersion loose        `json:"nccl_version"`
 	Config      *struct {
 		Aggregated int    `json:"aggregated_iterations"`
 		Threads    uint16 `json:"nthreads"`
 		GPUs       uint16 `json:"ngpus"`
-		Devices    []struct {
+		Devices    list[struct {
 			Group    int    `json:"group"`
 			Hostname string `json:"hostname"`
 			Info     string `json:"device_info"`
-		} `json:"devices"`
+		}] `json:"devices"`
 	} `json:"config"`
-	Results []struct {
+	Results list[struct {
 		Size       uint64         `json:"size"`
 		Count      uint64         `json:"count"`
 		Type       string         `json:"type"`
@@ -63,25 +60,22 @@ type jsonFile struct {
 		Root       loose          `json:"root"`
 		OutOfPlace *jsonPlacement `json:"out_of_place"`
 		InPlace    *jsonPlacement `json:"in_place"`
-	} `json:"results"`
+	}] `json:"results"`
 	OutOfBounds struct {
 		Count loose `json:"count"`
 	} `json:"out_of_bounds"`
-	Errors []string `json:"errors"`
+	Errors list[string] `json:"errors"`
 }
 
 func decodeJSON(name string, r io.Reader) (file jsonFile, err error) {
-	text, err := io.ReadAll(io.LimitReader(r, MaxJSON+1))
+	text, err := readJSONText(name, r)
 	if err != nil {
-		return file, diag.At(name, 0, err)
-	}
-	if len(text) > MaxJSON {
-		return file, diag.Problem{
-			File: name, Cause: fmt.Sprintf("the file is over the limit of %d MiB", MaxJSON>>20),
-			Cure: "give the text output instead",
-		}
+		return file, err
 	}
 	if err := json.Unmarshal(text, &file); err != nil {
+		if errors.Is(err, errTooManyRows) {
+			return file, diag.At(name, 0, err)
+		}
 		p := diag.Problem{
 			File: name, Cause: "the JSON is not nccl-tests': " + err.Error(),
 			Cure: "give a file written by -J, or the text output",
@@ -123,8 +117,10 @@ func readJSON(name string, r io.Reader) (Test, error) {
 		// The list has one device for each process, however many it drives.
 		ranks := int(max(file.Config.Threads, 1)) * int(max(file.Config.GPUs, 1))
 		var devices []device
-		for _, d := range file.Config.Devices {
-			devices = append(devices, device{d.Group, d.Hostname, strings.TrimSpace(d.Info), ranks})
+		for i, d := range file.Config.Devices {
+			devices = append(devices, device{
+				rank: i, group: d.Group, host: d.Hostname, gpu: keep(strings.TrimSpace(d.Info)), ranks: ranks,
+			})
 		}
 		t.place(devices)
 		t.Aggregated = max(file.Config.Aggregated, 1)

@@ -64,6 +64,13 @@ func (p *prefixes) strip(line string) string {
 // "38dcf" read as "-138dcf".
 type hosts map[string]bool
 
+func (h hosts) add(name string) {
+	const longest = 255 // by POSIX
+	if !h[name] && len(name) <= longest && len(h) < MaxTests {
+		h[strings.Clone(name)] = true
+	}
+}
+
 var timestamp = regexp.MustCompile(`\[[^\]]*\] ?$`)
 
 // trim cuts the longest known name, and NCCL's timestamp, from the end of text.

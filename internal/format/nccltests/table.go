@@ -90,7 +90,7 @@ func (t *textReader) startRow(m []string, rest string) string {
 	table.inIterationCells = false
 	table.firstRow = len(t.test.Rows)
 	table.row = Row{
-		Line: t.line, Type: m[3], Reduces: m[4] != "" && m[4] != "none", printedSetting: nccl.DefaultSetting,
+		Line: t.line, Type: keep(m[3]), Reduces: m[4] != "" && m[4] != "none", printedSetting: nccl.DefaultSetting,
 	}
 	table.row.Bytes, _ = strconv.ParseUint(m[1], 10, 64)
 	table.row.Count, _ = strconv.ParseUint(m[2], 10, 64)
@@ -138,7 +138,7 @@ func (t *textReader) addPlacement(m []string) bool {
 	case row.Micros > 0 && !math.IsInf(row.Micros, 0):
 		t.test.Rows = append(t.test.Rows, row)
 	default:
-		t.skip(row.Line, "skipped a result whose time is "+m[1])
+		t.skip(row.Line, "skipped a result whose time is "+keep(m[1]))
 	}
 	return true
 }

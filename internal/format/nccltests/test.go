@@ -1,5 +1,5 @@
 // Package nccltests reads what nccl-tests and rccl-tests print, in every
-// layout since the first, and their JSON.
+// layout since the first, and their files of results.
 //
 // A row is printed in three pieces, and launchers, NCCL's log and error
 // messages land between them with no separator. So the reader works on pieces
@@ -7,10 +7,8 @@
 package nccltests
 
 import (
-	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -32,6 +30,12 @@ type Test struct {
 	nccl.Shape
 	// NodesLogged says that NCCL's log gave the nodes.
 	NodesLogged bool
+	// ListedRanks counts those that the file lists. If it is Abridged, their numbers or
+	// the table show that there were more, and what they do not tell of the Shape is 0.
+	ListedRanks int
+	Abridged    bool
+	// HostsUntold says that the file does not tell how many hosts its processes ran on.
+	HostsUntold bool
 	// Hosts are those of the rank lines, in order of name.
 	Hosts       []string
 	GPU         string
@@ -80,11 +84,19 @@ type Row struct {
 // Read returns the tests in r, which messages call name, and what it had to skip.
 func Read(name string, r io.Reader) (tests []Test, skipped []diag.Problem, err error) {
 	in := textfile.Decode(r)
-	if head, _ := in.Peek(64); jsonStart.Match(head) {
-		test, err := readJSON(name, in)
-		return []Test{test}, nil, err
+	head, _ := in.Peek(4 << 10) // an error comes again when the file is read
+	switch {
+	case rcclJSONStart.Match(head):
+		tests, err = readRCCLJSON(name, in)
+	case isRCCLTable(head):
+		tests, err = readRCCLTable(name, in)
+	case jsonStart.Match(head):
+		tests = make([]Test, 1)
+		tests[0], err = readJSON(name, in)
+	default:
+		return readText(name, in)
 	}
-	return readText(name, in)
+	return tests, nil, err
 }
 
 // Ran is what NCCL really chose for a row, if the log tells and is consistent.
@@ -169,25 +181,6 @@ func (t *Test) fastest() Row {
 	return slices.MaxFunc(t.Rows, func(a, b Row) int { return int(math.Copysign(1, a.AlgBW-b.AlgBW)) })
 }
 
-// ImpliedRanks works the rank count out of a table with no rank lines, or is 0.
-func (t *Test) ImpliedRanks(c nccl.Collective) int {
-	row := t.fastest()
-	if shares := row.Bytes / max(row.Count*TypeSize(row.Type), 1); shares > 1 {
-		return int(shares)
-	}
-	const rounding = 0.005
-	found := 0
-	for ranks := 2; ranks <= 1024; ranks++ {
-		if factor := c.BusFactor(ranks); math.Abs(row.AlgBW*factor-row.BusBW) <= rounding*(1+factor) {
-			if found != 0 {
-				return 0
-			}
-			found = ranks
-		}
-	}
-	return found
-}
-
 // TypeSize is the bytes in one element of a type, by its name in nccl-tests.
 func TypeSize(name string) uint64 {
 	switch name {
@@ -199,39 +192,6 @@ func TypeSize(name string) uint64 {
 		return 2
 	}
 	return 1
-}
-
-// A device is one rank line.
-type device struct {
-	group     int
-	host, gpu string
-	ranks     int // that the line stands for
-}
-
-// place counts the first communicator: NCCL_TESTS_SPLIT makes several alike.
-func (t *Test) place(devices []device) {
-	hosts := map[string]bool{}
-	groups := map[int]bool{}
-	for _, d := range devices {
-		groups[d.group] = true
-		t.Hosts = append(t.Hosts, d.host)
-		if d.group == devices[0].group {
-			hosts[d.host] = true
-			t.Ranks += d.ranks
-		}
-	}
-	t.Groups = len(groups)
-	slices.Sort(t.Hosts)
-	t.Hosts = slices.Compact(t.Hosts)
-	if t.Ranks == 0 && len(t.nodesByRanks) == 1 {
-		t.Ranks = slices.Collect(maps.Keys(t.nodesByRanks))[0]
-	}
-	t.NodesLogged = t.nodesByRanks[t.Ranks] > 0
-	t.Nodes = cmp.Or(t.nodesByRanks[t.Ranks], len(hosts))
-	if len(devices) > 0 {
-		t.GPU = devices[0].gpu
-		t.Simulated = t.Simulated || strings.HasPrefix(t.GPU, SimulatedGPU)
-	}
 }
 
 // notACrash matches NCCL's refusal of a setting that it does not offer, buffers

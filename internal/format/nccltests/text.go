@@ -1,6 +1,7 @@
 package nccltests
 
 import (
+	"cmp"
 	"io"
 	"maps"
 	"regexp"
@@ -13,9 +14,6 @@ import (
 	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
-
-// MaxLine is the longest line of a log.
-const MaxLine = 1 << 20
 
 // A stage is how far a test's output has come. Each is printed once, so going
 // back to one starts the next test.
@@ -38,7 +36,9 @@ type textReader struct {
 	hosts    hosts
 	script   map[string]string // variables that a script announced between tests
 	tests    []Test
-	skipped  []diag.Problem
+	skipped  diag.Tally
+	kept     int   // rows and rank lines of the finished tests
+	err      error // a limit was passed
 
 	stage    stage
 	promised int // line of a heading that announces a run
@@ -55,18 +55,23 @@ func newTextReader(name string) *textReader {
 
 func readText(name string, r io.Reader) ([]Test, []diag.Problem, error) {
 	t := newTextReader(name)
-	lines := textfile.NewLines(name, r, MaxLine)
-	for lines.Scan() {
+	lines := textfile.NewLogLines(name, r, MaxLine)
+	for t.err == nil && lines.Scan() {
 		t.readLine(lines.Number(), lines.Text())
 	}
 	t.finish()
-	return t.tests, t.skipped, lines.Err()
+	return t.tests, append(t.skipped.Problems(), lines.Clipped()...), cmp.Or(t.err, lines.Err())
 }
 
 func (t *textReader) readLine(number int, line string) {
 	t.line = number
 	for _, part := range t.prefixes.split(line) {
 		t.read(part)
+	}
+	if t.kept+t.test.entries()+len(t.devices) > MaxRows {
+		t.err = diag.At(t.name, number, errTooManyRows)
+	} else if len(t.tests) >= MaxTests {
+		t.err = diag.At(t.name, number, errTooManyTests)
 	}
 }
 
@@ -77,6 +82,7 @@ func (t *textReader) finish() {
 	if t.test.Line > 0 {
 		t.endRow()
 		t.test.place(t.devices)
+		t.kept += t.test.entries() + len(t.devices)
 		t.tests = append(t.tests, t.test)
 	}
 	t.stage = nothing
@@ -108,7 +114,7 @@ var killed = regexp.MustCompile(`Segmentation fault|Bus error|Illegal instructio
 func (t *textReader) read(text string) {
 	if log, ok := nccllog.Parse(text); ok {
 		if !strings.ContainsAny(log.Before, " \t") {
-			t.hosts[log.Before] = true
+			t.hosts.add(log.Before)
 		}
 		t.pieces(t.hosts.trim(log.Before))
 		t.ncclSays(log.Message)
@@ -119,7 +125,7 @@ func (t *textReader) read(text string) {
 			t.pieces(t.hosts.trim(text[:m[0]]))
 			if t.test.Failure == "" {
 				t.enter(max(t.stage, versionLine))
-				t.test.Failure = text[m[2]:m[3]]
+				t.test.Failure = keep(text[m[2]:m[3]])
 				t.test.FailureLine = t.line
 			}
 			return
@@ -139,7 +145,7 @@ func (t *textReader) read(text string) {
 
 func (t *textReader) noteKilled(text string) {
 	if t.test.Failure == "" {
-		t.test.Failure = killed.FindString(text)
+		t.test.Failure = keep(killed.FindString(text))
 		t.test.FailureLine = t.line
 	}
 }
@@ -153,6 +159,7 @@ var (
 func (t *textReader) ncclSays(message string) {
 	if s, ok := nccllog.ParseSelection(message); ok {
 		s.Predicted = 0
+		s.Bypass = keep(s.Bypass)
 		t.test.selections[s] = true
 		t.test.logged[s.Collective] = t.test.logged[s.Collective] || s.Named
 	} else if function, _, found := strings.Cut(message, ": opCount "); found {
@@ -162,16 +169,16 @@ func (t *textReader) ncclSays(message string) {
 	} else if c, ok := nccllog.ParseCommunicator(message); ok && c.Nodes > 0 {
 		t.test.nodesByRanks[c.Ranks] = c.Nodes
 	} else if m := setByEnvironment.FindStringSubmatch(message); m != nil {
-		t.test.Variables[m[1]] = m[2]
+		t.test.Variables[keep(m[1])] = keep(m[2])
 	} else if m := libraryVersion.FindStringSubmatch(message); m != nil {
-		t.test.NCCLVersion = m[1]
+		t.test.NCCLVersion = keep(m[1])
 	}
 }
 
 // scriptSays picks up the settings that a sweep script echoes between tests.
 func (t *textReader) scriptSays(text string) {
 	if m := libraryVersion.FindStringSubmatch(text); m != nil {
-		t.test.NCCLVersion = m[1]
+		t.test.NCCLVersion = keep(m[1])
 	}
 	if _, names, found := strings.Cut(text, "unset "); found {
 		t.unset(names)
@@ -189,9 +196,9 @@ func (t *textReader) scriptSays(text string) {
 	}
 	// A variable given for one command does not outlive it; an exported one does.
 	for _, m := range found {
-		t.test.Variables[m[1]] = m[2]
+		t.test.Variables[keep(m[1])] = keep(m[2])
 		if strings.Contains(text, "export ") {
-			t.script[m[1]] = m[2]
+			t.script[keep(m[1])] = keep(m[2])
 		}
 	}
 	if strings.HasPrefix(text, "#") && t.stage == nothing {
@@ -216,7 +223,7 @@ var (
 	aggregated = regexp.MustCompile(`agg iters: (\d{1,6})`)
 	lastSize   = regexp.MustCompile(`maxBytes (\d{1,19}) `)
 	rankLine   = regexp.MustCompile(
-		`^Rank\s+(\d+)(?:\s+Group\s+(\d+))?(?:\s+Pid\s+\d+)?\s+on\s+(\S+)\s+device\s+\d+\s*(?:\[[^\]]*\])?\s*(.*)`)
+		`^Rank\s+(\d{1,9})(?:\s+Group\s+(\d+))?(?:\s+Pid\s+\d+)?\s+on\s+(\S+)\s+device\s+(\d+)\s*(?:\[[^\]]*\])?\s*(.*)`)
 	outOfBound = regexp.MustCompile(`^Out of bounds values\s*:\s*(\d+)\s*(\w*)`)
 )
 
@@ -237,7 +244,7 @@ func (t *textReader) comment(line string) bool {
 		}
 	case strings.HasPrefix(text, "Collective test starting: "):
 		t.enter(nameLine)
-		t.test.Binary = text[strings.LastIndexAny(text, " /")+1:]
+		t.test.Binary = keep(text[strings.LastIndexAny(text, " /")+1:])
 	case strings.HasPrefix(text, "nThread "):
 		t.enter(parameterLine)
 		if m := aggregated.FindStringSubmatch(text); m != nil {
@@ -278,13 +285,15 @@ func (t *textReader) rank(text string) bool {
 	if t.stage != tableLines || len(t.test.Rows) > 0 {
 		t.enter(rankLines)
 	}
-	t.hosts[m[3]] = true
-	t.devices = append(t.devices, device{atoi(m[2]), m[3], m[4], 1})
+	t.hosts.add(m[3])
+	t.devices = append(t.devices, device{
+		rank: atoi(m[1]), group: atoi(m[2]), host: keep(m[3]), index: atoi(m[4]), gpu: keep(m[5]), ranks: 1,
+	})
 	return true
 }
 
 func (t *textReader) skip(line int, cause string) {
-	t.skipped = append(t.skipped, diag.Problem{
+	t.skipped.Add(diag.Problem{
 		File: t.name, Line: line, Cause: cause,
 		Cure: "keep other output out of the table, with NCCL_DEBUG_FILE for NCCL's",
 	})

@@ -16,6 +16,7 @@ type Lines struct {
 	name    string
 	maxLine int
 	number  int
+	build   buildKit
 }
 
 // NewLines reads r, which messages call name. A line longer than maxLine

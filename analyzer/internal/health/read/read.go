@@ -106,7 +106,7 @@ func (in *Inputs) readFile(opener input.Opener, path string) error {
 	head, _ := text.Peek(headSize)
 	before := in.size()
 	switch {
-	case nccltests.IsJSON(head):
+	case nccltests.IsJSON(head), nccltests.IsRCCLResults(head):
 		err = in.readJSON(path, text)
 	case isSummary(head):
 		err = in.readSummary(path, text)

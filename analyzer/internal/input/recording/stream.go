@@ -24,7 +24,9 @@ type stream struct {
 		Err() error
 	}
 	// take puts the current row into launches, and gives its time.
-	take     func() (unixMicro int64)
+	take func() (unixMicro int64)
+	// end is called after the last row, if it is set.
+	end      func()
 	closer   io.Closer
 	launches launches
 	time     int64
@@ -84,6 +86,7 @@ func (r *Reader) AddInspector(file *File, text io.ReadCloser) error {
 		s.launches.push(row, 0)
 		return c.DumpedUnixMicro
 	}
+	s.end = func() { file.Dropped = records.Dropped() }
 	return r.add(s)
 }
 
@@ -104,6 +107,9 @@ func (r *Reader) pump(leave int) error {
 		}
 		r.streams = slices.DeleteFunc(r.streams, func(other *stream) bool { return other == s })
 		_ = s.closer.Close() // it was only read
+		if s.end != nil {
+			s.end()
+		}
 		r.warn(s.rows.Skipped()...)
 		if err := r.KeepPartial(s.file, s.rows.Err()); err != nil {
 			return diag.At(s.file.Path, 0, err)

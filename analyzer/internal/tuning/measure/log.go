@@ -180,6 +180,12 @@ func (l testLog) shape(c nccl.Collective) Shape {
 			"check the number that was given")
 	}
 	switch {
+	case l.Abridged && !said.Known():
+		l.warn(fmt.Sprintf("some rank lines are missing: the log has %d, and by their numbers and the table "+
+			"it is read as of %s", l.ListedRanks, shape.Over(rules.All).Shape()), "give the whole log, or --nodes and --ranks")
+	case l.HostsUntold && said.Nodes == 0:
+		l.set.warnOnce(l.name, "rccl-tests writes 1 node for any number of hosts, so the file is read as of "+
+			shape.Over(rules.All).Shape(), "give --nodes")
 	case l.Ranks == 0 && !said.Known():
 		l.set.warnOnce(l.name, "the log has no rank lines, so its rules would be for "+shape.Over(rules.All).Shape(),
 			"give --nodes and --ranks")
@@ -232,6 +238,8 @@ func (l testLog) appendSamples(samples []Sample, like Sample) []Sample {
 		l.set.warn(l.name, l.Rows[max(firstWrong, 0)].Line,
 			fmt.Sprintf("%s computed wrong results, which disqualifies it", like.Setting), "")
 	}
+	likely := like.Shape
+	likely.Ranks, _ = l.RanksThatFit(like.Collective)
 	for _, row := range l.Rows {
 		s := like
 		s.Bytes = row.Bytes * uint64(l.Aggregated)
@@ -246,6 +254,9 @@ func (l testLog) appendSamples(samples []Sample, like Sample) []Sample {
 		}
 		s.Ran, _ = l.Ran(s.Collective, row, s.Ranks)
 		s.SetTime(roundTo(12, row.Micros*float64(l.Aggregated)))
+		if s.Ranks == rules.Any { // the bus factor is then the table's own
+			s.Values[Bandwidth] = roundTo(6, likely.BusBandwidth(s.Bytes, s.Values[Latency]))
+		}
 		samples = append(samples, s)
 	}
 	return samples

@@ -12,6 +12,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/calllog"
+	"github.com/nccltune/nccltune/internal/format/nccltests"
 	"github.com/nccltune/nccltune/internal/format/textfile"
 )
 
@@ -58,7 +59,8 @@ func (set *Set) ReadStream(name string, r io.Reader, labels Labels) error {
 	in := textfile.Decode(r)
 	head, _ := in.Peek(16 << 10) // an error comes again when the file is read
 	hasTableHead := performanceHead.Match(head) || manifestHead.Match(head) && settingHead.Match(head)
-	isTable := !benchmarkOutput.Match(head) && (hasTableHead || extension(name) == ".csv")
+	isBenchmark := benchmarkOutput.Match(head) || nccltests.IsRCCLResults(head)
+	isTable := !isBenchmark && (hasTableHead || extension(name) == ".csv")
 	switch {
 	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
 		return diag.Problem{File: name, Cause: "this is a workbook or an archive", Cure: "save the table as CSV"}

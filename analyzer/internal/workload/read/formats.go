@@ -13,12 +13,8 @@ import (
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/calllog"
 	"github.com/nccltune/nccltune/internal/format/inspector"
-	"github.com/nccltune/nccltune/internal/format/nccllog"
 	"github.com/nccltune/nccltune/internal/format/textfile"
 )
-
-// maxLogLine is generous, since a job's own output shares the file.
-const maxLogLine = 16 << 20
 
 // A format is a kind of input, which its first bytes tell.
 type format struct {
@@ -76,41 +72,6 @@ func (r *reader) readCommunication(file *recording.File, text io.ReadCloser) err
 	}
 	r.warn(rows.Skipped()...)
 	return r.KeepPartial(file, rows.Err())
-}
-
-func (r *reader) readLog(file *recording.File, text io.ReadCloser) error {
-	defer text.Close()
-	var skipped diag.Tally
-	isLog := false
-	lines := textfile.NewLines(file.Path, text, maxLogLine)
-	for lines.Scan() {
-		if !bytes.Contains(lines.Bytes(), []byte(" NCCL ")) {
-			continue
-		}
-		line, ok := nccllog.Parse(lines.Text())
-		if !ok {
-			continue
-		}
-		isLog = true
-		used, fault := r.analysis.AddLogLine(line)
-		if used {
-			file.Rows++
-		} else if fault != nil {
-			skipped.Add(diag.At(file.Path, lines.Number(), fault))
-		}
-	}
-	if !isLog {
-		return errUnrecognized
-	}
-	r.warn(skipped.Problems()...)
-	if file.Rows == 0 && skipped.Problems() == nil {
-		r.warn(diag.Problem{
-			File:  file.Path,
-			Cause: "this log has no COLL or TUNING line about a call",
-			Cure:  "run with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL,TUNING",
-		})
-	}
-	return r.KeepPartial(file, lines.Err())
 }
 
 // noteTrace leaves a trace for later: they are read in parallel, and as one job.

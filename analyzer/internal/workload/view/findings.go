@@ -79,7 +79,7 @@ func (v View) findings() (all []page.Callout) {
 	}
 	if dropped := int(v.Dropped()); dropped > 0 {
 		add(page.Warning, "Rows were dropped", "The recordings lost "+diag.Count(dropped, "row")+
-			" to a size cap, or a full or slow disk, so the counts are too low.")
+			" to a size cap, a full buffer or disk, or Ray's folding of a log, so the counts are too low.")
 	}
 	if idle := v.IdleRules(); idle > 0 {
 		rules := diag.Count(len(v.Rules), "rule")
