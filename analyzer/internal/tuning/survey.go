@@ -53,7 +53,12 @@ func (s *Session) Survey(ctx context.Context, request survey.Request) (result *s
 		return nil, folder, err
 	}
 	if result.Rounds == 0 && len(result.BrokenLaunches) > 0 {
-		return nil, folder, benchFailure(runner.Trial{Target: runner.Target{Hosts: shape}}, result.BrokenLaunches[0])
+		first := result.BrokenLaunches[0]
+		return nil, folder, diag.Problem{
+			File:  first.Folder.Log(),
+			Cause: fmt.Sprintf("nothing was measured: the launcher %s (its output ends: %s)", first.Reason, first.LogTail),
+			Cure:  "check that it reaches every node, and that they all see this installation and this folder",
+		}
 	}
 	return result, folder, writeFinalTable(result.Together, request.FinalSteps, datatype)
 }

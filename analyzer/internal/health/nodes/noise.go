@@ -50,7 +50,7 @@ func (c *comparison) estimateNoise() noise {
 	for host, s := range c.standings {
 		if !c.suspects[host] {
 			levels = append(levels, math.Log(s.level/c.reference))
-			counts = append(counts, len(s.runs))
+			counts = append(counts, s.runs)
 		}
 	}
 	measured := float64(max(len(runs)-1, 0))

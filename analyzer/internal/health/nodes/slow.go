@@ -24,23 +24,27 @@ const alpha = 0.01
 // A standing is one node's results in one test.
 type standing struct {
 	cells []Cell
-	runs  []Run
+	runs  int
 	level float64
 }
 
-// newStanding gives each partner one vote. Of two, the faster counts: the other may be a slow link.
-func newStanding(cells []Cell) standing {
-	s := standing{cells: cells}
-	var medians []float64
-	for _, c := range cells {
-		s.runs = append(s.runs, c.Passed...)
-		medians = append(medians, c.Bandwidth)
+// A summary makes one level of several bandwidths.
+type summary func([]float64) float64
+
+// newStanding gives each partner one vote.
+func newStanding(cells []Cell, summarize summary) standing {
+	var s standing
+	medians := make([]float64, len(cells))
+	for i, c := range cells {
+		s.runs += len(c.Passed)
+		medians[i] = c.Bandwidth
 	}
-	s.level = middle(medians)
+	s.cells = cells
+	s.level = summarize(medians)
 	return s
 }
 
-// middle is the median, but the greater of just two values.
+// middle is the median, but the greater of just two values: the other may be a fault's.
 func middle(values []float64) float64 {
 	if len(values) == 2 {
 		return slices.Max(values)
@@ -74,9 +78,11 @@ func findSlow(t *Test, tests int) []Fault {
 	if len(c.passed) == 0 {
 		return nil
 	}
-	// The first pass suspects the partners of slow nodes too. The second clears them, and the third uses them.
+	// Slow nodes pull their partners' medians down, so the first guess is from each node's better results.
+	// Each further pass judges by the partners that the one before has cleared.
+	c.rankNodes(func(medians []float64) float64 { return stats.Quantile(medians, 0.8) })
 	for range 3 {
-		c.rankNodes()
+		c.rankNodes(middle)
 	}
 	c.noise = c.estimateNoise()
 	t.Noise = c.noise.run
@@ -93,7 +99,7 @@ func findSlow(t *Test, tests int) []Fault {
 		}
 		if slow[host] {
 			s := c.standings[host]
-			faults = append(faults, c.fault(SlowNode, []string{host}, s.level, s.runs))
+			faults = append(faults, c.fault(SlowNode, []string{host}, s.level, s.cells...))
 		}
 	}
 	if t.Alone {
@@ -103,14 +109,14 @@ func findSlow(t *Test, tests int) []Fault {
 }
 
 // rankNodes judges each node by its runs with partners that were not suspect, where it has any.
-func (c *comparison) rankNodes() {
+func (c *comparison) rankNodes(summarize summary) {
 	c.standings = map[string]standing{}
 	c.Levels = map[string]float64{}
 	for host, cells := range c.passed {
 		if good := c.withGoodPartners(host); len(good) > 0 {
 			cells = good
 		}
-		c.standings[host] = newStanding(cells)
+		c.standings[host] = newStanding(cells, summarize)
 		c.Levels[host] = c.standings[host].level
 	}
 	c.reference = middle(slices.Collect(maps.Values(c.Levels)))
@@ -135,7 +141,7 @@ func (c *comparison) isSlowNode(host string) bool {
 	}
 	s := c.standings[host]
 	critical := stats.CriticalT(stats.Bonferroni(c.alpha, len(c.Hosts)), c.noise.degreesOfFreedom)
-	return isBelow(s.level/c.reference, critical*c.noise.ofLevel(len(s.runs)))
+	return isBelow(s.level/c.reference, critical*c.noise.ofLevel(s.runs))
 }
 
 // isUndecided holds for a node within two standard errors of NodeRatio, and for one below it that is not blamed.
@@ -145,7 +151,7 @@ func (c *comparison) isUndecided(host string, blamed bool) bool {
 		return false
 	}
 	gap := math.Log(s.level / (NodeRatio * c.reference))
-	margin := 2 * math.Sqrt(c.noise.varianceOfMedian(len(s.runs)))
+	margin := 2 * math.Sqrt(c.noise.varianceOfMedian(s.runs))
 	return gap < margin && (!blamed || gap > -margin)
 }
 
@@ -186,7 +192,7 @@ func (c *comparison) findSlowPairs(slow hostSet) (faults []Fault) {
 		if c.isEverFast(cell.Hosts[0]) && c.isEverFast(cell.Hosts[1]) {
 			kind = SlowLink
 		}
-		faults = append(faults, c.fault(kind, cell.Hosts, cell.Bandwidth, cell.Passed))
+		faults = append(faults, c.fault(kind, cell.Hosts, cell.Bandwidth, cell))
 	}
 	return faults
 }
@@ -196,7 +202,11 @@ func (c *comparison) isEverFast(host string) bool {
 }
 
 // fault counts a run as slow if it is nearer to the fault's bandwidth than to the typical one.
-func (c *comparison) fault(kind Kind, hosts []string, bandwidth float64, runs []Run) Fault {
+func (c *comparison) fault(kind Kind, hosts []string, bandwidth float64, cells ...Cell) Fault {
+	var runs []Run
+	for _, cell := range cells {
+		runs = append(runs, cell.Passed...)
+	}
 	e := Evidence{Test: c.Name, Alone: c.Alone, Bandwidth: bandwidth, Typical: c.Typical, Runs: len(runs)}
 	for _, r := range runs {
 		if r.Bandwidth < (bandwidth+c.Typical)/2 {

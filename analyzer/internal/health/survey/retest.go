@@ -27,10 +27,13 @@ func (s *survey) retests(hosts []string) [][]string {
 		round.free[host] = true
 	}
 	undecided := s.undecided(false)
+	if len(hosts) == 3 && len(undecided) > 0 { // the only pair to compare with cannot run beside a suspect's
+		return roundRobin(hosts, s.counts[retest])
+	}
 	good := without(without(hosts, undecided), s.Verdict.Exclude())
 	var unexplained []string
 	for _, f := range s.Verdict.Faults {
-		if len(f.Hosts) == 2 && s.needsRepeat(pairOf(f.Hosts...)) {
+		if len(f.Hosts) == 2 && s.needsRepeat(f) {
 			round.add(f.Hosts[0], f.Hosts[1])
 		}
 		if s.isUnexplained(f) {
@@ -54,9 +57,13 @@ func (s *survey) retests(hosts []string) [][]string {
 	return round.pairs
 }
 
-// needsRepeat asks for the best of three runs, which two failures decide.
-func (s *survey) needsRepeat(link pair) bool {
-	return s.met[link] < 3 && s.failed[link] < 2 && (len(s.Hosts) == 2 || s.somePairWorks())
+// needsRepeat asks for three bad runs of a pair, unless the good ones come to outnumber them. Among hundreds of
+// pairs, some will stall or fail twice by chance.
+func (s *survey) needsRepeat(f nodes.Fault) bool {
+	const enoughBadRuns = 3
+	bad := len(f.Evidence[0].Bad)
+	good := f.Evidence[0].Runs - bad
+	return bad < enoughBadRuns && bad >= good && (len(s.Hosts) == 2 || s.somePairWorks())
 }
 
 // isUnexplained holds for a bad pair that may yet be the fault of one of its nodes.

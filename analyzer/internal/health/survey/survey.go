@@ -31,7 +31,7 @@ type Request struct {
 // A Result is all that a survey learnt, as far as it got.
 type Result struct {
 	Request
-	// Hosts are the nodes that started all their ranks in some launch, and Missing those that in some launch did not.
+	// Hosts are the nodes that started all their ranks in some launch, and Missing those that did not in the last.
 	Hosts   []string
 	Missing []runner.Node
 	// Verdict compares the runs alone and in pairs, in GB/s of bus bandwidth.
@@ -99,6 +99,7 @@ func Run(ctx context.Context, r runner.Runner, request Request) (*Result, error)
 	trial := runner.Trial{Target: runner.Target{Hosts: request.Shape}, NoTuner: true, Conduct: s.conduct}
 	for !s.Finished && s.Launches < MostLaunches {
 		s.Launches++
+		trial.Absent = s.absent()
 		outcome, err := r.Run(ctx, trial)
 		if err != nil {
 			return &s.Result, err
@@ -133,11 +134,14 @@ func (s *survey) conduct(ctx context.Context, cluster runner.Cluster) error {
 }
 
 func (s *survey) takeRoll(all []runner.Node) (present []string) {
+	before := s.Missing
+	s.Missing = nil
 	for _, node := range all {
 		if node.Ranks < s.Shape.GPUs {
-			if !slices.ContainsFunc(s.Missing, func(known runner.Node) bool { return known.Name == node.Name }) {
-				s.Missing = append(s.Missing, node)
+			if i := slices.IndexFunc(before, func(known runner.Node) bool { return known.Name == node.Name }); i >= 0 {
+				node = before[i] // the first launcher is the one to say why
 			}
+			s.Missing = append(s.Missing, node)
 			continue
 		}
 		present = append(present, node.Name)
@@ -146,6 +150,15 @@ func (s *survey) takeRoll(all []runner.Node) (present []string) {
 		}
 	}
 	return present
+}
+
+func (s *survey) absent() (names []string) {
+	for _, node := range s.Missing {
+		if node.Ranks == 0 && !node.Unnamed {
+			names = append(names, node.Name)
+		}
+	}
+	return names
 }
 
 // working leaves out the nodes that keep failing, since each of their rounds may last a whole timeout.

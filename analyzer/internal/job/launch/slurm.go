@@ -10,6 +10,10 @@ const (
 	killOption   = "--kill-on-bad-exit"
 )
 
+// Overlap lets a step of Slurm's start although an earlier one is stuck on a bad node, and still holds its CPUs.
+// It is a variable since a Slurm before 20.11 would refuse the option.
+var Overlap = Variable{Name: "SLURM_OVERLAP", Value: "1"}
+
 // These are srun's options whose value is never the next word. Knowing them is
 // how its options are told from those of the program that it runs.
 var (

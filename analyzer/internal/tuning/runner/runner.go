@@ -45,6 +45,8 @@ type Trial struct {
 	Steps []Step
 	// Conduct makes this a launch of the built-in benchmark in rounds, which lasts until Conduct returns.
 	Conduct Conductor
+	// Absent are those of its hosts on which no rank started before. A launcher that can leaves them out.
+	Absent []string
 	// Separable says that if the trial fails, its caller will try the candidates apart.
 	Separable bool
 	// NoTuner leaves the plugin out: NCCL loads the tuner that the user had, or none.

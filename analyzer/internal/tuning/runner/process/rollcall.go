@@ -3,6 +3,7 @@ package process
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -11,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/diag"
@@ -26,11 +26,15 @@ func (c *cluster) awaitRanks(ctx context.Context) error {
 	hosts := map[int]string{}
 	deadline := time.Now().Add(c.runner.Plan.Timeout)
 	for len(hosts) < c.trial.Hosts.Ranks() && time.Now().Before(deadline) {
-		if err := c.pause(ctx); err != nil {
-			return err
-		}
+		err := c.pause(ctx)
 		before := len(hosts)
 		c.readHosts(hosts)
+		if errors.Is(err, runner.ErrLaunchEnded) && len(hosts) > 0 {
+			break // those that did not come may be why it ended
+		}
+		if err != nil {
+			return err
+		}
 		if len(hosts) > before {
 			deadline = time.Now().Add(c.runner.stepTimeout())
 		}
@@ -44,6 +48,9 @@ func (c *cluster) awaitRanks(ctx context.Context) error {
 		return err
 	}
 	c.addMissingNodes(ctx, rankset.Through(c.trial.Hosts.Ranks()-1).Without(slices.Sorted(maps.Keys(hosts))))
+	for _, name := range c.trial.Absent {
+		c.nodes = append(c.nodes, runner.Node{Name: name})
+	}
 	for i := range c.nodes {
 		c.nodes[i].Log = c.trial.Folder.Log()
 	}
@@ -53,7 +60,7 @@ func (c *cluster) awaitRanks(ctx context.Context) error {
 // readHosts takes Slurm's name for a node, which --exclude needs, only from srun: an MPI may hand the first
 // node's variables to all.
 func (c *cluster) readHosts(hosts map[int]string) {
-	throughSlurm := launch.Identify(c.runner.Plan.Launcher).Kind == launch.Slurm
+	throughSlurm := c.runner.usesSlurm()
 	listed := listFolder(c.trial.Folder)
 	for rank := range c.trial.Hosts.Ranks() {
 		_, known := hosts[rank]
@@ -111,7 +118,9 @@ func (c *cluster) addMissingNodes(ctx context.Context, absent rankset.Set) {
 	if missing == 0 {
 		return
 	}
-	names := slices.DeleteFunc(c.runner.allocatedNodes(ctx), func(name string) bool { return c.ranks[name] != nil })
+	names := slices.DeleteFunc(c.runner.allocatedNodes(ctx), func(name string) bool {
+		return c.ranks[name] != nil || slices.Contains(c.trial.Absent, name)
+	})
 	if len(names) == missing {
 		for _, name := range names {
 			c.nodes = append(c.nodes, runner.Node{Name: name})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
@@ -29,6 +30,10 @@ type cluster struct {
 // runInRounds has a failure in its outcome only if the launcher went before the conductor had done.
 func (r *Runner) runInRounds(ctx context.Context, trial runner.Trial) (runner.Outcome, error) {
 	var outcome runner.Outcome
+	if !r.usesSlurm() {
+		trial.Absent = nil
+	}
+	trial.Hosts.Count -= len(trial.Absent)
 	if err := r.prepare(trial); err != nil {
 		return outcome, err
 	}
@@ -59,16 +64,23 @@ func (r *Runner) runInRounds(ctx context.Context, trial runner.Trial) (runner.Ou
 	return outcome, launchErr
 }
 
+func (r *Runner) usesSlurm() bool { return launch.Identify(r.Plan.Launcher).Kind == launch.Slurm }
+
 // commandInRounds keeps the launcher from ending every rank because of one. Launchers differ in their options
 // for that, so a shell hides each rank's status, even where the program is missing or is killed.
 func (r *Runner) commandInRounds(trial runner.Trial) launch.Command {
 	words := slices.Clone(r.launcher())
-	if found := launch.Identify(words); found.Kind == launch.Slurm {
-		words = slices.Insert(words, found.Index+1, "--no-kill", "--kill-on-bad-exit=0", "--wait=0")
+	wrapped := *r
+	if r.usesSlurm() {
+		options := []string{"--no-kill", "--kill-on-bad-exit=0", "--wait=0"}
+		if len(trial.Absent) > 0 { // srun gives a whole launch up for one node that does not answer
+			options = append(options, "--exclude="+strings.Join(trial.Absent, ","))
+		}
+		words = slices.Insert(words, launch.Identify(words).Index+1, options...)
+		wrapped.Env = r.Env.With(launch.Overlap)
 	}
 	plan := *r.Plan
 	plan.Launcher = append(words, "/bin/sh", "-c", `"$0" "$@" `+benchfile.RoundsFlag+` || true`)
-	wrapped := *r
 	wrapped.Plan = &plan
 	return wrapped.Command(trial)
 }
