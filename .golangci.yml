@@ -80,6 +80,7 @@ linters:
             - "**/analyzer/internal/input/**"
             - "**/analyzer/internal/*/read/**"
             - "**/analyzer/internal/msccl/matrix/**"
+            - "**/analyzer/internal/ranks/errlog/**"
             - "**/analyzer/internal/ranks/flightrec/**"
             - "**/analyzer/internal/ranks/rankdir/**"
             - "**/analyzer/internal/ranks/torchtrace/**"
@@ -99,6 +100,7 @@ linters:
             - github.com/nccltune/nccltune/analyzer/internal/input
             - github.com/nccltune/nccltune/analyzer/internal/output/table
             - github.com/nccltune/nccltune/analyzer/internal/traces/traceset
+            - github.com/nccltune/nccltune/analyzer/internal/ranks/errlog
             - github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec
             - github.com/nccltune/nccltune/analyzer/internal/ranks/rankdir
             - github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace
@@ -118,6 +120,7 @@ linters:
             - "!**/analyzer/internal/input/**"
             - "!**/analyzer/internal/*/read/**"
             - "!**/analyzer/internal/msccl/matrix/**"
+            - "!**/analyzer/internal/ranks/errlog/**"
             - "!**/analyzer/internal/ranks/flightrec/**"
             - "!**/analyzer/internal/ranks/rankdir/**"
             - "!**/analyzer/internal/ranks/torchtrace/**"
@@ -146,8 +149,10 @@ linters:
             - github.com/nccltune/nccltune/analyzer/internal/input/recording
             - github.com/nccltune/nccltune/analyzer/internal/ranks/divergence
             - github.com/nccltune/nccltune/analyzer/internal/ranks/finding
+            - github.com/nccltune/nccltune/analyzer/internal/ranks/errlog
             - github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec
             - github.com/nccltune/nccltune/analyzer/internal/ranks/hang
+            - github.com/nccltune/nccltune/analyzer/internal/ranks/timeouts
             - github.com/nccltune/nccltune/analyzer/internal/ranks/rankdir
             - github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace
             - github.com/nccltune/nccltune/analyzer/internal/rankset

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/output/progress"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/rankdir"
@@ -21,22 +22,27 @@ type ranksOptions struct {
 func newRanksCommand() *cobra.Command {
 	var o ranksOptions
 	cmd := &cobra.Command{
-		Use:   "ranks DIR",
+		Use:   "ranks DIR|FILE...",
 		Short: "Say which rank diverged or hung a job, where and how",
 		Long: `DIR holds PyTorch's compile logs (TORCH_TRACE=DIR), Flight Recorder dumps as
-pickle or JSON, or both. Logs are compared by compile ids, cache results,
-collective schedules, tensor metadata, execution order, collectives parity and
-runtime estimates. In dumps, waits are followed across process groups to the
-first cause. The majority is taken to be right; a tie names no culprit.
+pickle or JSON, the job's standard error, or any of these together. FILE is
+standard error, of one rank or of many; - is standard input.
 
-To get dumps when NCCL times out, start the job with TORCH_FR_BUFFER_SIZE=2000
-TORCH_NCCL_DUMP_ON_TIMEOUT=1 TORCH_FR_DUMP_TEMP_FILE=dumps/rank_ set.`,
+Compile logs are compared by compile ids, cache results, collective schedules,
+tensor metadata, execution order, collectives parity and runtime estimates. In
+dumps, waits are followed across process groups to the first cause. In standard
+error, the first failure is told from the timeouts that it caused, and the rank
+that is silent, behind or different is named. The majority is taken to be right;
+a tie names no culprit.
+
+To get dumps when NCCL times out, start the job with "nccltune run --dumps DIR".`,
 		Example: `  nccltune ranks dumps/                           # why did the job hang?
+  nccltune ranks slurm-4211.out                   # the same, from standard error alone
   nccltune ranks trace/ -o report                 # pages, traces and tlparse's JSON files
   nccltune ranks trace/ --set 0-3 --set 4-7       # two pipeline stages
   nccltune ranks trace/ --json --fail-on-findings`,
-		Args: needs("one folder of logs or dumps", 1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) },
+		Args: needs("a folder of logs or dumps, or files of standard error", 1, -1),
+		RunE: o.run,
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&o.output, "output", "o", "", "also write pages and JSON files to this `folder`")
@@ -48,12 +54,12 @@ TORCH_NCCL_DUMP_ON_TIMEOUT=1 TORCH_FR_DUMP_TEMP_FILE=dumps/rank_ set.`,
 	return cmd
 }
 
-func (o *ranksOptions) run(cmd *cobra.Command, dir string) error {
+func (o *ranksOptions) run(cmd *cobra.Command, paths []string) error {
 	sets, err := rankset.ParseDisjoint(o.sets)
 	if err != nil {
 		return usageError(cmd, fmt.Errorf("--set: %w", err))
 	}
-	folder, err := rankdir.Open(dir)
+	folder, err := rankdir.Open(input.Opener{Stdin: cmd.InOrStdin()}, paths...)
 	if err != nil {
 		warn(cmd, folder.Problems...)
 		return err

@@ -251,3 +251,11 @@ func TestRanksPlacesAStalledRankAlikeEverywhere(t *testing.T) {
 		assert.Equal(t, slices.Repeat([]string{"stuck at all_to_all, sequence 20530 of group 74"}, 2), places, page)
 	}
 }
+
+func TestRanksOnAWatchdogLog(t *testing.T) {
+	r := ranksReport(t, corpus.Path(t, "faults", "11-watchdog-stderr", "logs"))
+	assert.Equal(t, []string{"missing_rank [2]"}, verdicts(r))
+	assert.Equal(t, rankset.Set{0, 1, 3}, r.Findings[0].Victims)
+	assert.Equal(t, int64(41), r.Findings[0].Sequence)
+	assert.Contains(t, r.Advice, "run --dumps")
+}

@@ -1,15 +1,17 @@
-// Package ranks joins the analyses of a job's compile logs and of its Flight
-// Recorder dumps into one verdict.
+// Package ranks joins the analyses of a job's compile logs, of its Flight
+// Recorder dumps and of its standard error into one verdict.
 package ranks
 
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/divergence"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/finding"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/hang"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/rankdir"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/timeouts"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/internal/diag"
 )
@@ -18,11 +20,12 @@ import (
 type Result struct {
 	*rankdir.Folder
 	Ranks, LogRanks, DumpRanks rankset.Set
-	// Findings and Checks are those of both analyses. A hang comes first: it is why the user is here.
+	// Findings and Checks are those of all the analyses. A hang comes first: it is why the user is here.
 	Findings []finding.Finding
 	Checks   []finding.Check
 	Compiles divergence.Result
 	Hangs    hang.Result
+	Timeouts timeouts.Result
 	Warnings []diag.Problem
 }
 
@@ -35,12 +38,13 @@ func Analyze(folder *rankdir.Folder, sets []rankset.Set) *Result {
 		Hangs:    hang.Analyze(folder.Dumps, folder.Lost),
 		Warnings: slices.Clone(folder.Problems),
 	}
-	r.Findings = slices.Concat(r.Hangs.Findings, r.Compiles.Findings)
-	r.Checks = slices.Concat(r.Hangs.Checks, r.Compiles.Checks)
+	r.analyzeOutput()
+	r.Findings = slices.Concat(r.hangFindings(), r.Compiles.Findings)
+	r.Checks = slices.Concat(r.Hangs.Checks, r.Timeouts.Checks, r.Compiles.Checks)
 	for _, dump := range folder.Dumps {
 		r.DumpRanks = append(r.DumpRanks, dump.Rank)
 	}
-	r.Ranks = r.LogRanks.Union(r.DumpRanks)
+	r.Ranks = r.LogRanks.Union(r.DumpRanks).Union(r.Timeouts.Ranks)
 	for _, set := range sets {
 		if len(set.Intersect(r.LogRanks)) == 0 {
 			r.warn("--set "+set.Ranges()+" has no rank with a compile log", "")
@@ -51,6 +55,40 @@ func Analyze(folder *rankdir.Folder, sets []rankset.Set) *Result {
 			"copy the dumps of every host here")
 	}
 	return r
+}
+
+// analyzeOutput takes the newest attempt, and says in a warning how each of the others ended.
+func (r *Result) analyzeOutput() {
+	for i, run := range r.Output {
+		result := timeouts.Analyze(run)
+		if i == 0 {
+			r.Timeouts = result
+		} else if len(result.Findings) > 0 {
+			f := result.Findings[0]
+			cause := "left out an earlier attempt: at " + f.Source + ", " + strings.ToLower(f.Summary[:1]) + f.Summary[1:]
+			r.Warnings = append(r.Warnings, diag.Problem{Cause: cause})
+		}
+	}
+}
+
+// hangFindings prefers dumps to the watchdog's lines, which say less. But only
+// standard error has the failure that a hang began with.
+func (r *Result) hangFindings() []finding.Finding {
+	told := r.Timeouts.Findings
+	if len(r.Hangs.Findings) == 0 || len(told) == 0 {
+		return slices.Concat(told, r.Hangs.Findings)
+	}
+	var blamed rankset.Set
+	for _, f := range r.Hangs.Findings {
+		blamed = blamed.Union(f.Ranks)
+	}
+	switch first := told[0]; {
+	case first.Kind == finding.Failure && (len(blamed) == 0 || len(first.Ranks.Intersect(blamed)) > 0):
+		return slices.Concat(told, r.Hangs.Findings)
+	case first.Kind == finding.Failure || len(blamed) == 0 && len(first.Ranks) > 0:
+		return slices.Concat(r.Hangs.Findings, told)
+	}
+	return r.Hangs.Findings
 }
 
 func (r *Result) warn(cause, cure string) {

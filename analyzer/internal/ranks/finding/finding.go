@@ -22,7 +22,7 @@ const (
 	CollectivesParity  Kind = "collectives_parity"
 )
 
-// The kinds found in Flight Recorder dumps.
+// The kinds found in Flight Recorder dumps. All but DtypeMismatch are found in standard error too.
 const (
 	MissingRank   Kind = "missing_rank"
 	MissingDump   Kind = "missing_dump"
@@ -31,6 +31,17 @@ const (
 	OpMismatch    Kind = "op_mismatch"
 	SizeMismatch  Kind = "size_mismatch"
 	DtypeMismatch Kind = "dtype_mismatch"
+)
+
+// Failure is an error in standard error that came before any timeout.
+const Failure Kind = "failure"
+
+// Advice that holds whatever the evidence is.
+const (
+	RootAdvice = "The ranks may have passed different arguments, such as the root (src or dst), " +
+		"which is not recorded: check that every member passes the same."
+	OrderAdvice = "Ranks must issue collectives in one order across all the groups that they share: " +
+		"look for a branch that only some of them take."
 )
 
 // A Finding is one divergence, at the first place where it shows.
@@ -47,13 +58,14 @@ type Finding struct {
 	Index     *int        // of the first differing operation or call, from 0
 	Set       rankset.Set // the ranks compared, if not all
 
-	// In dumps.
+	// In dumps and in standard error.
 	Group     string
 	Sequence  int64
 	Operation string
 	Victims   rankset.Set // who waits because of this, directly or not
 
-	Frame string // the compiled function, or the caller of the collective
+	Frame  string // the compiled function, the caller of the collective, or where an exception was raised
+	Source string // the file and line of standard error that it rests on
 }
 
 // A Side is what some ranks did where others did something else.

@@ -1,20 +1,14 @@
 package hang
 
-// hasRoot reports whether o takes the rank at which it starts or ends, which no dump records.
-func (o *op) hasRoot() bool {
-	switch family(o.entries[0].Op) {
-	case "broadcast", "reduce", "gather", "scatter":
-		return true
-	}
-	return false
-}
+import (
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/finding"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
+)
+
+func (o *op) hasRoot() bool { return flightrec.HasRoot(o.entries[0].Op) }
 
 // onHost reports whether o runs on the processor, where no device can be at fault.
 func (o *op) onHost() bool { return o.entries[0].Backend == "gloo" }
-
-// rootAdvice is for a collective that has a root.
-const rootAdvice = "The ranks may have passed different arguments, such as the root (src or dst), " +
-	"which is not recorded: check that every member passes the same."
 
 // stallAdvice says where to look when some ranks are stuck in o, and the others have finished it.
 func (o *op) stallAdvice() []string {
@@ -22,9 +16,9 @@ func (o *op) stallAdvice() []string {
 	const host = "the process was stopped, or its connection to a peer broke: look at its output and at the network."
 	switch {
 	case o.hasRoot() && o.onHost():
-		return []string{rootAdvice, "Otherwise " + host}
+		return []string{finding.RootAdvice, "Otherwise " + host}
 	case o.hasRoot():
-		return []string{rootAdvice, "Otherwise the device has failed or stopped reporting: " + device}
+		return []string{finding.RootAdvice, "Otherwise the device has failed or stopped reporting: " + device}
 	case o.onHost():
 		return []string{"Perhaps " + host}
 	}
@@ -34,7 +28,7 @@ func (o *op) stallAdvice() []string {
 // stuckAdvice says where to look when every party is in o.
 func (o *op) stuckAdvice() (advice []string) {
 	if o.hasRoot() {
-		advice = append(advice, rootAdvice)
+		advice = append(advice, finding.RootAdvice)
 	}
 	suspect := "suspect the network or a device: look at NCCL_DEBUG=WARN output and the hosts' kernel logs."
 	if o.onHost() {

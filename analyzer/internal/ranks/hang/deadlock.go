@@ -106,7 +106,6 @@ func (ws *waits) deadlock(cycle []*wait) cause {
 		culprit := slices.IndexFunc(odd.ops, func(o *op) bool { return o.rank == here[0] })
 		c.Frame = odd.ops[culprit].caller()
 	}
-	c.Details = []string{"Ranks must issue collectives in one order across all the groups that they share: " +
-		"look for a branch that only some of them take."}
+	c.Details = []string{finding.OrderAdvice}
 	return c
 }

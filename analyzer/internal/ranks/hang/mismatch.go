@@ -124,7 +124,7 @@ var aspects = []struct {
 	noun string
 	of   func(*flightrec.Call) string
 }{
-	{finding.OpMismatch, "operation", func(c *flightrec.Call) string { return family(c.Op) }},
+	{finding.OpMismatch, "operation", func(c *flightrec.Call) string { return flightrec.Family(c.Op) }},
 	{finding.SizeMismatch, "size", sizes},
 	{finding.DtypeMismatch, "dtype", dtypes},
 }
@@ -163,7 +163,7 @@ func sameCall(a, b flightrec.Entry) bool {
 
 // commonTensors returns the tensors that must be alike on every member.
 func commonTensors(c *flightrec.Call) []flightrec.Tensor {
-	switch family(c.Op) {
+	switch flightrec.Family(c.Op) {
 	case "all_reduce", "reduce", "all_gather":
 		return c.Inputs
 	case "broadcast", "reduce_scatter":
@@ -201,7 +201,7 @@ func sizes(c *flightrec.Call) string {
 
 func dtypes(c *flightrec.Call) string {
 	list := commonTensors(c)
-	if family(c.Op) == "all_to_all" {
+	if flightrec.Family(c.Op) == "all_to_all" {
 		list = nonEmptyTensors(c)
 	}
 	var names []string
@@ -222,7 +222,7 @@ func elements(tensors []flightrec.Tensor) (n int64) {
 // Even splits balance whatever their sizes, so those must agree if they hang.
 func (j *job) compareAllToAll(ops []*op) *mismatch {
 	g := ops[0].group
-	if family(ops[0].entries[0].Op) != "all_to_all" || len(ops) < len(g.members) || len(ops) < 2 {
+	if flightrec.Family(ops[0].entries[0].Op) != "all_to_all" || len(ops) < len(g.members) || len(ops) < 2 {
 		return nil
 	}
 	var sent, received int64

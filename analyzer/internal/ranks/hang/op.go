@@ -63,26 +63,10 @@ func (o *op) absorb(e *flightrec.Entry) bool {
 	return true
 }
 
-// family names a collective by what goes over the wire, since PyTorch has
-// several spellings of each.
-func family(name string) string {
-	plain := strings.ReplaceAll(strings.ToLower(name), "_", "")
-	for _, known := range [...][2]string{
-		{"barrier", "barrier"}, {"sparse", "sparse_all_reduce"},
-		{"allreduce", "all_reduce"}, {"reducescatter", "reduce_scatter"},
-		{"allgather", "all_gather"}, {"alltoall", "all_to_all"}, {"broadcast", "broadcast"}, {"reduce", "reduce"},
-	} {
-		if strings.Contains(plain, known[0]) {
-			return known[1]
-		}
-	}
-	return name
-}
-
 // synchronizes reports whether finishing o on one rank proves that every
 // member ran it. The root of a broadcast, for one, need wait for nobody.
 func (o *op) synchronizes() bool {
-	switch family(o.entries[0].Op) {
+	switch flightrec.Family(o.entries[0].Op) {
 	case "barrier", "all_reduce", "reduce_scatter", "all_gather", "all_to_all":
 		return true
 	}

@@ -82,7 +82,7 @@ func (f *Folder) noteUnread(d *dumpFile, namedAsDump bool, rank int) {
 	case namedAsDump && d.size == 0:
 		f.note(d.path, "the dump is empty", "the process may have been killed as it began to write")
 	case !namedAsDump && errors.Is(d.err, flightrec.ErrNotDump):
-		f.strays = append(f.strays, d.path)
+		f.texts = append(f.texts, d.file)
 	default:
 		problem := diag.At(d.path, 0, d.err)
 		f.note(d.path, "skipped: "+problem.Cause, problem.Cure)

@@ -64,7 +64,7 @@ func (f *Folder) ReadLogs(events Events, done func()) error {
 		return err
 	}
 	f.Logs = logs
-	usable := len(f.Dumps)
+	usable := len(f.Dumps) + len(f.Output)
 	for _, log := range logs {
 		f.Problems = append(f.Problems, log.Problems...)
 		if log.Records > 0 {

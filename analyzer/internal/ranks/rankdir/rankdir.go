@@ -1,6 +1,6 @@
-// Package rankdir finds in a folder the compile logs and the Flight Recorder
-// dumps of one run, gives each its rank, and reads them in parallel. It
-// accounts for every file that it leaves out.
+// Package rankdir finds in a folder the compile logs, the Flight Recorder dumps
+// and the standard error of one run, gives each its rank, and reads them in
+// parallel. It accounts for every file that it leaves out.
 package rankdir
 
 import (
@@ -13,22 +13,25 @@ import (
 	"time"
 
 	"github.com/nccltune/nccltune/analyzer/internal/input"
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/errlog"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
-// A Folder is the newest run in a folder. Open reads its dumps, and only
-// chooses its logs, which are far larger.
+// A Folder is the newest run in a folder. Open reads its dumps and its standard
+// error, and only chooses its compile logs, which are far larger.
 type Folder struct {
 	Path     string
 	Dumps    []*flightrec.Dump // by ascending rank
 	Logs     []*torchtrace.Log // by ascending rank, after ReadLogs
+	Output   []errlog.Run      // standard error, the newest attempt first
 	Lost     rankset.Set       // ranks whose dump is there and of no use
 	Problems []diag.Problem
 
 	logs   []file // by ascending rank
+	texts  []file // may be standard error
 	strays []string
 }
 
@@ -43,44 +46,70 @@ type file struct {
 // workers bounds the files open at once, and with them the memory.
 func workers() int { return min(runtime.GOMAXPROCS(0), 12) }
 
-// Open looks in dir or, if nothing is there, in the folders below it, as when
-// each host has its own. A Folder that is returned with an error has Problems
-// that may explain it.
-func Open(dir string) (*Folder, error) {
-	f := &Folder{Path: dir}
-	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		return f, diag.Problem{
-			File: dir, Cause: "this is a file", Cure: "give the folder that holds the logs or dumps of all ranks",
+// Open takes folders, and files of standard error. Where a folder has no compile
+// log and no dump, it looks in the folders below, as when each host has its own. A
+// Folder that is returned with an error has Problems that may explain it.
+func Open(opener input.Opener, paths ...string) (*Folder, error) {
+	f := &Folder{Path: paths[0]}
+	var folders []string
+	var named []file
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		switch {
+		case path == input.Stdin:
+			named = append(named, file{path: path})
+		case err != nil || info.IsDir(): // listing it gives the error
+			folders = append(folders, path)
+		default:
+			named = append(named, file{path: path, modified: info.ModTime()})
 		}
 	}
-	const deepest = 3
-	var walker input.Walker
-	folders := []string{dir}
-	for depth := 0; depth <= deepest && len(folders) > 0 && len(f.logs)+len(f.Dumps) == 0; depth++ {
-		found, below, err := f.list(&walker, folders)
-		if err == nil {
-			err = f.take(found)
-		}
-		if err != nil {
-			return f, err
-		}
-		folders = below
+	unvisited, err := f.search(folders)
+	if err == nil {
+		err = f.readOutput(opener, named)
 	}
-	f.noteStrays(folders)
-	if len(f.logs)+len(f.Dumps) == 0 {
+	if err != nil {
+		return f, err
+	}
+	isEmpty := len(f.logs)+len(f.Dumps)+len(f.Output) == 0
+	if isEmpty && len(folders) == 0 {
 		return f, diag.Problem{
-			File: dir, Cause: "no compile log and no Flight Recorder dump can be used",
-			Cure: "give the folder that TORCH_TRACE names, " +
-				"with its dedicated_log_torch_trace_*.log files, or the one that holds the dumps",
+			File: f.Path, Cause: "this is a file with no timeout and no failure of a distributed PyTorch job in it",
+			Cure: "give the job's standard error, or give the folder that holds the logs or dumps of all ranks",
+		}
+	}
+	f.noteStrays(unvisited)
+	if isEmpty {
+		return f, diag.Problem{
+			File: f.Path, Cause: "no compile log and no Flight Recorder dump can be used, and no file tells of a timeout or a failure",
+			Cure: "give the folder that TORCH_TRACE names, with its dedicated_log_torch_trace_*.log files, " +
+				"the one that holds the dumps, or the job's standard error",
 		}
 	}
 	return f, nil
 }
 
-func (f *Folder) list(walker *input.Walker, dirs []string) (found []file, below []string, err error) {
+// search goes down until it has compile logs or dumps, and returns the folders that it did not look in.
+func (f *Folder) search(folders []string) (unvisited []string, err error) {
+	const deepest = 4 // torchrun's HOST/RUN/attempt_0/0
+	var walker input.Walker
+	for depth := 0; depth <= deepest && len(folders) > 0 && len(f.logs)+len(f.Dumps) == 0; depth++ {
+		found, below, err := f.list(&walker, folders, depth == 0)
+		if err == nil {
+			err = f.take(found)
+		}
+		if err != nil {
+			return nil, err
+		}
+		folders = below
+	}
+	return folders, nil
+}
+
+func (f *Folder) list(walker *input.Walker, dirs []string, areNamed bool) (found []file, below []string, err error) {
 	for _, dir := range dirs {
 		entries, err := walker.List(dir)
-		if err != nil && dir == f.Path {
+		if err != nil && areNamed {
 			return nil, nil, err
 		}
 		if err != nil {
@@ -125,7 +154,7 @@ func (f *Folder) note(path, cause, cure string) {
 
 func (f *Folder) noteStrays(folders []string) {
 	if len(f.strays) > 0 {
-		f.note(f.Path, fmt.Sprintf("skipped %s, neither compile log nor dump: %s",
+		f.note(f.Path, fmt.Sprintf("skipped %s, neither compile log nor dump nor the output of a failed job: %s",
 			diag.Count(len(f.strays), "file"), f.names(f.strays)), "")
 	}
 	if len(folders) > 0 {
@@ -137,7 +166,7 @@ func (f *Folder) names(paths []string) string {
 	const most = 6
 	var names []string
 	for _, path := range slices.Sorted(slices.Values(paths)) {
-		if relative, err := filepath.Rel(f.Path, path); err == nil {
+		if relative, err := filepath.Rel(f.Path, path); err == nil && filepath.IsLocal(relative) && relative != "." {
 			path = relative
 		}
 		names = append(names, path)

@@ -37,6 +37,9 @@ func (r Report) index(downloads page.Links) *page.Page {
 	if len(r.Hangs.States) > 0 {
 		p.Add(page.Heading("Where each rank is"), sidesTable(r.Hangs.States, "state"))
 	}
+	if len(r.Timeouts.States) > 0 {
+		p.Add(page.Heading("What each rank printed"), sidesTable(r.Timeouts.States, "standard error"))
+	}
 	if len(r.Compiles.Runtimes) > 0 {
 		p.Add(page.Heading("Runtime estimates"),
 			page.Paragraph("Inductor's estimate for each graph, "+
@@ -97,6 +100,9 @@ func (r Report) addFindings(p *page.Page) {
 	}
 	if r.MayDifferByDesign() {
 		p.Add(page.Callout{Tone: page.Info, Text: byDesignAdvice})
+	}
+	if advice := r.dumpAdvice(); advice != "" {
+		p.Add(page.Callout{Tone: page.Info, Text: advice})
 	}
 }
 

@@ -10,14 +10,16 @@ import (
 
 // JSON is the output of --json, and findings.json. Scripts depend on it.
 type JSON struct {
-	Ranks     rankset.Set   `json:"ranks"`
-	LogRanks  rankset.Set   `json:"log_ranks"`
-	DumpRanks rankset.Set   `json:"dump_ranks"`
-	Findings  []findingJSON `json:"findings"`
-	Checks    []checkJSON   `json:"checks"`
-	Runtimes  []runtimeJSON `json:"runtime_estimates"`
-	Order     *orderJSON    `json:"execution_order"`
-	Warnings  []warningJSON `json:"warnings"`
+	Ranks       rankset.Set   `json:"ranks"`
+	LogRanks    rankset.Set   `json:"log_ranks"`
+	DumpRanks   rankset.Set   `json:"dump_ranks"`
+	StderrRanks rankset.Set   `json:"stderr_ranks,omitempty"`
+	Findings    []findingJSON `json:"findings"`
+	Checks      []checkJSON   `json:"checks"`
+	Runtimes    []runtimeJSON `json:"runtime_estimates"`
+	Order       *orderJSON    `json:"execution_order"`
+	Warnings    []warningJSON `json:"warnings"`
+	Advice      string        `json:"advice,omitempty"`
 }
 
 type findingJSON struct {
@@ -35,6 +37,7 @@ type findingJSON struct {
 	Operation string       `json:"operation,omitempty"`
 	Victims   rankset.Set  `json:"victims,omitempty"`
 	Frame     string       `json:"frame,omitempty"`
+	Source    string       `json:"source,omitempty"`
 }
 
 type sideJSON struct {
@@ -82,14 +85,16 @@ type warningJSON struct {
 func (r Report) JSON() JSON {
 	runtime := func(t divergence.Runtime) runtimeJSON { return runtimeJSON(t) }
 	return JSON{
-		Ranks:     r.Ranks,
-		LogRanks:  r.LogRanks,
-		DumpRanks: r.DumpRanks,
-		Findings:  table.Map(r.Findings, newFindingJSON),
-		Checks:    table.Map(r.Checks, func(c finding.Check) checkJSON { return checkJSON(c) }),
-		Runtimes:  table.Map(r.Compiles.Runtimes, runtime),
-		Order:     (*orderJSON)(r.Compiles.Order),
-		Warnings:  table.Map(r.Warnings, func(p diag.Problem) warningJSON { return warningJSON(p) }),
+		Ranks:       r.Ranks,
+		LogRanks:    r.LogRanks,
+		DumpRanks:   r.DumpRanks,
+		StderrRanks: r.Timeouts.Ranks,
+		Advice:      r.dumpAdvice(),
+		Findings:    table.Map(r.Findings, newFindingJSON),
+		Checks:      table.Map(r.Checks, func(c finding.Check) checkJSON { return checkJSON(c) }),
+		Runtimes:    table.Map(r.Compiles.Runtimes, runtime),
+		Order:       (*orderJSON)(r.Compiles.Order),
+		Warnings:    table.Map(r.Warnings, func(p diag.Problem) warningJSON { return warningJSON(p) }),
 	}
 }
 
@@ -97,6 +102,6 @@ func newFindingJSON(f finding.Finding) findingJSON {
 	sides := table.Map(f.Sides, func(s finding.Side) sideJSON { return sideJSON(s) })
 	return findingJSON{
 		f.Kind, f.Ranks, f.Summary, f.Details, sides, f.Graph, f.CompileID, f.Index, f.Set,
-		f.Group, f.Sequence, f.Operation, f.Victims, f.Frame,
+		f.Group, f.Sequence, f.Operation, f.Victims, f.Frame, f.Source,
 	}
 }

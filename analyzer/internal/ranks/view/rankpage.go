@@ -82,6 +82,11 @@ func (r Report) rankPage(rank int, log *torchtrace.Log, dump *flightrec.Dump) *p
 	if dump != nil {
 		r.addDump(p, dump)
 	}
+	for _, state := range r.Timeouts.States {
+		if state.Ranks.Has(rank) {
+			p.Add(page.Heading("Standard error"), page.Paragraph("This rank: "+state.Value+"."))
+		}
+	}
 	if log != nil {
 		addCompiles(p, log)
 		addSchedules(p, log)

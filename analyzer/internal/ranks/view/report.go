@@ -34,6 +34,11 @@ func (r Report) scope() string {
 	if len(r.Dumps) > 0 {
 		parts = append(parts, "Flight Recorder dumps of "+r.DumpRanks.String())
 	}
+	if len(r.Timeouts.Ranks) > 0 {
+		parts = append(parts, "standard error of "+r.Timeouts.Ranks.String())
+	} else if len(r.Output) > 0 {
+		parts = append(parts, "standard error of ranks that it does not name")
+	}
 	text := strings.Join(parts, " and ")
 	return strings.ToUpper(text[:1]) + text[1:]
 }
@@ -49,6 +54,21 @@ func (r Report) allClear() string {
 const byDesignAdvice = "If ranks differ by design, as pipeline stages do, compare within each stage, " +
 	"as in --set 0-3 --set 4-7."
 
+// dumpAdvice says how to get dumps, where a job that hung left none. It is empty otherwise.
+func (r Report) dumpAdvice() string {
+	if len(r.Dumps) > 0 || !r.Timeouts.Watchdog {
+		return ""
+	}
+	advice := "Flight Recorder dumps say more than the watchdog's lines. To get them, start the job as " +
+		"`nccltune run --dumps DIR -- COMMAND`, which makes DIR and sets TORCH_FR_BUFFER_SIZE, " +
+		"TORCH_NCCL_DUMP_ON_TIMEOUT and TORCH_FR_DUMP_TEMP_FILE."
+	if r.Timeouts.Dumped {
+		advice += " This job tried to write some: by default they are in each host's ~/.cache/torch or /tmp, " +
+			"with trace_rank_ in their names."
+	}
+	return advice
+}
+
 var titles = map[finding.Kind]string{
 	finding.CompileID:          "Compile id divergence",
 	finding.Cache:              "Cache divergence",
@@ -56,6 +76,7 @@ var titles = map[finding.Kind]string{
 	finding.TensorMetadata:     "Tensor metadata divergence",
 	finding.ExecutionOrder:     "Execution order divergence",
 	finding.CollectivesParity:  "Collectives parity",
+	finding.Failure:            "First failure",
 	finding.MissingRank:        "Missing rank",
 	finding.MissingDump:        "Missing dump",
 	finding.Stalled:            "Stall",
@@ -69,7 +90,9 @@ func title(f finding.Finding) string {
 	switch {
 	case len(f.Ranks) > 0:
 		return titles[f.Kind] + ": " + f.Ranks.String()
-	case f.Kind == finding.Stalled || f.Kind == finding.MissingDump:
+	case f.Kind == finding.MissingDump && f.Source != "":
+		return "Missing output: no culprit"
+	case f.Kind == finding.Stalled || f.Kind == finding.MissingDump || f.Kind == finding.Failure:
 		return titles[f.Kind] + ": no culprit"
 	}
 	return titles[f.Kind] + ": no majority, so no culprit"
@@ -78,12 +101,19 @@ func title(f finding.Finding) string {
 // remarks is all that follows a finding's summary.
 func remarks(f finding.Finding) []string {
 	lines := slices.Clone(f.Details)
-	if f.Frame != "" && f.Group != "" {
+	switch {
+	case f.Frame == "":
+	case f.Kind == finding.Failure:
+		lines = append(lines, "It was raised in "+f.Frame+".")
+	case f.Group != "" || f.Source != "":
 		lines = append(lines, "The call is in "+f.Frame+".")
-	} else if f.Frame != "" {
+	default:
 		lines = append(lines, "The function is "+f.Frame+".")
 	}
-	if len(f.Victims) > 0 && len(f.Ranks) > 0 {
+	if f.Source != "" {
+		lines = append(lines, "See "+f.Source+".")
+	}
+	if len(f.Victims) > 0 && len(f.Ranks) > 0 && f.Kind != finding.Failure {
 		lines = append(lines,
 			fmt.Sprintf("%s %s only waiting as a result.", f.Victims.Title(), f.Victims.Agree("is", "are")))
 	}

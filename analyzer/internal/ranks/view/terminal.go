@@ -42,6 +42,9 @@ func (r Report) Terminal() string {
 	if r.MayDifferByDesign() {
 		line("\n", byDesignAdvice)
 	}
+	if advice := r.dumpAdvice(); advice != "" {
+		line("\n", advice)
+	}
 	show := func(t table.Table) {
 		out.WriteByte('\n')
 		_ = table.WriteTerminal(&out, t) // a Builder cannot fail

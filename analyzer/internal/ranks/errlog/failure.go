@@ -1,0 +1,126 @@
+package errlog
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
+	"github.com/nccltune/nccltune/internal/format/textfile"
+)
+
+// The operations of a Timeout that is not the watchdog's, and so has no number.
+const (
+	OpGloo  = "a Gloo operation"
+	OpSetup = "the setting up of a group"
+)
+
+// causes tells an error by its words. The first that fits counts.
+var causes = []struct {
+	cause Cause
+	words *regexp.Regexp
+}{
+	{OutOfMemory, regexp.MustCompile(`(?i)out ?of ?memory|\bMemoryError|oom[-_]kill|bad_alloc|` +
+		`(?:can't|cannot) allocate memory|_ALLOC_FAILED`)},
+	{DeviceError, regexp.MustCompile(`(?:CUDA|HIP|cuDNN) error|Cuda failure|CUBLAS_STATUS_|AcceleratorError|` +
+		`ncclUnhandledCudaError|unhandled cuda error|uncorrectable (?:ECC|NVLink)`)},
+	{WatchdogStuck, regexp.MustCompile(`watchdog got stuck|Heartbeat monitor timed out`)},
+	{Network, regexp.MustCompile(`NET/\w+ ?:.*(?:Got (?:completion|CQE)|completed with error|` +
+		`async (?:fatal )?event.*(?:fatal|catastrophic|port error))|ibv_\w+ failed|` +
+		`No route to host|Network is unreachable|Connection timed out`)},
+	{PeerGone, regexp.MustCompile(`(?i)connection (?:closed|reset|refused|was likely closed)|broken ?pipe|` +
+		`remote process exit|ncclRemoteError|ncclSystemError|unhandled system error|communicator was aborted|` +
+		`DistNetworkError|connectFullMesh|failed to recv|Rendezvous\w+Error|software caused connection abort`)},
+	{Killed, regexp.MustCompile(`Fatal Python error: (?:Segm|Bus|Ill)|Caught signal (?:7|11)\b|` +
+		`terminated with signal SIG(?:KILL|SEGV|BUS)|DUE TO NODE FAILURE`)},
+}
+
+var (
+	// exceptionLine is the last line of a traceback.
+	exceptionLine = regexp.MustCompile(`(?:^|[\s:\]>)])((?:\w+\.)*(?:[A-Z]\w*)?` +
+		`(?:Error|Exception|Interrupt|StopIteration)(?:: .*|\s*$))`)
+	anyException = regexp.MustCompile(`^ (?:\w+\.)*[A-Z]\w+(?:: |$)`)
+	pythonFrame  = regexp.MustCompile(`File "([^"]+)", line (\d+), in (\S+)`)
+	// collectiveFrame is a line of the stack that the watchdog prints from 2.7 on.
+	collectiveFrame = regexp.MustCompile(`#\d+ (\S+) from (.+):(\d+)\s*$`)
+
+	// nativeError is an error that stands outside any traceback.
+	nativeError = regexp.MustCompile(`(?:terminated with exception: |what\(\): +|NCCL WARN |Work[A-Z]CCL\(.*\) raised ` +
+		`the following async exception: |slurmstepd(?:-\S+)?: error: )(.*)|` +
+		`(NET/\w+ ?:.*|Fatal Python error.*|Caught signal.*|ProcessGroupNCCL's watchdog got stuck for \d+ seconds|` +
+		`Heartbeat monitor timed out)`)
+	// shutdown is what a launcher raises, or a process that it stops.
+	shutdown = regexp.MustCompile(`ChildFailedError|SignalException|KeyboardInterrupt|CalledProcessError|` +
+		`ProcessRaisedException|ProcessExitedException.*(?:SIGABRT|SIGTERM|exit code)|killed by signal: (?:Term|Abort)|` +
+		`ActorDiedError|RayActorError|EngineDeadError|CancelledError`)
+	warningLevel = regexp.MustCompile(`^\[?[WIV]\d{3,4} |^\[[WI] |\bWARNING\b|Warning: `)
+
+	glooTimeout  = regexp.MustCompile(`Timed out waiting \d+ms for (?:recv|send) operation`)
+	setupTimeout = regexp.MustCompile(`wait timeout after|Socket Timeout|Timed out after \d+ seconds waiting for clients|` +
+		`Timed out initializing process group|client socket has timed out|NCCL timeout in`)
+	verdictWords = regexp.MustCompile(`(?:Detected mismatch between collectives|Ranks? [\d, ]+ failed to pass ` +
+		`monitoredBarrier|\[[\d, ]+\] (?:finished collective #|joined but didn't|are the lagging ranks)).*`)
+)
+
+func findCause(text string) (Cause, bool) {
+	for _, c := range causes {
+		if c.words.MatchString(text) {
+			return c.cause, true
+		}
+	}
+	return Exception, false
+}
+
+// parseException fills e from the last line of a traceback, unless that only tells of a shutdown.
+func parseException(e *Event, text string) bool {
+	e.Text = excerpt(text)
+	switch {
+	case shutdown.MatchString(text):
+		return false
+	case glooTimeout.MatchString(text):
+		e.Kind = Timeout
+		e.Op = OpGloo
+	case setupTimeout.MatchString(text):
+		e.Kind = Timeout
+		e.Op = OpSetup
+	default:
+		e.Kind = Failure
+		e.Cause, _ = findCause(text)
+	}
+	return true
+}
+
+// parseNativeError fills e from an error of NCCL, of the watchdog's thread or of the system, if its cause is known.
+func parseNativeError(e *Event, message string) bool {
+	m := nativeError.FindStringSubmatch(message)
+	if m == nil || strings.Contains(message, "etrying") || strings.Contains(message, " NCCL INFO ") {
+		return false
+	}
+	text := m[1] + m[2]
+	cause, known := findCause(text)
+	if !known {
+		return false
+	}
+	e.Kind = Failure
+	e.Cause = cause
+	e.Text = excerpt(text)
+	e.Uncaught = strings.Contains(message, "terminated with exception")
+	e.Work = parseGroup(message)
+	if e.Rank == Unknown && e.Group.IsDefault() {
+		e.Rank = e.Position
+	}
+	return true
+}
+
+func newFrame(function, file, line string) flightrec.Frame {
+	return flightrec.Frame{Function: excerpt(function), File: excerpt(file), Line: toNumber(line)}
+}
+
+// excerpt copies as much of a message as a finding can quote.
+func excerpt(text string) string {
+	const most = 300
+	text = strings.TrimSpace(text)
+	if len(text) > most {
+		return strings.ToValidUTF8(text[:most], "") + " ..."
+	}
+	return strings.Clone(textfile.Valid(text))
+}
