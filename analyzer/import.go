@@ -22,10 +22,10 @@ func newImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import INPUT...",
 		Short: "Turn nccl-tests output into a performance CSV",
-		Long: `Reads the output of nccl-tests or rccl-tests, as text or -J JSON, or a sweep
-folder with a manifest.csv, and prints the performance CSV that optimize reads.
-A log rarely says what was forced: name it with the flags or in the manifest,
-or the run counts as NCCL's default. INPUT may be - for standard input.`,
+		Long: `Reads the output of nccl-tests or rccl-tests, as text, JSON or CSV, or a folder
+of it, and prints the performance CSV that optimize reads. What a run forced is
+taken from the flags or a manifest.csv, else from the log, else from the names of
+its file and folders, as in tree-ll128.r2.log. INPUT may be - for standard input.`,
 		Example: `  nccltune import sweep/ > performance.csv
   nccltune import tree.log --algorithm tree --collective allreduce`,
 		Args: needs("logs or sweep folders", 1, -1),
@@ -70,10 +70,11 @@ func addLabelFlags(cmd *cobra.Command, labels *measure.Labels) {
 // readMeasurements returns the set even with an error, for its warnings.
 func readMeasurements(cmd *cobra.Command, paths []string, labels measure.Labels) (*measure.Set, error) {
 	set := &measure.Set{Stdin: cmd.InOrStdin()}
-	for _, path := range paths {
-		if err := set.Read(path, labels); err != nil {
-			return set, err
-		}
+	if err := set.ReadAll(paths, labels); err != nil {
+		return set, err
+	}
+	for _, line := range set.Inferred() {
+		note(cmd, line)
 	}
 	if len(set.Samples) == 0 {
 		return set, diag.Problem{

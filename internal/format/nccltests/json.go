@@ -106,6 +106,7 @@ func readJSON(name string, r io.Reader) (Test, error) {
 		t.Binary = path.Base(file.Args[0])
 	}
 	for _, variable := range file.Env { // the rest may hold secrets
+		t.noteVariable(variable)
 		if m := forcing.FindStringSubmatch(variable); m != nil {
 			t.Variables[m[1]] = m[2]
 		}

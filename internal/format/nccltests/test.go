@@ -50,7 +50,9 @@ type Test struct {
 	// Variables are the few that force a setting, without their NCCL_: ALGO,
 	// PROTO, MIN_NCHANNELS and MAX_NCHANNELS. No other is ever kept.
 	Variables map[string]string
-	Rows      []Row
+	// ShowsForcing says that those which are absent were not set, and that no tuner can have forced a setting.
+	ShowsForcing bool
+	Rows         []Row
 	// Failure is the first error that the run printed.
 	Failure     string
 	FailureLine int
@@ -59,6 +61,7 @@ type Test struct {
 	// CPUTime says that the times are the launching thread's, not the GPU's.
 	CPUTime bool
 
+	hasTuner     bool
 	nodesByRanks map[int]int // of the communicators that NCCL's log shows
 	selections   map[nccllog.Selection]bool
 	logged       map[nccl.Collective]bool // the calls that NCCL's log shows
@@ -118,6 +121,19 @@ func (t *Test) Ran(c nccl.Collective, row Row, ranks int) (ran nccl.Setting, kno
 		return nccl.DefaultSetting, false
 	}
 	return ran, true
+}
+
+// noteVariable takes the name of one that NCCL's log or the JSON lists.
+func (t *Test) noteVariable(name string) {
+	t.ShowsForcing = !t.hasTuner
+	if strings.HasPrefix(name, "NCCL_TUNER_") {
+		t.noteTuner()
+	}
+}
+
+func (t *Test) noteTuner() {
+	t.hasTuner = true
+	t.ShowsForcing = false
 }
 
 // Named is the collective that the log itself names.

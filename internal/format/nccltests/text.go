@@ -157,6 +157,11 @@ var (
 )
 
 func (t *textReader) ncclSays(message string) {
+	if name, _, found := strings.Cut(message, " set by environment"); found {
+		t.test.noteVariable(name)
+	} else if strings.HasPrefix(message, "TUNER/Plugin: Using ") && !strings.Contains(message, " internal ") {
+		t.test.noteTuner()
+	}
 	if s, ok := nccllog.ParseSelection(message); ok {
 		s.Predicted = 0
 		s.Bypass = keep(s.Bypass)

@@ -22,6 +22,9 @@ type Labels struct {
 	Protocol     *nccl.Protocol
 	Channels     *int
 	Nodes, Ranks int
+
+	// naming is nil for a log that a manifest lists.
+	naming *naming
 }
 
 // ReadLog adds the tests in a benchmark's output. Failed and empty runs are warnings.
@@ -35,6 +38,10 @@ func (set *Set) ReadLog(name string, r io.Reader, labels Labels) error {
 		set.warn(name, 0, "the run is empty: there is no benchmark output in the file",
 			"give the output of nccl-tests, or a performance CSV")
 	}
+	return set.addTests(name, tests, labels)
+}
+
+func (set *Set) addTests(name string, tests []nccltests.Test, labels Labels) error {
 	var samples []Sample
 	for i := range tests {
 		l := testLog{set, name, &tests[i], labels}
@@ -53,6 +60,7 @@ func (set *Set) ReadLog(name string, r io.Reader, labels Labels) error {
 		}
 		if ok {
 			samples = l.appendSamples(samples, like)
+			set.sweep.note(l, like)
 		}
 	}
 	if len(set.Samples)+len(samples) > MaxSamples {
@@ -140,6 +148,9 @@ func (l testLog) usable() bool {
 func (l testLog) describe(oneOfSeveral bool) (s Sample, ok bool, err error) {
 	collective, named := l.Named()
 	possible := l.Possible()
+	if c, fits := l.namedCollective(possible); fits {
+		possible = []nccl.Collective{c}
+	}
 	switch said := l.labels.Collective; {
 	case named:
 		if said != nil && *said != collective && !oneOfSeveral {
@@ -200,7 +211,7 @@ func (l testLog) shape(c nccl.Collective) Shape {
 	return shape
 }
 
-// setting is the labels', or else what the log shows was forced.
+// setting is the labels', or else what the log shows was forced, or else what its name says.
 func (l testLog) setting(c nccl.Collective) (s nccl.Setting, ok bool) {
 	algorithm, algorithmErr := nccl.ParseAlgorithm(nccl.ParseSelection(l.Variables["ALGO"], c).Forced())
 	protocol, protocolErr := nccl.ParseProtocol(nccl.ParseSelection(l.Variables["PROTO"], c).Forced())
@@ -224,7 +235,7 @@ func (l testLog) setting(c nccl.Collective) (s nccl.Setting, ok bool) {
 		l.set.warnOnce(l.name, "channels were set by environment, which reshapes the communicator as no rule can",
 			"confirm any such rule with `nccltune tune verify`")
 	}
-	return s, true
+	return l.withName(s), true
 }
 
 func (l testLog) appendSamples(samples []Sample, like Sample) []Sample {

@@ -15,7 +15,7 @@ import (
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
-// ManifestName is the file that makes a folder a sweep.
+// ManifestName is the file that says what the logs of a folder measure.
 const ManifestName = "manifest.csv"
 
 const (
@@ -45,6 +45,7 @@ func (set *Set) readManifest(name string, r io.Reader, labels Labels) error {
 		return err
 	}
 	folder := filepath.Dir(name)
+	labels.naming = nil
 	var bad faults
 	for !bad.full() && t.Next() {
 		if err := set.readListed(t, folder, labels); err != nil {

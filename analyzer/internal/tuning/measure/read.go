@@ -2,29 +2,78 @@ package measure
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/format/calllog"
+	"github.com/nccltune/nccltune/internal/format/logname"
 	"github.com/nccltune/nccltune/internal/format/nccltests"
 	"github.com/nccltune/nccltune/internal/format/textfile"
 )
 
 // Read adds a performance CSV, a benchmark's output, a manifest, or a folder of them.
-func (set *Set) Read(path string, labels Labels) error {
-	name := path
-	if path == input.Stdin && set.Stdin != nil {
-		name = "standard input"
-	} else if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return set.readFolder(path, labels)
+func (set *Set) Read(path string, labels Labels) error { return set.ReadAll([]string{path}, labels) }
+
+// ReadAll is Read for several paths. The logs among them that no manifest lists are taken for one sweep.
+func (set *Set) ReadAll(paths []string, labels Labels) error {
+	items, err := set.listAll(paths)
+	if err != nil {
+		return err
 	}
-	return set.readOnce(path, func(r io.Reader) error { return set.ReadStream(name, r, labels) })
+	found := make([]string, len(items))
+	for i, item := range items {
+		found[i] = item.path
+	}
+	for i, name := range logname.Read(found) {
+		labels.naming = &naming{name, items[i].isLoose}
+		if err := set.readItem(items[i], labels); err != nil {
+			return err
+		}
+	}
+	if others := set.sweep.noLogs; len(others) > 0 {
+		const most = 3
+		set.warn("", 0, fmt.Sprintf("skipped %s with no benchmark output, and no performance table: %s",
+			diag.Count(len(others), "file"), diag.Some(others, most)), "")
+	}
+	return set.separateVariants()
+}
+
+func (set *Set) listAll(paths []string) (all []item, err error) {
+	for _, path := range paths {
+		items := []item{{path: path}}
+		if info, statErr := os.Stat(path); statErr == nil && info.IsDir() && !set.isStdin(path) {
+			items, err = set.list(path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items...)
+	}
+	return all, nil
+}
+
+func (set *Set) isStdin(path string) bool { return path == input.Stdin && set.Stdin != nil }
+
+func (set *Set) readItem(i item, labels Labels) error {
+	if i.recording != nil {
+		return set.readRecording(i.path, *i.recording)
+	}
+	return set.readOnce(i.path, func(r io.Reader) error {
+		switch {
+		case i.isLoose:
+			return set.readLoose(i.path, r, labels)
+		case set.isStdin(i.path):
+			return set.ReadStream("standard input", r, labels)
+		case plainName(i.path) == ManifestName:
+			return set.readManifest(i.path, r, labels)
+		}
+		return set.ReadStream(i.path, r, labels)
+	})
 }
 
 // readOnce keeps a file named twice from passing for a repeat.
@@ -80,42 +129,3 @@ func plainName(path string) string {
 }
 
 func extension(path string) string { return filepath.Ext(plainName(path)) }
-
-func (set *Set) readFolder(folder string, labels Labels) error {
-	if set.walker.Visited(folder) {
-		set.warn(folder, 0, "skipped a folder that was already read", "")
-		return nil
-	}
-	known := len(set.walker.Problems)
-	entries, err := set.walker.List(folder)
-	if err != nil {
-		return err
-	}
-	set.Warnings = append(set.Warnings, set.walker.Problems[known:]...)
-	var tables []string
-	for _, entry := range entries {
-		if extension(entry.Path) == ".csv" && !strings.HasPrefix(entry.Name(), ".") {
-			tables = append(tables, entry.Path)
-		}
-	}
-	if recorded := calllog.Sort(tables); len(recorded.Calls)+len(recorded.Timings) > 0 {
-		return set.readRecording(folder, recorded)
-	}
-	if i := slices.IndexFunc(tables, func(path string) bool { return plainName(path) == ManifestName }); i >= 0 {
-		return set.readOnce(tables[i], func(r io.Reader) error { return set.readManifest(tables[i], r, labels) })
-	}
-	if len(tables) == 0 {
-		return diag.Problem{
-			File:  folder,
-			Cause: "the folder has no " + ManifestName + " to say what each log measures",
-			Cure: "write one with the columns file,collective,algorithm,protocol,channels,nodes,ranks, " +
-				"or name the logs themselves",
-		}
-	}
-	for _, path := range tables {
-		if err := set.Read(path, labels); err != nil {
-			return err
-		}
-	}
-	return nil
-}

@@ -34,6 +34,7 @@ type Set struct {
 	sources []source
 	runs    map[string]bool
 	walker  input.Walker
+	sweep   sweep
 }
 
 // A source is a file, and how many of its samples have each metric.
@@ -69,6 +70,23 @@ func (set *Set) add(name string, samples []Sample) error {
 	set.sources = append(set.sources, from)
 	set.Samples = append(set.Samples, samples...)
 	return nil
+}
+
+// remove takes out the samples at some indexes.
+func (set *Set) remove(isRemoved func(index int) bool) {
+	kept := set.Samples[:0]
+	first := 0
+	for k, source := range set.sources {
+		for i := first; i < first+source.samples; i++ {
+			if isRemoved(i) {
+				set.sources[k].samples--
+			} else {
+				kept = append(kept, set.Samples[i])
+			}
+		}
+		first += source.samples
+	}
+	set.Samples = kept
 }
 
 // Metric is the one asked for, or else the first that every input has. It
