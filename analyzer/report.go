@@ -6,12 +6,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
@@ -21,12 +19,12 @@ import (
 )
 
 type reportCommand struct {
-	inputs               traceInputs
-	metrics              metricsFlag
-	options              report.Options
-	gpusPerNode          int
-	xlsx, csvs, html     string
-	json, failOnFindings bool
+	inputs                     traceInputs
+	metrics                    metricsFlag
+	options                    report.Options
+	gpusPerNode                int
+	xlsx, csvs, html, perfetto string
+	json, failOnFindings       bool
 }
 
 const defaultWorkbook = "nccl_analysis_report.xlsx"
@@ -35,9 +33,10 @@ func newReportCommand() *cobra.Command {
 	var c reportCommand
 	cmd := &cobra.Command{
 		Use:   "report [DIR|FILE...]",
-		Short: "Show where a job's communication time goes, from its PyTorch profiler traces",
-		Long: `Matches the NCCL kernels in the traces of a job's ranks, and says where the
-time goes, how much of it is waiting, who is late and which sizes are worth tuning.
+		Short: "Show where a step's time goes and why a rank is late, from PyTorch profiler traces",
+		Long: `Matches the communication kernels in the traces of a job's ranks. It says how much
+of a step is compute, exposed transfer, exposed waiting and idle, who is late and
+why, and which sizes are worth tuning.
 
 It takes TraceLens' flags and writes TraceLens' sheets, with more after them. With
 neither --output_xlsx_path nor --output_csvs_dir, it writes ` + defaultWorkbook + `
@@ -54,6 +53,8 @@ beside the traces.`,
 	f.StringVar(&c.xlsx, "output_xlsx_path", "", "write the workbook to this `file`")
 	f.StringVar(&c.csvs, "output_csvs_dir", "", "write each sheet as a CSV file into this `folder`")
 	f.StringVar(&c.html, "html", "", "also write a page to this `file`")
+	f.StringVar(&c.perfetto, "perfetto", "",
+		"also write all ranks' communication, on one corrected clock, to this `file` for Perfetto")
 	f.BoolVar(&c.json, "json", false, "print the summary as JSON")
 	f.BoolVar(&c.options.Detailed, "detailed_analysis", false,
 		"add the sheets with a row for each kernel and operation")
@@ -82,7 +83,7 @@ func (c *reportCommand) run(cmd *cobra.Command, args []string) (err error) {
 		c.xlsx = filepath.Join(set.Dir, defaultWorkbook)
 	}
 	outputs := output.NewWriter(set.Paths()...)
-	if err := outputs.Reserve(c.html, c.xlsx); err != nil {
+	if err := outputs.Reserve(c.html, c.xlsx, c.perfetto); err != nil {
 		return err
 	}
 	traces, err := c.inputs.load(cmd, set)
@@ -110,6 +111,9 @@ func (c *reportCommand) write(cmd *cobra.Command, outputs *output.Writer, r *rep
 	sheets, absent := r.Sheets()
 	if c.html != "" {
 		errs = append(errs, writeOutput(cmd, outputs, c.html, r.Page().Write))
+	}
+	if c.perfetto != "" {
+		errs = append(errs, writeOutput(cmd, outputs, c.perfetto, r.WritePerfetto))
 	}
 	if c.csvs != "" {
 		if err := writeCSVs(outputs, c.csvs, sheets); err != nil {
@@ -141,12 +145,7 @@ func (c *reportCommand) write(cmd *cobra.Command, outputs *output.Writer, r *rep
 func csvPath(dir, sheet string) string { return filepath.Join(dir, sheet+".csv") }
 
 func writeCSVs(outputs *output.Writer, dir string, sheets []table.Sheet) error {
-	var writers errgroup.Group
-	writers.SetLimit(runtime.GOMAXPROCS(0))
-	for _, s := range sheets {
-		writers.Go(func() error {
-			return outputs.Write(csvPath(dir, s.Name), func(w io.Writer) error { return table.WriteCSV(w, s.Table) })
-		})
-	}
-	return writers.Wait()
+	return outputs.WriteTogether(table.Map(sheets, func(s table.Sheet) output.File {
+		return output.File{Path: csvPath(dir, s.Name), Fill: func(w io.Writer) error { return table.WriteCSV(w, s.Table) }}
+	}))
 }

@@ -50,6 +50,8 @@ func (in *traceInputs) addReadFlags(cmd *cobra.Command) {
 		})
 	cmd.Flags().Var(parsed(&in.options.Workers, "int", parseCount, ""), "max_workers",
 		"files to read at once (default: one for each core)")
+	cmd.Flags().Var(parsed(&in.options.MaxKernels, "int", parseCount, ""), "max_kernels",
+		fmt.Sprintf("refuse more communication kernels than this (default: %d)", kineto.DefaultMaxKernels))
 }
 
 func rankCount(target *int) pflag.Value {

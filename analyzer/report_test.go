@@ -230,8 +230,8 @@ func TestReportPageAndHostileText(t *testing.T) {
 	assert.Equal(t, evil, cell)
 
 	view := pagetest.Open(t, html)
-	assert.Equal(t, 6, view.Drawings)
-	for _, want := range []string{"The straggler is rank 2 on " + evil, "is waiting for other ranks", "first on allreduce of 32 MiB", "simulated", "Bus bandwidth by size", "Wait by rank", "Bytes sent by all_to_allv"} {
+	assert.Equal(t, 8, view.Drawings)
+	for _, want := range []string{"The straggler is rank 2 on " + evil, "is waiting for other ranks", "first on allreduce of 32 MiB", "simulated", "Bus bandwidth by size", "Wait by rank", "Bytes sent by all_to_allv", "alltoallv, 4 ranks on 1 node", "Timeline of the longest step", "Why it is late"} {
 		assert.Contains(t, view.Text, want)
 	}
 }

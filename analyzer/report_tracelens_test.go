@@ -161,6 +161,9 @@ var excuses = map[string][]excuse{
 		{"D8", `nccl_(summary_long|summary_implicit_sync|implicit_sync): \+(row|column)`},
 		{"D8", stragglerSheet + `: \+sheet`},
 	},
+	"b200-allgather-rank0of8": { // TraceLens does not know PyTorch's symmetric-memory all-reduce
+		{"D15", `nccl_\w+: \+row: .*allreduce`}, {"D15", stragglers + `|` + stragglerSheet + `: (num_collectives|total_nccl_dur_us)`},
+	},
 	"mi300x-resnet-ddp-rank0of8": {{"D8", longSummarySheet + `: \+row: 0\|Unknown_Group`}},
 	"synthetic-groups-8rank": {
 		{"D2", `nccl_(long|implicit_sync|summary_long|summary_implicit_sync): .*(\(MB\)|\(GB/s\)).*(Char|Float8_e4m3fn)`},
@@ -307,7 +310,7 @@ func TestReportOnTheCorpus(t *testing.T) {
 			if strings.HasPrefix(c.Name(), "synthetic") {
 				checkTruth(t, dir)
 			} else {
-				checkFacts(t, readCSVSheet(t, filepath.Join(dir, "facts.csv")), got)
+				checkFacts(t, readCSVSheet(t, filepath.Join(dir, "facts.csv")), otherKernels[c.Name()], got)
 			}
 			if check := particulars[c.Name()]; check != nil {
 				check(t, got, o)

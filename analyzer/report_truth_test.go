@@ -108,16 +108,21 @@ func checkTruth(t *testing.T, dir string) {
 	}
 }
 
+// uncounted is kernels that communicate, overlap nothing and are not NCCL's, so that facts.csv lacks them.
+type uncounted struct{ kernels, micros float64 }
+
+var otherKernels = map[string]uncounted{"b200-allgather-rank0of8": {73, 2119.548}} // multimem_all_reduce_kernel
+
 // checkFacts holds a real case to counts that were made by other means.
-func checkFacts(t *testing.T, facts csvSheet, got map[string]csvSheet) {
+func checkFacts(t *testing.T, facts csvSheet, other uncounted, got map[string]csvSheet) {
 	t.Helper()
 	require.Equal(t, facts.cells("rank"), got["overlap_by_rank"].cells("rank"))
 	for i, want := range facts.rows {
 		summary, steps := got[longSummarySheet].by("rank")[want["rank"]], got["overlap_by_step"].by("rank")[want["rank"]]
-		assert.InDelta(t, want.number("nccl_kernels"), floats.Sum(numbersOf(summary, "operation_count")), 0)
-		assert.InDelta(t, want.number("nccl_dur_sum_us"), floats.Sum(numbersOf(summary, "dur_sum")), 1e-6)
+		assert.InDelta(t, want.number("nccl_kernels")+other.kernels, floats.Sum(numbersOf(summary, "operation_count")), 0)
+		assert.InDelta(t, want.number("nccl_dur_sum_us")+other.micros, floats.Sum(numbersOf(summary, "dur_sum")), 1e-6)
 		for _, rows := range [][]csvRow{got["overlap_by_rank"].rows[i : i+1], steps} {
-			assert.InDelta(t, want.number("nccl_union_us"), floats.Sum(numbersOf(rows, "communication (us)")), 1e-6)
+			assert.InDelta(t, want.number("nccl_union_us")+other.micros, floats.Sum(numbersOf(rows, "communication (us)")), 1e-6)
 			assert.InDelta(t, want.number("overlap_with_other_kernels_us"), floats.Sum(numbersOf(rows, "overlapped (us)")), 1e-6)
 		}
 		if want["overlap_pct"] != "" {
@@ -221,7 +226,7 @@ var particulars = map[string]func(*testing.T, map[string]csvSheet, outcome){
 		assert.Contains(t, o.stdout, "record_shapes=True")
 	},
 	"b200-allgather-rank0of8": func(t *testing.T, got map[string]csvSheet, _ outcome) {
-		assert.Equal(t, []string{"allgather|402176|11|512"}, got["nccl_summary_channels"].cells("collective", "bytes", "channels", "threads"))
+		assert.Equal(t, []string{"allreduce||8|1024", "allgather|402176|11|512"}, got["nccl_summary_channels"].cells("collective", "bytes", "channels", "threads"))
 	},
 	"v100-world1-no-kernels": func(t *testing.T, _ map[string]csvSheet, o outcome) {
 		assert.Contains(t, o.stdout, "no NCCL kernel: the job has one rank")

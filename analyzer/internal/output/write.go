@@ -56,24 +56,32 @@ func descriptorOf(path string) (descriptor int, ok bool) {
 }
 
 func replace(path string, fill func(io.Writer) error) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
-	}
-	temp := filepath.Join(filepath.Dir(path), ".nccltune-"+rand.Text()+".tmp")
-	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	temp, err := stage(path, fill)
+	defer os.Remove(temp) // which finds nothing after the renaming
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temp) // which finds nothing after the renaming
+	return os.Rename(temp, path)
+}
+
+// stage fills a temporary file that can take the place of path. The caller
+// removes it, even after an error.
+func stage(path string, fill func(io.Writer) error) (temp string, err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return "", err
+	}
+	temp = filepath.Join(filepath.Dir(path), ".nccltune-"+rand.Text()+".tmp")
+	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return "", err
+	}
 	if err := fillAndClose(file, fill); err != nil {
-		return err
+		return temp, err
 	}
 	if old, err := os.Stat(path); err == nil {
-		if err := os.Chmod(temp, old.Mode().Perm()); err != nil {
-			return err
-		}
+		return temp, os.Chmod(temp, old.Mode().Perm())
 	}
-	return os.Rename(temp, path)
+	return temp, nil
 }
 
 func fillAndClose(file *os.File, fill func(io.Writer) error) error {

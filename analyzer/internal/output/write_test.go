@@ -31,6 +31,23 @@ func TestFailedRewriteLeavesTheOldFile(t *testing.T) {
 	assert.Len(t, entries, 1)
 }
 
+func TestFilesWrittenTogetherAreAllOldOrAllNew(t *testing.T) {
+	t.Chdir(t.TempDir())
+	file := func(path, text string, failure error) File {
+		return File{path, func(w io.Writer) error {
+			_, err := io.WriteString(w, text)
+			return errors.Join(err, failure)
+		}}
+	}
+	require.NoError(t, NewWriter().WriteTogether([]File{file("a", "old", nil), file("b", "old", nil)}))
+	err := NewWriter().WriteTogether([]File{file("a", "new", nil), file("c", "new", nil), file("b", "n", errors.New("full"))})
+	require.EqualError(t, err, "b: full")
+	assert.Equal(t, "old old", content(t, "a")+" "+content(t, "b"))
+	entries, err := os.ReadDir(".")
+	require.NoError(t, err)
+	assert.Len(t, entries, 2)
+}
+
 func TestNoOutputReplacesAnInput(t *testing.T) {
 	t.Chdir(t.TempDir())
 	require.NoError(t, NewWriter().WriteText("sweep/tree.log", "measured"))

@@ -37,7 +37,7 @@ type alignment struct {
 	score     float64
 	paired    int
 	evidence
-	ambiguous bool // another pairing fits as well
+	doubtful []bool // for each event, whether another partner fits as well; nil if none does
 }
 
 // nearest finds the event of ref that can be one operation with e, and ends
@@ -145,15 +145,29 @@ func alignByTime(ref, lane []event, expected int64) alignment {
 		}
 		tried = append(tried, a)
 	}
-	best.ambiguous = !best.bearsOut(expected) &&
-		slices.ContainsFunc(tried, func(a alignment) bool { return a.rivals(&best) })
+	for _, a := range tried {
+		if !best.bearsOut(expected) && a.rivals(&best) {
+			best.doubt(func(i int) bool { return a.partner[i] != best.partner[i] })
+		}
+	}
 	if ragged && best.score < goodFit*float64(min(len(lane), len(ref))) {
 		if a, ok := alignByOrder(ref, lane, expected); ok {
 			return a
 		}
-		best.ambiguous = best.ambiguous || best.holes > 0
+		if best.holes > 0 {
+			best.doubt(func(i int) bool { return lane[i].signature.kind.ragged() })
+		}
 	}
 	return best
+}
+
+func (a *alignment) doubt(applies func(event int) bool) {
+	if a.doubtful == nil {
+		a.doubtful = make([]bool, len(a.partner))
+	}
+	for i := range a.doubtful {
+		a.doubtful[i] = a.doubtful[i] || applies(i)
+	}
 }
 
 type guess struct {

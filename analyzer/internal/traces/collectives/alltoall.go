@@ -2,8 +2,10 @@ package collectives
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 )
 
@@ -74,6 +76,45 @@ func exchangeOf(op *Operation) *Exchange {
 	x.Received, x.ReceiveImbalance = total(func(m *Member) int64 { return m.Out })
 	x.OffRank = float64(x.Sent)
 	return x
+}
+
+// timeOfExchanges has a row for each power of two, since hardly two exchanges are of one
+// size. The size is the mean that a rank sends, and the bandwidth that of what leaves it.
+func timeOfExchanges(ops []*Operation) (times []SizeTime) {
+	type samples struct{ sizes, transfers, bandwidths []float64 }
+	var all []samples
+	index := map[Class]int{}
+	for _, op := range ops {
+		members := int64(len(op.Members))
+		if op.Exchange == nil || !op.Counted() || op.Exchange.Sent < members || op.Transfer == 0 {
+			continue
+		}
+		class := op.Class()
+		class.Bytes = op.Exchange.Sent / members
+		size := float64(class.Bytes)
+		bandwidth := op.Exchange.OffRank / float64(members) / float64(op.Transfer) * 1e9
+		if math.IsNaN(bandwidth) {
+			bandwidth = class.busBandwidth(op.Transfer)
+		}
+		class.Bytes = 1 << bits.Len64(uint64(class.Bytes/2))
+		i, ok := index[class]
+		if !ok {
+			i = len(times)
+			index[class] = i
+			times = append(times, SizeTime{Class: class})
+			all = append(all, samples{})
+		}
+		times[i].add(op)
+		all[i].sizes = append(all[i].sizes, size)
+		all[i].transfers = append(all[i].transfers, float64(op.Transfer))
+		all[i].bandwidths = append(all[i].bandwidths, bandwidth)
+	}
+	for i := range times {
+		times[i].Bytes = int64(stats.Median(all[i].sizes))
+		times[i].Latency = stats.Median(all[i].transfers)
+		times[i].BusBandwidth = stats.Median(all[i].bandwidths)
+	}
+	return times
 }
 
 // A split is how much one rank sends to the one at a position in the group. It

@@ -24,6 +24,7 @@ func (j *Job) caveats() []string {
 	var c caveats
 	j.traceCaveats(&c)
 	j.kernelCaveats(&c)
+	j.activityCaveats(&c)
 	j.matchCaveats(&c)
 	t := j.Traffic
 	c.add(t.Partial+t.Unreadable > 0,
@@ -87,6 +88,7 @@ func (j *Job) kernelCaveats(c *caveats) {
 		for i := range r.Members {
 			m := &r.Members[i]
 			switch op := m.Operation; {
+			case op.Bypass == kineto.OtherLibrary: // no setting of the profiler would describe it
 			case op.Call.Collective == "":
 				unnamed++
 			case m.DType != "" && m.Bytes(1) == Unknown:
@@ -107,6 +109,32 @@ func (j *Job) kernelCaveats(c *caveats) {
 	names := slices.Sorted(maps.Keys(types))
 	c.add(len(types) > 0, "The element size of dtype %s is not known, so those kernels have no size or bandwidth.",
 		strings.Join(names[:min(len(names), 5)], ", "))
+}
+
+func (j *Job) activityCaveats(c *caveats) {
+	old := j.ranksWhere(func(r *Rank) bool { return r.Activity == nil && r.AllKernels > 0 })
+	c.add(len(old) > 0, "The extracts of %s are of an earlier release, which kept only NCCL's and DeepEP's kernels "+
+		"and vLLM's all-reduce. They cannot tell compute from idle time, exposed waiting from exposed transfer, "+
+		"why a rank is late, or whether a file held several GPUs. Extract the traces again for that.", old)
+
+	suspects := map[kineto.WorkKind]map[string]bool{kineto.Compute: {}, kineto.Copy: {}}
+	seen := map[kineto.Label]bool{}
+	for _, r := range j.Ranks {
+		if r.Activity == nil {
+			continue
+		}
+		for _, l := range r.Activity.Labels {
+			if !seen[l] && l.MayCommunicate() {
+				suspects[l.Kind][diag.Quote(kineto.Function(l.Name))] = true
+			}
+			seen[l] = true
+		}
+	}
+	names := slices.Sorted(maps.Keys(suspects[kineto.Compute]))
+	c.add(len(names) > 0, "These kernels count as compute, though their names suggest that they also communicate: %s. "+
+		"To count one as communication, name it with --kernel_pattern.", strings.Join(names[:min(len(names), 5)], ", "))
+	c.add(len(suspects[kineto.Copy]) > 0,
+		"Some copies go from one GPU to another outside any collective. They count as copies, not as communication.")
 }
 
 func (j *Job) matchCaveats(c *caveats) {
@@ -147,13 +175,16 @@ func (j *Job) matchCaveats(c *caveats) {
 	c.add(len(ambiguous) > 0,
 		"The kernels of %s fit the other ranks' in more than one way: "+
 			"their end times cannot tell a clock offset from a missing kernel. "+
-			"Some may be matched with a neighbour, so waiting and the straggler are in doubt. "+
+			"Those operations are left out of all averages, and of the search for a straggler. "+
 			"Profile the same steps on every rank, with a PyTorch that records Seq if you can.", ambiguous)
 
 	var largest int64
 	shifted := j.ranksWhere(func(r *Rank) bool {
 		largest = max(largest, abs(r.Clock.Offset))
-		return r.Clock != Clock{}
+		for _, w := range r.windows {
+			largest = max(largest, abs(w.Offset))
+		}
+		return r.Clock != Clock{} || slices.ContainsFunc(r.windows, func(w windowClock) bool { return w.Clock != Clock{} })
 	})
 	c.add(len(shifted) > 0, "Clocks differ: times of %s are corrected by up to %s, going by when operations end.",
 		shifted, time.Duration(largest).Round(time.Microsecond))

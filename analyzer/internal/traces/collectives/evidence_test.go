@@ -42,6 +42,9 @@ func TestAnOffsetThatAMissingKernelWouldExplainIsInDoubt(t *testing.T) {
 	}
 	assert.True(t, inDoubt(analyze(1020, 0)), "or it lacks the first and has one more")
 	assert.True(t, inDoubt(analyze(40_000, 1)), "it lacks the first or the last")
+	s := analyze(40_000, 1).Summarize()
+	assert.Empty(t, s.Sizes, "doubtful pairings are in no average")
+	assert.Equal(t, s.Total(), s.Unsplit)
 	assert.False(t, inDoubt(analyze(40_000, 0)), "only one offset pairs them all")
 	assert.False(t, inDoubt(analyze(0, 1)), "clocks do not agree by chance")
 }

@@ -47,7 +47,8 @@ type Rank struct {
 	Members []Member // one for each of its Kernels
 
 	base      int64
-	ambiguous bool // its kernels fit the others' in more than one way
+	windows   []windowClock // if it, or another rank, has several
+	ambiguous bool          // its kernels fit the others' in more than one way
 }
 
 // A Member is one rank's part in an operation.
@@ -63,11 +64,28 @@ func (m *Member) Arrival() int64 { return m.Rank.Clock.correct(m.localStart()) }
 // Departure is when the kernel ended, on the job's clock.
 func (m *Member) Departure() int64 { return m.Arrival() + m.Duration }
 
-func (m *Member) localStart() int64 { return m.Start + m.Rank.base }
-func (m *Member) localEnd() int64   { return m.End() + m.Rank.base }
+func (m *Member) localStart() int64 { return m.Rank.local(m.Start) }
+func (m *Member) localEnd() int64   { return m.localStart() + m.Duration }
 
 // Analyze takes traces with distinct ranks, at least one.
 func Analyze(traces []*kineto.Trace, options Options) *Job {
+	j := matchedJob(traces, options)
+	for _, g := range j.Groups {
+		j.placeGroup(g)
+	}
+	bypasses := map[string]kineto.Bypass{} // by kernel name
+	for _, op := range j.Operations {
+		op.measure(bypasses)
+		op.judge()
+	}
+	j.number()
+	j.measureTraffic()
+	j.Caveats = j.caveats()
+	return j
+}
+
+// matchedJob has its operations and clocks, and no figures yet.
+func matchedJob(traces []*kineto.Trace, options Options) *Job {
 	j := &Job{byNumber: map[int]*Rank{}, givenWorldSize: options.WorldSize}
 	if !slices.ContainsFunc(traces, func(t *kineto.Trace) bool { return t.WorldSize > 0 }) {
 		j.WorldSize = options.WorldSize
@@ -84,18 +102,9 @@ func Analyze(traces []*kineto.Trace, options Options) *Job {
 	slices.SortFunc(j.Ranks, func(a, b *Rank) int { return cmp.Compare(a.Rank, b.Rank) })
 	j.setBases()
 	j.placeRanks(options.GPUsPerNode)
+	j.fitWindowClocks()
 	j.match()
 	j.fitClocks()
-	for _, g := range j.Groups {
-		j.placeGroup(g)
-	}
-	for _, op := range j.Operations {
-		op.measure()
-		op.judge()
-	}
-	j.number()
-	j.measureTraffic()
-	j.Caveats = j.caveats()
 	return j
 }
 

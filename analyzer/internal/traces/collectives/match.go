@@ -210,7 +210,6 @@ func (m *matcher) join(t *timeline, l *lane, events []event, a alignment) {
 	if _, known := m.offsets[l.rank]; !known && a.score >= convincing {
 		m.offsets[l.rank] = m.offsets[t.lanes[0].rank] + a.shift
 	}
-	l.rank.ambiguous = l.rank.ambiguous || a.ambiguous
 	t.join(l, events, a)
 }
 

@@ -16,9 +16,10 @@ type Operation struct {
 	Members []*Member // by rank
 	Kind    Kind
 	Call    *kineto.Call // of the member that says most
-	In, Out int64        // elements; the largest, where members differ
-	Size    int          // of the group
-	Bytes   int64        // as nccl-tests counts them: the whole buffer
+	Bypass  kineto.Bypass
+	In, Out int64 // elements; the largest, where members differ
+	Size    int   // of the group
+	Bytes   int64 // as nccl-tests counts them: the whole buffer
 	// Source and Destination are the ranks of a Send.
 	Source, Destination int
 	// Synchronises says that no member could end before the last had arrived.
@@ -35,6 +36,7 @@ type Operation struct {
 	signature    signature
 	expected     int  // members, going by which traces have kernels of its kind
 	bySeq, clash bool // matched by sequence number; members' signatures differ
+	ambiguous    bool // a member fits another operation as well
 }
 
 // A Flag is what is amiss with an operation.
@@ -49,6 +51,7 @@ const (
 	Clash
 	NeverTogether
 	Doubtful
+	Ambiguous
 )
 
 var flags = [...]struct{ name, reason string }{
@@ -59,6 +62,7 @@ var flags = [...]struct{ name, reason string }{
 	Clash:         {"doubtful", "the sequence number matches, but the collective or its size differs"},
 	NeverTogether: {"doubtful", "one kernel ends before another begins"},
 	Doubtful:      {"doubtful", "the ranks finish too far apart for one operation"},
+	Ambiguous:     {"doubtful", "a rank's kernel fits a neighbouring operation as well as this one"},
 }
 
 func (f Flag) String() string { return flags[f].name }
@@ -154,7 +158,7 @@ func (m *Member) Wait() (wait int64, known bool) {
 	return min(wait, m.Duration), true
 }
 
-func (op *Operation) measure() {
+func (op *Operation) measure(bypasses map[string]kineto.Bypass) {
 	first := op.Members[0]
 	op.Call = first.Call
 	op.In = Unknown
@@ -182,6 +186,10 @@ func (op *Operation) measure() {
 		op.LastEnd = max(op.LastEnd, start+m.Duration)
 	}
 	op.Kind = op.signature.kind
+	if _, known := bypasses[op.Call.KernelName]; !known {
+		bypasses[op.Call.KernelName] = op.Call.Bypass()
+	}
+	op.Bypass = bypasses[op.Call.KernelName]
 	if size := sizeOf(op.Kind, op.Call); size != Unknown && op.Group.Inferred {
 		op.Size = size
 	}
@@ -260,6 +268,8 @@ func (op *Operation) judge() {
 		op.Flag = NeverTogether
 	case ragged && !op.bySeq:
 		op.Flag = Doubtful
+	case op.ambiguous:
+		op.Flag = Ambiguous
 	case ragged:
 		op.Flag = EndsDisagree
 	case len(op.Members) < op.expected || op.Kind != Send && op.Kind != Batch && len(op.Members) < op.Group.traced:

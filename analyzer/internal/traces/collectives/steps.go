@@ -40,8 +40,8 @@ func (b *Breakdown) add(other Breakdown, weight float64) {
 	b.LateLaunch += weight * other.LateLaunch
 }
 
-// A StepTime is one profiler step. A trace that marks no steps is one step, from
-// its GPU's first work to its last, whose Number is Unknown.
+// A StepTime is one profiler step. Where none is marked, a profiling window is one
+// step, from its GPU's first work to its last, whose Number is Unknown.
 type StepTime struct {
 	Number    int64
 	Breakdown            // the mean of the Ranks
@@ -65,8 +65,19 @@ func (s *Summary) MeanStep() (mean Breakdown) {
 	return mean
 }
 
-// OnJobClock converts a time in r's trace.
-func (r *Rank) OnJobClock(t int64) int64 { return r.Clock.correct(t + r.base) }
+// MeanStepOf is the mean of one rank's steps. It is zero if there are none.
+func (s *Summary) MeanStepOf(r *Rank) (mean Breakdown) {
+	var own []Breakdown
+	for _, step := range s.Steps {
+		if i := slices.IndexFunc(step.Ranks, func(part RankStep) bool { return part.Rank == r }); i >= 0 {
+			own = append(own, step.Ranks[i].Breakdown)
+		}
+	}
+	for _, step := range own {
+		mean.add(step, 1/float64(len(own)))
+	}
+	return mean
+}
 
 func (j *Job) timeBySteps() (steps []StepTime) {
 	// A number may come again in a later profiling window.
@@ -114,7 +125,9 @@ func (r *Rank) steps() (steps []RankStep) {
 		add(step.Number, r.Activity.Steps[i])
 	}
 	if len(r.Steps) == 0 {
-		add(Unknown, use.extent())
+		for _, w := range r.Windows() {
+			add(Unknown, use.extent(w.Span))
+		}
 	}
 	return steps
 }
@@ -154,7 +167,7 @@ func (r *Rank) Use() Use {
 			waiting = append(waiting, kineto.Span{Start: m.Start, End: m.Start + wait})
 			transfer = append(transfer, kineto.Span{Start: m.Start + wait, End: m.End()})
 		} else {
-			unsplit = append(unsplit, kineto.Span{Start: m.Start, End: m.End()})
+			unsplit = append(unsplit, m.Span())
 		}
 	}
 	u := Use{Compute: r.Activity.Union(kineto.Compute), LateLaunch: r.Activity.Union(kineto.LateLaunch)}
@@ -176,9 +189,10 @@ func (u Use) breakdown(span kineto.Span) Breakdown {
 	return b
 }
 
-// extent runs from the GPU's first work to its last.
-func (u Use) extent() (extent kineto.Span) {
+// extent runs from the GPU's first work in a window to its last.
+func (u Use) extent(window kineto.Span) (extent kineto.Span) {
 	for _, part := range []kineto.Union{u.Compute, u.Transfer, u.Unsplit, u.Waiting, u.Copies} {
+		part = part.Meeting(window)
 		if len(part) == 0 {
 			continue
 		}

@@ -38,7 +38,7 @@ func TestStepsAreBrokenDown(t *testing.T) {
 	}
 	late := Breakdown{Duration: 2000e3, Compute: 1000e3, Transfer: 200e3, Idle: 800e3, Copies: 100e3, LateLaunch: 100e3}
 	early.LateLaunch = 100e3
-assert.Equal(t, early, s.Steps[2].Ranks[0].Breakdown)
+	assert.Equal(t, early, s.Steps[2].Ranks[0].Breakdown)
 	assert.Equal(t, late, s.Steps[2].Ranks[1].Breakdown)
 	assert.EqualValues(t, 2, s.Steps[2].Number)
 	assert.EqualValues(t, 800e3, s.Steps[1].LateLaunch, "a GPU that has run dry waits for the next step's launch")

@@ -13,10 +13,12 @@ type NodeTime struct {
 	Caused float64
 }
 
+func (op *Operation) blamesLast() bool { return op.Counted() && len(op.Members) > 1 && op.Kind != Send }
+
 // blame holds all the waiting in a collective against the last to arrive.
 func (s *Summary) blame(ops []*Operation, byRank map[*Rank]*RankTime) {
 	for _, op := range ops {
-		if !op.Counted() || len(op.Members) < 2 || op.Kind == Send {
+		if !op.blamesLast() {
 			continue
 		}
 		last := byRank[op.Last.Rank]

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -27,7 +28,7 @@ func (t Time) Exposed() float64 { return t.Busy - t.Hidden }
 
 // Add counts one kernel.
 func (t *Time) Add(m *Member) {
-	t.Kernels++
+	t.Kernels += max(int(m.Pieces), 1)
 	t.Busy += float64(m.Busy)
 	t.Hidden += float64(m.Hidden)
 	if wait, known := m.Wait(); known {
@@ -44,13 +45,16 @@ type Summary struct {
 	Collectives []CollectiveTime // the longest first
 	Ranks       []RankTime       // as the Job's
 	Sizes       []SizeTime       // the longest transfer first
+	Exchanges   []SizeTime       // all-to-alls of uneven sizes, which Sizes lacks
 	Steps       []StepTime       // in order
+	Bypasses    []BypassTime     // the longest first
 	// Latest is the rank that others waited for most, if any waited. It is a
 	// Straggler if it stands out, and the waiting matters.
 	Latest                     *RankTime
 	Straggler, LatenessMatters bool
 	LateNode                   *NodeTime // that stands out, where no rank does
 	Caused                     float64   // by all ranks
+	Lateness                   *Lateness // nil if there is little waiting, or the traces cannot tell
 }
 
 // CollectiveTime is the time of one kind of operation.
@@ -76,7 +80,11 @@ type Class struct {
 	Kind  Kind
 	Bytes int64
 	nccl.Shape
+	Bypass kineto.Bypass
 }
+
+// Tunable reports whether a rule can change how such a call runs.
+func (c Class) Tunable() bool { return c.Kind.Collective().Tunable() && c.Ranks != 1 && c.Bypass == "" }
 
 // SizeTime is the time of the operations of one Class.
 type SizeTime struct {
@@ -114,7 +122,10 @@ func (j *Job) Summarize() *Summary {
 	s.blame(j.Operations, byRank)
 	s.Collectives = timeByCollective(j.Operations)
 	s.Sizes = timeBySize(j.Operations)
+	s.Bypasses = timeByBypass(j.Operations)
+	s.Exchanges = timeOfExchanges(j.Operations)
 	s.Steps = j.timeBySteps()
+	s.Lateness = j.explainLateness(s)
 	return s
 }
 
@@ -144,15 +155,52 @@ func timeByCollective(ops []*Operation) (times []CollectiveTime) {
 	return times
 }
 
+// BypassTime is the time of the kernels that no tuner sees, for one reason.
+type BypassTime struct {
+	Bypass kineto.Bypass
+	Kernel string // the name of the first
+	Time
+}
+
+func timeByBypass(ops []*Operation) (times []BypassTime) {
+	for _, op := range ops {
+		if op.Bypass == "" {
+			continue
+		}
+		i := slices.IndexFunc(times, func(t BypassTime) bool { return t.Bypass == op.Bypass })
+		if i < 0 {
+			i = len(times)
+			times = append(times, BypassTime{Bypass: op.Bypass, Kernel: op.Call.KernelName})
+		}
+		for _, m := range op.Members {
+			times[i].Add(m)
+		}
+	}
+	slices.SortStableFunc(times, func(a, b BypassTime) int { return cmp.Compare(b.Total(), a.Total()) })
+	return times
+}
+
 // Class takes a send to be between two ranks, whatever its group.
 func (op *Operation) Class() Class {
-	c := Class{op.Kind, op.Bytes, nccl.Shape{Ranks: max(op.Size, 0)}}
+	c := Class{op.Kind, op.Bytes, nccl.Shape{Ranks: max(op.Size, 0)}, op.Bypass}
 	if op.Kind == Send {
 		c.Ranks = 2
 	} else if op.Size == op.Group.Size {
 		c.Nodes = max(op.Group.Nodes, 0)
 	}
 	return c
+}
+
+func (t *SizeTime) add(op *Operation) {
+	t.Operations++
+	t.Moving += float64(op.Transfer) * float64(len(op.Members))
+	if len(op.Members) != t.Ranks {
+		t.partial++
+	}
+	t.LowerBound = 2*t.partial >= t.Operations
+	for _, m := range op.Members {
+		t.Add(m)
+	}
 }
 
 func timeBySize(ops []*Operation) (times []SizeTime) {
@@ -170,20 +218,11 @@ func timeBySize(ops []*Operation) (times []SizeTime) {
 			times = append(times, SizeTime{Class: class})
 			transfers = append(transfers, nil)
 		}
-		t := &times[i]
-		t.Operations++
-		t.Moving += float64(op.Transfer) * float64(len(op.Members))
-		if len(op.Members) != class.Ranks {
-			t.partial++
-		}
+		times[i].add(op)
 		transfers[i] = append(transfers[i], float64(op.Transfer))
-		for _, m := range op.Members {
-			t.Add(m)
-		}
 	}
 	for i, all := range transfers {
 		t := &times[i]
-		t.LowerBound = 2*t.partial >= t.Operations
 		t.Latency = stats.Median(all)
 		t.BusBandwidth = t.busBandwidth(int64(math.Round(t.Latency)))
 	}

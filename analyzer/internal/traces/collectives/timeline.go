@@ -71,6 +71,10 @@ func (t *timeline) join(l *lane, events []event, a alignment) {
 		switch p := a.partner[i]; {
 		case p != Unknown:
 			t.ops[p].add(m, &e.signature)
+			if a.doubtful != nil && a.doubtful[i] {
+				t.ops[p].ambiguous = true
+				l.rank.ambiguous = true
+			}
 			t.events[p].signature = t.ops[p].signature
 			if e.signature.kind.synchronises() {
 				shift += (e.end - t.events[p].end - shift) / 4

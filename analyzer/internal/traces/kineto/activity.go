@@ -59,6 +59,17 @@ func (a *Activity) add(w Work) {
 	a.lastStart = w.Start
 }
 
+// label returns l's index, and adds it if it is not among the known.
+func (a *Activity) label(l Label, known map[Label]int) int {
+	index, ok := known[l]
+	if !ok {
+		index = len(a.Labels)
+		known[l] = index
+		a.Labels = append(a.Labels, l)
+	}
+	return index
+}
+
 // Work yields it all, in order of start.
 func (a *Activity) Work() iter.Seq[Work] {
 	return func(yield func(Work) bool) { a.unpack(yield) }

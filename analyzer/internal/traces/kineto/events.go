@@ -4,10 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"hash/maphash"
-	"regexp"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/input/jsonscan"
 )
@@ -17,13 +14,20 @@ import (
 type events struct {
 	count, untimed int
 	computeKernels int
+	position       int32 // of the event that is being read
 	kernels        []kernelEvent
 	work           []workEvent
+	pieces         []piece
 	launches       []launch
 	callers        [callerKinds][]caller
 	cpu            []cpuEvent
 	steps          []stepEvent
 	pids           map[id]string // of the processes that launch
+	ranks          map[id]int    // of the processes that record theirs
+
+	gpu                        gpu // of the first GPU event, which is at firstPosition
+	firstPosition              int32
+	severalGPUs, unnumberedGPU bool
 }
 
 func (e *events) reset() {
@@ -32,7 +36,7 @@ func (e *events) reset() {
 	}
 	*e = events{
 		kernels: e.kernels[:0], work: e.work[:0], launches: e.launches[:0], callers: e.callers, cpu: e.cpu[:0],
-		pids: map[id]string{},
+		pids: map[id]string{}, ranks: map[id]int{},
 	}
 }
 
@@ -53,7 +57,8 @@ func (t thread) compare(u thread) int {
 type gpuEvent struct {
 	Span
 	correlation int64
-	device      id
+	gpu         gpu
+	position    int32 // among the file's events, from 1
 }
 
 // A kernelEvent communicates.
@@ -74,6 +79,7 @@ type workName struct {
 	text         string
 	kind         WorkKind
 	communicates bool
+	collective   string // that the name gives
 }
 
 // A launch is the CPU's call into CUDA or HIP.
@@ -81,6 +87,7 @@ type launch struct {
 	Span
 	correlation int64
 	thread      thread
+	position    int32
 }
 
 // A caller is a CPU event that says something of the launches inside it.
@@ -134,6 +141,7 @@ func (r *Reader) readEvent(f fields) {
 			return
 		}
 	}
+	r.events.position++
 	switch string(f.cat().Bytes()) {
 	case "kernel", "Kernel":
 		r.readKernel(f)
@@ -154,92 +162,6 @@ func (r *Reader) readEvent(f fields) {
 	}
 }
 
-// commKernels are NCCL's, RCCL's, vLLM's own all-reduce and DeepEP's.
-var commKernels = regexp.MustCompile(
-	`(?i)[nr]ccl|cross_device_reduce|deep_ep::(intra|inter)node\w*::\w*(dispatch|combine|notify)`)
-
-func (r *Reader) nameOf(name []byte, kind WorkKind) *workName {
-	if known := r.names[string(name)]; known != nil && known.kind == kind {
-		return known
-	}
-	n := &workName{text: string(name), kind: kind}
-	if kind == Compute {
-		// Kernel names are long, and the expression is slow beside a search.
-		lower := bytes.ToLower(name)
-		has := func(part string) bool { return bytes.Contains(lower, []byte(part)) }
-		n.communicates = (has("ccl") || has("cross_") || has("deep_")) && commKernels.Match(name) ||
-			slices.ContainsFunc(r.patterns, func(p *regexp.Regexp) bool { return p.Match(name) })
-	}
-	return remember(r.names, n.text, n)
-}
-
-// readGPUEvent leaves the event's arguments in r.args.
-func (r *Reader) readGPUEvent(f fields) (event gpuEvent, timed bool) {
-	f.args().Split(&r.args)
-	event.Span, timed = f.span()
-	event.correlation = count(r.args.Get("correlation"), maxTime)
-	event.device = idOf(f.pid())
-	return event, timed
-}
-
-func (r *Reader) readKernel(f fields) {
-	event, timed := r.readGPUEvent(f)
-	switch name := r.nameOf(f.name().Bytes(), Compute); {
-	case name.communicates && !timed:
-		r.events.untimed++
-	case name.communicates:
-		call, m := r.readMetadata(FromKernel)
-		call.KernelName = name.text
-		call.Stream = stream(r.args.Get("stream"), f.tid())
-		call.Channels = firstDimension(r.args.Get("grid"))
-		call.Threads = firstDimension(r.args.Get("block"))
-		m.call = r.share(&call)
-		r.events.kernels = append(r.events.kernels, kernelEvent{event, m})
-	case timed:
-		r.events.computeKernels++
-		r.events.work = append(r.events.work, workEvent{event, name, blocks(r.args.Get("grid"))})
-	}
-}
-
-func (r *Reader) readCopy(f fields) {
-	if event, timed := r.readGPUEvent(f); timed {
-		size := max(count(r.args.Get("bytes"), maxElements), 0)
-		r.events.work = append(r.events.work, workEvent{event, r.nameOf(f.name().Bytes(), Copy), size})
-	}
-}
-
-// blocks is the size of a grid, or 0 if that is unknown.
-func blocks(grid jsonscan.Value) (product int64) {
-	for dimension := range grid.Elements() {
-		n := count(dimension, maxElements)
-		if n <= 0 || product > maxElements/n {
-			return 0
-		}
-		product = max(product, 1) * n
-	}
-	return product
-}
-
-// stream reads 7, "0x7f00" (early ROCm) or, as a thread, "stream 7".
-func stream(candidates ...jsonscan.Value) int64 {
-	for _, v := range candidates {
-		if n, ok := v.Int(); ok && n >= 0 {
-			return n
-		}
-		if n, err := strconv.ParseInt(strings.TrimPrefix(v.String(), "stream "), 0, 64); err == nil && n >= 0 {
-			return n
-		}
-	}
-	return Unknown
-}
-
-func firstDimension(v jsonscan.Value) int32 {
-	for e := range v.Elements() {
-		return int32(count(e, 1<<30))
-	}
-	return Unknown
-}
-
 func (r *Reader) readLaunch(f fields) {
 	if name := f.name(); !bytes.Contains(name, []byte("Launch")) && !bytes.Contains(name, []byte("Mem")) {
 		return
@@ -254,7 +176,7 @@ func (r *Reader) readLaunch(f fields) {
 	if !timed || !plausibleSpan(s.Start, 0) || correlation == Unknown {
 		return
 	}
-	l := launch{s, correlation, f.thread()}
+	l := launch{s, correlation, f.thread(), r.events.position}
 	if n := len(r.events.launches); n == 0 || r.events.launches[n-1].thread.process != l.thread.process {
 		r.events.pids[l.thread.process] = r.text(f.pid())
 	}
@@ -296,6 +218,9 @@ func (r *Reader) readCPUEvent(f fields, layer cpuLayer) {
 	if m, useful := r.readCaller(kind, name); useful {
 		if s, ok := f.span(); ok {
 			r.events.callers[kind] = append(r.events.callers[kind], caller{s, m, f.thread()})
+		}
+		if kind == paramComms {
+			r.noteRank(f.thread().process, m.call)
 		}
 	}
 }

@@ -22,6 +22,7 @@ type extract struct {
 	Calls    []*Call   `json:"calls"`
 	Kernels  columns   `json:"kernels"`
 	Activity *Activity `json:"activity,omitempty"`
+	Others   []extract `json:"other_gpus,omitempty"`
 }
 
 // columns have an entry for each kernel.
@@ -50,8 +51,7 @@ var errExtractSize = diag.Problem{
 	Cause: fmt.Sprintf("the extract is larger than %d MiB", maxExtract>>20), Cure: "profile fewer steps",
 }
 
-// WriteExtract stores t so that Read returns it as it is.
-func WriteExtract(w io.Writer, t *Trace) error {
+func extractOf(t *Trace) extract {
 	x := extract{Version: extractVersion, Header: t.Header, Activity: t.Activity}
 	c := &x.Kernels
 	index := map[Call]int{}
@@ -70,7 +70,15 @@ func WriteExtract(w io.Writer, t *Trace) error {
 		c.Hidden = append(c.Hidden, k.Hidden)
 		previous = k.Start
 	}
-	text, err := json.Marshal(x)
+	for _, other := range t.Others {
+		x.Others = append(x.Others, extractOf(other))
+	}
+	return x
+}
+
+// WriteExtract stores what Read made of a file, so that Read returns it as it is.
+func WriteExtract(w io.Writer, t *Trace) error {
+	text, err := json.Marshal(extractOf(t))
 	if err != nil {
 		return err
 	}
@@ -104,7 +112,16 @@ func (r *Reader) readExtract(in io.Reader) (*Trace, error) {
 		return nil, diag.Problem{Cause: cause, Cure: "use a newer nccltune"}
 	case err != nil:
 		return nil, damagedExtract(err.Error())
-	case !x.plausible():
+	}
+	t, err := r.traceOf(x)
+	if err != nil {
+		return nil, err
+	}
+	return t, r.chargeExtract(t)
+}
+
+func (r *Reader) traceOf(x extract) (*Trace, error) {
+	if !x.plausible() {
 		return nil, damagedExtract("a value is missing or out of range")
 	}
 	for i, g := range x.Groups {
@@ -136,6 +153,13 @@ func (r *Reader) readExtract(in io.Reader) (*Trace, error) {
 		k.Call = x.Calls[call]
 		t.Kernels = append(t.Kernels, k)
 	}
+	for _, stored := range x.Others {
+		other, err := r.traceOf(stored)
+		if err != nil {
+			return nil, err
+		}
+		t.Others = append(t.Others, other)
+	}
 	return t, nil
 }
 
@@ -150,6 +174,7 @@ func (x *extract) plausible() bool {
 		ok = ok && n == len(c.Call)
 	}
 	ok = ok && (x.Activity == nil || x.Activity.check(len(x.Steps)))
+	ok = ok && len(x.Others) < MaxGPUs && !slices.ContainsFunc(x.Others, func(o extract) bool { return o.Others != nil })
 	for _, s := range x.Steps {
 		ok = ok && plausibleSpan(s.Start, s.Duration)
 	}
@@ -157,7 +182,7 @@ func (x *extract) plausible() bool {
 		if call == nil {
 			return false
 		}
-		ok = ok && within(call.In, Unknown, maxElements) && within(call.Out, Unknown, maxElements)
+		ok = ok && within(call.In, Unknown, maxElements) && within(call.Out, Unknown, maxElements) && call.Pieces >= 0
 		for _, rank := range []int32{call.GroupSize, call.RankStart, call.RankStride, call.Peer, call.PeerIndex} {
 			ok = ok && within(rank, Unknown, MaxRanks)
 		}

@@ -42,6 +42,8 @@ func TestBadExtracts(t *testing.T) {
 		strings.Replace(text, `"call":[0,`, `"call":[9,`, 1):         "kernel 0 is out of range",
 		strings.Replace(text, `"busy_ns":[`, `"busy_ns":[1,`, 1):     "missing or out of range",
 		strings.Replace(text, `"calls":[`, `"calls":[null,`, 1):      "missing or out of range",
+		strings.Replace(text, `"work":"`, `"work":"AAIE`, 1):         "missing or out of range",
+		strings.Replace(text, `"late launch"`, `"nap"`, 1):           "missing or out of range",
 		strings.Replace(text, `"rank":3`, `"rank":4000000000000`, 1): "missing or out of range",
 	} {
 		_, err := NewReader().Read("x", strings.NewReader(bad))
@@ -54,6 +56,7 @@ func FuzzExtractReadsBackTheSame(f *testing.F) {
 	require.NoError(f, err)
 	f.Add(string(fixture))
 	f.Add(sample)
+	f.Add(strings.Replace(sample, `"pid": 1, "tid": 9`, `"pid": 2, "tid": 9`, 2))
 	f.Add(sample[:len(sample)/2])
 	reader := NewReader()
 	f.Fuzz(func(t *testing.T, text string) {
@@ -65,6 +68,7 @@ func FuzzExtractReadsBackTheSame(f *testing.F) {
 		again, err := reader.Read("elsewhere", strings.NewReader(first))
 		require.NoError(t, err)
 		require.Equal(t, trace.Kernels, again.Kernels)
+		require.Len(t, again.Others, len(trace.Others))
 		require.Equal(t, first, extractText(t, again))
 	})
 }

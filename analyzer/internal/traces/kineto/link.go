@@ -6,24 +6,25 @@ import (
 	"sort"
 )
 
-// link makes t's kernels of the events that were kept. It goes from a kernel
-// to its launch by their correlation, and from there to the CPU events around
-// the launch: the one route that holds in every release of Kineto.
-func (r *Reader) link(t *Trace) {
-	e := &r.events
-	t.AllKernels = len(e.kernels) + e.computeKernels + e.untimed
+// link makes a trace of one GPU's events.
+func (r *Reader) link(h Header, e *events) *Trace {
+	t := &Trace{Header: h}
 	t.Steps = e.sortedSteps()
-	slices.SortStableFunc(e.launches, func(a, b launch) int { return cmp.Compare(a.correlation, b.correlation) })
-	r.linkKernels(t)
-	if len(e.kernels) > 0 {
-		e.work = slices.DeleteFunc(e.work, func(w workEvent) bool { return w.device != e.kernels[0].device })
-	}
+	callers := indexCallers(e)
+	r.joinPieces(e, callers)
+	r.linkKernels(t, e, callers)
 	for i := range e.kernels {
 		e.work = append(e.work, workEvent{gpuEvent: e.kernels[i].gpuEvent})
 	}
-	slices.SortStableFunc(e.work, func(a, b workEvent) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortFunc(e.work, func(a, b workEvent) int {
+		if a.Start != b.Start {
+			return cmp.Compare(a.Start, b.Start)
+		}
+		return cmp.Compare(a.position, b.position)
+	})
 	t.Activity = buildActivity(e)
 	measureOverlap(t)
+	return t
 }
 
 // launchOf returns the last launch with that correlation, or nil.
@@ -43,13 +44,12 @@ func (e *events) process() string {
 	return e.pids[e.launches[0].thread.process]
 }
 
-func (r *Reader) linkKernels(t *Trace) {
-	e := &r.events
+// linkKernels goes from a kernel to its launch by their correlation, and from there
+// to the CPU events around the launch: the one route that holds in every release of Kineto.
+func (r *Reader) linkKernels(t *Trace, e *events, callers callerIndex) {
 	if len(e.kernels) == 0 {
 		return
 	}
-	callers := indexCallers(e)
-
 	t.Kernels = make([]Kernel, len(e.kernels))
 	for i := range e.kernels {
 		event := &e.kernels[i]
@@ -88,7 +88,7 @@ func (r *Reader) describe(c Call, around [callerKinds]*caller) *Call {
 		}
 	}
 	if c.Collective == "" || c.Collective == "coalesced" {
-		if name := collectiveOfKernel(c.KernelName); name != "" {
+		if name := r.nameOf([]byte(c.KernelName), Compute).collective; name != "" {
 			c.Collective = name
 			c.Origin = cmp.Or(c.Origin, FromName)
 		}

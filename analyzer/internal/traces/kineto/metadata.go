@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/input/jsonscan"
 )
@@ -160,26 +159,4 @@ func (r *Reader) readInputs() (tensors []tensor) {
 		}
 	}
 	return tensors
-}
-
-// namedKernels say what they do. SendRecv and Generic kernels run anything.
-var namedKernels = []struct{ part, collective string }{
-	{"Kernel_AllReduce", "allreduce"}, {"Kernel_AllGather", "allgather"}, {"Kernel_ReduceScatter", "reducescatter"},
-	{"Kernel_Broadcast", "broadcast"}, {"Kernel_Reduce_", "reduce"}, {"cross_device_reduce", "allreduce"},
-}
-
-func collectiveOfKernel(name string) string {
-	for _, k := range namedKernels {
-		if strings.Contains(name, k.part) {
-			return k.collective
-		}
-	}
-	if function, _, _ := strings.Cut(name, "("); strings.Contains(function, "deep_ep::") {
-		for _, phase := range []string{"notify", "dispatch", "combine"} {
-			if strings.Contains(function, phase) {
-				return "deep_ep_" + phase
-			}
-		}
-	}
-	return ""
 }

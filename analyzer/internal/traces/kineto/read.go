@@ -24,6 +24,9 @@ func Recognize(head []byte) bool { return traceStart.Match(head) }
 // A Reader reads traces and extracts, one at a time. It keeps its buffers, and
 // the traces that it returns share what they have in common.
 type Reader struct {
+	Limit *Limit // optional
+
+	charged  int64 // to the Limit, for the file that is being read
 	patterns []*regexp.Regexp
 	scanner  jsonscan.Scanner
 	event    fields
@@ -46,6 +49,7 @@ func NewReader(patterns ...*regexp.Regexp) *Reader {
 // Read streams one decompressed trace or extract. What it can read around is
 // in the Trace's Problems.
 func (r *Reader) Read(path string, in io.Reader) (*Trace, error) {
+	r.charged = 0
 	text := textfile.Decode(in)
 	head, err := text.Peek(extractHead)
 	if errors.Is(err, textfile.ErrUnmarked) {
@@ -74,8 +78,7 @@ func (r *Reader) Read(path string, in io.Reader) (*Trace, error) {
 	for _, p := range problems {
 		t.Problems = append(t.Problems, diag.At(path, 0, p))
 	}
-	r.link(t)
-	return t, nil
+	return r.linkGPUs(t.Header)
 }
 
 func (r *Reader) readDocument(t *Trace) error {
@@ -83,7 +86,9 @@ func (r *Reader) readDocument(t *Trace) error {
 	isTrace := false
 	switch first := s.Peek(); {
 	case s.Enter('['): // Chrome's other form: the events alone
-		r.readEvents()
+		if err := r.readEvents(); err != nil {
+			return err
+		}
 		isTrace = r.events.count > 0
 	case first == 0:
 		return fmt.Errorf("%w: it holds no text", ErrNotTrace)
@@ -96,7 +101,9 @@ func (r *Reader) readDocument(t *Trace) error {
 				return damagedExtract("its version must come first")
 			case key == "traceEvents" && s.Enter('['):
 				isTrace = true
-				r.readEvents()
+				if err := r.readEvents(); err != nil {
+					return err
+				}
 			default:
 				if v := s.Value(); v != nil {
 					r.readHeader(&t.Header, key, v)
@@ -111,10 +118,18 @@ func (r *Reader) readDocument(t *Trace) error {
 	return fmt.Errorf("%w: it has no traceEvents", ErrNotTrace)
 }
 
-func (r *Reader) readEvents() {
-	for r.scanner.More() && r.scanner.Record(r.event.Record) {
+func (r *Reader) readEvents() error {
+	const eventsBetweenCharges = 4096
+	for n := 1; r.scanner.More() && r.scanner.Record(r.event.Record); n++ {
 		r.readEvent(r.event)
+		if n%eventsBetweenCharges != 0 {
+			continue
+		}
+		if err := r.chargeEvents(); err != nil {
+			return err
+		}
 	}
+	return r.chargeEvents()
 }
 
 func (r *Reader) readHeader(h *Header, key string, v jsonscan.Value) {

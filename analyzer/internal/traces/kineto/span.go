@@ -20,6 +20,14 @@ func (s Span) Within(bounds Span) Span {
 	return Span{max(s.Start, bounds.Start), min(s.End, bounds.End)}
 }
 
+// Including is the least span that holds both.
+func (s Span) Including(other Span) Span {
+	return Span{min(s.Start, other.Start), max(s.End, other.End)}
+}
+
+// Shifted is s, that much later.
+func (s Span) Shifted(by int64) Span { return Span{s.Start + by, s.End + by} }
+
 // A Union is spans that do not touch, in order.
 type Union []Span
 

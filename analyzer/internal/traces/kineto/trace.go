@@ -21,6 +21,11 @@ type Trace struct {
 	Kernels []Kernel // in the file's order
 	// Activity is nil in the extracts of releases that did not keep it.
 	Activity *Activity
+	// Others are the further GPUs of the same file. They have its Rank, unless the
+	// file records one for each.
+	Others []*Trace
+
+	windows []Window
 }
 
 // A Header is all of a Trace but its kernels. Its JSON names, and those of the
@@ -104,6 +109,8 @@ type Call struct {
 	// The other end of a send or receive: its rank, and its place in the group.
 	Peer      int32 `json:"peer"`
 	PeerIndex int32 `json:"peer_index"`
+	// Pieces are the kernels and copies that the Kernel stands for, if it is made of such.
+	Pieces int32 `json:"pieces,omitempty"`
 }
 
 var unknownCall = Call{
@@ -121,4 +128,13 @@ const (
 
 func plausibleSpan(start, duration int64) bool {
 	return start > -maxDuration && start < maxTime && duration >= 0 && duration < maxDuration
+}
+
+// KernelsInFile counts the Kernels of t and its Others.
+func (t *Trace) KernelsInFile() int {
+	n := len(t.Kernels)
+	for _, other := range t.Others {
+		n += len(other.Kernels)
+	}
+	return n
 }

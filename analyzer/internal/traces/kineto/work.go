@@ -53,7 +53,7 @@ func (b *activityBuilder) addLateLaunch(idle Span, launcher thread) {
 	for idle.Start < idle.End {
 		label, until := b.cpu.at(launcher, idle.Start)
 		until = min(until, idle.End)
-		b.add(Work{Span: Span{idle.Start, until}, Label: b.label(label)})
+		b.add(Work{Span: Span{idle.Start, until}, Label: b.label(label, b.labels)})
 		idle.Start = until
 	}
 }
@@ -61,18 +61,8 @@ func (b *activityBuilder) addLateLaunch(idle Span, launcher thread) {
 func (b *activityBuilder) labelOfName(name *workName) int {
 	index, ok := b.byName[name]
 	if !ok {
-		index = b.label(Label{Kind: name.kind, Name: name.text})
+		index = b.label(Label{Kind: name.kind, Name: name.text}, b.labels)
 		b.byName[name] = index
-	}
-	return index
-}
-
-func (b *activityBuilder) label(l Label) int {
-	index, ok := b.labels[l]
-	if !ok {
-		index = len(b.Labels)
-		b.labels[l] = index
-		b.Labels = append(b.Labels, l)
 	}
 	return index
 }
@@ -109,7 +99,7 @@ func (f *stepFinder) note(w *workEvent, l *launch) {
 	if beforeProfiling || launchedAt < f.steps[0].Start {
 		f.backlogEnd = max(f.backlogEnd, w.End)
 	} else if i := stepAt(f.steps, launchedAt); i != Unknown {
-		f.launched[i] = Span{min(f.launched[i].Start, w.Start), max(f.launched[i].End, w.End)}
+		f.launched[i] = f.launched[i].Including(w.Span)
 	}
 }
 

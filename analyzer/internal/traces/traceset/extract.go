@@ -40,7 +40,8 @@ type Writer interface {
 func (s *Set) Extract(outputs Writer, dir string, o Options) ([]string, error) {
 	paths := make([]string, len(s.Files))
 	problems := make([][]diag.Problem, len(s.Files))
-	err := s.each(o, func(i int, t *kineto.Trace) error {
+	limit := &kineto.Limit{Kernels: o.maxKernels(), EachFile: true}
+	err := s.each(o, limit, func(i int, t *kineto.Trace) error {
 		path := filepath.Join(dir, extractName(s.Files[i].Path, t.Rank))
 		err := outputs.Write(path, func(w io.Writer) error { return kineto.WriteExtract(w, t) })
 		if err == nil {

@@ -41,6 +41,7 @@ type candidate struct {
 // of that one. Names decide where there is none, or where only they tell the
 // traces apart.
 func (s *Set) assignRanks(all []candidate) ([]*kineto.Trace, error) {
+	all = s.splitGPUs(all)
 	for _, c := range all {
 		if c.Rank == kineto.Unknown {
 			c.Rank = c.named
@@ -61,11 +62,8 @@ func (s *Set) assignRanks(all []candidate) ([]*kineto.Trace, error) {
 		}
 	}
 	all = s.dropCopies(all, func(c candidate) [2]int { return [2]int{c.Rank} })
-	if a, b, clash := collision(all, func(c candidate) int { return c.Rank }); clash {
-		return nil, diag.Problem{
-			Cause: fmt.Sprintf("two files for rank %d: %s and %s", a.Rank, a.path, b.path),
-			Cure:  "give the files of one run and one profiling window, by name or with --trace_glob",
-		}
+	if all, err = s.joinWindows(all); err != nil {
+		return nil, err
 	}
 	traces := make([]*kineto.Trace, len(all))
 	for i, c := range all {
@@ -134,20 +132,22 @@ func collision(all []candidate, rank func(candidate) int) (first, second candida
 // dropCopies keeps one of the files that have the same key and the same
 // kernels, such as a trace and its compressed copy or extract.
 func (s *Set) dropCopies(all []candidate, key func(candidate) [2]int) []candidate {
-	seen := map[[2]int]candidate{}
+	seen := map[[2]int][]candidate{}
 	return slices.DeleteFunc(all, func(c candidate) bool {
-		first, ok := seen[key(c)]
-		if !ok {
-			seen[key(c)] = c
+		earlier := seen[key(c)]
+		i := slices.IndexFunc(earlier, c.isCopyOf)
+		if i < 0 {
+			seen[key(c)] = append(earlier, c)
 			return false
 		}
-		same := c.Rank != kineto.Unknown && slices.EqualFunc(first.Kernels, c.Kernels, func(a, b kineto.Kernel) bool {
-			return a.Start == b.Start && a.Duration == b.Duration && *a.Call == *b.Call
-		})
-		if same {
-			const text = "skipped: a second file for rank %d, with the same kernels as %s"
-			s.warn(c.path, fmt.Sprintf(text, c.Rank, first.path), "")
-		}
-		return same
+		const text = "skipped: a second file for rank %d, with the same kernels as %s"
+		s.warn(c.path, fmt.Sprintf(text, c.Rank, earlier[i].path), "")
+		return true
+	})
+}
+
+func (c candidate) isCopyOf(other candidate) bool {
+	return c.Rank != kineto.Unknown && slices.EqualFunc(other.Kernels, c.Kernels, func(a, b kineto.Kernel) bool {
+		return a.Start == b.Start && a.Duration == b.Duration && *a.Call == *b.Call
 	})
 }

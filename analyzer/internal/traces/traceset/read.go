@@ -1,6 +1,7 @@
 package traceset
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -20,8 +21,11 @@ type Options struct {
 	Workers    int              // 0 is one for each core
 	Kernels    []*regexp.Regexp // more names of communication kernels
 	RankInName *regexp.Regexp   // nil is DefaultRankInName
+	MaxKernels int              // 0 is kineto.DefaultMaxKernels
 	Progress   func(bytes int64)
 }
+
+func (o Options) maxKernels() int64 { return int64(cmp.Or(o.MaxKernels, kineto.DefaultMaxKernels)) }
 
 // Size is the total that Options.Progress counts up to.
 func (s *Set) Size() (bytes int64) {
@@ -33,7 +37,7 @@ func (s *Set) Size() (bytes int64) {
 
 // each calls use, from several goroutines, with the index and content of each
 // file that is a trace. The first error ends it.
-func (s *Set) each(o Options, use func(int, *kineto.Trace) error) error {
+func (s *Set) each(o Options, limit *kineto.Limit, use func(int, *kineto.Trace) error) error {
 	if o.Workers == 0 {
 		o.Workers = runtime.GOMAXPROCS(0)
 	}
@@ -43,6 +47,7 @@ func (s *Set) each(o Options, use func(int, *kineto.Trace) error) error {
 	for range min(o.Workers, len(s.Files)) {
 		workers.Go(func() {
 			reader := kineto.NewReader(o.Kernels...)
+			reader.Limit = limit
 			for i := int(next.Add(1)) - 1; i < len(s.Files); i = int(next.Add(1)) - 1 {
 				t, err := read(reader, s.Files[i].Path)
 				if err == nil {
@@ -98,7 +103,7 @@ func read(r *kineto.Reader, path string) (*kineto.Trace, error) {
 // repaired or assumed is then in s.Problems.
 func (s *Set) Load(o Options) ([]*kineto.Trace, error) {
 	loaded := make([]*kineto.Trace, len(s.Files))
-	err := s.each(o, func(i int, t *kineto.Trace) error {
+	err := s.each(o, &kineto.Limit{Kernels: o.maxKernels()}, func(i int, t *kineto.Trace) error {
 		loaded[i] = t
 		return nil
 	})
@@ -110,7 +115,7 @@ func (s *Set) Load(o Options) ([]*kineto.Trace, error) {
 		if t == nil {
 			continue
 		}
-		s.Files[i].Kernels = len(t.Kernels)
+		s.Files[i].Kernels = t.KernelsInFile()
 		c := candidate{t, s.Files[i].Path, s.Files[i].Rank}
 		if c.named == kineto.Unknown {
 			c.named = rankOf(t.Source, o.RankInName)

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
@@ -26,24 +28,42 @@ func (r *Report) share(nanoseconds float64) string {
 
 func (r *Report) scope() string {
 	s := fmt.Sprintf("%d of %s, %s in %s", len(r.job.Ranks), diag.Count(r.job.WorldSize, "rank"),
-		diag.Count(r.summary.Kernels, "NCCL kernel"), diag.Count(len(r.job.Operations), "operation"))
+		diag.Count(r.summary.Kernels, r.kernelNoun()), diag.Count(len(r.job.Operations), "operation"))
 	if r.job.Simulated() {
 		s += " (simulated)"
 	}
 	return s
 }
 
-func (r *Report) answers() []string {
-	if r.summary.Kernels == 0 {
-		return nil
+// kernelNoun calls no other library's kernels NCCL's.
+func (r *Report) kernelNoun() string {
+	if slices.ContainsFunc(r.summary.Bypasses, func(t bypassTime) bool { return t.Bypass == kineto.OtherLibrary }) {
+		return "communication kernel"
 	}
-	return []string{r.timeAnswer(), r.waitAnswer(), r.stragglerAnswer(), r.tuningAnswer()}
+	return "NCCL kernel"
+}
+
+func (r *Report) answers() []string {
+	var answers []string
+	if r.summary.Kernels > 0 {
+		answers = []string{
+			r.stepAnswer(), r.timeAnswer(), r.waitAnswer(), r.stragglerAnswer(), r.latenessAnswer(),
+			r.bypassAnswer(), r.tuningAnswer(),
+		}
+	} else if len(r.summary.Steps) > 0 {
+		answers = []string{r.stepAnswer()}
+	}
+	return slices.DeleteFunc(answers, func(answer string) bool { return answer == "" })
 }
 
 func (r *Report) timeAnswer() string {
 	s := r.summary
-	return fmt.Sprintf("A rank spends %s in NCCL kernels, %s of it in %s; %s is exposed, with no compute beside it.",
-		showTime(r.perRank(s.Total())), r.share(s.Collectives[0].Total()), s.Collectives[0].Name,
+	where := "A rank"
+	if len(s.Steps) > 1 {
+		where = "In all, a rank"
+	}
+	return fmt.Sprintf("%s spends %s in %ss, %s of it in %s; %s is exposed, with no compute beside it.",
+		where, showTime(r.perRank(s.Total())), r.kernelNoun(), r.share(s.Collectives[0].Total()), s.Collectives[0].Name,
 		showTime(r.perRank(s.Exposed())))
 }
 
@@ -54,7 +74,7 @@ func (r *Report) waitAnswer() string {
 	if !r.canSplit() {
 		return "Waiting cannot be told from transfer: no operation was matched across two traces."
 	}
-	answer := fmt.Sprintf("%s is waiting for other ranks and %s is transfer", r.share(s.Waiting), r.share(s.Transfer))
+	answer := fmt.Sprintf("Of those kernels' time, %s is waiting for other ranks and %s is transfer", r.share(s.Waiting), r.share(s.Transfer))
 	if s.Unsplit > 0 {
 		answer += fmt.Sprintf("; %s has no partner to compare with", r.share(s.Unsplit))
 	}
@@ -97,14 +117,36 @@ func nameNode(n *collectives.NodeTime) string { return cmp.Or(n.Host, fmt.Sprint
 // tunable lists the sizes that a tuner can act on, the most time first.
 func (r *Report) tunable() (sizes []*sizeTime) {
 	for t := range pointers(r.summary.Sizes) {
-		if t.Kind.Collective().Tunable() && t.Ranks != 1 {
+		if t.Tunable() {
 			sizes = append(sizes, t)
 		}
 	}
 	return sizes
 }
 
+func (r *Report) bypassAnswer() string {
+	if len(r.summary.Bypasses) == 0 {
+		return ""
+	}
+	parts := table.Map(r.summary.Bypasses, func(t bypassTime) string {
+		how := map[kineto.Bypass]string{
+			kineto.Symmetric:    "runs in symmetric-memory kernels, which NCCL picks without a tuner",
+			kineto.CopyEngine:   "runs on copy engines, for which NCCL asks no tuner",
+			kineto.OtherLibrary: "runs in kernels that bypass NCCL, such as " + nameWork(t.Kernel, ""),
+		}
+		return r.share(t.Total()) + " " + how[t.Bypass]
+	})
+	return "Of the communication time, " + strings.Join(parts, "; ") + ": no rule can help there."
+}
+
+func (r *Report) allBypasses() bool {
+	return sum(r.summary.Bypasses, func(t bypassTime) float64 { return float64(t.Kernels) }) == float64(r.summary.Kernels)
+}
+
 func (r *Report) tuningAnswer() string {
+	if r.allBypasses() {
+		return "There is nothing to tune."
+	}
 	sizes := r.tunable()
 	if len(sizes) == 0 {
 		return "No size to tune is known: a tuner acts on all-reduce, all-gather, reduce-scatter, broadcast and reduce."

@@ -34,8 +34,8 @@ func (r *Report) traces() table.Table {
 			text("GPU", func(t rank) string { return t.GPU }),
 			whole("kernels", func(t rank) int { return len(t.Kernels) }),
 			whole("steps", func(t rank) int { return len(t.Steps) }),
-			number("clock offset (us)", 1, func(t rank) float64 { return micros(t.Clock.Offset) }),
-			number("clock drift (ppm)", 1, func(t rank) float64 { return t.Clock.Drift * 1e6 }),
+			number("clock offset (us)", 1, func(t rank) float64 { return micros(t.Correction().Offset) }),
+			number("clock drift (ppm)", 1, func(t rank) float64 { return t.Correction().Drift * 1e6 }),
 			text("file", func(t rank) string { return t.Source })))
 }
 

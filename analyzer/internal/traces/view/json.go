@@ -7,7 +7,7 @@ import (
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
-// JSON is the summary for scripts. Times are sums over the ranks.
+// JSON is the summary for scripts. Times are sums over the ranks, but for those of steps.
 type JSON struct {
 	WorldSize int  `json:"world_size"`
 	Simulated bool `json:"simulated"`
@@ -22,6 +22,9 @@ type JSON struct {
 	Collectives []jsonCollective `json:"collectives"`
 	Ranks       []jsonRank       `json:"ranks"`
 	Sizes       []jsonSize       `json:"sizes"`
+	MeanStep    *jsonBreakdown   `json:"mean_step"`
+	Steps       []jsonStep       `json:"steps"`
+	Lateness    *jsonLateness    `json:"lateness"`
 }
 
 type jsonTime struct {
@@ -60,6 +63,7 @@ type jsonSize struct {
 	BusBandwidth *float64 `json:"bus_bandwidth_gbps"`
 	LowerBound   bool     `json:"lower_bound"`
 	Tunable      bool     `json:"tunable"`
+	Bypass       string   `json:"bypass,omitempty"`
 }
 
 func timeInJSON(t collectives.Time) jsonTime {
@@ -83,6 +87,13 @@ func (r *Report) JSON() JSON {
 		Answers: append([]string{}, r.answers()...), Caveats: append([]string{}, r.job.Caveats...),
 		Warnings: append([]diag.Problem{}, r.problems...),
 		LateNode: []int{}, Collectives: []jsonCollective{}, Sizes: []jsonSize{},
+		Steps: []jsonStep{}, Lateness: latenessInJSON(s.Lateness),
+	}
+	for _, step := range s.Steps {
+		j.Steps = append(j.Steps, stepInJSON(step))
+	}
+	if len(s.Steps) > 0 {
+		j.MeanStep = new(breakdownInJSON(s.MeanStep()))
 	}
 	if s.Straggler {
 		j.Straggler = &s.Latest.Trace.Rank
@@ -95,14 +106,14 @@ func (r *Report) JSON() JSON {
 	}
 	for _, t := range s.Ranks {
 		j.Ranks = append(j.Ranks, jsonRank{
-			t.Trace.Rank, t.Source, t.Host, timeInJSON(t.Time), t.Last, t.Caused / 1e3, micros(t.Clock.Offset),
+			t.Trace.Rank, t.Source, t.Host, timeInJSON(t.Time), t.Last, t.Caused / 1e3, micros(t.Correction().Offset),
 		})
 	}
 	for _, t := range s.Sizes {
 		bandwidth := orNull(r.gigabytes(t.BusBandwidth), !math.IsNaN(t.BusBandwidth))
 		j.Sizes = append(j.Sizes, jsonSize{
 			t.Kind.String(), t.Bytes, orNull(t.Ranks, t.Ranks > 0), orNull(t.Nodes, t.Nodes > 0), t.Operations,
-			t.Latency / 1e3, t.Moving / 1e3, bandwidth, t.LowerBound, t.Kind.Collective().Tunable(),
+			t.Latency / 1e3, t.Moving / 1e3, bandwidth, t.LowerBound, t.Tunable(), string(t.Bypass),
 		})
 	}
 	return j

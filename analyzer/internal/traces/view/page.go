@@ -27,7 +27,10 @@ func (r *Report) Page() *page.Page {
 		p.Subtitle += ", on " + gpu
 	}
 	if r.summary.Kernels > 0 {
-		p.Add(r.facts(), page.List(r.answers()))
+		p.Add(r.facts())
+	}
+	if answers := r.answers(); len(answers) > 0 {
+		p.Add(page.List(answers))
 	}
 	for _, caveat := range r.job.Caveats {
 		p.Add(page.Callout{Tone: page.Warning, Text: caveat})
@@ -38,6 +41,7 @@ func (r *Report) Page() *page.Page {
 			Blocks:  []page.Block{page.List(first(warnings, foldedRows))},
 		})
 	}
+	r.addSteps(p)
 	if r.summary.Kernels == 0 {
 		return p
 	}
@@ -48,6 +52,11 @@ func (r *Report) Page() *page.Page {
 			page.Paragraph("A rank that arrives late waits least, and makes the others wait."),
 			page.SideBySide{r.waitPlot(), r.causedPlot()},
 			page.Table{Table: r.rankBrief(r.latestRanks()), MaxRows: briefRows})
+	}
+	if r.summary.Lateness != nil {
+		p.Add(page.Heading("Why it is late"),
+			page.Paragraph("What "+r.nameLate()+" did on its way there, and the ranks that waited did not."),
+			page.Table{Table: r.latenessBrief(briefRows)})
 	}
 	r.addSizes(p)
 	if len(r.job.Traffic.From) > 0 {
@@ -65,6 +74,7 @@ func (r *Report) Page() *page.Page {
 }
 
 var foldedSheets = map[string]string{
+	"time_by_step":    "Time by step and rank",
 	"overlap_by_step": "Overlap with compute, by rank and step", "nccl_summary_channels": "Channels used",
 	"nccl_summary_sendrecv": "Sends and receives", "nccl_summary_all2allv_transfer": "All-to-all transfers",
 	"nccl_flagged": "Flagged operations", "traces": "Traces and clocks",
@@ -88,6 +98,10 @@ func (r *Report) facts() page.Facts {
 		straggler.Value = "none"
 	}
 	tune := page.Fact{Label: "Tune first", Value: "nothing known"}
+	if r.allBypasses() {
+		tune.Value = "nothing"
+		tune.Note = "no rule touches these kernels"
+	}
 	if sizes := r.tunable(); len(sizes) > 0 {
 		tune.Value = showSize(float64(sizes[0].Bytes))
 		tune.Note = fmt.Sprintf("%s, %s of the time", sizes[0].Kind, r.share(sizes[0].Moving))
@@ -96,7 +110,10 @@ func (r *Report) facts() page.Facts {
 		Label: "Communication per rank", Value: showTime(r.perRank(s.Total())),
 		Note: showTime(r.perRank(s.Exposed())) + " exposed",
 	}
-	return page.Facts{total, waiting, straggler, tune}
+	if s.Lateness != nil && straggler.Note != "" {
+		straggler.Note += ", by " + causePhrases[s.Lateness.Causes[0].Kind]
+	}
+	return page.Facts{r.stepFact(), total, waiting, straggler, tune}
 }
 
 var timeAxis = page.Axis{Show: func(ns float64) string {
@@ -168,7 +185,7 @@ func (r *Report) causedPlot() page.BarPlot {
 }
 
 func (r *Report) addSizes(p *page.Page) {
-	if len(r.summary.Sizes) == 0 {
+	if len(r.summary.Sizes)+len(r.summary.Exchanges) == 0 {
 		return
 	}
 	p.Add(page.Heading("Sizes worth tuning"), r.bandwidthPlot())
@@ -188,17 +205,20 @@ func (r *Report) bandwidthPlot() page.LinePlot {
 		Y:      page.Axis{Label: "GB/s", FromZero: true},
 		Series: []page.Series{{}}, // in place of the baseline, which is black
 	}
-	sizes := slices.DeleteFunc(slices.Collect(pointers(r.summary.Sizes)), func(t *sizeTime) bool {
-		return math.IsNaN(t.BusBandwidth)
-	})
+	sizes := slices.Collect(pointers(slices.Concat(r.summary.Sizes, r.summary.Exchanges)))
+	sizes = slices.DeleteFunc(sizes, func(t *sizeTime) bool { return math.IsNaN(t.BusBandwidth) })
+	slices.SortStableFunc(sizes, func(a, b *sizeTime) int { return cmp.Compare(b.Moving, a.Moving) })
 	groups := groupBy(slices.Values(first(sizes, points)), func(t *sizeTime) collectives.Class {
-		return collectives.Class{Kind: t.Kind, Shape: t.Shape}
+		return collectives.Class{Kind: t.Kind, Shape: t.Shape, Bypass: t.Bypass}
 	})
 	if len(groups) > curves || len(sizes) > points {
 		plot.Title += ", for the sizes that take most time"
 	}
 	for _, group := range first(groups, curves) {
 		s := page.Series{Name: group[0].Kind.String()}
+		if bypass := group[0].Bypass; bypass != "" {
+			s.Name += " (" + string(bypass) + ")"
+		}
 		if t := group[0]; t.Ranks > 0 {
 			s.Name += ", " + diag.Count(t.Ranks, "rank")
 			if t.Nodes > 0 {

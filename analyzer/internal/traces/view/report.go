@@ -103,6 +103,8 @@ func (r *Report) sheets() []sheet {
 		{"process_groups", true, 1, r.groups, nil},
 		{"traces", true, 1, r.traces, nil},
 		{"notes", true, 0, r.notes, nil},
+		{"time_by_step", true, 2, r.timeByStep, nil},
+		{"straggler_causes", r.summary.Lateness != nil, 2, r.latenessSheet, nil},
 	}
 }
 

@@ -30,11 +30,17 @@ func (r *Report) WriteSummary(w io.Writer) error {
 	}
 	paragraph("", r.answers())
 	paragraph("Caveat: ", r.job.Caveats)
+	if len(r.summary.Steps) > 0 {
+		section("Where a step goes", 0, r.stepBrief())
+	}
 	if r.summary.Kernels > 0 {
 		section("Where the time goes", 0, r.timeBrief())
 	}
 	if ranks := r.latestRanks(); r.summary.Latest != nil {
 		section("Who is late", len(ranks), r.rankBrief(first(ranks, rows)))
+	}
+	if r.summary.Lateness != nil {
+		section("Why it is late", 0, r.latenessBrief(rows))
 	}
 	if sizes := r.tunable(); len(sizes) > 0 {
 		section("Sizes worth tuning", len(sizes), r.tuningBrief(first(sizes, rows)))

@@ -11,6 +11,7 @@ import (
 
 type (
 	collectiveTime = collectives.CollectiveTime
+	bypassTime     = collectives.BypassTime
 	rankTime       = collectives.RankTime
 	sizeTime       = collectives.SizeTime
 )
@@ -71,7 +72,7 @@ func (r *Report) timeBySize() table.Table {
 			millis(transferMS, func(t *sizeTime) float64 { return t.Moving }),
 			number("share (%)", 1, func(t *sizeTime) float64 { return 100 * t.Moving / r.summary.Total() }),
 			number("exposed (%)", 1, func(t *sizeTime) float64 { return 100 * t.Exposed() / t.Busy }),
-			text("tunable", func(t *sizeTime) string { return table.YesNo(t.Kind.Collective().Tunable()) }),
+			text("tunable", func(t *sizeTime) string { return table.YesNo(t.Tunable()) }),
 			text("call", func(t *sizeTime) string { return t.Kind.String() + " " + showSize(float64(t.Bytes)) })))
 }
 

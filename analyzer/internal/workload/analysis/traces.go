@@ -2,7 +2,6 @@ package analysis
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
@@ -51,11 +50,6 @@ func (a *Analysis) keyOf(job *collectives.Job, op *collectives.Operation) worklo
 	if key.Nodes == 0 && key.Ranks == cmp.Or(a.options.Ranks, job.WorldSize) {
 		key.Nodes = a.options.Nodes
 	}
-	switch kernel := strings.ToLower(op.Call.KernelName); {
-	case strings.HasPrefix(kernel, "ncclsym"):
-		key.Bypass = "symmetric"
-	case !strings.Contains(kernel, "ccl"):
-		key.Bypass = "another library's kernel"
-	}
+	key.Bypass = string(op.Bypass)
 	return key
 }

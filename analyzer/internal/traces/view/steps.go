@@ -1,0 +1,226 @@
+package view
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/output/page"
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
+	"github.com/nccltune/nccltune/internal/diag"
+)
+
+type breakdown = collectives.Breakdown
+
+// A stepPart is one of the parts that add up to a step.
+type stepPart struct {
+	name  string
+	color int // the first three are those of splitSeries, so that a colour has one meaning
+	of    func(breakdown) float64
+}
+
+var (
+	computePart  = stepPart{"compute", 3, func(b breakdown) float64 { return b.Compute }}
+	transferPart = stepPart{"exposed transfer", 0, func(b breakdown) float64 { return b.Transfer }}
+	waitingPart  = stepPart{"exposed waiting", 1, func(b breakdown) float64 { return b.Waiting }}
+	unsplitPart  = stepPart{"exposed communication, not split", 2, func(b breakdown) float64 { return b.Unsplit }}
+	idlePart     = stepPart{"idle", 8, func(b breakdown) float64 { return b.Idle }}
+	unseenPart   = stepPart{"compute or idle", 4, func(b breakdown) float64 { return b.Unseen }}
+)
+
+// toldParts leaves out those that the traces cannot tell, and those that are not needed.
+func (r *Report) toldParts() (parts []stepPart) {
+	mean := r.summary.MeanStep()
+	add := func(part stepPart, evenIfZero bool) {
+		if evenIfZero || part.of(mean) > 0 {
+			parts = append(parts, part)
+		}
+	}
+	seen := mean.Unseen == 0
+	add(computePart, seen)
+	add(transferPart, seen && r.canSplit())
+	add(waitingPart, seen && r.canSplit())
+	add(unsplitPart, false)
+	add(idlePart, seen)
+	add(unseenPart, false)
+	return parts
+}
+
+func (r *Report) marksSteps() bool {
+	return len(r.summary.Steps) > 0 && r.summary.Steps[0].Number != collectives.Unknown
+}
+
+func (r *Report) stepAnswer() string {
+	steps := r.summary.Steps
+	if len(steps) == 0 {
+		return "The step time is unknown: no step is marked, and the extracts do not say when the GPUs worked."
+	}
+	mean := r.summary.MeanStep()
+	var answer string
+	switch {
+	case !r.marksSteps() && len(steps) == 1:
+		answer = "No step is marked, and the whole profile takes " + showTime(mean.Duration)
+	case !r.marksSteps():
+		answer = "No step is marked, and a profiling window takes " + showTime(mean.Duration)
+	default:
+		answer = "A step takes " + showTime(mean.Duration)
+	}
+	if len(steps) > 1 {
+		durations := table.Map(steps, func(s collectives.StepTime) float64 { return s.Duration })
+		answer += fmt.Sprintf(" (the mean of %d, from %s to %s)",
+			len(steps), showTime(slices.Min(durations)), showTime(slices.Max(durations)))
+	}
+	shares := table.Map(r.toldParts(), func(p stepPart) string {
+		return diag.Percent(p.of(mean)/max(mean.Duration, 1)) + " " + strings.Replace(p.name, ", not split", " that cannot be split", 1)
+	})
+	return answer + ": " + inProse(shares) + "."
+}
+
+func (r *Report) stepFact() page.Fact {
+	mean := r.summary.MeanStep()
+	if mean.Duration == 0 {
+		return page.Fact{Label: "Step time", Value: "unknown"}
+	}
+	fact := page.Fact{
+		Label: "Step time", Value: showTime(mean.Duration),
+		Note: diag.Percent(mean.Exposed()/mean.Duration) + " is exposed communication",
+	}
+	if !r.marksSteps() {
+		fact.Label = "Profiled time"
+	}
+	return fact
+}
+
+// inProse gives "a, b and c".
+func inProse(items []string) string {
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
+}
+
+// stepBrief is the mean step, beside the latest rank's.
+func (r *Report) stepBrief() table.Table {
+	mean := r.summary.MeanStep()
+	columns := list(
+		text("part", func(p stepPart) string { return p.name }),
+		shown("per rank", showTime, func(p stepPart) float64 { return p.of(mean) }),
+		shown("share", diag.Percent, func(p stepPart) float64 { return p.of(mean) / mean.Duration }))
+	if s := r.summary; s.Straggler {
+		if own := s.MeanStepOf(s.Latest.Rank); own.Duration > 0 {
+			name := fmt.Sprintf("on rank %d", s.Latest.Trace.Rank)
+			columns = append(columns, shown(name, showTime, func(p stepPart) float64 { return p.of(own) }))
+		}
+	}
+	return tableOf(slices.Values(r.toldParts()), columns)
+}
+
+type rankStep struct {
+	step *collectives.StepTime
+	*collectives.RankStep
+}
+
+func (r *Report) timeByStep() table.Table {
+	rows := func(yield func(rankStep) bool) {
+		for step := range pointers(r.summary.Steps) {
+			for rank := range pointers(step.Ranks) {
+				if !yield(rankStep{step, rank}) {
+					return
+				}
+			}
+		}
+	}
+	// What an extract without the GPU's other work cannot tell is left empty.
+	seen := func(name string, value func(rankStep) float64) column[rankStep] {
+		return number(name, 3, func(s rankStep) float64 {
+			if s.Rank.Activity == nil {
+				return math.NaN()
+			}
+			return value(s) / 1e3
+		})
+	}
+	return tableOf(rows, list(
+		whole("step", func(s rankStep) int64 { return s.step.Number }),
+		whole("rank", func(s rankStep) int { return s.Rank.Rank }),
+		number("step (us)", 3, func(s rankStep) float64 { return s.Duration / 1e3 }),
+		seen("compute (us)", func(s rankStep) float64 { return s.Compute }),
+		seen("exposed transfer (us)", func(s rankStep) float64 { return s.Transfer }),
+		seen("exposed waiting (us)", func(s rankStep) float64 { return s.Waiting }),
+		number("exposed, not split (us)", 3, func(s rankStep) float64 { return s.Unsplit / 1e3 }),
+		seen("idle (us)", func(s rankStep) float64 { return s.Idle }),
+		seen("of compute, copies (us)", func(s rankStep) float64 { return s.Copies }),
+		seen("of idle, late launch (us)", func(s rankStep) float64 { return s.LateLaunch })))
+}
+
+func (r *Report) addSteps(p *page.Page) {
+	steps := r.summary.Steps
+	if len(steps) == 0 {
+		return
+	}
+	p.Add(page.Heading("Where a step goes"), page.SideBySide{r.stepPlot(), page.Table{Table: r.stepBrief()}})
+	p.Add(r.timeline(), page.Paragraph("A lane shows the GPU's work above its communication. "+
+		"A lane of several ranks shows what most of them do. Point at a box for its kernel, or for what the CPU did."))
+}
+
+// stepPlot has a bar for each step or, where there is only one, for each rank.
+func (r *Report) stepPlot() page.BarPlot {
+	plot := page.BarPlot{Title: "Time by step, as the mean of the ranks", LabelAxis: "step", Value: timeAxis}
+	var bars []breakdown
+	if steps := r.summary.Steps; len(steps) == 1 {
+		plot.Title = "Time of the step, by rank"
+		plot.LabelAxis = "rank"
+		for _, rank := range steps[0].Ranks {
+			plot.Labels = append(plot.Labels, strconv.Itoa(rank.Rank.Rank))
+			bars = append(bars, rank.Breakdown)
+		}
+	} else {
+		for i, step := range steps {
+			label := strconv.FormatInt(step.Number, 10)
+			if !r.marksSteps() {
+				label = fmt.Sprintf("window %d", i+1)
+			}
+			plot.Labels = append(plot.Labels, label)
+			bars = append(bars, step.Breakdown)
+		}
+	}
+	plot.Series = make([]page.BarSeries, idlePart.color+1) // those that stay empty are not drawn
+	for _, part := range r.toldParts() {
+		plot.Series[part.color] = series(part.name, bars, part.of)
+	}
+	return plot
+}
+
+var stateSeries = []page.TimelineSeries{
+	collectives.Computing:      {Name: "compute", Color: computePart.color},
+	collectives.Copying:        {Name: "copy", Color: 4},
+	collectives.AwaitingLaunch: {Name: "idle behind a late launch", Color: idlePart.color},
+	collectives.Transferring:   {Name: "transfer", Color: transferPart.color},
+	collectives.Waiting:        {Name: "waiting", Color: waitingPart.color},
+	collectives.Communicating:  {Name: "communication, not split", Color: unsplitPart.color},
+}
+
+func (r *Report) timeline() page.Timeline {
+	const lanes, columns = 16, 480
+	picture := r.summary.PictureOfLongestStep(lanes, columns)
+	t := page.Timeline{Title: "Timeline", Time: timeAxis, End: float64(picture.Duration), Series: stateSeries}
+	if r.marksSteps() {
+		t.Title = fmt.Sprintf("Timeline of the longest step, number %d", picture.Step.Number)
+	} else if len(r.summary.Steps) > 1 {
+		t.Title = "Timeline of the longest profiling window"
+	}
+	for _, row := range picture.Rows {
+		slice := func(s collectives.Stretch) page.Slice {
+			details := []string{nameWork(s.Subject.Name, s.Subject.Annotation)}
+			if s.Share < 0.95 {
+				details = append(details, "for "+diag.Percent(s.Share)+" of this box")
+			}
+			return page.Slice{Series: int(s.State), From: float64(s.Start), To: float64(s.End), Details: details}
+		}
+		tracks := [][]page.Slice{table.Map(row.Work, slice), table.Map(row.Communication, slice)}
+		t.Lanes = append(t.Lanes, page.Lane{Name: row.Ranks.String(), Tracks: tracks})
+	}
+	return t
+}
