@@ -11,7 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/version"
 )
 
@@ -34,9 +36,13 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := newRoot()
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	root.SetIn(stdin)
-	root.SetOut(stdout)
+	results := output.NewStream(stdout)
+	root.SetOut(results)
 	root.SetErr(stderr)
 	err := root.Execute()
+	if results.Err() != nil {
+		err = withWriteFailure(err, results.Err())
+	}
 	if err == nil {
 		return 0
 	}
@@ -47,6 +53,17 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		fmt.Fprintln(stderr, "nccltune:", table.Printable(strings.TrimSpace(line)))
 	}
 	return statusUnusable
+}
+
+// withWriteFailure says once that standard output failed, beside whatever else went wrong.
+func withWriteFailure(err, failure error) error {
+	problem := diag.At("standard output", 0, failure)
+	problem.Cure = "the result is incomplete, so send it elsewhere or make room"
+	_, isStatus := errors.AsType[exitStatus](err)
+	if err == nil || isStatus || err.Error() == failure.Error() {
+		return problem
+	}
+	return errors.Join(err, problem)
 }
 
 func newRoot() *cobra.Command {
