@@ -41,7 +41,7 @@ type Config struct {
 	variableSpans []span
 	syntax        syntax
 
-	skipsEvidence bool // that a CSV has in its comments
+	skipsEvidence bool // that is in comments
 }
 
 // span is lines[from:to].
@@ -57,7 +57,7 @@ type syntax interface {
 func Load(path string) (*Config, error) { return load(&Config{Path: path}) }
 
 // LoadInJob is Load for the plugin. The rules and faults are the same, but the
-// rules of a CSV have no evidence, which costs more to read than they do.
+// rules lack the evidence in comments, which costs more to read than they do.
 func LoadInJob(path string) (*Config, error) { return load(&Config{Path: path, skipsEvidence: true}) }
 
 func load(c *Config) (*Config, error) {

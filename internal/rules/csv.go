@@ -158,8 +158,8 @@ func isAny(s string) bool { return strings.EqualFold(s, "any") || strings.EqualF
 type csvSyntax struct{ table *csvfile.Reader }
 
 func (s csvSyntax) formatRule(r Rule, withEvidence bool) (lines []string) {
-	if keys := r.Evidence.keys(); withEvidence && len(keys) > 0 {
-		lines = append(lines, evidencePrefix+"{"+strings.Join(keys, ", ")+"}")
+	if withEvidence {
+		lines = evidenceComment(append(r.Evidence.keys(), r.Evidence.BaselineTime.keys()...))
 	}
 	upper := func(r Range) string {
 		if r.Max == NoLimit {

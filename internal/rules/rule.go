@@ -124,6 +124,7 @@ type Evidence struct {
 	// Hosts is how many machines it was measured on, where that is more than its
 	// nodes: on multi-node NVLink, NCCL's node is an NVLink domain.
 	Hosts int `toml:"hosts"`
+	BaselineTime
 }
 
 // String reads "14.2% less time (9.8% to 18.4%), provisional".

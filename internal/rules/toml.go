@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -122,6 +123,9 @@ func (c *Config) addTOML(table []tomlRule, from int, lines []string) error {
 	for _, t := range table {
 		r, wrongKey, err := t.rule()
 		r.Line = from + 1
+		if len(table) == 1 && !c.skipsEvidence && !r.Evidence.HasBaselineTime() {
+			r.Evidence.BaselineTime = baselineTimeIn(lines[:at.to-from])
+		}
 		if err != nil {
 			if keyLines[wrongKey] == 0 {
 				keyLines[wrongKey] = tomlfile.KeyLine(lines, wrongKey)
@@ -254,8 +258,9 @@ func (tomlSyntax) formatRule(r Rule, withEvidence bool) []string {
 	add(true, "algorithm", quote(r.Algorithm.String()))
 	add(true, "protocol", quote(r.Protocol.String()))
 	add(r.Channels != 0, "channels", strconv.Itoa(r.Channels))
-	if withEvidence {
-		lines = append(lines, r.Evidence.keys()...)
+	if keys := r.Evidence.keys(); withEvidence && len(keys) > 0 {
+		// A comment at the end of a table would belong to the next.
+		lines = slices.Concat(lines, evidenceComment(r.Evidence.BaselineTime.keys()), keys)
 	}
 	return lines
 }

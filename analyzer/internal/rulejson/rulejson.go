@@ -33,12 +33,23 @@ type evidence struct {
 	Hardware    string  `json:"hardware,omitempty"`
 	NCCLVersion string  `json:"nccl_version,omitempty"`
 	Hosts       int     `json:"hosts,omitempty"`
+
+	BaselineBytes  uint64  `json:"baseline_bytes,omitempty"`
+	BaselineMicros float64 `json:"baseline_us,omitempty"`
+	BaselineInJob  bool    `json:"baseline_in_job,omitempty"`
+}
+
+func newEvidence(e rules.Evidence) evidence {
+	return evidence{
+		e.Gain, e.GainLow, e.GainHigh, e.Provisional, e.Simulated, e.Hardware, e.NCCLVersion, e.Hosts,
+		e.BaselineBytes, e.BaselineMicros, e.BaselineInJob,
+	}
 }
 
 // New converts a rule.
 func New(r rules.Rule) Rule {
 	return Rule{
 		r.Collective.String(), Range(r.Bytes), Range(r.Nodes), Range(r.Ranks), r.PipeOps, r.RegBuff,
-		r.Algorithm.String(), r.Protocol.String(), r.Channels, evidence(r.Evidence), r.Line,
+		r.Algorithm.String(), r.Protocol.String(), r.Channels, newEvidence(r.Evidence), r.Line,
 	}
 }

@@ -98,6 +98,7 @@ func (s *Session) Verify(ctx context.Context, config *rules.Config) (*search.Res
 			return nil, err
 		}
 	}
+	s.noteSlowdowns(config, result)
 	// The next verification must be fresh; only an interrupted one resumes.
 	return s.finish(result), s.journal.Discard()
 }

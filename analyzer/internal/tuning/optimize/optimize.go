@@ -129,6 +129,7 @@ func (p *pool) gain() *Gain {
 // evidence averages a piece's gain over its measured sizes.
 func (g *Group) evidence(p piece) rules.Evidence {
 	e := rules.Evidence{Hardware: g.Origin.Hardware, NCCLVersion: g.Origin.NCCLVersion, Simulated: g.Origin.Simulated}
+	e.BaselineTime = g.BaselineTime(p.bytes)
 	var pooled pool
 	from, to := g.indexes(p.bytes)
 	for i := from; i < to; i++ {

@@ -102,6 +102,8 @@ type Result struct {
 	// The rest is for the caller to fill in. Launches include those that were Resumed from a journal.
 	Launches, Resumed int
 	Seconds           float64
+	// Slowdowns are where a verification found the baseline slower than the rules' evidence says.
+	Slowdowns []Slowdown
 	// TimedUnder is a variable that the rules were timed under, and that the job does not set.
 	TimedUnder string
 	// Baseline is the path of the tuner that gains are measured against, or empty for plain NCCL.

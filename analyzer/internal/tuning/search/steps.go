@@ -105,6 +105,7 @@ func checkIn(g *optimize.Group, hosts runner.Hosts, v paired.Verdict) *Check {
 	check.group = g
 	check.Rule.Evidence = rules.Evidence{
 		Hardware: g.Origin.Hardware, NCCLVersion: g.Origin.NCCLVersion, Simulated: g.Origin.Simulated,
+		BaselineTime: g.BaselineTime(v.Rule.Bytes),
 	}
 	if g.Ranks == hosts.Ranks() && g.Nodes < hosts.Count {
 		check.Rule.Evidence.Hosts = hosts.Count

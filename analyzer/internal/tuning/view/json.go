@@ -36,6 +36,8 @@ type VerificationJSON struct {
 	Unfinished []string      `json:"unfinished,omitempty"`
 	NotTuned   []untunedJSON `json:"not_tuned,omitempty"`
 	TimedUnder string        `json:"timed_under,omitempty"`
+	// SlowerBaseline is only a verification's.
+	SlowerBaseline []slowdownJSON `json:"slower_baseline,omitempty"`
 	// Without a baseline, gains are against plain NCCL.
 	Baseline       string `json:"baseline,omitempty"`
 	BaselineDigest string `json:"baseline_digest,omitempty"`
@@ -157,6 +159,7 @@ func (v Verification) JSON() VerificationJSON {
 		Baseline: v.Baseline, BaselineDigest: v.BaselineDigest,
 		NotTuned: table.Map(slices.Concat(v.Unmeasured, v.Untuned), newUntunedJSON),
 	}
+	j.SlowerBaseline = table.Map(v.Slowdowns, newSlowdownJSON)
 	if job := v.Job; job != nil {
 		j.Job = &jobJSON{job.Metric, job.Without, job.With, (*gainJSON)(job.Gain), job.Failure}
 	}

@@ -143,6 +143,7 @@ func (v Verification) WriteTerminal(w io.Writer) error {
 	s.table(checkTable(v.Checks))
 	s.line(fmt.Sprintf("Of %s: %d hold, %d stale, %d not tested.",
 		diag.Count(len(v.Checks), "rule"), v.Count(search.Holds), v.Count(search.Stale), v.Count(search.NotTested)))
+	s.slowdown(v.Slowdowns)
 	if v.Count(search.Stale) > 0 {
 		s.line("Tune again with `nccltune tune --restart`.")
 	}
