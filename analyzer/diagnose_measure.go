@@ -67,6 +67,8 @@ func (c *diagnoseCommand) measure(cmd *cobra.Command) error {
 		note(cmd, "the logs are in "+folder)
 	} else if err := os.RemoveAll(folder); err != nil {
 		warn(cmd, diag.At(folder, 0, err))
+	} else {
+		note(cmd, "the logs show no fault and are removed; --dir keeps them")
 	}
 	return c.show(cmd, outputs, report)
 }

@@ -16,27 +16,40 @@ import (
 // nodes together, which are diagnosed as a job's are. others is the logs that may say why a node is not sound.
 func DiagnoseSurvey(s *survey.Result, final, others *read.Inputs) *Report {
 	r := Diagnose(final)
-	for _, f := range Diagnose(others).Findings {
-		isKnown := func(known Finding) bool { return known.Kind == f.Kind && slices.Equal(known.Hosts, f.Hosts) }
-		if !slices.ContainsFunc(r.Findings, isKnown) {
-			r.Findings = append(r.Findings, f)
-		}
-	}
 	fromLogs := r.Findings
 	r.Findings = nil
-	r.addMissingNodes(s)
 	r.addComparison(s)
-	r.addFinalFailure(s, fromLogs)
-	r.Findings = append(r.Findings, fromLogs...)
-
+	r.addMissingNodes(s)
+	r.addFinalRun(s)
+	r.addBrokenLaunches(s)
+	for _, f := range slices.Concat(fromLogs, CheckLogs(others.Logs)) {
+		if f.Kind != WrongResults { // which addFinalRun has, in the built-in benchmark's words
+			r.add(f)
+		}
+	}
 	r.Simulated = r.Simulated || s.Simulated
-	r.Scope = fmt.Sprintf("%s of %s, measured in %s of %s", diag.Count(len(s.Hosts), "node"), diag.Count(s.Shape.GPUs, "GPU"),
-		diag.Count(s.Rounds, "round"), diag.Count(s.Launches, "launch"))
+	r.Scope = fmt.Sprintf("%s of %s, measured in %s of %s", diag.Count(len(s.Hosts), "node"),
+		diag.Count(s.Shape.GPUs, "GPU"), diag.Count(s.Rounds, "round"), diag.Count(s.Launches, "launch"))
+	r.Limits = slices.DeleteFunc(r.Limits, func(limit string) bool { return limit == notMeasured || s.Together == nil })
 	r.Limits = append(surveyLimits(s), r.Limits...)
+	return r
+}
+
+// addBrokenLaunches makes a finding of them only if no later launch made up for them.
+func (r *Report) addBrokenLaunches(s *survey.Result) {
+	f := Finding{
+		Kind:    FailedRun,
+		Summary: "The launcher kept ending before the measuring was done.",
+		Cost:    "It may end a job in the same way.",
+		Cure:    "Read its output for a node that it lost, and leave that node out.",
+	}
 	for _, launch := range s.BrokenLaunches {
+		f.Evidence = append(f.Evidence, Evidence{File: launch.Folder.Log(), Text: "it " + launch.Reason})
 		r.Notes = append(r.Notes, "A launcher "+launch.Explain()+".")
 	}
-	return r
+	if !s.Finished && len(s.BrokenLaunches) == s.Launches {
+		r.Findings = append(r.Findings, f)
+	}
 }
 
 func (r *Report) addMissingNodes(s *survey.Result) {
@@ -62,32 +75,38 @@ func (r *Report) addComparison(s *survey.Result) {
 	if len(s.Verdict.Tests) == 0 {
 		return
 	}
-	var compared Report
-	compared.AddNodes(s.Verdict)
-	r.Nodes = compared.Nodes
+	explained := s.Verdict
+	explained.Faults = nil
 	var unexplained []nodes.Run
 	for _, fault := range s.Verdict.Faults {
 		if fault.Kind == nodes.FailedRun {
 			unexplained = append(unexplained, fault.Evidence[0].Bad...)
+		} else {
+			explained.Faults = append(explained.Faults, fault)
 		}
 	}
-	for _, f := range compared.Findings {
-		i := slices.IndexFunc(s.Verdict.Faults, func(fault nodes.Fault) bool {
-			return Kind(fault.Kind) == f.Kind && slices.Equal(fault.Hosts, f.Hosts)
-		})
-		if f.Kind == FailedRun {
-			continue
+	r.AddNodes(explained)
+	for i, f := range r.Findings {
+		if first, failed := firstFailure(explained, f); failed {
+			evidence := failureEvidence(first.Hosts, s.Failures[first.Source])
+			evidence.Text += " (" + f.Evidence[0].Text + ")"
+			r.Findings[i].Evidence = []Evidence{evidence}
 		}
-		if f.Kind == Kind(nodes.FailingNode) || f.Kind == Kind(nodes.FailingLink) {
-			first := s.Verdict.Faults[i].Evidence[0].Bad[0]
-			f.Evidence[0].File = ""
-			f.Evidence = append(f.Evidence, failureEvidence(first.Hosts, s.Failures[first.Source]))
-		}
-		r.Findings = append(r.Findings, f)
 	}
 	if len(unexplained) > 0 {
 		r.Findings = append(r.Findings, describeUnexplained(s, unexplained))
 	}
+}
+
+// firstFailure finds a run behind a finding about a node or a link that keeps failing.
+func firstFailure(v nodes.Verdict, f Finding) (run nodes.Run, found bool) {
+	for _, fault := range v.Faults {
+		fails := fault.Kind == nodes.FailingNode || fault.Kind == nodes.FailingLink
+		if fails && Kind(fault.Kind) == f.Kind && slices.Equal(fault.Hosts, f.Hosts) {
+			return fault.Evidence[0].Bad[0], true
+		}
+	}
+	return run, false
 }
 
 func describeUnexplained(s *survey.Result, failed []nodes.Run) Finding {
@@ -122,19 +141,21 @@ func failureEvidence(hosts []string, outcome runner.Outcome) Evidence {
 	return Evidence{File: string(outcome.Folder), Text: text}
 }
 
-// addFinalFailure leaves wrong results to the check of the table.
-func (r *Report) addFinalFailure(s *survey.Result, fromLogs []Finding) {
+// addFinalRun adds what the table of all the sound nodes together does not show.
+func (r *Report) addFinalRun(s *survey.Result) {
 	run := s.Together
-	if run == nil || !run.Outcome.Failed() {
+	if run == nil {
 		return
 	}
-	isWrong := func(f Finding) bool { return f.Kind == WrongResults }
-	if run.Outcome.Failure == runner.WrongResults && slices.ContainsFunc(fromLogs, isWrong) {
+	if i := slices.IndexFunc(run.Outcome.Measured, func(m runner.Measured) bool { return m.TooLarge }); i >= 0 {
+		r.Notes = append(r.Notes, "The GPUs have too little free memory for "+s.FinalSteps[i].String()+" and larger sizes.")
+	}
+	if !run.Outcome.Failed() {
 		return
 	}
 	f := Finding{
 		Kind:    FailedRun,
-		Summary: "The nodes that work alone and in pairs fail all together.",
+		Summary: "The run of all the sound nodes together failed.",
 		Cost:    "A job on all of them may crash or hang.",
 		Cure:    "Read the logs. More --rounds try more of the links.",
 	}
@@ -142,6 +163,11 @@ func (r *Report) addFinalFailure(s *survey.Result, fromLogs []Finding) {
 		f = describeFault(nodes.Fault{Kind: nodes.FailingNode})
 		f.Kind = Kind(nodes.FailingNode)
 		f.Summary = run.Hosts[0] + " fails on its own."
+	}
+	if run.Outcome.Failure == runner.WrongResults {
+		f.Kind = WrongResults
+		f.Summary = "The benchmark got wrong results."
+		f.Cost = "A job would compute with corrupt data."
 	}
 	f.Hosts = distinct(run.Hosts)
 	f.Evidence = []Evidence{failureEvidence(run.Hosts, run.Outcome)}

@@ -22,6 +22,16 @@ func (r *Report) AddNodes(v nodes.Verdict) {
 	}
 }
 
+// Exclude lists the nodes that are slow or that fail, in order.
+func (r *Report) Exclude() (hosts []string) {
+	for _, f := range r.Findings {
+		if f.Kind == Kind(nodes.SlowNode) || f.Kind == Kind(nodes.FailingNode) {
+			hosts = append(hosts, f.Hosts...)
+		}
+	}
+	return distinct(hosts)
+}
+
 func describeFault(fault nodes.Fault) Finding {
 	const pace = "A collective runs at the pace of its slowest part."
 	hosts := strings.Join(fault.Hosts, " and ")

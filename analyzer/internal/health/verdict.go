@@ -104,6 +104,8 @@ func scope(in *read.Inputs, jobs []*job, r *Report) string {
 	return strings.TrimSuffix(diag.Count(in.Used, "file")+": "+strings.Join(parts, ", "), ": ")
 }
 
+const notMeasured = "A slow node or link, ACS, the MTU or flow control: `nccltune diagnose` with no input measures."
+
 // limits says what the input cannot show, and how to get one that does.
 func limits(jobs []*job, r *Report) (sentences []string) {
 	say := func(holds bool, sentence string) {
@@ -126,8 +128,7 @@ func limits(jobs []*job, r *Report) (sentences []string) {
 	}
 	say(slices.ContainsFunc(jobs, (*job).deduplicated), "The lines that Ray left out: set RAY_DEDUP_LOGS=0.")
 	say(r.Nodes != nil && r.Nodes.Unused > 0, "Which node is slow in a run on more than two.")
-	say(r.setUpSeen && r.Nodes == nil,
-		"A slow node or link, ACS, the MTU or flow control: `nccltune diagnose` with no input measures.")
+	say(r.setUpSeen && r.Nodes == nil, notMeasured)
 	printsVariables := slices.ContainsFunc(jobs, func(j *job) bool {
 		return slices.ContainsFunc(j.logs, func(log *nccllog.Log) bool { return len(log.Assignments) > 0 })
 	})

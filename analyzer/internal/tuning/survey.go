@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/health/survey"
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner/process"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
@@ -60,7 +62,7 @@ func (s *Session) Survey(ctx context.Context, request survey.Request) (result *s
 			Cure:  "check that it reaches every node, and that they all see this installation and this folder",
 		}
 	}
-	return result, folder, writeFinalTable(result.Together, request.FinalSteps, datatype)
+	return result, folder, s.writeFinalTable(result.Together, request.FinalSteps, datatype)
 }
 
 func (s *Session) surveyRunner(folder string) runner.Runner {
@@ -73,8 +75,9 @@ func (s *Session) surveyRunner(folder string) runner.Runner {
 	})
 }
 
-// writeFinalTable writes what `nccltune bench` would have printed, as far as the run got.
-func writeFinalTable(run *survey.Measurement, steps []runner.Step, datatype benchfile.Datatype) error {
+// writeFinalTable writes what `nccltune bench` would have printed, as far as the run got. NCCL's variables
+// come before it, since NCCL says nothing of one that is misspelt.
+func (s *Session) writeFinalTable(run *survey.Measurement, steps []runner.Step, datatype benchfile.Datatype) error {
 	if run == nil {
 		return nil
 	}
@@ -86,5 +89,6 @@ func writeFinalTable(run *survey.Measurement, steps []runner.Step, datatype benc
 	if len(tables) == 0 {
 		return nil
 	}
-	return os.WriteFile(filepath.Join(string(run.Outcome.Folder), "table.log"), []byte(tables[0].Text()), 0o666)
+	text := strings.Join(append(plan.Variables(s.Env), tables[0].Text()), "\n")
+	return os.WriteFile(filepath.Join(string(run.Outcome.Folder), "table.log"), []byte(text), 0o666)
 }

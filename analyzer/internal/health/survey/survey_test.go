@@ -41,6 +41,7 @@ func TestFaultsAreToldApart(t *testing.T) {
 		{cluster{nodes: 5, gpus: 3, ownSpeed: speeds{"n4": 0.9}}, "slow_node n4", 4},
 		{cluster{nodes: 8, gpus: 4, domain: 4}, "", 8},
 		{cluster{nodes: 8, gpus: 4, domain: 4, networkSpeed: speeds{"n5": 0.7}}, "slow_node n5", 7},
+		{cluster{nodes: 8, gpus: 4, domain: 8, networkSpeed: speeds{"n5": 0}}, "failing_node n5", 7},
 		{cluster{nodes: 6, gpus: 8, pairRounds: 1, networkSpeed: speeds{"n3": 0.7}}, "slow_node n3", 5},
 		{cluster{nodes: 6, gpus: 8, pairRounds: 1, networkSpeed: speeds{"n3": 0}}, "failing_node n3", 5},
 		{cluster{nodes: 6, gpus: 8, pairRounds: 1, speed: speeds{"n2 n3": 0.7}}, "slow_link n2 n3", 6},

@@ -115,10 +115,7 @@ func tuneText(b health.Benchmark) string { return shellquote.Join(b.Tune...) }
 
 // exclude lists the nodes to leave out, never as nil.
 func (v View) exclude() []string {
-	if v.Nodes == nil {
-		return []string{}
-	}
-	return append([]string{}, v.Nodes.Exclude()...)
+	return append([]string{}, v.Exclude()...)
 }
 
 func (v View) excludeFlag() string {

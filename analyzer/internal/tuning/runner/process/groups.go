@@ -122,7 +122,7 @@ func (c *cluster) readGroup(g *group) (runner.Outcome, error) {
 }
 
 // loggedNodes is how many nodes NCCL made of a group's hosts, or 0 if a rank's log does not say.
-func loggedNodes(path string) int {
+func loggedNodes(path string) (nodes int) {
 	file, err := os.Open(path)
 	if err != nil {
 		return 0
@@ -131,10 +131,10 @@ func loggedNodes(path string) int {
 	log, _ := nccllog.Read(path, file) // what came before an error will do
 	for _, process := range log.Processes {
 		for _, membership := range process.Memberships {
-			return membership.Value.Nodes
+			nodes = max(nodes, membership.Value.Nodes) // some of its lines do not say
 		}
 	}
-	return 0
+	return nodes
 }
 
 func (c *cluster) explainFailure(g *group, outcome *runner.Outcome) {
