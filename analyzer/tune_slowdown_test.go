@@ -20,7 +20,8 @@ const slowerBaseline = "the baseline has become slower"
 // The rule is of an earlier release, so its time is in the measurements beside it.
 func TestVerifyWarnsOfASlowerBaseline(t *testing.T) {
 	times := func(factor int) string {
-		const rows = "\nallreduce,1024,default,default,-1,1,8,%d\nallreduce,1024,ring,simple,-1,1,8,%d\n"
+		const rows = "\nallreduce,1024,default,default,-1,1,8,%d\nallreduce,1024,ring,simple,-1,1,8,%d\n" +
+			"allreduce,1024,ring,ll,-1,1,8,%[1]d\n"
 		return latencyHeader + fmt.Sprintf(rows, 100*factor, 60*factor)
 	}
 	path := tempFile(t, "rules.conf", "# evidence = {gain = 0.4}\nallreduce,0,1024,ring,simple,-1,1,8\n")
