@@ -67,6 +67,7 @@ for a new one, or on evidence against it, and every removal is listed.`,
 }
 
 func (c *optimizeCommand) run(cmd *cobra.Command, args []string) error {
+	noteGain(cmd, cmd.Flag("min-gain").Value.String())
 	result, inputs, err := c.optimize(cmd, args)
 	if err != nil {
 		return err

@@ -110,6 +110,11 @@ func TestRunWhenTheCommandSetsVariablesItself(t *testing.T) {
 	assert.Contains(t, start("mpirun", "-x", "NCCL_TUNER_PLUGIN=libother.so", "a").stderr, "the command sets NCCL_TUNER_PLUGIN itself")
 }
 
+func TestRunChecksTheCommandsOwnVariablesAgainstTheRules(t *testing.T) {
+	o := finish(t, built(t, jobFolder(t), nil, "run", "--config", "my rules", "--dry-run", "--", "mpirun", "-x", "NCCL_ALGO=Ring", "a"))
+	assert.Contains(t, o.stderr, "NCCL_ALGO=Ring overrides 1 rule, from line 1")
+}
+
 func TestRunRefusesWhatWouldFailLater(t *testing.T) {
 	dir := jobFolder(t)
 	for want, c := range map[string]struct{ env, flags []string }{

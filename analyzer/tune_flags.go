@@ -98,11 +98,18 @@ func (t *tuneFlags) session(cmd *cobra.Command, plans, job []string) (s *tuning.
 	if len(job) > 0 {
 		s.Plan.Job.Command = job
 	}
+	noteGain(cmd, s.Plan.MinGainText)
 	s.Library, err = launch.Request{Library: t.library}.FindLibrary()
 	if err != nil {
 		return nil, err
 	}
 	return s, s.FindBaseline(t.baseline)
+}
+
+func noteGain(cmd *cobra.Command, text string) {
+	if reading := plan.GainNote(text); reading != "" {
+		note(cmd, reading)
+	}
 }
 
 func splitAtDash(cmd *cobra.Command, args []string) (before, after []string) {

@@ -31,12 +31,15 @@ func PrepareWithDumps(request launch.Request, folder string, c launch.Command) (
 		return Prepare(request, c)
 	}
 	j.Command = c
+	dumps := launch.ResolveDumps(folder, c)
 	if needsPlugin(request, c.Env) {
 		if j, err = Prepare(request, c); err != nil {
 			return j, err
 		}
+	} else {
+		j.ReviewLauncher(c)
+		dumps.Variables = c.WithInherited(dumps.Variables)
 	}
-	dumps := launch.ResolveDumps(folder, c)
 	j.Command = dumps.Apply(j.Command)
 	j.Notes = append(j.Notes, dumps.Notes...)
 	j.Warnings = append(j.Warnings, dumps.Warnings...)

@@ -46,7 +46,7 @@ func Prepare(request launch.Request, c launch.Command) (j Job, err error) {
 		return j, err
 	}
 	j.Command = j.Apply(c)
-	warnings, err := doctor.Preflight(j.Command.Env, j.config)
+	warnings, err := doctor.Preflight(j.Command, j.config)
 	j.Warnings = append(j.Warnings, warnings...)
 	if old, _ := calllog.Find(j.Record); len(old.Calls) > 0 {
 		j.Notes = append(j.Notes,

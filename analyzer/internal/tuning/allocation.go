@@ -82,12 +82,27 @@ func (s *Session) nodes() string {
 
 // checkHosts warns once of a shape that resumes on other hosts, if that was not known before the launch.
 func (s *Session) checkHosts(trial runner.Trial, outcome runner.Outcome) {
-	before := s.journal.ResumedHosts[trial.Hosts]
-	if len(before) > 0 && len(outcome.HostNames) > 0 && !slices.Equal(before, outcome.HostNames) &&
-		s.journal.OtherNodes == "" {
-		s.warnOfOtherNodes(s.Dir, strings.Join(before, ","), strings.Join(outcome.HostNames, ","))
-		delete(s.journal.ResumedHosts, trial.Hosts)
+	resumed, found := s.journal.LastResumed[trial.Hosts]
+	if !found || trial.Job || s.journal.OtherNodes != "" {
+		return
 	}
+	outcome.Folder = trial.Folder
+	before := hostsOf(resumed)
+	now := hostsOf(outcome)
+	if len(before) > 0 && len(now) > 0 && !slices.Equal(before, now) {
+		s.warnOfOtherNodes(s.Dir, strings.Join(before, ","), strings.Join(now, ","))
+		delete(s.journal.LastResumed, trial.Hosts)
+	}
+}
+
+// hostsOf are in order of name. nccl-tests names them in its log, which a failure may have cut short.
+func hostsOf(outcome runner.Outcome) []string {
+	if len(outcome.HostNames) > 0 || outcome.Failed() {
+		return outcome.HostNames
+	}
+	hosts := hostsInLog(outcome.Folder.Log())
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
 }
 
 func (s *Session) warnOfOtherNodes(dir, before, now string) {

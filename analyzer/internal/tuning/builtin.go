@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/doctor"
+	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/diag"
@@ -35,7 +36,7 @@ type Needs struct {
 func (s *Session) Discover(ctx context.Context, needs Needs) error {
 	p := &s.Plan
 	if len(p.Benchmark) > 0 || p.Job.Sweep {
-		return nil
+		return s.reviewLaunchers()
 	}
 	var programErr, switcherErr error
 	s.builtIn.Program, programErr = host.Locate(host.Benchmark)
@@ -47,6 +48,9 @@ func (s *Session) Discover(ctx context.Context, needs Needs) error {
 	}
 	needs.Shape = needs.Shape && len(p.Shapes) == 0 && len(p.Workload) == 0 && len(p.Job.Command) == 0
 	if err := s.findHosts(ctx, needs); err != nil {
+		return err
+	}
+	if err := s.reviewLaunchers(); err != nil {
 		return err
 	}
 	return s.findNCCL(needs)
@@ -116,9 +120,9 @@ var gpuCount = regexp.MustCompile(`(?m)^gpus (\d{1,4})$`)
 func (s *Session) countGPUs(ctx context.Context, launcher ...string) (int, error) {
 	limited, cancel := context.WithTimeout(ctx, s.Plan.Timeout)
 	defer cancel()
-	argv := slices.Concat(launcher, []string{s.builtIn.Program, "--gpus"})
-	cmd := exec.CommandContext(limited, argv[0], argv[1:]...)
-	cmd.Env = s.Env
+	probe := launch.Command{Argv: launcher, Env: s.Env}.Starting(s.builtIn.Program, "--gpus")
+	cmd := exec.CommandContext(limited, probe.Argv[0], probe.Argv[1:]...)
+	cmd.Env = probe.Env
 	output, err := cmd.CombinedOutput()
 	var counts []int
 	for _, match := range gpuCount.FindAllSubmatch(output, -1) {

@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"slices"
-	"strings"
 
-	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
@@ -78,32 +75,4 @@ func (s *Session) Deliver(result *search.Result) (*view.Tuning, error) {
 	}
 	s.Note(fmt.Sprintf("wrote %s, %s and %s", s.rulesPath(), s.measurementsPath(), s.pagePath()))
 	return tuning, nil
-}
-
-// jobScript is the lines that apply the rules and their variables.
-func (s *Session) jobScript(document *rules.Document) (string, error) {
-	config, err := filepath.Abs(s.rulesPath())
-	if err != nil {
-		return "", err
-	}
-	var lines strings.Builder
-	var tuned []launch.Variable
-	for _, v := range document.Variables() {
-		tuned = append(tuned, launch.Variable(v.Variable))
-	}
-	lines.WriteString(launch.ScriptLines(s.Env.MaskConfFiles(tuned)))
-	plugin := launch.Plugin{Library: s.Library, Config: config, Digest: document.Digest(), Baseline: s.Baseline}
-	for _, v := range slices.Backward(plugin.Variables(nil)) {
-		value := launch.Quote(v.Value)
-		if v.Name == launch.PathVariable {
-			value += "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
-		}
-		fmt.Fprintf(&lines, "export %s=%s\n", v.Name, value)
-	}
-	quoted := table.Printable(launch.Quote(config))
-	if baseline := s.Baseline.Choice(); baseline != "" {
-		quoted += " --baseline " + table.Printable(launch.Quote(baseline))
-	}
-	fmt.Fprintf(&lines, "# mpirun needs -x for each. Or: nccltune run --config %s -- COMMAND\n", quoted)
-	return lines.String(), nil
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner/process"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -98,15 +97,6 @@ func (s *Session) open(ctx context.Context, dir string) error {
 	}
 	s.warnOfEnvironment()
 	return nil
-}
-
-func (s *Session) warnOfEnvironment() {
-	for _, name := range []string{nccl.AlgorithmVariable, nccl.ProtocolVariable} {
-		if s.Env.Get(name) != "" {
-			cause := name + " is set, so only what it allows is tried"
-			s.Warn(diag.Problem{Cause: cause, Cure: "unset it, unless the job sets it too"})
-		}
-	}
 }
 
 // launch runs a trial that the journal does not have.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // ExamineCluster runs `nccltune doctor` through a launcher, set up as a job would be.
@@ -21,8 +22,10 @@ func ExamineCluster(plugin launch.Plugin, launcher launch.Command, givenNCCL str
 	if err != nil {
 		return Report{}, err
 	}
-	launcher.Argv = slices.Concat(launcher.Argv, []string{self, "doctor", "--as-node", "--nccl=" + givenNCCL})
-	job := plugin.Apply(launcher)
+	if err := launch.CheckStartsRanks(launcher.Argv); err != nil {
+		return Report{}, err
+	}
+	job := plugin.Apply(launcher.Starting(self, "doctor", "--as-node", "--nccl="+givenNCCL))
 	process := exec.Command(job.Argv[0], job.Argv[1:]...)
 	process.Env = job.Env
 	process.Stderr = stderr
@@ -81,7 +84,7 @@ func (e *examination) merge(nodes []Node) {
 func (e *examination) compare(nodes []Node) {
 	if len(nodes) == 0 {
 		e.problem("nodes", "no node answered").cure("nccltune must be at the same path on every node, " +
-			"and the launcher's command must end where a program would follow")
+			"and the launcher's command must end where a program would follow, and show what that prints")
 		return
 	}
 	before := len(e.Checks)
@@ -101,25 +104,52 @@ func (e *examination) compare(nodes []Node) {
 	e.checkAlike(nodes, "baseline tuner", func(n Node) string { return n.BaselineDigest })
 	e.checkAlike(nodes, "NCCL release", func(n Node) string { return n.NCCL })
 	e.checkAlike(nodes, "NCCL_ALGO or NCCL_PROTO", func(n Node) string { return n.Overrides })
-	if len(e.Checks) == before && nodes[0].LibraryDigest != "" {
+	e.compareSettings(nodes)
+	if CountProblems(e.Checks[before:]) == 0 && nodes[0].LibraryDigest != "" {
 		e.ok("nodes", "library %s and rules %s on all %s of %s", nodes[0].LibraryDigest, nodes[0].ConfigDigest,
 			diag.Count(len(nodes), "process"), diag.Count(len(hosts), "node"))
 	}
 }
 
 func (e *examination) checkAlike(nodes []Node, what string, valueOf func(Node) string) {
+	if sides := describeSides(nodes, valueOf); sides != "" {
+		e.problem("nodes", "the ranks differ in their %s: %s", what, sides).
+			cure("make them alike, since ranks that choose differently hang")
+	}
+}
+
+// compareSettings only notes what it finds, since nodes may rightly differ in their NICs or their logs.
+func (e *examination) compareSettings(nodes []Node) {
+	names := map[string]bool{}
+	for _, n := range nodes {
+		for name := range n.Settings {
+			names[name] = true
+		}
+	}
+	delete(names, nccl.AlgorithmVariable) // these are problems
+	delete(names, nccl.ProtocolVariable)
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		if sides := describeSides(nodes, func(n Node) string { return n.Settings[name] }); sides != "" {
+			e.note("nodes", "the ranks differ in their %s: %s", name, sides).
+				cure("unless that is meant, export one value, which overrides each node's nccl.conf")
+		}
+	}
+}
+
+// describeSides says which nodes have which value. It is empty if they agree.
+func describeSides(nodes []Node, valueOf func(Node) string) string {
 	sides := map[string][]Node{}
 	for _, n := range nodes {
 		sides[valueOf(n)] = append(sides[valueOf(n)], n)
+	}
+	if len(sides) < 2 {
+		return ""
 	}
 	var texts []string
 	for _, value := range slices.Sorted(maps.Keys(sides)) {
 		texts = append(texts, cmp.Or(value, "none")+" on "+names(sides[value]))
 	}
-	if len(sides) > 1 {
-		e.problem("nodes", "the ranks differ in their %s: %s", what, strings.Join(texts, "; ")).
-			cure("make them alike, since ranks that choose differently hang")
-	}
+	return strings.Join(texts, "; ")
 }
 
 func names(nodes []Node) string {

@@ -13,18 +13,21 @@ import (
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
-// Preflight is the checks of a job's variables, which take no time. A malformed
-// GOMEMLIMIT is an error.
-func Preflight(env launch.Environment, config *rules.Config) (warnings []diag.Problem, err error) {
-	e := &examination{env: env.WithConfFiles()}
-	if !e.checkMemoryLimit() {
-		return nil, errors.New(e.Checks[0].String())
-	}
-	e.checkLimits()
-	e.checkOverrides(config)
-	for _, c := range e.Checks {
-		if c.Level == Problem {
-			warnings = append(warnings, diag.Problem{Cause: c.Text, Cure: c.Cure})
+// Preflight is the checks of the variables that a command's ranks will have,
+// which take no time. A malformed GOMEMLIMIT is an error.
+func Preflight(c launch.Command, config *rules.Config) (warnings []diag.Problem, err error) {
+	for _, env := range c.RankEnvironments() {
+		e := &examination{env: env.WithConfFiles()}
+		if !e.checkMemoryLimit() {
+			return nil, errors.New(e.Checks[0].String())
+		}
+		e.checkLimits()
+		e.checkOverrides(config)
+		for _, check := range e.Checks {
+			warning := diag.Problem{Cause: check.Text, Cure: check.Cure}
+			if check.Level == Problem && !slices.Contains(warnings, warning) {
+				warnings = append(warnings, warning)
+			}
 		}
 	}
 	return append(warnings, otherHardware(config)...), nil

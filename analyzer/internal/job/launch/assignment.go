@@ -29,7 +29,13 @@ func isHydraAssignment(option string) bool { return option == "-genv" || option 
 var endOfValue = regexp.MustCompile(`[\s;]|,\w+=`)
 
 // FirstValue cuts what Assigned found in a script or a list down to the value.
-func FirstValue(text string) string { return strings.Trim(endOfValue.Split(text, 2)[0], `"'`) }
+func FirstValue(text string) string {
+	if strings.HasPrefix(text, `"`) || strings.HasPrefix(text, "'") {
+		value, _, _ := strings.Cut(text[1:], text[:1])
+		return value
+	}
+	return strings.Trim(endOfValue.Split(text, 2)[0], `"'`)
+}
 
 // Overriding is the command without its own say on some variables, so that
 // what Wrap sets holds. It edits the options of env, mpirun and srun, and leaves a script alone.
@@ -44,6 +50,7 @@ func (c Command) Overriding(variables []Variable) Command {
 // on, and returns the values that they gave it.
 func cutAssignments(argv []string, name string) (rest, values []string) {
 	kind := Identify(argv).Kind
+	isSlurm := kind == Slurm || kind == SlurmBatch
 	isCut := func(item string) bool {
 		value, assigns := strings.CutPrefix(item, name+"=")
 		if assigns {
@@ -71,9 +78,9 @@ func cutAssignments(argv []string, name string) (rest, values []string) {
 			i += 2
 		case kind == Hydra && isHydraAssignment(word) && len(after) > 0 && isCut(after[0]):
 			i++
-		case kind == Slurm && isExport:
+		case isSlurm && isExport:
 			rest = append(rest, "--export="+cmp.Or(withoutItem(exportList, ","), "NONE"))
-		case kind == Slurm && word == "--export" && len(after) > 0:
+		case isSlurm && word == "--export" && len(after) > 0:
 			rest = append(rest, word, cmp.Or(withoutItem(after[0], ","), "NONE"))
 			i++
 		default:

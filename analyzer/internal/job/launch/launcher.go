@@ -18,6 +18,7 @@ const (
 	OpenMPI
 	Hydra // MPICH, Intel MPI and MVAPICH
 	Slurm
+	SlurmBatch // sbatch, which only queues a script
 )
 
 // A Launcher is the word of a command that starts the ranks.
@@ -29,7 +30,7 @@ type Launcher struct {
 var mpiLaunchers = []string{"mpirun", "mpiexec", "orterun", "prterun"}
 
 // prefixes run the command that follows their own arguments.
-var prefixes = []string{"env", "time", "timeout", "nice", "nohup", "stdbuf", "setsid", "numactl", "taskset"}
+var prefixes = strings.Fields("env time timeout nice nohup stdbuf setsid numactl taskset salloc")
 
 // Identify finds the launcher in a command. Several programs are called mpirun,
 // and it tells them apart by the files that they come with, without running any.
@@ -39,6 +40,8 @@ func Identify(argv []string) Launcher {
 		switch {
 		case name == "srun" && filepath.Ext(word) == "":
 			return Launcher{Slurm, i}
+		case name == "sbatch" && filepath.Ext(word) == "":
+			return Launcher{SlurmBatch, i}
 		case slices.Contains(mpiLaunchers, name) && filepath.Ext(word) != ".sh" && filepath.Ext(word) != ".py":
 			return Launcher{whichMPI(word), i}
 		case i == 0 && !slices.Contains(prefixes, name):
@@ -82,6 +85,7 @@ type Command struct {
 // every rank and end the job when one rank fails. Values stay out of any text
 // that a launcher would split. One that is Unset is taken out of the environment.
 func (l Launcher) Wrap(c Command, variables []Variable) Command {
+	before := c.Env
 	variables = c.Env.MaskConfFiles(variables)
 	c = Command{slices.Clone(c.Argv), c.Env.With(variables...)}
 	variables = slices.DeleteFunc(slices.Clone(variables), func(v Variable) bool { return v.Unset })
@@ -94,17 +98,43 @@ func (l Launcher) Wrap(c Command, variables []Variable) Command {
 	case OpenMPI:
 		return throughOpenMPI(c, options, names)
 	case Hydra:
-		for _, v := range slices.Backward(variables) {
-			c.Argv = slices.Insert(c.Argv, options, "-genv", v.Name, v.Value)
-		}
+		return throughHydra(c, options, variables, before)
 	case Slurm:
 		return throughSlurm(c, options, names)
+	case SlurmBatch:
+		return throughSbatch(c, options, names)
 	case Direct:
-		if c.Env.Get("SLURM_JOB_ID") != "" && c.Env.Get(killVariable) == "" { // for any srun inside a script
-			c.Env = c.Env.With(Variable{Name: killVariable, Value: "1"})
+		if c.Env.Get("SLURM_JOB_ID") != "" {
+			return throughInnerSrun(c, names)
 		}
 	}
 	return c
+}
+
+// throughHydra puts its options first, since a later one wins. It replaces one
+// that only repeats the environment from before, as an earlier Wrap leaves them.
+func throughHydra(c Command, options int, variables []Variable, before Environment) Command {
+	for _, v := range slices.Backward(variables) {
+		for i := options; i+2 < len(c.Argv); i++ {
+			if slices.Equal(c.Argv[i:i+3], []string{"-genv", v.Name, before.Get(v.Name)}) {
+				c.Argv = slices.Delete(c.Argv, i, i+3)
+			}
+		}
+		c.Argv = slices.Insert(c.Argv, options, "-genv", v.Name, v.Value)
+	}
+	return c
+}
+
+// withNames extends a launcher's list of variables. A name that it has already stays
+// as it is, since a second mention would replace a value that the list gives.
+func withNames(items, names []string) []string {
+	for _, name := range names {
+		isNamed := func(item string) bool { return item == name || strings.HasPrefix(item, name+"=") }
+		if !slices.ContainsFunc(items, isNamed) {
+			items = append(items, name)
+		}
+	}
+	return items
 }
 
 // Line is the command as a shell would read it, after those of its variables

@@ -66,8 +66,10 @@ func (r Request) Resolve(c Command) (Setup, error) {
 		s.ByPath = true
 		s.Notes = append(s.Notes, "the library is named by its path, which NCCL 2.27.0 to 2.27.4 cannot load, "+reason)
 	}
+	s.ReviewLauncher(c)
 	for _, v := range s.Variables(c.Env) {
-		if value, ok := Assigned(c.Argv, v.Name); ok && value != v.Value && v.Name != PathVariable {
+		value, ok := Assigned(withScripts(c.Argv), v.Name)
+		if ok && value != v.Value && FirstValue(value) != v.Value && v.Name != PathVariable {
 			cause := "the command sets " + v.Name + " itself, which overrides what nccltune sets"
 			s.Warnings = append(s.Warnings, diag.Problem{Cause: cause, Cure: "take it out of the command"})
 		}
@@ -108,10 +110,11 @@ func (p Plugin) reasonForPath(c Command) string {
 			return "so that the job does not also pick up " + filepath.Join(folder, e.Name())
 		}
 	}
-	if _, ok := Assigned(c.Argv, PathVariable); !ok {
+	if _, ok := Assigned(withScripts(c.Argv), PathVariable); !ok {
 		return ""
 	}
-	value, _ := Assigned(Identify(c.Argv).Wrap(c, p.Variables(c.Env)).Argv, PathVariable)
+	wrapped := Identify(c.Argv).Wrap(c, p.Variables(c.Env))
+	value, _ := Assigned(withScripts(wrapped.Argv), PathVariable)
 	extends := strings.Contains(value, "$"+PathVariable) || strings.Contains(value, "${"+PathVariable)
 	if extends || slices.Contains(strings.Split(value, ":"), folder) {
 		return ""
@@ -123,12 +126,7 @@ func (p Plugin) reasonForPath(c Command) string {
 func (p Plugin) Apply(c Command) Command {
 	c = c.Overriding(p.Tuned)
 	tunedEnv := c.Env.With(p.Tuned...)
-	variables := append(p.Variables(tunedEnv), p.Tuned...)
-	for _, own := range Inherited(tunedEnv) {
-		if !slices.Contains(p.Tuned, own) {
-			variables = append(variables, own)
-		}
-	}
+	variables := c.WithInherited(append(p.Variables(tunedEnv), p.Tuned...))
 	if digest := FileDigest(p.Library); digest != "" {
 		variables = append(variables, Variable{Name: LibraryDigestVariable, Value: digest})
 	}

@@ -61,7 +61,7 @@ type ownValue struct {
 
 func ownValueOf(name string, c Command) ownValue {
 	rest, values := cutAssignments(c.Argv, name)
-	if text, found := Assigned(rest, name); found {
+	if text, found := Assigned(withScripts(rest), name); found {
 		return ownValue{FirstValue(text), inScript}
 	}
 	if len(values) > 0 {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -102,20 +101,6 @@ func (p Plugin) Variables(env Environment) []Variable {
 	} {
 		if v.Value != "" || env.Get(v.Name) != "" {
 			variables = append(variables, v)
-		}
-	}
-	return variables
-}
-
-// Inherited lists the user's own variables that bear on what the plugin does.
-// Ranks on this node would get them anyway, so the others must too.
-func Inherited(env Environment) (variables []Variable) {
-	for _, name := range []string{
-		StrictVariable, "NCCL_TUNER_LOG_MAX_BYTES", "BATCH_SIZE", "SEQUENCE_LENGTH", "SU_ALGO",
-		nccl.AlgorithmVariable, nccl.ProtocolVariable, AllGatherVVariable, BaselineConfigVariable,
-	} {
-		if value := env.Get(name); value != "" {
-			variables = append(variables, Variable{Name: name, Value: value})
 		}
 	}
 	return variables

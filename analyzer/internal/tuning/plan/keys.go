@@ -35,6 +35,10 @@ func (p *Plan) Keys() []Key {
 		p.DatatypeGiven = true
 		return single(&p.Datatype, asIs)(values)
 	}
+	setMinGain := func(values []string) error {
+		p.MinGainText = strings.Join(values, "")
+		return single(&p.MinGain, ParseGain)(values)
+	}
 	return []Key{
 		{"launcher", "command", "mpirun, srun, or a command with {nodes}, {ranks} and {gpus_per_node}",
 			words(&p.Launcher)},
@@ -55,8 +59,7 @@ func (p *Plan) Keys() []Key {
 		{"datatype", "name", "such as bfloat16, as nccl-tests' -d (default: the workload's, or float)", setDatatype},
 		{"graphs", "bool", "capture the collectives in CUDA graphs", single(&p.Graphs, strconv.ParseBool)},
 		{"split", "text", "NCCL_TESTS_SPLIT, for several groups at the same time", single(&p.Split, asIs)},
-		{"min_gain", "percent", "the least share of the default's time that a rule must save (default 2%)",
-			single(&p.MinGain, ParseGain)},
+		{"min_gain", "percent", "the least share of the default's time that a rule must save (default 2%)", setMinGain},
 		{"budget", "limit", "a time such as 45m, or a number of launches", single(&p.Budget, parseBudget)},
 		{"timeout", "time", "for one launch (default 10m)", single(&p.Timeout, parseDuration)},
 		{"job.command", "command", "a short run of your job, with its launcher; or give it after --",

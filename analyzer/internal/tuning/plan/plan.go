@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/format/benchfile"
 	"github.com/nccltune/nccltune/internal/format/nccltests"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
@@ -44,8 +45,10 @@ type Plan struct {
 	Split         string
 
 	MinGain float64
-	Budget  runner.Limit
-	Timeout time.Duration
+	// MinGainText is as the user wrote it.
+	MinGainText string
+	Budget      runner.Limit
+	Timeout     time.Duration
 
 	Job Job
 }
@@ -68,12 +71,18 @@ func New() Plan {
 	return Plan{Factor: 2, Refine: true, Datatype: "float", MinGain: 0.02, Timeout: 10 * time.Minute, Job: Job{Runs: 4}}
 }
 
+var shapePlaceholder = regexp.MustCompile(`\{(nodes|ranks|gpus_per_node)\}`)
+
 // Check finds what a plan lacks. A caller that knows the shapes says so.
 func (p *Plan) Check(shapesKnown bool) error {
 	learns := len(p.Workload) > 0 || len(p.Job.Command) > 0
 	switch {
 	case len(p.Job.Command) == 0 && (p.Job.Sweep || p.Job.Metric != ""):
 		return errors.New("there is no job to run; give job.command, or the command after --")
+	case len(p.Shapes) == 0 && p.RunsJob() && slices.ContainsFunc(p.Job.Command, shapePlaceholder.MatchString):
+		placeholder := shapePlaceholder.FindString(strings.Join(p.Job.Command, " "))
+		return errors.New("the job's command has " + placeholder + ", and there is no shape to fill it from; " +
+			"give --shapes, such as 2x8 for two nodes of 8 GPUs")
 	case p.Job.Sweep:
 	case p.IsBuiltIn() && len(p.Arguments) > 0:
 		return errors.New("the arguments are for nccl-tests; name its folder with --benchmark, or leave them out")
@@ -89,6 +98,18 @@ func (p *Plan) IsBuiltIn() bool { return len(p.Benchmark) == 0 && !p.Job.Sweep }
 // LearnsFromJob reports whether a run of the job must be recorded to find what to tune.
 func (p *Plan) LearnsFromJob() bool {
 	return !p.Job.Sweep && len(p.Workload) == 0 && len(p.Job.Command) > 0
+}
+
+// RunsJob reports whether the job is launched at all.
+func (p *Plan) RunsJob() bool { return p.Job.Sweep || p.LearnsFromJob() || p.Job.Metric != "" }
+
+// BenchmarkDatatype is the datatype as nccl-tests spells it, which takes any other name for float.
+// An unknown name stays, for a benchmark that has more types.
+func (p *Plan) BenchmarkDatatype() string {
+	if datatype, err := benchfile.ParseDatatype(p.Datatype); err == nil {
+		return datatype.String()
+	}
+	return p.Datatype
 }
 
 // JobTarget is the job, on the first shape if there is one.
@@ -118,7 +139,7 @@ func (p *Plan) LeastSize(t runner.Target) uint64 {
 	if shares := t.Collective.TunerBytes(1, ranks); shares > 1 {
 		return 16 * shares
 	}
-	return nccltests.TypeSize(p.Datatype)
+	return nccltests.TypeSize(p.BenchmarkDatatype())
 }
 
 // overridden are NCCL's variables that every launch sets for itself, or that do not bear on speed.
@@ -134,7 +155,12 @@ func Variables(env []string) []string {
 func (p *Plan) Identity(env []string) runner.Identity {
 	variables := Variables(env)
 	job := fingerprint(fmt.Sprintf("%q %q", p.Job.Command, p.Job.Metric))
+	respelt := p.BenchmarkDatatype()
+	if len(p.Benchmark) == 0 || respelt == p.Datatype || respelt == "float" {
+		respelt = ""
+	}
 	return runner.Identity{
+		Datatype: respelt,
 		Setup: fingerprint(fmt.Sprintf("%q %q %q %q %t %q %q",
 			p.Launcher, p.Benchmark, p.Arguments, p.Datatype, p.Graphs, p.Split, variables)),
 		Scope: fmt.Sprint(p.Shapes, p.Collectives, p.sizes(), p.Factor, p.Refine, p.Workload, p.MinGain,

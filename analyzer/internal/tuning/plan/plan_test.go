@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -71,5 +72,40 @@ func TestFlagValues(t *testing.T) {
 		gain, err := ParseGain(text)
 		require.NoError(t, err)
 		assert.InDelta(t, 0.05, gain, 1e-12)
+	}
+}
+
+func TestABareGainIsExplained(t *testing.T) {
+	assert.Contains(t, GainNote("0.5"), "0.5 is read as 50%")
+	assert.Contains(t, GainNote("1.5"), "1.5 is read as 1.5%")
+	assert.Contains(t, GainNote("0.07"), "read as 7%:")
+	for _, plain := range []string{"", "0", "0.5%"} {
+		assert.Empty(t, GainNote(plain))
+	}
+	p := New()
+	require.NoError(t, p.read("f", strings.NewReader("min_gain = 0.5")))
+	assert.Equal(t, "0.5", p.MinGainText)
+}
+
+func TestAJobsPlaceholdersNeedAShape(t *testing.T) {
+	command := []string{"srun", "--nodes={nodes}", "train"}
+	for _, p := range []Plan{
+		{Job: Job{Command: command, Sweep: true}}, {Job: Job{Command: command}},
+		{Job: Job{Command: command, Metric: WallTime}, Workload: []string{"recording"}},
+	} {
+		assert.ErrorContains(t, p.Check(true), "has {nodes}, and there is no shape")
+		p.Shapes = []runner.Hosts{{Count: 2, GPUs: 8}}
+		assert.NoError(t, p.Check(true))
+	}
+	neverRun := Plan{Job: Job{Command: command}, Workload: []string{"recording"}}
+	assert.NoError(t, neverRun.Check(false))
+}
+
+func TestOnlyLaunchesThatMeasuredTheWrongDatatypeAreNotReused(t *testing.T) {
+	for typed, want := range map[string]string{"bf16": "bfloat16", "FP16": "half", "bfloat16": "", "fp32": "", "other": ""} {
+		p := Plan{Datatype: typed, Benchmark: []string{"tests"}}
+		assert.Equal(t, want, p.Identity(nil).Datatype, typed)
+		p.Benchmark = nil
+		assert.Empty(t, p.Identity(nil).Datatype, "the built-in benchmark has always known %s", typed)
 	}
 }

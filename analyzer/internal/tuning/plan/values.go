@@ -133,6 +133,16 @@ func ParseGain(text string) (float64, error) {
 	return gain, nil
 }
 
+// GainNote says how ParseGain read a bare number. It is empty where there could be no doubt.
+func GainNote(text string) string {
+	gain, err := ParseGain(text)
+	if err != nil || gain == 0 || strings.Contains(text, "%") {
+		return ""
+	}
+	return fmt.Sprintf("the least gain %s is read as %.6g%%: a bare number is a fraction below 1, and a percentage from 1",
+		strings.TrimSpace(text), 100*gain)
+}
+
 // ParseExtend reads a factor from 1, or "inf".
 func ParseExtend(text string) (float64, error) {
 	factor, err := strconv.ParseFloat(strings.TrimSuffix(text, "x"), 64)

@@ -36,6 +36,9 @@ type Identity struct {
 	Scope string
 	// ObservedJob and Job tell the job's launches from another job's.
 	ObservedJob, Job string
+	// Datatype is set where older releases gave nccl-tests a name that it took for float.
+	// It keeps their launches from being reused.
+	Datatype string
 	// Nodes names the machines, where they are known before a launch. It may change.
 	Nodes string
 }
@@ -50,8 +53,8 @@ type Journal struct {
 	Resumed int
 	// Rescoped says that the file has outcomes for another scope.
 	Rescoped bool
-	// ResumedHosts has, for each shape, the host names of the last trial that was answered from the file.
-	ResumedHosts map[Hosts][]string
+	// LastResumed has, for each shape, the last good run of a benchmark that was answered from the file.
+	LastResumed map[Hosts]Outcome
 	// OtherNodes is where some outcome in the file was measured, if not on the identity's nodes.
 	OtherNodes string
 
@@ -85,7 +88,7 @@ func OpenJournal(dir string, identity Identity, restart bool) (*Journal, error) 
 		return nil, diag.At(path, 0, err)
 	}
 	j := &Journal{dir: dir, identity: identity, file: file, outcomes: map[string]Outcome{}, asked: map[string]int{}}
-	j.ResumedHosts = map[Hosts][]string{}
+	j.LastResumed = map[Hosts]Outcome{}
 	if err := j.open(restart); err != nil {
 		return nil, errors.Join(diag.At(path, 0, err), file.Close())
 	}
@@ -188,6 +191,9 @@ func (j *Journal) key(t Trial) string {
 	} else if t.Job {
 		key += " of " + j.identity.Job
 	}
+	if !t.Job && j.identity.Datatype != "" {
+		key += " in " + j.identity.Datatype
+	}
 	if t.Comparison != "" {
 		key += " for " + t.Comparison
 	}
@@ -215,9 +221,6 @@ func (j *Journal) Run(ctx context.Context, trial Trial) (Outcome, error) {
 	var err error
 	if found {
 		j.Resumed++
-		if len(outcome.HostNames) > 0 {
-			j.ResumedHosts[trial.Hosts] = outcome.HostNames
-		}
 	} else {
 		j.lastNumber++
 		trial.Folder = j.folder(j.lastNumber)
@@ -225,6 +228,9 @@ func (j *Journal) Run(ctx context.Context, trial Trial) (Outcome, error) {
 		outcome.Number = j.lastNumber
 	}
 	outcome.Folder = j.folder(outcome.Number)
+	if found && !trial.Job && (len(outcome.HostNames) > 0 || !outcome.Failed()) {
+		j.LastResumed[trial.Hosts] = outcome
+	}
 	broken := err != nil && ctx.Err() == nil || err == nil && trial.ShowsBrokenCluster(outcome)
 	if broken && j.lastFailed != "" {
 		err = errors.Join(err, j.append(entry{Key: j.lastFailed}))

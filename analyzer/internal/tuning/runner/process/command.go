@@ -16,32 +16,42 @@ import (
 // a value is never more than one. {env} alone becomes the variables, for a
 // launcher that does not pass them on.
 func (r *Runner) Command(trial runner.Trial) launch.Command {
-	template := r.Plan.Job.Command
-	if trial.IsBuiltIn() {
-		template = slices.Concat(r.launcher(), []string{r.BuiltIn.Program, string(trial.Folder)})
-	} else if !trial.Job {
-		template = slices.Concat(r.launcher(), r.program(), r.benchmarkFlags(trial), r.Plan.Arguments)
-	}
+	template := r.template(trial).Overriding(trial.Variables)
 	placeholders := strings.NewReplacer(
 		"{nodes}", strconv.Itoa(trial.Hosts.Count),
 		"{ranks}", strconv.Itoa(trial.Hosts.Ranks()),
 		"{gpus_per_node}", strconv.Itoa(trial.Hosts.GPUs),
 		"{collective}", strings.TrimSuffix(trial.Collective.Benchmark(), "_perf"))
-	template = launch.Command{Argv: template}.Overriding(trial.Variables).Argv
-	variables := r.variables(trial)
+	own := r.variables(trial)
+	variables := template.WithInherited(own)
 	var argv []string
-	for _, word := range template {
+	for _, word := range template.Argv {
 		if word != "{env}" {
 			argv = append(argv, placeholders.Replace(word))
 			continue
 		}
 		for _, v := range variables {
-			if !v.Unset {
+			_, isAssigned := launch.Assigned(template.Argv, v.Name)
+			if !v.Unset && (!isAssigned || slices.Contains(own, v)) {
 				argv = append(argv, v.String())
 			}
 		}
 	}
-	return launch.Identify(argv).Wrap(launch.Command{Argv: argv, Env: r.Env}, variables)
+	return launch.Identify(argv).Wrap(launch.Command{Argv: argv, Env: template.Env}, variables)
+}
+
+// template leaves a job as the user wrote it.
+func (r *Runner) template(trial runner.Trial) launch.Command {
+	launcher := launch.Command{Argv: r.launcher(), Env: r.Env}.Unbound()
+	switch {
+	case trial.Conduct != nil:
+		return r.templateInRounds(launcher, trial)
+	case trial.IsBuiltIn():
+		return launcher.Starting(r.BuiltIn.Program, string(trial.Folder))
+	case trial.Job:
+		return launch.Command{Argv: r.Plan.Job.Command, Env: r.Env}
+	}
+	return launcher.Starting(slices.Concat(r.program(), r.benchmarkFlags(trial), r.Plan.Arguments)...)
 }
 
 // launcher gives a bare name its usual options.
@@ -85,13 +95,14 @@ func (r *Runner) benchmarkFlags(trial runner.Trial) []string {
 	} else {
 		flags = append(flags, "-n", "20", "-w", "5")
 	}
-	flags = append(flags, "-c", "1", "-d", r.Plan.Datatype)
+	flags = append(flags, "-c", "1", "-d", r.Plan.BenchmarkDatatype())
 	if r.Plan.Graphs {
 		flags = append(flags, "-G", "1")
 	}
 	return flags
 }
 
+// variables are those that nccltune sets or removes.
 func (r *Runner) variables(trial runner.Trial) []launch.Variable {
 	plugin := launch.Plugin{Library: r.Library, Profile: trial.Observe, Baseline: r.Baseline}
 	if len(trial.Candidates) > 0 {
@@ -101,11 +112,10 @@ func (r *Runner) variables(trial runner.Trial) []launch.Variable {
 	if trial.Observe {
 		plugin.Record = trial.Folder.Recording()
 	}
-	own := plugin.Variables(r.Env)
+	all := plugin.Variables(r.Env)
 	if trial.NoTuner {
-		own = plugin.Untuned(r.Env)
+		all = plugin.Untuned(r.Env)
 	}
-	all := append(launch.Inherited(r.Env), own...)
 	set := func(name, value string) {
 		all = slices.DeleteFunc(all, func(v launch.Variable) bool { return v.Name == name })
 		all = append(all, launch.Variable{Name: name, Value: value})

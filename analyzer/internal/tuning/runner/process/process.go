@@ -92,6 +92,9 @@ func (r *Runner) checkSetUp(trial runner.Trial, outcome *runner.Outcome) (cause,
 	}
 	asked := slices.ContainsFunc(outcome.Seen, func(seen measure.Observation) bool { return seen.Asked })
 	switch {
+	case ranks.misread != "":
+		return "nccl-tests says " + diag.Quote(ranks.misread),
+			"correct --datatype or --arguments, or build nccl-tests with a CUDA that has the type"
 	case !asked && ranks.count == 1:
 		return "the benchmark ran as one rank, and NCCL asks no tuner then",
 			"build nccl-tests with MPI=1, against the MPI that the launcher starts"

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"io"
 	"math"
 	"os"
@@ -101,12 +102,15 @@ func readMetric(log io.Reader, pattern *regexp.Regexp) float64 {
 type layout struct {
 	count, perProcess int
 	hosts             map[string]bool
+	// misread is where nccl-tests says that it put its default in place of an argument.
+	misread string
 }
 
 func (l layout) processes() int { return l.count / max(l.perProcess, 1) }
 
 var (
 	headingLine = regexp.MustCompile(`# nThread (\d{1,4}) nGpus (\d{1,4})`)
+	misreadLine = regexp.MustCompile(`invalid (type|op) \S+, defaulting to \w+`)
 	rankLine    = regexp.MustCompile(`# +Rank +(\d{1,9}) .*? on +(\S+)`)
 )
 
@@ -119,6 +123,7 @@ func readLayout(path string) layout {
 	defer log.Close()
 	l := layout{hosts: map[string]bool{}}
 	for lines := textfile.NewLines(path, log, longestLine); lines.Scan(); {
+		l.misread = cmp.Or(l.misread, misreadLine.FindString(lines.Text()))
 		if match := headingLine.FindStringSubmatch(lines.Text()); match != nil {
 			threads, _ := strconv.Atoi(match[1])
 			gpus, _ := strconv.Atoi(match[2])

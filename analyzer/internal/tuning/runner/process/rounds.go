@@ -44,7 +44,7 @@ func (r *Runner) runInRounds(ctx context.Context, trial runner.Trial) (runner.Ou
 	go func() {
 		defer close(c.ended)
 		const noLimit = 1000 * time.Hour // each round has its own
-		launchErr = execute(launchCtx, r.commandInRounds(trial), trial.Folder.Log(), noLimit, &outcome)
+		launchErr = execute(launchCtx, r.Command(trial), trial.Folder.Log(), noLimit, &outcome)
 	}()
 	err := c.awaitRanks(ctx)
 	if err == nil {
@@ -66,23 +66,19 @@ func (r *Runner) runInRounds(ctx context.Context, trial runner.Trial) (runner.Ou
 
 func (r *Runner) usesSlurm() bool { return launch.Identify(r.Plan.Launcher).Kind == launch.Slurm }
 
-// commandInRounds keeps the launcher from ending every rank because of one. Launchers differ in their options
+// templateInRounds keeps the launcher from ending every rank because of one. Launchers differ in their options
 // for that, so a shell hides each rank's status, even where the program is missing or is killed.
-func (r *Runner) commandInRounds(trial runner.Trial) launch.Command {
-	words := slices.Clone(r.launcher())
-	wrapped := *r
+func (r *Runner) templateInRounds(launcher launch.Command, trial runner.Trial) launch.Command {
 	if r.usesSlurm() {
 		options := []string{"--no-kill", "--kill-on-bad-exit=0", "--wait=0"}
 		if len(trial.Absent) > 0 { // srun gives a whole launch up for one node that does not answer
 			options = append(options, "--exclude="+strings.Join(trial.Absent, ","))
 		}
-		words = slices.Insert(words, launch.Identify(words).Index+1, options...)
-		wrapped.Env = r.Env.With(launch.Overlap)
+		launcher.Argv = slices.Insert(slices.Clone(launcher.Argv), launch.Identify(launcher.Argv).Index+1, options...)
+		launcher.Env = launcher.Env.With(launch.Overlap)
 	}
-	plan := *r.Plan
-	plan.Launcher = append(words, "/bin/sh", "-c", `"$0" "$@" `+benchfile.RoundsFlag+` || true`)
-	wrapped.Plan = &plan
-	return wrapped.Command(trial)
+	script := `"$0" "$@" ` + benchfile.RoundsFlag + ` || true`
+	return launcher.Starting("/bin/sh", "-c", script, r.BuiltIn.Program, string(trial.Folder))
 }
 
 // dismiss ends by force a launch that does not end when told: a rank may be frozen.
