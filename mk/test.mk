@@ -54,9 +54,12 @@ NCCL_PREFIXES  = $(NCCL_VERSIONS:%=$(CACHE)/nccl-%)
 CUDA_HEADERS   = $(CACHE)/cuda-12.9/targets/x86_64-linux/include
 
 # The first line checks the built-in benchmark's declarations against CUDA's and NCCL's own headers.
-test-nccl: all $(VENDOR_TUNERS) $(NCCL_PREFIXES:%=%/lib/libnccl.so.2) $(CUDA_HEADERS)/cuda.h
+test-nccl: all $(VENDOR_TUNERS) $(BUILD)/test/libloopback.so $(NCCL_PREFIXES:%=%/lib/libnccl.so.2) $(CUDA_HEADERS)/cuda.h
 	$(CC) -fsyntax-only -DREAL_HEADERS -isystem $(CUDA_HEADERS) -isystem $(firstword $(NCCL_PREFIXES))/include csrc/bench/api.h
 	NCCLTUNE_NCCL="$(NCCL_PREFIXES)" $(GO_TEST) $(CHECKED) -timeout 30m -tags realnccl ./csrc/realnccl
+
+$(BUILD)/test/libloopback.so: csrc/host/loopback.c
+	$(VENDOR_CC) -ldl
 
 $(CUDA_HEADERS)/cuda.h:
 	$(CONDA_CREATE) $(CACHE)/cuda-12.9 --no-deps cuda-cudart-dev_linux-64=12.9 cuda-crt-dev_linux-64=12.9 cuda-cccl_linux-64=12.9

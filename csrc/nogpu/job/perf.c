@@ -1,6 +1,6 @@
 /* A benchmark that takes the flags that `tune` gives nccl-tests, and prints a table of the
  * same shape, so that CI needs no CUDA compiler. One process has -g GPUs; under Open MPI
- * on one machine, each rank has one.
+ * or srun on one machine, each rank has one.
  *
  *   perf all_reduce|all_gather|reduce_scatter|broadcast|reduce [-b BYTES -e BYTES -f FACTOR -g GPUS -n CALLS] */
 #define _GNU_SOURCE
@@ -36,10 +36,13 @@ static int number_in(const char *variable, int otherwise) {
   return getenv(variable) ? atoi(getenv(variable)) : otherwise;
 }
 
-/* The ranks share a parent, and the folder of the run. */
+static bool is_under_open_mpi(void) { return getenv("OMPI_COMM_WORLD_RANK"); }
+
+/* The ranks share the folder of the run, and a parent or a step of Slurm's. */
 static struct unique_id share_id(int rank) {
   char path[PATH_MAX], draft[PATH_MAX + 8];
-  snprintf(path, sizeof path, "%s/id-%d", getenv("NOGPU_RUN"), (int)getppid());
+  int launch = is_under_open_mpi() ? (int)getppid() : number_in("SLURM_STEP_ID", (int)getppid());
+  snprintf(path, sizeof path, "%s/id-%d-%d", getenv("NOGPU_RUN"), number_in("SLURM_JOB_ID", 0), launch);
   snprintf(draft, sizeof draft, "%s.new", path);
   struct unique_id id;
   FILE *file;
@@ -57,8 +60,8 @@ static struct unique_id share_id(int rank) {
 }
 
 static void join(size_t largest) {
-  int first = number_in("OMPI_COMM_WORLD_RANK", 0);
-  int ranks = number_in("OMPI_COMM_WORLD_SIZE", 1) * local_gpus;
+  int first = number_in("OMPI_COMM_WORLD_RANK", number_in("SLURM_PROCID", 0));
+  int ranks = number_in("OMPI_COMM_WORLD_SIZE", number_in("SLURM_STEP_NUM_TASKS", 1)) * local_gpus;
   int per_node = number_in("NOGPU_RANKS_PER_NODE", ranks);
   struct unique_id id = share_id(first);
   for (int i = 0; i < local_gpus; i++) gpus[i].device = (first + i) % per_node;
