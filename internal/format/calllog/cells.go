@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -19,6 +20,8 @@ type cells struct {
 	rest    []byte
 	bad     bool
 	culprit string
+	// budget pays for each run of cells that is remembered.
+	budget *textfile.Budget
 }
 
 func (c *cells) fail(cell []byte) {

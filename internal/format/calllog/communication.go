@@ -136,7 +136,7 @@ func (r *Communication) takePlain(line []byte) bool {
 
 func readLabel(t *csvfile.Reader) *Label {
 	// The apostrophe is what keeps a spreadsheet from running a cell.
-	text := func(column int) string { return strings.TrimPrefix(t.Text(column), "'") }
+	text := func(column int) string { return textfile.Shorten(strings.TrimPrefix(t.Text(column), "'")) }
 	// 1,024 and 1024.0 are one label.
 	number := func(column int) string {
 		if n, err := t.Int(column); err == nil {

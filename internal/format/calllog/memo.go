@@ -5,6 +5,9 @@ import "bytes"
 // maxMemo bounds how many spellings a reader remembers the meaning of.
 const maxMemo = 1 << 16
 
+// meaningBytes is about what a reader's caller holds for each new rank of a communicator.
+const meaningBytes = 512
+
 // A memo knows what a run of cells meant the last time. Most rows repeat one of
 // a few, and comparing with those is quicker than finding where the run ends.
 type memo[T Origin | Choice | Execution] struct {
@@ -43,6 +46,7 @@ func (m *memo[T]) of(c *cells, text []byte, read func(*cells) *T) *T {
 			m.all = map[string]*T{}
 		}
 		m.all[string(text)] = meaning
+		c.budget.Spend(meaningBytes + 2*len(text))
 	}
 	r := &m.recent[m.oldest]
 	r.text = append(r.text[:0], text...)

@@ -16,6 +16,9 @@ import (
 // MaxLine is the longest line that is read. A file may have any number.
 const MaxLine = csvfile.MaxLine
 
+// maxRow is longer than any row that the plugin writes. A longer one is skipped.
+const maxRow = 2 << 10
+
 var errNewer = diag.Problem{Cause: "the recording has a newer format than this release reads", Cure: "upgrade nccltune"}
 
 // rows hands out a recording's lines as the plugin wrote them. One that has been
@@ -29,6 +32,7 @@ type rows struct {
 	extended bool // it has more columns than the first release wrote
 	cells    cells
 	skipped  diag.Tally
+	budget   textfile.Budget
 	fatal    error
 
 	origins     memo[Origin]
@@ -68,8 +72,15 @@ func (t *rows) next(parse func(*cells)) bool {
 			return false
 		}
 		c := &t.cells
-		*c = cells{rest: line}
-		parse(c)
+		*c = cells{rest: line, budget: &t.budget}
+		if len(line) > maxRow {
+			c.fail(longestCell(line))
+		} else {
+			parse(c)
+		}
+		if err := t.budget.Err(); err != nil {
+			t.fatal = diag.At(t.name, t.Line(), err)
+		}
 		if !c.bad {
 			return true
 		}
@@ -78,6 +89,10 @@ func (t *rows) next(parse func(*cells)) bool {
 		}
 	}
 	return false
+}
+
+func longestCell(line []byte) []byte {
+	return slices.MaxFunc(bytes.Split(line, []byte(",")), func(a, b []byte) int { return len(a) - len(b) })
 }
 
 func (t *rows) diagnose(c *cells, line []byte) error {

@@ -46,7 +46,7 @@ type Reader struct {
 	at      []int // for each column its cell, or -1
 	width   int   // the most cells a row may have
 	header  int   // line of the header in force, or 0
-	skipped []diag.Problem
+	skipped diag.Tally
 	rows    int
 	commas  int // in the first row
 
@@ -146,7 +146,7 @@ func isTotal(cell string) bool {
 }
 
 func (t *Reader) skip(line int, what string) {
-	t.skipped = append(t.skipped, diag.Problem{File: t.name, Line: line, Cause: "skipped " + what})
+	t.skipped.Add(diag.Problem{File: t.name, Line: line, Cause: "skipped " + what})
 }
 
 // Fault is what is wrong with the current row as a whole, or nil. Its cells
@@ -164,8 +164,8 @@ func (t *Reader) Problem(err error) diag.Problem { return diag.At(t.name, t.line
 // Err is what ended the reading early, or nil.
 func (t *Reader) Err() error { return t.records.lines.Err() }
 
-// Skipped lists the rows so far that held something but were not data.
-func (t *Reader) Skipped() []diag.Problem { return t.skipped }
+// Skipped accounts for the rows so far that held something but were not data.
+func (t *Reader) Skipped() []diag.Problem { return t.skipped.Problems() }
 
 // Line is where the current row starts.
 func (t *Reader) Line() int { return t.line }

@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/textfile"
 )
 
 // The limits on one file.
@@ -31,14 +31,8 @@ var (
 	}
 )
 
-// keep copies a name or a message out of its line, which may be long, and cuts it to a sane length.
-func keep(text string) string {
-	const longest = 512
-	if len(text) > longest {
-		return strings.ToValidUTF8(text[:longest], "") + "..."
-	}
-	return strings.Clone(text)
-}
+// keep is for whatever text a Test takes from a line.
+func keep(text string) string { return textfile.Shorten(text) }
 
 func readJSONText(name string, r io.Reader) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(r, MaxJSON+1))

@@ -37,7 +37,8 @@ type textReader struct {
 	script   map[string]string // variables that a script announced between tests
 	tests    []Test
 	skipped  diag.Tally
-	kept     int   // rows and rank lines of the finished tests
+	kept     int // rows and rank lines of the finished tests
+	budget   textfile.Budget
 	err      error // a limit was passed
 
 	stage    stage
@@ -72,6 +73,8 @@ func (t *textReader) readLine(number int, line string) {
 		t.err = diag.At(t.name, number, errTooManyRows)
 	} else if len(t.tests) >= MaxTests {
 		t.err = diag.At(t.name, number, errTooManyTests)
+	} else if err := t.budget.Err(); err != nil {
+		t.err = diag.At(t.name, number, err)
 	}
 }
 
@@ -291,6 +294,7 @@ func (t *textReader) rank(text string) bool {
 		t.enter(rankLines)
 	}
 	t.hosts.add(m[3])
+	t.budget.Spend(len(text))
 	t.devices = append(t.devices, device{
 		rank: atoi(m[1]), group: atoi(m[2]), host: keep(m[3]), index: atoi(m[4]), gpu: keep(m[5]), ranks: 1,
 	})

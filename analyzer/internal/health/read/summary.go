@@ -62,11 +62,16 @@ func (in *Inputs) readSummary(path string, r io.Reader) error {
 		return err
 	}
 	var faults diag.Tally
+	var budget textfile.Budget
 	for table.Next() {
 		result, err := readResult(table)
 		if err != nil {
 			faults.Add(table.Problem(err))
 			continue
+		}
+		budget.Spend(result.bytes())
+		if err := budget.Err(); err != nil {
+			return table.Problem(err)
 		}
 		result.File = path
 		in.Results = append(in.Results, result)
@@ -76,11 +81,24 @@ func (in *Inputs) readSummary(path string, r io.Reader) error {
 	return table.Err()
 }
 
+// bytes is about the memory that a result takes, here and in the analysis.
+func (r Result) bytes() int {
+	const each = 256
+	total := each + len(r.Log) + len(r.Test)
+	for _, host := range r.Hosts {
+		total += each + len(host)
+	}
+	return total
+}
+
 func readResult(table *csvfile.Reader) (r Result, err error) {
 	if err := table.Fault(); err != nil {
 		return r, err
 	}
-	r = Result{Line: table.Line(), Log: table.Text(logColumn), Test: table.Text(testColumn)}
+	r = Result{
+		Line: table.Line(), Log: textfile.Shorten(table.Text(logColumn)),
+		Test: textfile.Shorten(table.Text(testColumn)),
+	}
 	if r.Hosts, err = expandHosts(table.Text(nodesColumn)); err != nil {
 		return r, err
 	}
@@ -108,7 +126,7 @@ func expandHosts(list string) (hosts []string, err error) {
 		name := rest[:end]
 		rest = rest[end:]
 		if !strings.HasPrefix(rest, "[") {
-			hosts = append(hosts, name)
+			hosts = append(hosts, textfile.Shorten(name))
 			continue
 		}
 		ranges, after, closed := strings.Cut(rest[1:], "]")
@@ -121,7 +139,7 @@ func expandHosts(list string) (hosts []string, err error) {
 			}
 		}
 		for _, number := range numbers {
-			hosts = append(hosts, name+number+after[:end])
+			hosts = append(hosts, textfile.Shorten(name+number+after[:end]))
 		}
 		rest = after[end:]
 	}

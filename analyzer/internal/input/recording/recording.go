@@ -182,6 +182,10 @@ func (r *Reader) peer(id PeerID) *Peer {
 }
 
 func (r *Reader) emit(op *Operation) {
+	const mostReasons = 100
+	if len(r.untimed) >= mostReasons && op.Untimed != "" && r.untimed[op.Untimed] == 0 {
+		op.Untimed = "other reasons"
+	}
 	if op.Untimed != "" {
 		r.untimed[op.Untimed]++
 	}

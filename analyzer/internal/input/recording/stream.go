@@ -2,6 +2,7 @@ package recording
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -14,6 +15,9 @@ import (
 
 // MaxOpenFiles bounds the files that are read side by side, and their buffers.
 const MaxOpenFiles = 64
+
+// MaxPeers bounds the ranks of all communicators together.
+const MaxPeers = 300_000
 
 // A stream is a file of timings that is read a little at a time, beside others.
 type stream struct {
@@ -102,6 +106,12 @@ func (r *Reader) pump(leave int) error {
 		s := slices.MinFunc(r.streams, func(a, b *stream) int { return cmp.Compare(a.time, b.time) })
 		ended := s.readSome()
 		s.launches.drain(ended, r.addRow)
+		if len(r.peers) > MaxPeers {
+			return diag.Problem{
+				File: s.file.Path, Cure: "give the files of fewer ranks",
+				Cause: fmt.Sprintf("the timings are past the limit of %d ranks, counted once for each communicator", MaxPeers),
+			}
+		}
 		if !ended {
 			continue
 		}

@@ -49,6 +49,7 @@ type scanner struct {
 	line     int
 	seen     map[int]bool
 	world    int
+	budget   textfile.Budget
 	launcher launcherState
 
 	tracebacks map[stream]*traceback
@@ -75,10 +76,13 @@ func Read(name string, text *bufio.Reader) (*Log, error) {
 		latest: map[stream]int{}, stacks: map[stream]int{},
 	}
 	defer s.dropRoleTags()
-	lines := textfile.NewDecodedLines(name, text, MaxLine)
+	lines := textfile.NewLogLines(name, text, MaxLine)
 	for lines.Scan() {
 		s.line = lines.Number()
 		s.readLine(lines.Text())
+		if err := s.budget.Err(); err != nil {
+			return s.log, diag.At(name, s.line, err)
+		}
 		if len(s.log.events) > MaxEvents {
 			return s.log, diag.Problem{
 				File: name, Line: s.line, Cause: fmt.Sprintf("the file is past the limit of %d errors and timeouts", MaxEvents),
@@ -135,12 +139,18 @@ func (s *scanner) readLine(raw string) {
 		return
 	}
 	const longest = 16 << 10 // of a line that is searched; messages come after progress bars
-	line = line[max(0, len(line)-longest):]
+	if len(raw) > longest {
+		line = strings.Clone(line[max(0, len(line)-longest):])
+	}
+	events := len(s.log.events)
 	e.Time = findTime(raw)
 	for _, message := range splitMessages(line) {
 		if strings.TrimSpace(message) != "" {
 			s.readMessage(e, message)
 		}
+	}
+	if len(s.log.events) > events {
+		s.budget.Spend(len(line))
 	}
 	s.expire()
 }
@@ -183,7 +193,7 @@ func processOf(line string) string {
 		return ""
 	}
 	host := l.Before[strings.LastIndexAny(l.Before, " \t]:")+1:]
-	return fmt.Sprint(host, ":", l.PID)
+	return fmt.Sprint(textfile.Shorten(host), ":", l.PID)
 }
 
 // expire gives up on the continuations that have not come. Other ranks' lines may stand between the parts.

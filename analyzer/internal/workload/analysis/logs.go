@@ -2,16 +2,31 @@ package analysis
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
+	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // recentCalls is how far a TUNING line may come after its COLL line.
 const recentCalls = 512
+
+// The limits on all logs together.
+const (
+	maxLogMembers = 1_000_000
+	maxLogShapes  = 10_000
+	longestHost   = 255
+)
+
+var errLogLimit = diag.Problem{
+	Cause: fmt.Sprintf("skipped a line past the limit of %d processes and communicators, or of %d shapes",
+		maxLogMembers, maxLogShapes),
+	Cure: "give the logs of fewer ranks",
+}
 
 // logs keeps a ledger apart, because how many nodes a communicator has may only
 // be known at the end.
@@ -19,6 +34,8 @@ type logs struct {
 	ledger
 	processes map[int][]*process // by id, which hosts can share
 	loggers   map[*account]*loggers
+	// members counts the processes and their communicators.
+	members int
 }
 
 // loggers are those that printed the COLL lines of an account.
@@ -52,6 +69,7 @@ type gpu struct {
 // process allows for other output having run into the start of a host's name.
 func (l *logs) process(line nccllog.Line) *process {
 	host := line.Before[strings.LastIndexAny(line.Before, " \t:]>")+1:]
+	host = host[max(0, len(host)-longestHost):]
 	for _, p := range l.processes[line.PID] {
 		if strings.HasSuffix(host, p.host) {
 			return p
@@ -62,6 +80,7 @@ func (l *logs) process(line nccllog.Line) *process {
 		}
 	}
 	p := &process{host: strings.Clone(host), comms: map[string]nccllog.Communicator{}}
+	l.members++
 	l.processes[line.PID] = append(l.processes[line.PID], p)
 	return p
 }
@@ -69,6 +88,9 @@ func (l *logs) process(line nccllog.Line) *process {
 // AddLogLine takes a line of NCCL's log, and reports whether it is about a call.
 func (a *Analysis) AddLogLine(line nccllog.Line) (used bool, fault error) {
 	l := &a.logs
+	if l.members > maxLogMembers || len(l.byKey) > maxLogShapes {
+		return false, errLogLimit
+	}
 	if nccllog.IsCall(line.Message) {
 		call, ok := nccllog.ParseCall(line.Message)
 		if !ok {
@@ -86,10 +108,14 @@ func (a *Analysis) AddLogLine(line nccllog.Line) (used bool, fault error) {
 	}
 	if c, ok := nccllog.ParseCommunicator(line.Message); ok {
 		p := l.process(line)
-		if old := p.comms[c.Comm]; c.Nodes == 0 && old.Ranks == c.Ranks {
+		old, known := p.comms[c.Comm]
+		if c.Nodes == 0 && old.Ranks == c.Ranks {
 			c.Nodes = old.Nodes
 		}
-		c.Comm = strings.Clone(c.Comm)
+		if !known {
+			l.members++
+		}
+		c.Comm = textfile.Shorten(c.Comm)
 		p.comms[c.Comm] = c
 	}
 	return false, nil
