@@ -32,8 +32,9 @@ whole buffer, as in nccl-tests.`,
 			if registered {
 				call.RegBuff = 1
 			}
+			withheld = append(withheld, config.Excluded(call.Collective)...)
 			e := rules.Explain(config.Rules, call, withheld)
-			return printResult(cmd, asJSON, view.NewExplainJSON(e), view.Explain(config.Path, call, e), false)
+			return printResult(cmd, asJSON, view.NewExplainJSON(config, e), view.Explain(config, call, e), false)
 		},
 	}
 	f := cmd.Flags()

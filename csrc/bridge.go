@@ -11,6 +11,7 @@ package csrc
 #cgo LDFLAGS: -Wl,--wrap=sigaction -Wl,--wrap=pthread_create -Wl,--wrap=mmap -Wl,--wrap=malloc -Wl,--wrap=abort
 #cgo sanitize CFLAGS: -fsanitize=address,undefined
 #cgo sanitize LDFLAGS: -fsanitize=address,undefined
+#include <stdlib.h>
 #include "go_runtime.h"
 #include "guards.h"
 #include "policy.h"
@@ -53,7 +54,15 @@ func preparePolicy(out *C.struct_policy) {
 		Recording:  bool(out.settings.recording),
 		Nodes:      uint64(out.settings.nodes),
 		Ranks:      uint64(out.settings.ranks),
+		Getenv:     getenv,
 	}))
+}
+
+// getenv asks the C library: Go is started with none of the job's variables.
+func getenv(name string) string {
+	cName := C.CString(name)
+	defer C.free(unsafe.Pointer(cName))
+	return C.GoString(C.getenv(cName))
 }
 
 func fill(out *C.struct_policy, p policy.Policy) {

@@ -50,7 +50,7 @@ func Prepare(s policy.Settings) policy.Policy {
 	path := cmp.Or(s.ConfigFile, rules.DefaultPath)
 	src := sources[path]
 	if src == nil {
-		src, p.Warnings = read(path)
+		src, p.Warnings = read(path, s.Getenv)
 		sources[path] = src
 		if _, err := os.Lstat(path); s.Recording && s.ConfigFile == "" && errors.Is(err, fs.ErrNotExist) {
 			p.Warnings = nil // a job that is only being recorded needs no rules
@@ -107,7 +107,7 @@ func checkBaseline(s policy.Settings) (refusal string) {
 		has, diag.Quote(s.Digest))
 }
 
-func read(path string) (src *source, warnings []string) {
+func read(path string, getenv func(string) string) (src *source, warnings []string) {
 	config, err := rules.LoadInJob(path)
 	if err != nil {
 		warning := err.Error() + "; no rules are loaded, so NCCL's own choices stand"
@@ -125,5 +125,5 @@ func read(path string) (src *source, warnings []string) {
 		}
 		warnings = append(warnings, warning)
 	}
-	return src, warnings
+	return src, append(warnings, checkVariables(config, getenv)...)
 }

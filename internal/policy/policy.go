@@ -13,6 +13,8 @@ type Settings struct {
 	Strict       bool
 	Recording    bool
 	Nodes, Ranks uint64
+	// Getenv gives any other variable, or nothing if it is not set.
+	Getenv func(name string) string
 }
 
 // A Policy is everything that a communicator needs from Go.

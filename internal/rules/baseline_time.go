@@ -1,10 +1,6 @@
 package rules
 
-import (
-	"slices"
-	"strconv"
-	"strings"
-)
+import "strconv"
 
 // A BaselineTime is how long a call took without the rule, at one of its sizes. A gain is only a
 // ratio, and cannot show that a whole cluster has slowed down.
@@ -33,21 +29,4 @@ func (b BaselineTime) keys() []string {
 		keys = append(keys, "baseline_in_job = true")
 	}
 	return keys
-}
-
-// evidenceComment is empty for no keys.
-func evidenceComment(keys []string) []string {
-	if len(keys) == 0 {
-		return nil
-	}
-	return []string{evidencePrefix + "{" + strings.Join(keys, ", ") + "}"}
-}
-
-// baselineTimeIn reads the comment among the lines of a TOML rule.
-func baselineTimeIn(lines []string) BaselineTime {
-	i := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, evidencePrefix) })
-	if i < 0 {
-		return BaselineTime{}
-	}
-	return evidenceIn(lines[i]).BaselineTime
 }

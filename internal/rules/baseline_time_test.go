@@ -13,7 +13,7 @@ import (
 
 func TestBaselineTimeIsKeptInAComment(t *testing.T) {
 	rule := Rule{Conditions: Conditions{nccl.AllReduce, All, All, All, Any, Any}}
-	rule.Evidence = Evidence{0.25, 0.2, 0.3, true, true, "NVIDIA H100 80GB HBM3", "2.27.3", 4, BaselineTime{1 << 20, 123.45, true}}
+	rule.Evidence = Evidence{0.25, 0.2, 0.3, true, true, "NVIDIA H100 80GB HBM3", "2.27.3", 4, BaselineTime{1 << 20, 123.45, true}, ""}
 	for _, name := range []string{"rules.toml", "rules.conf"} {
 		document, err := OpenDocument(filepath.Join(t.TempDir(), name))
 		require.NoError(t, err)

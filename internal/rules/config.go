@@ -183,5 +183,13 @@ func (c *Config) add(r Rule, at span, err error) error {
 	return nil
 }
 
+// Contents reads "3 rules", or "3 rules and 1 variable".
+func (c *Config) Contents() string {
+	if len(c.Variables) == 0 {
+		return diag.Count(len(c.Rules), "rule")
+	}
+	return diag.Count(len(c.Rules), "rule") + " and " + diag.Count(len(c.Variables), "variable")
+}
+
 // Digest is the digest of the rules and variables that were read.
 func (c *Config) Digest() string { return DigestWith(c.Rules, States(c.Variables)) }

@@ -159,7 +159,7 @@ type csvSyntax struct{ table *csvfile.Reader }
 
 func (s csvSyntax) formatRule(r Rule, withEvidence bool) (lines []string) {
 	if withEvidence {
-		lines = evidenceComment(append(r.Evidence.keys(), r.Evidence.BaselineTime.keys()...))
+		lines = evidenceComment(append(r.Evidence.keys(), r.Evidence.laterKeys()...))
 	}
 	upper := func(r Range) string {
 		if r.Max == NoLimit {

@@ -25,6 +25,16 @@ type Passed struct {
 	Why  string
 }
 
+// Excluded lists the pairs that the file's own NCCL_ALGO and NCCL_PROTO keep NCCL from offering.
+func (c *Config) Excluded(collective nccl.Collective) []nccl.Pair {
+	variables := States(c.Variables)
+	getenv := func(name string) string {
+		v, _ := variables.Find(name)
+		return v.Value
+	}
+	return slices.DeleteFunc(collective.Pairs(), func(p nccl.Pair) bool { return nccl.UserAllows(getenv, collective, p) })
+}
+
 // Explain supposes that NCCL offers every pair it can, but for the withheld ones.
 func Explain(rules []Rule, call Call, withheld []nccl.Pair) Explanation {
 	offered := slices.DeleteFunc(call.Collective.Pairs(), func(p nccl.Pair) bool {

@@ -125,6 +125,8 @@ type Evidence struct {
 	// nodes: on multi-node NVLink, NCCL's node is an NVLink domain.
 	Hosts int `toml:"hosts"`
 	BaselineTime
+	// MeasuredUnder is the variables that the measurements name, as nccl.Variables.String gives them.
+	MeasuredUnder string `toml:"measured_under"`
 }
 
 // String reads "14.2% less time (9.8% to 18.4%), provisional".

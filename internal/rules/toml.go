@@ -123,8 +123,8 @@ func (c *Config) addTOML(table []tomlRule, from int, lines []string) error {
 	for _, t := range table {
 		r, wrongKey, err := t.rule()
 		r.Line = from + 1
-		if len(table) == 1 && !c.skipsEvidence && !r.Evidence.HasBaselineTime() {
-			r.Evidence.BaselineTime = baselineTimeIn(lines[:at.to-from])
+		if len(table) == 1 && !c.skipsEvidence {
+			r.Evidence.addComment(lines[:at.to-from])
 		}
 		if err != nil {
 			if keyLines[wrongKey] == 0 {
@@ -258,11 +258,13 @@ func (tomlSyntax) formatRule(r Rule, withEvidence bool) []string {
 	add(true, "algorithm", quote(r.Algorithm.String()))
 	add(true, "protocol", quote(r.Protocol.String()))
 	add(r.Channels != 0, "channels", strconv.Itoa(r.Channels))
-	if keys := r.Evidence.keys(); withEvidence && len(keys) > 0 {
-		// A comment at the end of a table would belong to the next.
-		lines = slices.Concat(lines, evidenceComment(r.Evidence.BaselineTime.keys()), keys)
+	if !withEvidence {
+		return lines
 	}
-	return lines
+	commentAt := len(lines)
+	lines = append(lines, r.Evidence.keys()...)
+	commentAt = min(commentAt, len(lines)-1) // at the end of a table, it would belong to the next
+	return slices.Insert(lines, commentAt, evidenceComment(r.Evidence.laterKeys())...)
 }
 
 // keys spells what is known, as TOML assignments.

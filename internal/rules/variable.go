@@ -21,6 +21,15 @@ type Variable struct {
 // HoldsWith reports whether a process that has this value, empty for none, is as the tuning left it.
 func (v Variable) HoldsWith(value string) bool { return value == v.Value }
 
+// Against reads "NCCL_BUFFSIZE=8388608 (here: unset)", for a process that has another value.
+func (v Variable) Against(value string) string {
+	here := nccl.UnsetWord
+	if value != "" {
+		here = diag.Quote(value)
+	}
+	return fmt.Sprintf("%s (here: %s)", v.Variable, here)
+}
+
 // Overrules reports whether the variable takes the place of a user's value: of
 // none, and of the one that the tuning replaced. Any other was chosen since, and
 // wins. A removal that names no value removes whichever there is.

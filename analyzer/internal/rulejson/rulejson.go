@@ -37,13 +37,36 @@ type evidence struct {
 	BaselineBytes  uint64  `json:"baseline_bytes,omitempty"`
 	BaselineMicros float64 `json:"baseline_us,omitempty"`
 	BaselineInJob  bool    `json:"baseline_in_job,omitempty"`
+	MeasuredUnder  string  `json:"measured_under,omitempty"`
 }
 
 func newEvidence(e rules.Evidence) evidence {
 	return evidence{
 		e.Gain, e.GainLow, e.GainHigh, e.Provisional, e.Simulated, e.Hardware, e.NCCLVersion, e.Hosts,
-		e.BaselineBytes, e.BaselineMicros, e.BaselineInJob,
+		e.BaselineBytes, e.BaselineMicros, e.BaselineInJob, e.MeasuredUnder,
 	}
+}
+
+// Variable is a rules file's variable in any command's JSON.
+type Variable struct {
+	Name     string           `json:"name"`
+	Value    string           `json:"value"`
+	Unset    bool             `json:"unset"`
+	Replaces string           `json:"replaces,omitempty"`
+	Evidence variableEvidence `json:"evidence,omitzero"`
+	Line     int              `json:"line,omitempty"`
+}
+
+type variableEvidence struct {
+	evidence
+	Launches int    `json:"launches,omitempty"`
+	JudgedOn string `json:"judged_on,omitempty"`
+}
+
+// NewVariable converts a variable.
+func NewVariable(v rules.Variable) Variable {
+	proof := variableEvidence{newEvidence(v.Evidence.Evidence), v.Evidence.Launches, v.Evidence.JudgedOn}
+	return Variable{v.Name, v.Value, v.Unset, v.Replaces, proof, v.Line}
 }
 
 // New converts a rule.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // ExamineCluster runs `nccltune doctor` through a launcher, set up as a job would be.
@@ -87,7 +86,7 @@ func (e *examination) compare(nodes []Node) {
 			"and the launcher's command must end where a program would follow, and show what that prints")
 		return
 	}
-	before := len(e.Checks)
+	before := CountProblems(e.Checks)
 	hosts := map[string]bool{}
 	ranks := map[int]bool{}
 	for _, n := range nodes {
@@ -104,52 +103,34 @@ func (e *examination) compare(nodes []Node) {
 	e.checkAlike(nodes, "baseline tuner", func(n Node) string { return n.BaselineDigest })
 	e.checkAlike(nodes, "NCCL release", func(n Node) string { return n.NCCL })
 	e.checkAlike(nodes, "NCCL_ALGO or NCCL_PROTO", func(n Node) string { return n.Overrides })
-	e.compareSettings(nodes)
-	if CountProblems(e.Checks[before:]) == 0 && nodes[0].LibraryDigest != "" {
+	e.compareVariables(nodes)
+	if CountProblems(e.Checks) == before && nodes[0].LibraryDigest != "" {
 		e.ok("nodes", "library %s and rules %s on all %s of %s", nodes[0].LibraryDigest, nodes[0].ConfigDigest,
 			diag.Count(len(nodes), "process"), diag.Count(len(hosts), "node"))
 	}
 }
 
 func (e *examination) checkAlike(nodes []Node, what string, valueOf func(Node) string) {
-	if sides := describeSides(nodes, valueOf); sides != "" {
-		e.problem("nodes", "the ranks differ in their %s: %s", what, sides).
+	if sides := describeSides(nodes, valueOf); len(sides) > 1 {
+		e.problem("nodes", "the ranks differ in their %s: %s", what, strings.Join(sides, "; ")).
 			cure("make them alike, since ranks that choose differently hang")
 	}
 }
 
-// compareSettings only notes what it finds, since nodes may rightly differ in their NICs or their logs.
-func (e *examination) compareSettings(nodes []Node) {
-	names := map[string]bool{}
-	for _, n := range nodes {
-		for name := range n.Settings {
-			names[name] = true
-		}
-	}
-	delete(names, nccl.AlgorithmVariable) // these are problems
-	delete(names, nccl.ProtocolVariable)
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		if sides := describeSides(nodes, func(n Node) string { return n.Settings[name] }); sides != "" {
-			e.note("nodes", "the ranks differ in their %s: %s", name, sides).
-				cure("unless that is meant, export one value, which overrides each node's nccl.conf")
-		}
-	}
-}
-
-// describeSides says which nodes have which value. It is empty if they agree.
-func describeSides(nodes []Node, valueOf func(Node) string) string {
+// describeSides says which nodes have each value, for the first few values.
+func describeSides(nodes []Node, valueOf func(Node) string) (texts []string) {
 	sides := map[string][]Node{}
 	for _, n := range nodes {
 		sides[valueOf(n)] = append(sides[valueOf(n)], n)
 	}
-	if len(sides) < 2 {
-		return ""
-	}
-	var texts []string
 	for _, value := range slices.Sorted(maps.Keys(sides)) {
 		texts = append(texts, cmp.Or(value, "none")+" on "+names(sides[value]))
 	}
-	return strings.Join(texts, "; ")
+	const most = 4
+	if len(texts) > most {
+		return append(texts[:most], "and "+diag.Count(len(texts)-most, "other value"))
+	}
+	return texts
 }
 
 func names(nodes []Node) string {

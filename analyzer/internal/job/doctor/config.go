@@ -39,23 +39,41 @@ func (e *examination) checkConfig(releases []release) *rules.Config {
 	e.checkProvenance(config, releases)
 	e.checkHardware(config)
 	if CountProblems(e.Checks) == before {
-		e.ok("rules", "%s from %s, digest %s", diag.Count(len(config.Rules), "rule"), path, e.ConfigDigest)
+		e.ok("rules", "%s from %s, digest %s", config.Contents(), path, e.ConfigDigest)
 	}
 	return config
 }
 
+// A provenance is the evidence of a rule or of a variable.
+type provenance struct {
+	rules.Evidence
+	noun string
+	line int
+}
+
+func provenances(config *rules.Config) (all []provenance) {
+	for _, r := range config.Rules {
+		all = append(all, provenance{r.Evidence, "rule", r.Line})
+	}
+	for _, v := range config.Variables {
+		all = append(all, provenance{v.Evidence.Evidence, "variable", v.Line})
+	}
+	return all
+}
+
 func (e *examination) checkProvenance(config *rules.Config, releases []release) {
-	if slices.ContainsFunc(config.Rules, func(r rules.Rule) bool { return r.Evidence.Simulated }) {
+	all := provenances(config)
+	if slices.ContainsFunc(all, func(p provenance) bool { return p.Simulated }) {
 		e.note("rules", "%s was tuned on a simulated cluster", config.Path)
 	}
-	for _, r := range config.Rules {
-		tuned := parseVersion(r.Evidence.NCCLVersion)
+	for _, p := range all {
+		tuned := parseVersion(p.NCCLVersion)
 		same := func(found release) bool {
 			return slices.Equal(tuned, found.version[:min(len(tuned), len(found.version))])
 		}
 		if tuned != nil && releases != nil && !slices.ContainsFunc(releases, same) {
 			e.problem("rules",
-				"%s:%d: the rule was tuned on NCCL %s, and this is %s", config.Path, r.Line, tuned, e.NCCL).
+				"%s:%d: the %s was tuned on NCCL %s, and this is %s", config.Path, p.line, p.noun, tuned, e.NCCL).
 				cure("measure the rules again with `nccltune tune verify`")
 			return
 		}

@@ -50,8 +50,8 @@ type Node struct {
 	// Baseline is the tuner that decides where no rule fires, if there is one.
 	Baseline       string `json:"baseline,omitempty"`
 	BaselineDigest string `json:"baseline_digest,omitempty"`
-	// Settings are the user's variables for NCCL and its network, with those of nccl.conf.
-	Settings map[string]string `json:"settings,omitempty"`
+	// Variables are NCCL's, its network plugins' and the rules'. They are nil from an older release.
+	Variables map[string]string `json:"variables"`
 }
 
 // CountProblems counts the checks that failed.
@@ -121,13 +121,13 @@ func Examine(request launch.Request, env launch.Environment, givenNCCL string) R
 	process, _ := nccl.LaunchedProcess(e.env.Get)
 	e.Rank = process.Rank
 	e.Ranks = process.Count
-	e.Settings = map[string]string{}
-	for _, v := range launch.Inherited(e.env) {
-		e.Settings[v.Name] = v.Value
-	}
 	releases := e.checkNCCL(givenNCCL)
 	config := e.checkConfig(releases)
 	e.checkBaseline(request.Baseline, usersEnv, givenNCCL)
+	if config != nil {
+		e.checkVariables(config, usersEnv.WithConfFiles().Get(launch.ConfigVariable) != "")
+	}
+	e.noteVariables(config)
 	e.checkOverrides(config)
 	e.checkRecording(releases)
 	starts := e.checkMemoryLimit()

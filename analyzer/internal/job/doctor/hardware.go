@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,10 +15,11 @@ import (
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
-// otherHardware warns of the first rule that was measured on a GPU model that
+// otherHardware warns of the first rule or variable that was measured on a GPU model that
 // this node lacks. A node with no GPU, such as one that only launches, gets no warning.
 func otherHardware(config *rules.Config) (warnings []diag.Problem) {
-	if len(rules.Models(config.Rules)) == 0 {
+	all := provenances(config)
+	if !slices.ContainsFunc(all, func(p provenance) bool { return p.Hardware != "" }) {
 		return nil
 	}
 	local := modelsOfDriver(os.DirFS("/proc/driver/nvidia/gpus"))
@@ -27,14 +29,15 @@ func otherHardware(config *rules.Config) (warnings []diag.Problem) {
 	if len(local) == 0 {
 		return nil
 	}
-	for _, r := range config.Rules {
-		for _, model := range (rules.GPUModels{}).With(r.Evidence.Hardware) {
+	for _, p := range all {
+		for _, model := range (rules.GPUModels{}).With(p.Hardware) {
 			if local.Has(model) {
 				continue
 			}
-			cause := fmt.Sprintf("the rule was tuned on %s, and this node has %s", model, strings.Join(local, " and "))
+			cause := fmt.Sprintf("the %s was tuned on %s, and this node has %s",
+				p.noun, model, strings.Join(local, " and "))
 			const cure = "tune again here, or measure the rules with `nccltune tune verify`"
-			return []diag.Problem{{File: config.Path, Line: r.Line, Cause: cause, Cure: cure}}
+			return []diag.Problem{{File: config.Path, Line: p.line, Cause: cause, Cure: cure}}
 		}
 	}
 	return nil

@@ -30,7 +30,7 @@ func Preflight(c launch.Command, config *rules.Config) (warnings []diag.Problem,
 			}
 		}
 	}
-	return append(warnings, otherHardware(config)...), nil
+	return slices.Concat(warnings, otherHardware(config), measuredUnderOthers(config, c.RankEnvironments()[0].WithConfFiles())), nil
 }
 
 func (e *examination) profiles() bool {

@@ -42,17 +42,18 @@ type checkJSON struct {
 }
 
 type nodeJSON struct {
-	Host           string      `json:"host"`
-	Rank           int         `json:"rank"`
-	Ranks          int         `json:"ranks"`
-	Library        string      `json:"library"`
-	LibraryDigest  string      `json:"library_digest"`
-	ConfigDigest   string      `json:"config_digest"`
-	NCCL           string      `json:"nccl"`
-	Overrides      string      `json:"overrides"`
-	Checks         []checkJSON `json:"checks"`
-	Baseline       string      `json:"baseline,omitempty"`
-	BaselineDigest string      `json:"baseline_digest,omitempty"`
+	Host           string            `json:"host"`
+	Rank           int               `json:"rank"`
+	Ranks          int               `json:"ranks"`
+	Library        string            `json:"library"`
+	LibraryDigest  string            `json:"library_digest"`
+	ConfigDigest   string            `json:"config_digest"`
+	NCCL           string            `json:"nccl"`
+	Overrides      string            `json:"overrides"`
+	Checks         []checkJSON       `json:"checks"`
+	Baseline       string            `json:"baseline,omitempty"`
+	BaselineDigest string            `json:"baseline_digest,omitempty"`
+	Variables      map[string]string `json:"variables,omitempty"`
 }
 
 // NewDoctorJSON converts a report.
@@ -62,7 +63,7 @@ func NewDoctorJSON(r doctor.Report) DoctorJSON {
 		checks := table.Map(n.Checks, check)
 		return nodeJSON{
 			n.Host, n.Rank, n.Ranks, n.Library, n.LibraryDigest, n.ConfigDigest, n.NCCL, n.Overrides, checks,
-			n.Baseline, n.BaselineDigest,
+			n.Baseline, n.BaselineDigest, n.Variables,
 		}
 	}
 	return DoctorJSON{r.Healthy(), table.Map(r.Checks, check), table.Map(r.Nodes, node)}

@@ -20,14 +20,30 @@ func Check(config *rules.Config, findings []rules.Finding) string {
 		}
 		fmt.Fprintln(&out, level, table.Printable(f.Error()))
 	}
+	out.WriteString(describeVariables(config))
 	errors := len(rules.Errors(findings))
-	fmt.Fprintf(&out, "%s, %s, %s\ndigest %s\n", diag.Count(len(config.Rules), "rule"),
+	fmt.Fprintf(&out, "%s, %s, %s\ndigest %s\n", config.Contents(),
 		diag.Count(errors, "error"), diag.Count(len(findings)-errors, "warning"), config.Digest())
 	return out.String()
 }
 
+func describeVariables(config *rules.Config) string {
+	var out strings.Builder
+	for _, v := range config.Variables {
+		text := fmt.Sprintf("variable, line %d: %s", v.Line, v.Variable)
+		if v.Replaces != "" {
+			text += " in place of " + diag.Quote(v.Replaces)
+		}
+		if evidence := v.Evidence.String(); evidence != "" {
+			text += ": " + evidence
+		}
+		fmt.Fprintln(&out, table.Printable(text))
+	}
+	return out.String()
+}
+
 // Explain is the text of `explain`.
-func Explain(path string, call rules.Call, e rules.Explanation) string {
+func Explain(config *rules.Config, call rules.Call, e rules.Explanation) string {
 	var out strings.Builder
 	switch r := e.Decides; {
 	case !call.Collective.Tunable():
@@ -35,10 +51,13 @@ func Explain(path string, call rules.Call, e rules.Explanation) string {
 	case r == nil:
 		fmt.Fprintln(&out, "No rule applies: NCCL's own choice stands.")
 	default:
-		fmt.Fprintf(&out, "%s:%d decides: %s\n", table.Printable(path), r.Line, r.Setting)
+		fmt.Fprintf(&out, "%s:%d decides: %s\n", table.Printable(config.Path), r.Line, r.Setting)
 		fmt.Fprintf(&out, "  it is the first offered rule for %s, %s, %s\n", r.Collective, r.Bytes.Sizes(), r.Shape())
 		if r.Evidence.Gain != 0 {
 			fmt.Fprintf(&out, "  %s\n", r.Evidence)
+		}
+		if r.Evidence.MeasuredUnder != "" {
+			fmt.Fprintf(&out, "  measured under %s\n", table.Printable(r.Evidence.MeasuredUnder))
 		}
 		if e.ChannelsIgnored {
 			fmt.Fprintln(&out, "  its channel count is not applied, since NCCL would not check it")
@@ -50,14 +69,18 @@ func Explain(path string, call rules.Call, e rules.Explanation) string {
 	for _, r := range e.Fallbacks {
 		fmt.Fprintf(&out, "if NCCL withholds that, line %d: %s\n", r.Line, r.Setting)
 	}
-	return out.String()
+	if len(config.Variables) > 0 {
+		fmt.Fprintln(&out, "Every call runs under the file's variables, once `nccltune run` has set them:")
+	}
+	return out.String() + describeVariables(config)
 }
 
 // CheckJSON is the output of `check --json`.
 type CheckJSON struct {
-	Rules    []rulejson.Rule `json:"rules"`
-	Digest   string          `json:"digest"`
-	Findings []findingJSON   `json:"findings"`
+	Rules     []rulejson.Rule     `json:"rules"`
+	Digest    string              `json:"digest"`
+	Findings  []findingJSON       `json:"findings"`
+	Variables []rulejson.Variable `json:"variables,omitempty"`
 }
 
 type findingJSON struct {
@@ -71,14 +94,18 @@ type findingJSON struct {
 // NewCheckJSON converts a config and its findings.
 func NewCheckJSON(config *rules.Config, findings []rules.Finding) CheckJSON {
 	finding := func(f rules.Finding) findingJSON { return findingJSON{f.Kind, f.File, f.Line, f.Cause, f.Cure} }
-	return CheckJSON{table.Map(config.Rules, rulejson.New), config.Digest(), table.Map(findings, finding)}
+	return CheckJSON{
+		table.Map(config.Rules, rulejson.New), config.Digest(), table.Map(findings, finding),
+		table.Map(config.Variables, rulejson.NewVariable),
+	}
 }
 
 // ExplainJSON is the output of `explain --json`.
 type ExplainJSON struct {
-	Rule      *rulejson.Rule  `json:"rule"`
-	Fallbacks []rulejson.Rule `json:"fallbacks"`
-	Passed    []passedJSON    `json:"passed"`
+	Rule      *rulejson.Rule      `json:"rule"`
+	Fallbacks []rulejson.Rule     `json:"fallbacks"`
+	Passed    []passedJSON        `json:"passed"`
+	Variables []rulejson.Variable `json:"variables,omitempty"`
 }
 
 type passedJSON struct {
@@ -87,9 +114,10 @@ type passedJSON struct {
 }
 
 // NewExplainJSON converts an explanation.
-func NewExplainJSON(e rules.Explanation) ExplainJSON {
+func NewExplainJSON(config *rules.Config, e rules.Explanation) ExplainJSON {
 	passed := func(p rules.Passed) passedJSON { return passedJSON{rulejson.New(p.Rule), p.Why} }
 	j := ExplainJSON{Fallbacks: table.Map(e.Fallbacks, rulejson.New), Passed: table.Map(e.Passed, passed)}
+	j.Variables = table.Map(config.Variables, rulejson.NewVariable)
 	if e.Decides != nil {
 		j.Rule = new(rulejson.New(*e.Decides))
 	}
