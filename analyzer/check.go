@@ -13,8 +13,9 @@ func newCheckCommand() *cobra.Command {
 		Use:   "check CONFIG",
 		Short: "Find the faults in a rules file, and print its digest",
 		Long: `Reads a rules file exactly as the plugin does. Errors (bad lines, impossible
-pairs, shadowed rules) give exit status 1. Warnings (4 GiB ceilings, rules on
-regBuff, channel counts that cannot be applied) do not. The digest is for
+pairs and shapes, shadowed rules, a table too large for the plugin) give exit
+status 1. Warnings (4 GiB ceilings, rules on regBuff, channel counts that cannot
+be applied) do not. It lists the file's variables. The digest is for
 NCCL_TUNER_CONFIG_DIGEST. CONFIG may be - for standard input.`,
 		Example: "  nccltune check nccl_tuner.conf",
 		Args:    needs("one rules file", 1, 1),

@@ -2,6 +2,10 @@
 .PHONY: bench bench-record bench-optimize bench-tune bench-workload bench-report bench-ranks bench-msccl
 .PHONY: bench-diagnose-nodes
 
+.PHONY: bench-check
+bench-check:
+	$(GO) test ./internal/rules -run '^$$' -bench Review
+
 bench-optimize:
 	$(GO) test ./analyzer/internal/tuning/optimize -run '^$$' -bench SimulatedSweeps -benchtime 1x
 

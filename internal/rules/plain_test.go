@@ -46,7 +46,7 @@ func TestPlainTablesReadAsTheDecoderReadsThem(t *testing.T) {
 }
 
 func TestEveryKeyOfEvidenceIsPlain(t *testing.T) {
-	evidence := Evidence{0.5, 0.25, 0.75, true, true, "H100", "2.27.3", 4, BaselineTime{}}
+	evidence := Evidence{0.5, 0.25, 0.75, true, true, "H100", "2.27.3", 4, BaselineTime{}, ""}
 	assert.True(t, plainEqualsDecoded(t, tomlSyntax{}.formatRule(Rule{Evidence: evidence}, true)))
 }
 

@@ -116,6 +116,7 @@ func (e *replacement) fallbacks(i int, calls Conditions) (parts []part) {
 // withoutUnreachable drops what an edit has made, and the shields of its shape, if no call can reach them.
 func withoutUnreachable(parts []part, shape Conditions) (live []part) {
 	all := rulesOf(parts)
+	earlier := coverage{}
 	i := -1
 	for _, p := range parts {
 		if p.rule == nil {
@@ -123,13 +124,20 @@ func withoutUnreachable(parts []part, shape Conditions) (live []part) {
 			continue
 		}
 		i++
-		if p.generated || p.rule.Setting == nccl.DefaultSetting && shape.CoversShape(p.rule.Conditions) {
-			if _, shadowed := shadowedBy(all, i); shadowed {
-				live = append(live, p.cutTo(nil)...)
-				continue
-			}
+		if !p.rule.OverlapsShape(shape) { // the edit has changed nothing for it
+			live = append(live, p)
+			continue
 		}
-		live = append(live, p)
+		shadowed := false
+		if p.generated || p.rule.Setting == nccl.DefaultSetting && shape.CoversShape(p.rule.Conditions) {
+			_, shadowed = earlier.shadows(*p.rule, all[i+1:])
+		}
+		earlier.add(*p.rule)
+		if shadowed {
+			live = append(live, p.cutTo(nil)...)
+		} else {
+			live = append(live, p)
+		}
 	}
 	return live
 }

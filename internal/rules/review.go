@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -13,19 +14,23 @@ import (
 // Kind names a sort of Finding, for scripts.
 type Kind string
 
-// The first three are errors: a line that never does what it says. The others
+// The first five are errors: a line that never does what it says. The others
 // are warnings: it does, and that may not be what was meant.
 const (
 	BadLine         Kind = "bad-line"
 	ImpossiblePair  Kind = "impossible-pair"
+	ImpossibleShape Kind = "impossible-shape"
 	Shadowed        Kind = "shadowed"
+	TooLarge        Kind = "too-large"
 	Ceiling         Kind = "4gib-ceiling"
 	DependsOnBuffer Kind = "regbuff"
 	ChannelsIgnored Kind = "channels-ignored"
 )
 
 // IsError tells errors from warnings.
-func (k Kind) IsError() bool { return k == BadLine || k == ImpossiblePair || k == Shadowed }
+func (k Kind) IsError() bool {
+	return slices.Contains([]Kind{BadLine, ImpossiblePair, ImpossibleShape, Shadowed, TooLarge}, k)
+}
 
 // A Finding is something that the author of a config should know.
 type Finding struct {
@@ -46,17 +51,26 @@ func (c *Config) Review() (findings []Finding) {
 	for _, p := range c.Impossible() {
 		findings = append(findings, Finding{ImpossiblePair, p})
 	}
+	if err := checkEveryShape(c.Rules); err != nil {
+		findings = append(findings, Finding{TooLarge, diag.At(c.Path, 0, err)})
+	}
+	earlier := coverage{}
+	past4GiB := shapesAt(c.Rules, 1<<32)
 	for i, r := range c.Rules {
 		add := func(kind Kind, cause, cure string) {
 			problem := diag.Problem{File: c.Path, Line: r.Line, Cause: cause, Cure: cure}
 			findings = append(findings, Finding{kind, problem})
 		}
-		if line, shadowed := shadowedBy(c.Rules, i); shadowed && r.Collective.CanRun(r.Pair) {
+		if line, shadowed := earlier.shadows(r, c.Rules[i+1:]); shadowed && r.Collective.CanRun(r.Pair) {
 			add(Shadowed, fmt.Sprintf("the rule is shadowed: earlier rules, from line %d, take all its calls", line),
 				"move it above them, or remove it")
 		}
-		continues := func(s Rule) bool { return s.Bytes.Contains(1<<32) && s.OverlapsShape(r.Conditions) }
-		if r.Bytes.Max == math.MaxUint32 && !slices.ContainsFunc(c.Rules, continues) {
+		earlier.add(r)
+		if r.Nodes.Min > r.Ranks.Max {
+			add(ImpossibleShape, "the rule is for more nodes than ranks, so it never applies",
+				"give the ranks of the whole communicator, not those of one node")
+		}
+		if r.Bytes.Max == math.MaxUint32 && !slices.ContainsFunc(past4GiB, r.OverlapsShape) {
 			add(Ceiling, "max_bytes 4294967295 is a 4 GiB ceiling, and larger calls miss the rule",
 				"write -1 for no limit")
 		}
@@ -73,6 +87,18 @@ func (c *Config) Review() (findings []Finding) {
 	return findings
 }
 
+// shapesAt lists the conditions, sizes aside, of the rules that hold a size.
+func shapesAt(all []Rule, bytes uint64) []Conditions {
+	shapes := map[Conditions]bool{}
+	for _, r := range all {
+		if r.Bytes.Contains(bytes) {
+			r.Bytes = All
+			shapes[r.Conditions] = true
+		}
+	}
+	return slices.Collect(maps.Keys(shapes))
+}
+
 // Impossible lists the rules whose pair NCCL never offers for their collective.
 func (c *Config) Impossible() (problems []diag.Problem) {
 	for _, r := range c.Rules {
@@ -85,31 +111,6 @@ func (c *Config) Impossible() (problems []diag.Problem) {
 		}
 	}
 	return problems
-}
-
-// shadowedBy reports whether earlier rules between them take every call of rule
-// i, and the line of the first. A shield before later rules still has work to do
-// where NCCL_ALGO, NCCL_PROTO or fp8 rules the earlier ones out, or once they are removed.
-func shadowedBy(all []Rule, i int) (line int, shadowed bool) {
-	r := all[i]
-	shares := func(s Rule) bool { return s.Bytes.Overlaps(r.Bytes) && s.OverlapsShape(r.Conditions) }
-	shields := r.Setting == nccl.DefaultSetting && slices.ContainsFunc(all[i+1:], shares)
-	left := []Range{r.Bytes}
-	for j := range i {
-		e := &all[j]
-		if !e.Bytes.Overlaps(r.Bytes) || !e.CoversShape(r.Conditions) {
-			continue
-		}
-		if shields && e.Setting != nccl.DefaultSetting || !e.Covers(r.Pair) && !e.AlwaysOffered() {
-			continue
-		}
-		line = cmp.Or(line, e.Line)
-		left = Without(left, e.Bytes)
-		if len(left) == 0 {
-			return line, true
-		}
-	}
-	return 0, false
 }
 
 // AlwaysOffered reports whether the rule takes every call that it matches.
