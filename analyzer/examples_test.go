@@ -25,8 +25,9 @@ func TestExamples(t *testing.T) {
 	for _, e := range entries {
 		names = append(names, e.Name())
 	}
-	// The README's `make demo` runs demo.sh and simulated.toml; the tests of tune and msccl run the other two.
-	assert.Equal(t, []string{"alltoallv.csv", "demo.sh", "rules.conf", "rules.toml", "simulated.toml", "sweep", "tune-rerun.sh"}, names, "a new example needs a test")
+	// The README's `make demo` runs demo.sh and simulated.toml; the tests of tune and msccl run the next two,
+	// and the script rules_variables the last.
+	assert.Equal(t, []string{"alltoallv.csv", "demo.sh", "rules.conf", "rules.toml", "simulated.toml", "sweep", "tune-rerun.sh", "variables.toml"}, names, "a new example needs a test")
 }
 
 func TestLinksInTheManualResolve(t *testing.T) {

@@ -20,6 +20,9 @@ const (
 	otherVariables = "was tuned under other variables than this rank has: "
 )
 
+// Before NCCL_CONF_FILE, NCCL read only the files of the real user and the system.
+func (r release) hasConfFile() bool { return r.minor >= 23 }
+
 func confWith(t *testing.T, text string) string {
 	t.Helper()
 	return "NCCL_CONF_FILE=" + file(t, "nccl.conf", text)
@@ -32,6 +35,9 @@ func TestThePluginWarnsOfAbsentVariables(t *testing.T) {
 		assert.Equal(t, 2, strings.Count(o.stdout, otherVariables+"NCCL_MAX_NCHANNELS=2 (here: unset)"), "once for each rank")
 		assert.Contains(t, o.ran()[0], "ring ll")
 
+		if !r.hasConfFile() {
+			return
+		}
 		o = r.run(t, byHand.with(confWith(t, "NCCL_MAX_NCHANNELS=2\n")), job(t, largeCall))
 		assert.NotContains(t, o.stdout, otherVariables)
 		assert.Equal(t, []string{"allreduce 16777216 ring ll 2"}, o.ran())
@@ -53,6 +59,9 @@ func TestRunGivesNCCLTheVariables(t *testing.T) {
 		assert.Contains(t, o.stderr, "your own NCCL_MAX_NCHANNELS=3, from the environment, wins")
 		assert.Contains(t, o.stdout, otherVariables+`NCCL_MAX_NCHANNELS=2 (here: "3")`)
 
+		if !r.hasConfFile() {
+			return
+		}
 		o = run(noLimit, confWith(t, "NCCL_MAX_NCHANNELS=1\n"))
 		assert.Greater(t, o.truth[0].number("channels"), 3.0, "an empty value gives NCCL's default back")
 		assert.NotContains(t, o.stdout, otherVariables)

@@ -15,17 +15,32 @@ const envList = "mca_base_env_list"
 func throughOpenMPI(c Command, options int, names []string) Command {
 	delimiter := cmp.Or(mcaParameter(c, options, envList+"_delimiter"), ";")
 	list := mcaParameter(c, options, envList)
-	if list != "" || appFile(c.Argv) != "" && !usesX(c.Argv) {
-		items := withNames(strings.Split(list, delimiter), names)
-		list = strings.TrimPrefix(strings.Join(items, delimiter), delimiter)
-		if i := mcaOption(c.Argv, options, envList); i >= 0 {
-			c.Argv[i] = list
-		} else {
-			c.Env = c.Env.With(Variable{Name: "OMPI_MCA_" + envList, Value: list})
-		}
-		return c
+	_, hasList := c.Env.lookup("OMPI_MCA_" + envList)
+	at := mcaOption(c.Argv, options, envList)
+	hasList = hasList || at >= 0
+	isApp := appFile(c.Argv) != "" && !usesX(c.Argv)
+	if !hasList && list == "" && !isApp {
+		return withExports(c, options, names)
 	}
+	items := withNames(slices.DeleteFunc(strings.Split(list, delimiter), func(item string) bool { return item == "" }), names)
+	// On its way to other nodes, a value in the list is cut at a semicolon.
+	wouldBeCut := func(name string) bool { return strings.Contains(c.Env.Get(name), ";") }
+	switch {
+	case hasList && !isApp && slices.ContainsFunc(names, wouldBeCut):
+		if at >= 0 {
+			c.Argv = slices.Delete(c.Argv, at-2, at+1)
+		}
+		c.Env = c.Env.With(Variable{Name: "OMPI_MCA_" + envList, Unset: true})
+		return withExports(c, options, items)
+	case at >= 0:
+		c.Argv[at] = strings.Join(items, delimiter)
+	default:
+		c.Env = c.Env.With(Variable{Name: "OMPI_MCA_" + envList, Value: strings.Join(items, delimiter)})
+	}
+	return c
+}
 
+func withExports(c Command, options int, names []string) Command {
 	var exports []string
 	for _, name := range names {
 		exports = append(exports, "-x", name)

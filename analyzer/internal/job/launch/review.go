@@ -112,7 +112,7 @@ func (c Command) drops(name string) bool {
 	switch l.Kind {
 	case OpenMPI:
 		list := strings.ReplaceAll(mcaParameter(c, options, envList), ";", ",")
-		rest, _ := cutAssignments(c.Argv, name)
+		rest := c.Overriding([]Variable{{Name: name}}).Argv
 		return len(rest) == len(c.Argv) && leavesOut(list)
 	case Slurm:
 		return leavesOut(srunExportList(c, options))

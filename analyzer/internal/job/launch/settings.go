@@ -126,12 +126,12 @@ func (c Command) RankEnvironments() (all []Environment) {
 			if !IsSetting(name) && name != "GOMEMLIMIT" {
 				continue
 			}
-			own := ownValueOf(name, part)
-			if own.place == inOptions && part.prefersEnvironment(name) {
-				continue
+			value, isSet := valueInScript(name, part)
+			if !isSet {
+				value, isSet = valueInOptions(name, part)
 			}
-			if own.place == inOptions || own.place == inScript && !strings.ContainsAny(own.value, "$`") {
-				env = env.With(Variable{Name: name, Value: own.value})
+			if isSet {
+				env = env.With(Variable{Name: name, Value: value})
 			}
 		}
 		all = append(all, env)

@@ -15,14 +15,19 @@ func (s *Setup) UseRules(config *rules.Config, c Command) {
 	s.Digest = config.Digest()
 	var applied []string
 	for _, tuned := range config.Variables {
-		own := ownValueOf(tuned.Name, c)
-		if tuned.HoldsWith(own.value) || tuned.Overrules(own.value) && own.canBeChanged(tuned.Variable, c) {
+		own, wins := prevailing(tuned, c)
+		if wins { // every rank must have the same
+			s.Tuned = append(s.Tuned, Variable{Name: tuned.Name, Value: own.value})
+		} else {
 			s.Tuned = append(s.Tuned, Variable(tuned.Variable))
+		}
+		if value, isSet := valueInScript(tuned.Name, c); isSet && !tuned.HoldsWith(value) {
+			own = ownValue{value, "inside the command"}
+			wins = true
+		}
+		if !wins {
 			applied = append(applied, describeChange(tuned, own.value))
 			continue
-		}
-		if own.place != inScript { // every rank must have the same
-			s.Tuned = append(s.Tuned, Variable{Name: tuned.Name, Value: own.value})
 		}
 		s.Warnings = append(s.Warnings, diag.Problem{
 			File: config.Path, Line: tuned.Line,
@@ -32,7 +37,7 @@ func (s *Setup) UseRules(config *rules.Config, c Command) {
 		})
 	}
 	if len(applied) > 0 {
-		s.Notes = append(s.Notes, "every rank runs under the tuned "+strings.Join(applied, ", "))
+		s.Notes = append(s.Notes, "the job runs under the tuned "+strings.Join(applied, ", "))
 	}
 }
 
@@ -43,39 +48,54 @@ func describeChange(tuned rules.Variable, own string) string {
 	return fmt.Sprintf("%s (in place of your %s)", tuned.Variable, diag.Quote(own))
 }
 
-// A place is where a user can set a variable. An earlier one overrides a later one.
-type place string
-
-const (
-	inScript      place = "inside the command"
-	inOptions     place = "the command's options"
-	inEnvironment place = "the environment"
-	inConfFile    place = "nccl.conf"
-)
-
 // An ownValue is what ranks would get without nccltune. An empty one is not set.
-type ownValue struct {
-	value string
-	place place
+type ownValue struct{ value, place string }
+
+// prevailing gives the user's value of a variable, and whether it stands against the tuned one.
+func prevailing(tuned rules.Variable, c Command) (own ownValue, wins bool) {
+	own = ownValueOf(tuned.Name, c)
+	if !tuned.HoldsWith(own.value) && !tuned.Overrules(own.value) {
+		return own, true
+	}
+	given := c.Env.With(c.Env.MaskConfFiles([]Variable{Variable(tuned.Variable)})...)
+	if left := given.WithConfFiles().Get(tuned.Name); !tuned.HoldsWith(left) { // the file undoes a removal
+		return ownValue{left, "nccl.conf"}, true
+	}
+	return own, false
 }
 
+// ownValueOf looks in each place where a user can set a variable, the strongest first.
 func ownValueOf(name string, c Command) ownValue {
-	rest, values := cutAssignments(c.Argv, name)
-	if text, found := Assigned(withScripts(rest), name); found {
-		return ownValue{FirstValue(text), inScript}
+	inOptions, isInOptions := valueInOptions(name, c)
+	inLists := cutter{name: name}
+	inLists.cutEnvironment(c.Env)
+	switch {
+	case isInOptions:
+		return ownValue{inOptions, "the command's options"}
+	case c.Env.Get(name) != "":
+		return ownValue{c.Env.Get(name), "the environment"}
+	case len(inLists.values) > 0:
+		return ownValue{inLists.values[len(inLists.values)-1], "the launcher's list of variables"}
 	}
-	if len(values) > 0 {
-		return ownValue{values[len(values)-1], inOptions}
-	}
-	if value := c.Env.Get(name); value != "" {
-		return ownValue{value, inEnvironment}
-	}
-	return ownValue{c.Env.WithConfFiles().Get(name), inConfFile}
+	return ownValue{c.Env.WithConfFiles().Get(name), "nccl.conf"}
 }
 
-func (own ownValue) canBeChanged(tuned nccl.Variable, c Command) bool {
-	after := c.Env.With(c.Env.MaskConfFiles([]Variable{Variable(tuned)})...).WithConfFiles()
-	return own.place != inScript && after.Get(tuned.Name) == tuned.Value
+// valueInOptions finds what the options of a launcher or of env give the ranks.
+func valueInOptions(name string, c Command) (value string, isSet bool) {
+	k := cutter{name: name}
+	k.cutArguments(c.Argv)
+	if len(k.values) == 0 || c.prefersEnvironment(name) {
+		return "", false
+	}
+	return k.values[len(k.values)-1], true
+}
+
+// valueInScript finds what `sh -c 'A=1 train'` or the like assigns, which nothing
+// can override. It does not guess at a value that only the job's shell knows.
+func valueInScript(name string, c Command) (value string, isSet bool) {
+	text, found := Assigned(withScripts(c.Overriding([]Variable{{Name: name}}).Argv), name)
+	value = FirstValue(text)
+	return value, found && !strings.ContainsAny(value, "$`")
 }
 
 // ScriptLines are those that give a shell script some variables, whatever it had before.

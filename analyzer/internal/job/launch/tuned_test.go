@@ -41,7 +41,10 @@ func TestWhoseValueWins(t *testing.T) {
 		{set, "", "mpiexec.hydra -genv NCCL_A=2 a", "NCCL_A=8 mpiexec.hydra -genv NCCL_A 8 a", ""},
 		{set, "", "srun -K --export=NCCL_A=2 a", "NCCL_A=8 srun -K --export=NCCL_A a", ""},
 		{set, "", "env B=1 NCCL_A=2 torchrun", "NCCL_A=8 env B=1 torchrun", ""},
-		{set, "", "sh -c NCCL_A=2;a", "sh -c 'NCCL_A=2;a'", "inside the command"},
+		{set, "", "sh -c NCCL_A=2;a", "NCCL_A=8 sh -c 'NCCL_A=2;a'", "inside the command"},
+		{set, "", "echo NCCL_A=$NCCL_A", "NCCL_A=8 echo 'NCCL_A=$NCCL_A'", ""},
+		{set, "NCCL_A=2 SLURM_EXPORT_ENV=ALL,NCCL_A=2", "srun -K a", "SLURM_EXPORT_ENV=ALL NCCL_A=8 srun -K a", ""},
+		{set, "OMPI_MCA_mca_base_env_list=B;NCCL_A=3", "mpirun a", "NCCL_A=3 OMPI_MCA_mca_base_env_list='B;NCCL_A' mpirun a", "the launcher's list of variables"},
 		{remove, "", "mpirun a", "mpirun a", ""},
 		{remove, "NCCL_A=2", "mpirun -x NCCL_A a", "env -u NCCL_A mpirun a", ""},
 		{remove, "NCCL_A=3", "mpirun a", "mpirun -x NCCL_A a", "the environment"},
@@ -72,4 +75,10 @@ func TestScriptLinesSurviveAShell(t *testing.T) {
 	out, err := exec.Command("sh", "-c", "B=1\n"+lines+`printenv A; echo "${B-gone}"`).Output()
 	require.NoError(t, err)
 	assert.Equal(t, value+"\ngone\n", string(out))
+}
+
+func TestOpenMPIsListWouldCutASemicolon(t *testing.T) {
+	job := Command{Argv: strings.Fields("mpirun -mca mca_base_env_list C;D=1 a")}
+	got := Launcher{Kind: OpenMPI}.Wrap(job, []Variable{{Name: "NCCL_ALGO", Value: "ring;allreduce:tree"}})
+	assert.Equal(t, strings.Fields("mpirun -x C -x D=1 -x NCCL_ALGO a"), got.Argv)
 }
