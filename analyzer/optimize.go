@@ -17,6 +17,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
 	"github.com/nccltune/nccltune/analyzer/internal/workload/analysis"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -24,7 +25,7 @@ type optimizeCommand struct {
 	options                                optimize.Options
 	labels                                 measure.Labels
 	metric                                 *measure.Metric
-	workload                               []string
+	workload, ignored                      []string
 	output, html                           string
 	dryRun, noHeader, noAutoRanges, asJSON bool
 }
@@ -57,6 +58,8 @@ for a new one, or on evidence against it, and every removal is listed.`,
 		"how far past the measured sizes a rule may reach; inf for no limit")
 	f.Var(parsed(&c.options.Ranges, "ranges", plan.ParseRanges, ""), "size-ranges",
 		"one setting for each of these ranges, such as 0-64K,65537-1G")
+	f.StringSliceVar(&c.ignored, "ignore", nil,
+		"compare runs even if they differ in the variables or benchmark options of these `names`")
 	f.BoolVar(&c.noAutoRanges, "no-auto-ranges", false, "use five fixed ranges, cut at 1KiB, 64KiB, 1MiB and 16MiB")
 	f.StringArrayVar(&c.workload, "workload", nil,
 		"weight the sizes by this recording, log or trace `path`, and predict the saving; may be repeated")
@@ -109,7 +112,7 @@ func (c *optimizeCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	note(cmd, fmt.Sprintf("wrote %s: %s, %d of them new; %s replaced; digest %s", c.output,
 		diag.Count(len(document.Rules()), "rule"), len(result.Groups.Rules()),
-		diag.Count(result.Changes.Replaced, "old rule"), rules.Digest(document.Rules())))
+		diag.Count(result.Changes.Replaced, "old rule"), document.Digest()))
 	return nil
 }
 
@@ -117,11 +120,14 @@ func (c *optimizeCommand) run(cmd *cobra.Command, args []string) error {
 func (c *optimizeCommand) optimize(cmd *cobra.Command, paths []string) (*view.Optimization, []string, error) {
 	set, err := readMeasurements(cmd, paths, c.labels)
 	var metric measure.Metric
+	var under map[measure.Shape]nccl.Variables
+	tuned := c.outputsVariables()
 	if err == nil {
 		metric, err = set.Metric(c.metric)
 	}
 	if err == nil {
 		set.DropCopies(metric)
+		under, err = set.KeepComparable(measure.Comparison{Ignored: c.ignored, Wanted: tuned})
 	}
 	warn(cmd, set.Warnings...)
 	if err != nil {
@@ -147,11 +153,22 @@ func (c *optimizeCommand) optimize(cmd *cobra.Command, paths []string) (*view.Op
 	}
 	groups := optimize.Choose(sets, c.options)
 	groups.Screen(set.Failures)
+	groups.NoteVariables(under)
+	warn(cmd, view.OtherVariables(groups, tuned)...)
 	return &view.Optimization{
 		Metric: metric, Groups: groups, Saving: groups.Saving(c.options.Workload),
 		Failures:   groups.Failures(set.Failures),
 		Provenance: view.Provenance{Written: time.Now(), Hosts: set.Hosts, Variables: set.Variables},
 	}, inputs, nil
+}
+
+// outputsVariables are those of the file that is updated, which the new rules will run under.
+func (c *optimizeCommand) outputsVariables() nccl.Variables {
+	config, err := rules.Load(c.output)
+	if err != nil || c.dryRun { // a fault is reported as the file is edited
+		return nil
+	}
+	return rules.States(config.Variables)
 }
 
 func (c *optimizeCommand) print(cmd *cobra.Command, result *view.Optimization) error {

@@ -3,7 +3,7 @@ package nccl
 import "regexp"
 
 var (
-	ofNCCL = regexp.MustCompile(`^(NCCL|RCCL|OFI_NCCL|FI|UCX|SHARP_COLL)_`)
+	ofNCCL = regexp.MustCompile(`^(NCCL|RCCL|OFI_NCCL|FI|UCX|SHARP_COLL)_\w{1,100}$`)
 	secret = regexp.MustCompile(`KEY$|TOKEN|SECRET|PASSW|UUID|MAGIC`)
 
 	// The tuner's variables are here since a tuner can only choose a Setting.

@@ -46,6 +46,7 @@ type jsonFile struct {
 		Aggregated int    `json:"aggregated_iterations"`
 		Threads    uint16 `json:"nthreads"`
 		GPUs       uint16 `json:"ngpus"`
+		Graph      int    `json:"graph"`
 		Devices    list[struct {
 			Group    int    `json:"group"`
 			Hostname string `json:"hostname"`
@@ -97,7 +98,7 @@ func decodeJSON(name string, r io.Reader) (file jsonFile, err error) {
 var forcing = regexp.MustCompile(`^NCCL_(ALGO|PROTO|M(?:IN|AX)_NCHANNELS)=(.*)`)
 
 func readJSON(name string, r io.Reader) (Test, error) {
-	t := Test{Line: 1, Aggregated: 1, Variables: map[string]string{}}
+	t := Test{Line: 1, Aggregated: 1, Variables: map[string]string{}, clues: newClues()}
 	file, err := decodeJSON(name, r)
 	if err != nil {
 		return t, err
@@ -134,11 +135,32 @@ func readJSON(name string, r io.Reader) (Test, error) {
 			Reduces: result.Reduction != "" && result.Reduction != "none",
 			Rooted:  result.Root.set && result.Root.value >= 0, printedSetting: nccl.DefaultSetting,
 		}
+		t.clues.noteReduction(strings.TrimSpace(result.Reduction))
 		t.addJSON(row, result.OutOfPlace)
 		row.InPlace = true
 		t.addJSON(row, result.InPlace)
 	}
+	t.Conditions = file.conditions(&t.clues)
 	return t, nil
+}
+
+func (file *jsonFile) conditions(c *clues) Conditions {
+	for _, variable := range file.Env { // the rest may hold secrets
+		name, value, _ := strings.Cut(variable, "=")
+		if nccl.ConcernsNCCL(name) && nccl.CheckVariableName(name) == nil && len(c.echoed) < mostVariables {
+			c.echoed[name] = keep(value)
+		}
+	}
+	c.readArguments(file.Args)
+	if config := file.Config; config != nil {
+		c.setOption(ThreadsOption, strconv.Itoa(int(max(config.Threads, 1))))
+		c.setOption(GPUsOption, strconv.Itoa(int(max(config.GPUs, 1))))
+		c.setOption("agg_iters", strconv.Itoa(max(config.Aggregated, 1)))
+		c.setOption(GraphOption, strconv.Itoa(config.Graph))
+	}
+	all := c.conditions(false)
+	all.ShowsEnvironment = len(file.Env) > 0
+	return all
 }
 
 func (t *Test) addJSON(row Row, p *jsonPlacement) {

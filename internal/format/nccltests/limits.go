@@ -69,4 +69,6 @@ func (l *list[T]) UnmarshalJSON(text []byte) error {
 }
 
 // entries counts what a test keeps of a log's lines.
-func (t *Test) entries() int { return len(t.Rows) + len(t.selections) + len(t.nodesByRanks) }
+func (t *Test) entries() int {
+	return len(t.Rows) + len(t.selections) + len(t.nodesByRanks) + len(t.Environment)
+}

@@ -92,6 +92,7 @@ func (t *textReader) startRow(m []string, rest string) string {
 	table.row = Row{
 		Line: t.line, Type: keep(m[3]), Reduces: m[4] != "" && m[4] != "none", printedSetting: nccl.DefaultSetting,
 	}
+	t.test.clues.noteReduction(m[4])
 	table.row.Bytes, _ = strconv.ParseUint(m[1], 10, 64)
 	table.row.Count, _ = strconv.ParseUint(m[2], 10, 64)
 	// With no header, a root shows as one cell more than the placements hold.

@@ -48,11 +48,12 @@ type Test struct {
 	// Aggregated is how many operations were grouped, and so shown to a tuner as one.
 	Aggregated int
 	// Variables are the few that force a setting, without their NCCL_: ALGO,
-	// PROTO, MIN_NCHANNELS and MAX_NCHANNELS. No other is ever kept.
+	// PROTO, MIN_NCHANNELS and MAX_NCHANNELS.
 	Variables map[string]string
 	// ShowsForcing says that those which are absent were not set, and that no tuner can have forced a setting.
 	ShowsForcing bool
-	Rows         []Row
+	Conditions
+	Rows []Row
 	// Failure is the first error that the run printed.
 	Failure     string
 	FailureLine int
@@ -62,6 +63,7 @@ type Test struct {
 	CPUTime bool
 
 	hasTuner     bool
+	clues        clues
 	nodesByRanks map[int]int // of the communicators that NCCL's log shows
 	selections   map[nccllog.Selection]bool
 	logged       map[nccl.Collective]bool // the calls that NCCL's log shows

@@ -35,6 +35,7 @@ type textReader struct {
 	prefixes prefixes
 	hosts    hosts
 	script   map[string]string // variables that a script announced between tests
+	echoes   echoes
 	tests    []Test
 	skipped  diag.Tally
 	kept     int // rows and rank lines of the finished tests
@@ -50,6 +51,7 @@ type textReader struct {
 
 func newTextReader(name string) *textReader {
 	t := &textReader{name: name, hosts: hosts{}, script: map[string]string{}}
+	t.echoes = echoes{lasting: map[string]string{}, nextOnly: map[string]string{}}
 	t.finish()
 	return t
 }
@@ -85,6 +87,8 @@ func (t *textReader) finish() {
 	if t.test.Line > 0 {
 		t.endRow()
 		t.test.place(t.devices)
+		t.test.Conditions = t.test.clues.conditions(len(t.test.logged) > 0)
+		t.test.clues = clues{}
 		t.kept += t.test.entries() + len(t.devices)
 		t.tests = append(t.tests, t.test)
 	}
@@ -93,7 +97,7 @@ func (t *textReader) finish() {
 	t.devices = nil
 	t.table = tableReader{}
 	t.test = Test{
-		Aggregated: 1, Variables: maps.Clone(t.script), nodesByRanks: map[int]int{},
+		Aggregated: 1, Variables: maps.Clone(t.script), nodesByRanks: map[int]int{}, clues: newClues(),
 		selections: map[nccllog.Selection]bool{}, logged: map[nccl.Collective]bool{},
 	}
 }
@@ -104,6 +108,7 @@ func (t *textReader) enter(s stage) {
 	}
 	if t.stage == nothing {
 		t.test.Line = t.line
+		t.test.clues.echoed = t.echoes.take()
 	}
 	t.stage = s
 }
@@ -121,6 +126,9 @@ func (t *textReader) read(text string) {
 		}
 		t.pieces(t.hosts.trim(log.Before))
 		t.ncclSays(log.Message)
+		if strings.Contains(text, " NCCL INFO ") {
+			t.test.clues.ncclSays(log.Message)
+		}
 		return
 	}
 	if strings.Contains(text, " Test ") {
@@ -194,6 +202,7 @@ func (t *textReader) scriptSays(text string) {
 	if !strings.Contains(text, "=") {
 		return
 	}
+	t.echoes.read(text)
 	found := assignment.FindAllStringSubmatch(text, -1)
 	if len(found) == 0 {
 		return
@@ -217,6 +226,7 @@ func (t *textReader) scriptSays(text string) {
 // unset ends what a script exported, from the next test on.
 func (t *textReader) unset(names string) {
 	for _, name := range strings.Fields(strings.ReplaceAll(names, ";", " ")) {
+		delete(t.echoes.lasting, name)
 		if name, ok := strings.CutPrefix(name, "NCCL_"); ok {
 			delete(t.script, name)
 			if t.stage == nothing {
@@ -255,12 +265,14 @@ func (t *textReader) comment(line string) bool {
 		t.test.Binary = keep(text[strings.LastIndexAny(text, " /")+1:])
 	case strings.HasPrefix(text, "nThread "):
 		t.enter(parameterLine)
+		t.test.clues.readParameters(text)
 		if m := aggregated.FindStringSubmatch(text); m != nil {
 			t.test.Aggregated = max(atoi(m[1]), 1)
 		}
 		if m := lastSize.FindStringSubmatch(text); m != nil {
 			t.test.LastBytes, _ = strconv.ParseUint(m[1], 10, 64)
 		}
+	case t.test.clues.readMode(text):
 	case strings.HasPrefix(text, "Rank "):
 		return t.rank(text)
 	case len(fields) == 1 && fields[0] == "in-place":

@@ -41,6 +41,7 @@ const (
 	colSimulated
 	colFailure
 	colVariables
+	colOptions
 )
 
 var csvColumns = []csvfile.Column{
@@ -58,6 +59,7 @@ var csvColumns = []csvfile.Column{
 	{Name: "latency_us"},
 	{Name: "run"}, {Name: "placement"}, {Name: "dtype"}, {Name: "wrong"}, {Name: "ran"},
 	{Name: "hardware"}, {Name: "nccl_version"}, {Name: "simulated"}, {Name: "failure"}, {Name: "variables"},
+	{Name: "benchmark_options"},
 }
 
 var metricColumns = [numMetrics]int{Cost: colCost, Latency: colLatency, Bandwidth: colBandwidth}
@@ -89,13 +91,33 @@ func Table(samples []Sample, failures ...Failure) table.Table {
 }
 
 func lastColumn(samples []Sample, failures []Failure) int {
+	hasVariables := func(s Sample) bool { return s.Variables != "" && s.Variables != UnknownVariables }
 	switch {
-	case slices.ContainsFunc(samples, func(s Sample) bool { return s.Variables != "" }):
+	case needOptions(samples):
+		return colOptions
+	case slices.ContainsFunc(samples, hasVariables):
 		return colVariables
 	case len(failures) > 0:
 		return colFailure
 	}
 	return colSimulated
+}
+
+// needOptions reports whether some sample has an option, other than a layout that all of its shape share.
+func needOptions(samples []Sample) bool {
+	first := map[Shape]string{}
+	for i := range samples {
+		s := &samples[i]
+		if s.Options == "" || s.Options == first[s.Shape] {
+			continue
+		}
+		options, _ := nccl.ParseVariables(s.Options) // which is how they were written
+		if first[s.Shape] != "" || len(options.Without(layoutOptions...)) > 0 {
+			return true
+		}
+		first[s.Shape] = s.Options
+	}
+	return false
 }
 
 func sampleRow(s Sample) []table.Cell {
@@ -117,6 +139,7 @@ func sampleRow(s Sample) []table.Cell {
 	row[colHardware] = table.Text(s.Hardware)
 	row[colVersion] = table.Text(s.NCCLVersion)
 	row[colVariables] = table.Text(s.Variables)
+	row[colOptions] = table.Text(s.Options)
 	if s.Wrong != Unchecked {
 		row[colWrong] = table.Int(s.Wrong)
 	}
@@ -156,14 +179,13 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 		samples     []Sample
 		bad         faults
 		seen        = map[Sample]int{}
-		variables   = variableTexts{}
+		lists       = listTexts{}
+		unreadable  diag.Tally
 		hasFailures bool
 	)
 	for !bad.full() && t.Next() {
-		s, err := csvSample(t)
-		if err == nil {
-			s.Variables, err = variables.canonical(t.Text(colVariables))
-		}
+		s, err := csvSample(t, lists)
+		s.Variables = variablesOfRow(t, lists, &unreadable)
 		switch {
 		case err != nil:
 			bad = append(bad, t.Problem(err))
@@ -180,7 +202,7 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 			if s.Run == "" { // the k-th row of a setting and size is from its run k
 				cell := Sample{
 					Shape: s.Shape, Bytes: s.Bytes, Setting: s.Setting, Placement: s.Placement, Datatype: s.Datatype,
-					Variables: s.Variables,
+					Variables: s.Variables, Options: s.Options,
 				}
 				seen[cell]++
 				s.Run = strconv.Itoa(seen[cell])
@@ -188,7 +210,7 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 			samples = append(samples, s)
 		}
 	}
-	set.Warnings = append(set.Warnings, t.Skipped()...)
+	set.Warnings = slices.Concat(set.Warnings, t.Skipped(), unreadable.Problems())
 	if err := errors.Join(append(bad, t.Err())...); err != nil {
 		return err
 	}
@@ -198,10 +220,27 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 	return set.add(name, samples)
 }
 
-// variableTexts parses each spelling of a list of variables once.
-type variableTexts map[string]string
+// variablesOfRow is no reason to refuse a file, which may have a column of that name for its owner's notes.
+func variablesOfRow(t *csvfile.Reader, lists listTexts, unreadable *diag.Tally) string {
+	cell := t.Text(colVariables)
+	if strings.EqualFold(cell, UnknownVariables) {
+		return UnknownVariables
+	}
+	text, err := lists.canonical(cell)
+	if err != nil {
+		unreadable.Add(t.Problem(diag.Problem{
+			Cause: "the variables of the row cannot be read, and are taken as unknown",
+			Cure:  `write NAME=value, NAME="any value" or NAME=unset, with spaces between them`,
+		}))
+		return UnknownVariables
+	}
+	return text
+}
 
-func (known variableTexts) canonical(cell string) (string, error) {
+// listTexts parses each spelling of a list of variables or options once.
+type listTexts map[string]string
+
+func (known listTexts) canonical(cell string) (string, error) {
 	if text, found := known[cell]; found || isBlank(cell) {
 		return text, nil
 	}
@@ -249,7 +288,7 @@ func isBlank(cell string) bool {
 	return folded == "" || folded == "na" || folded == "nan" || folded == "null"
 }
 
-func csvSample(t *csvfile.Reader) (s Sample, err error) {
+func csvSample(t *csvfile.Reader, lists listTexts) (s Sample, err error) {
 	c := cells{t, t.Fault()}
 	c.keep(s.Collective.UnmarshalText([]byte(t.Text(colCollective))))
 	s.Bytes, err = t.Size(colSize)
@@ -277,6 +316,8 @@ func csvSample(t *csvfile.Reader) (s Sample, err error) {
 	s.Placement = strings.ToLower(t.Text(colPlacement))
 	s.Datatype = strings.ToLower(t.Text(colDatatype))
 	s.Origin = Origin{t.Text(colHardware), t.Text(colVersion), isYes(t.Text(colSimulated))}
+	s.Options, err = lists.canonical(t.Text(colOptions))
+	c.keep(err)
 	s.Wrong = c.wrong()
 	s.Ran = c.ran()
 	return s, c.err

@@ -116,7 +116,14 @@ func (l testLog) describeCrash() (s Sample, ok bool) {
 }
 
 func (l testLog) noteSurroundings() {
+	const mostShown = 200
 	l.set.Hosts = union(l.set.Hosts, l.Hosts...)
+	for _, v := range l.Environment {
+		entry := v.Name + "=" + v.Value
+		if i, found := slices.BinarySearch(l.set.Variables, entry); !found && len(l.set.Variables) < mostShown {
+			l.set.Variables = slices.Insert(l.set.Variables, i, entry)
+		}
+	}
 	for name, value := range l.Variables {
 		l.set.Variables = union(l.set.Variables, "NCCL_"+name+"="+value)
 	}
@@ -178,6 +185,8 @@ func (l testLog) describe(oneOfSeveral bool) (s Sample, ok bool, err error) {
 	s.Shape = l.shape(collective)
 	s.Origin = Origin{l.GPU, l.NCCLVersion, l.Simulated}
 	s.Setting, ok = l.setting(collective)
+	s.Variables = l.variablesBeside(s.Setting, collective)
+	s.Options = l.Options.String()
 	return s, ok, nil
 }
 

@@ -261,7 +261,11 @@ func (set *Set) readRecording(dir string, found calllog.Files) error {
 	}
 	set.Warnings = append(set.Warnings, warnings...)
 	tuned := map[string]bool{}
+	variables := map[string]string{}
 	for _, o := range all {
+		if _, isRead := variables[o.Digest]; !isRead {
+			variables[o.Digest] = recordedVariables(dir, o.Digest)
+		}
 		tuned[o.Digest] = tuned[o.Digest] || o.Rule > 0
 	}
 	var samples []Sample
@@ -274,7 +278,7 @@ func (set *Set) readRecording(dir string, found calllog.Files) error {
 		default:
 			s := Sample{
 				Shape: o.Shape, Bytes: o.Bytes, Setting: o.Applied, Ran: o.Ran,
-				Run: dir + "#" + o.Digest, Placement: InJob, Wrong: Unchecked,
+				Run: dir + "#" + o.Digest, Placement: InJob, Wrong: Unchecked, Variables: variables[o.Digest],
 			}
 			s.SetTime(o.Micros)
 			s.Simulated = simulated

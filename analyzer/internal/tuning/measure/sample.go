@@ -87,8 +87,10 @@ type Sample struct {
 	Datatype  string
 	Wrong     int
 	// Variables are those that it was measured under, as nccl.Variables.String gives them.
-	// From `tune`, they are the changes to the user's own.
+	// From `tune`, they are the changes to the user's own. They may be UnknownVariables.
 	Variables string
+	// Options are the benchmark's that change a time, in the same form.
+	Options string
 	// Values has 0 for a metric that was not measured.
 	Values [numMetrics]float64
 	Origin
