@@ -33,4 +33,4 @@ bench-report: $(BUILD)/nccltune
 	$(GO_TEST) ./analyzer -run '^$$' -bench 'ReportGrowth|Report1024Ranks' -benchtime 3x -timeout 30m
 
 bench-ranks:
-	$(GO) test ./analyzer -run '^$$' -bench '^BenchmarkRanks$$' -benchtime 7x
+	$(GO) test ./analyzer -run '^$$' -bench '^BenchmarkRanks(Dumps)?$$' -benchtime 7x

@@ -43,7 +43,6 @@ type Entry struct {
 	Created          int64 // Unix nanoseconds
 	Started, Retired bool
 	Completed        bool
-	Stack            []Frame // innermost first; only pickles have it
 }
 
 // Sequence is e's number among the group's transfers if it has one, and
@@ -65,6 +64,7 @@ type Call struct {
 	Peer               int // of a send or recv, by position in the group; otherwise -1
 	Inputs, Outputs    []Tensor
 	Timeout            time.Duration
+	Stack              []Frame // innermost first; only pickles have it
 }
 
 // A Tensor is an argument of a call.

@@ -1,6 +1,7 @@
 package flightrec
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
@@ -14,50 +15,65 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 )
 
-// An extractor turns plain data into a Dump. A small pickle can refer to one
-// large value a great many times, so all that is looked at is counted.
+// An extractor turns plain data into a Dump, and keeps its memory and what it has
+// met for the next. A small pickle can refer to one large value a great many
+// times, so all that is looked at is counted.
 type extractor struct {
 	*Reader
-	budget int
-	calls  map[string]*Call
-	key    []byte
+	tree
+	data      bytes.Buffer
+	unpickler unpickler
+
+	budget      int
+	fields      fields
+	key         []byte
+	calls       map[string]*Call
+	frameHashes []uint64
 }
 
-func (r *Reader) extract(root *value, pickle bool) (*Dump, error) {
-	x := extractor{Reader: r, budget: 8 * r.mostValues(), calls: map[string]*Call{}}
+func (x *extractor) extract(root value, pickle bool) (*Dump, error) {
+	const mostKept = 1 << 16
+	x.budget = 8 * x.mostValues()
+	if x.calls == nil || len(x.calls) > mostKept {
+		x.calls = map[string]*Call{}
+	}
+	x.frameHashes = x.frameHashes[:0]
 	d := &Dump{
-		Version: x.text(root.get("version")), Pickle: pickle, Groups: map[string]Group{}, Status: map[int64]Status{},
+		Version: x.label(x.get(root, "version")), Pickle: pickle, Groups: map[string]Group{}, Status: map[int64]Status{},
 	}
-	for pair := range slices.Chunk(root.get("pg_config").of(kindDict), 2) {
-		name := x.text(pair[0])
+	for pair := range slices.Chunk(x.of(x.get(root, "pg_config"), kindDict), 2) {
+		name := x.label(pair[0])
 		config := x.dict(pair[1])
-		d.Groups[name] = Group{name, description(x.text(config.get("desc"))), x.members(config.get("ranks"))}
+		d.Groups[name] = Group{name, description(x.label(x.get(config, "desc"))), x.members(x.get(config, "ranks"))}
 	}
-	for pair := range slices.Chunk(root.get("pg_status").of(kindDict), 2) {
+	for pair := range slices.Chunk(x.of(x.get(root, "pg_status"), kindDict), 2) {
 		status := x.dict(pair[1])
-		d.Status[pair[0].int(-1)] = Status{
-			status.get("last_enqueued_collective").int(-1), status.get("last_completed_collective").int(-1),
+		d.Status[x.int(pair[0], -1)] = Status{
+			x.int(x.get(status, "last_enqueued_collective"), -1), x.int(x.get(status, "last_completed_collective"), -1),
 		}
 	}
-	entries := root.get("entries").of(kindList)
-	if len(entries) > r.mostValues()/32 {
+	entries := x.of(x.get(root, "entries"), kindList)
+	if len(entries) > x.mostValues()/32 {
 		return nil, errTooManyValues
 	}
-	d.Entries = make([]Entry, 0, len(entries))
+	d.Entries = make([]Entry, len(entries))
+	inOrder := true
 	for i, v := range entries {
-		e, ok := x.entry(x.dict(v), i)
+		ok := x.fill(&d.Entries[i], x.dict(v), i)
 		if x.budget < 0 {
 			break
 		}
 		if !ok {
 			return nil, fmt.Errorf("%w: its entry %d names no operation", ErrNotDump, i)
 		}
-		d.Entries = append(d.Entries, e)
+		inOrder = inOrder && (i == 0 || d.Entries[i-1].Record <= d.Entries[i].Record)
 	}
 	if x.budget < 0 {
 		return nil, errTooManyValues
 	}
-	slices.SortStableFunc(d.Entries, func(a, b Entry) int { return cmp.Compare(a.Record, b.Record) })
+	if !inOrder {
+		slices.SortStableFunc(d.Entries, func(a, b Entry) int { return cmp.Compare(a.Record, b.Record) })
+	}
 	return d, nil
 }
 
@@ -67,25 +83,36 @@ func (x *extractor) spend(n int) bool {
 	return x.budget >= 0
 }
 
-func (x *extractor) list(v *value) []*value {
-	if items := v.of(kindList); x.spend(len(items)) {
+func (x *extractor) list(v value) []value {
+	if items := x.of(v, kindList); x.spend(len(items)) {
 		return items
 	}
 	return nil
 }
 
-func (x *extractor) dict(v *value) *value {
-	if x.spend(len(v.of(kindDict)) / 2) {
+func (x *extractor) dict(v value) value {
+	if x.spend(len(x.of(v, kindDict)) / 2) {
 		return v
 	}
-	return nil
+	return 0
 }
 
-func (x *extractor) text(v *value) string {
-	const longest = 1 << 10
-	text := v.string()
-	x.spend(min(len(text), longest) / 64)
-	return text[:min(len(text), longest)]
+// longestLabel is as much of a text as is kept.
+const longestLabel = 1 << 10
+
+// label is a text, or a number as text.
+func (x *extractor) label(v value) string {
+	return strings.ToValidUTF8(string(x.appendLabel(nil, v)), "\uFFFD")
+}
+
+func (x *extractor) appendLabel(to []byte, v value) []byte {
+	if v.isInteger() {
+		return strconv.AppendInt(to, x.int(v, 0), 10)
+	}
+	text := x.bytes(v)
+	text = text[:min(len(text), longestLabel)]
+	x.spend(len(text) / 64)
+	return append(to, text...)
 }
 
 func description(text string) string {
@@ -96,17 +123,17 @@ func description(text string) string {
 }
 
 // members reads "[0, 1, 2]", or a real list.
-func (x *extractor) members(v *value) []int {
-	text := v.string()
+func (x *extractor) members(v value) []int {
+	if !x.spend(len(x.bytes(v))) {
+		return nil
+	}
+	text := x.string(v)
 	if list := x.list(v); list != nil {
 		parts := make([]string, len(list))
 		for i, item := range list {
-			parts[i] = strconv.FormatInt(item.int(-1), 10)
+			parts[i] = strconv.FormatInt(x.int(item, -1), 10)
 		}
 		text = strings.Join(parts, ",")
-	}
-	if !x.spend(len(text)) {
-		return nil
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -128,56 +155,78 @@ func (x *extractor) members(v *value) []int {
 	return ranks
 }
 
-func (x *extractor) entry(v *value, position int) (Entry, bool) {
-	if v.get("profiling_name").string() == "" {
-		return Entry{}, false
+// fill reports whether v is an entry.
+func (x *extractor) fill(e *Entry, v value, position int) bool {
+	f := &x.fields
+	f.sort(&x.tree, x.of(v, kindDict))
+	if len(x.bytes(f[fieldName])) == 0 {
+		return false
 	}
-	state := v.get("state").string()
-	return Entry{
-		Call:      x.call(v),
-		Record:    v.get("record_id").int(int64(position)),
-		Seq:       cmp.Or(v.get("collective_seq_id"), v.get("seq_id")).int(0),
-		P2PSeq:    v.get("p2p_seq_id").int(0),
-		Created:   v.get("time_created_ns").int(0),
-		Started:   state == "started" || state == "completed",
-		Completed: state == "completed",
-		Retired:   v.get("retired").int(0) != 0,
-		Stack:     x.stack(v.get("frames")),
-	}, true
+	state := x.bytes(f[fieldState])
+	e.Call = x.call(f)
+	e.Record = x.int(f[fieldRecord], int64(position))
+	e.Seq = x.int(cmp.Or(f[fieldSeq], f[fieldOldSeq]), 0)
+	e.P2PSeq = x.int(f[fieldP2PSeq], 0)
+	e.Created = x.int(f[fieldCreated], 0)
+	e.Completed = string(state) == "completed"
+	e.Started = e.Completed || string(state) == "started"
+	e.Retired = x.int(f[fieldRetired], 0) != 0
+	return true
 }
 
-func (x *extractor) call(v *value) *Call {
-	group := v.get("process_group")
-	name := x.text(v.get("profiling_name"))
-	c := Call{
-		GroupID: v.get("pg_id").int(0), Group: x.text(group.at(0)), Description: description(x.text(group.at(1))),
-		P2P: v.get("is_p2p").int(0) != 0, Peer: -1,
-		Timeout: time.Duration(v.get("timeout_ms").int(0)) * time.Millisecond,
+// callKey is equal for entries that have the same Call.
+func (x *extractor) callKey(f *fields, stackHash uint64) []byte {
+	key := binary.LittleEndian.AppendUint64(x.key[:0], stackHash)
+	key = x.appendLabel(key, f[fieldName])
+	for _, number := range [...]field{fieldGroupID, fieldIsP2P, fieldTimeout} {
+		key = binary.LittleEndian.AppendUint64(key, uint64(x.int(f[number], 0)))
 	}
-	x.key = append(append(append(append(x.key[:0], name...), 0), c.Group...), 0)
-	x.key = strconv.AppendBool(binary.AppendVarint(x.key, c.GroupID), c.P2P)
-	for _, field := range [...]string{"input_sizes", "input_dtypes", "output_sizes", "output_dtypes"} {
-		for _, item := range x.list(v.get(field)) {
-			x.key = append(append(x.key, x.text(item)...), ';')
-			for _, size := range x.list(item) {
-				x.key = append(strconv.AppendInt(x.key, size.int(0), 10), ',')
+	for _, labels := range [...]field{fieldGroup, fieldInputDtypes, fieldOutputDtypes} {
+		for _, item := range x.list(f[labels]) {
+			key = append(x.appendLabel(key, item), 0)
+		}
+		key = append(key, 1)
+	}
+	for _, shapes := range [...]field{fieldInputSizes, fieldOutputSizes} {
+		for _, shape := range x.list(f[shapes]) {
+			sizes := x.list(shape)
+			key = binary.LittleEndian.AppendUint32(key, uint32(len(sizes)+1))
+			for _, size := range sizes {
+				key = binary.LittleEndian.AppendUint64(key, uint64(x.int(size, 0)))
 			}
 		}
-		x.key = append(x.key, 0)
+		key = binary.LittleEndian.AppendUint32(key, 0)
 	}
-	if known := x.calls[string(x.key)]; known != nil {
+	x.key = key
+	return key
+}
+
+func (x *extractor) call(f *fields) *Call {
+	const deepest = 256
+	frames := x.list(f[fieldFrames])
+	frames = frames[:min(len(frames), deepest)]
+	stackHash := x.hashStack(frames)
+	key := x.callKey(f, stackHash)
+	if known := x.calls[string(key)]; known != nil {
 		return known
 	}
-	x.spend(4 * len(x.key)) // since it is kept
-	if c.Group == "" {      // early versions give groups no name
+	x.spend(len(key)) // since it is kept
+	c := &Call{
+		GroupID: x.int(f[fieldGroupID], 0), Group: x.label(x.at(f[fieldGroup], 0)),
+		Description: description(x.label(x.at(f[fieldGroup], 1))), P2P: x.int(f[fieldIsP2P], 0) != 0, Peer: -1,
+		Inputs:  x.tensors(f[fieldInputSizes], f[fieldInputDtypes]),
+		Outputs: x.tensors(f[fieldOutputSizes], f[fieldOutputDtypes]),
+		Timeout: time.Duration(x.int(f[fieldTimeout], 0)) * time.Millisecond,
+		Stack:   x.sharedStack(stackHash, frames),
+	}
+	if c.Group == "" { // early versions give groups no name
 		c.Group = strconv.FormatInt(c.GroupID, 10)
 	}
-	c.parseName(name)
-	c.Inputs = x.tensors(v.get("input_sizes"), v.get("input_dtypes"))
-	c.Outputs = x.tensors(v.get("output_sizes"), v.get("output_dtypes"))
-	kept := new(c)
-	x.calls[string(x.key)] = kept
-	return kept
+	c.parseName(x.label(f[fieldName]))
+	if x.budget >= 0 { // or lists were left out of it
+		x.calls[string(key)] = c
+	}
+	return c
 }
 
 // parseName reads "nccl:all_reduce", "nccl:send 0->3" or "nccl:recv 2<-3".
@@ -200,12 +249,12 @@ func (c *Call) parseName(name string) {
 	}
 }
 
-func (x *extractor) tensors(shapes, dtypes *value) []Tensor {
+func (x *extractor) tensors(shapes, dtypes value) []Tensor {
 	var tensors []Tensor
 	for i, shape := range x.list(shapes) {
-		t := Tensor{Dtype: x.text(dtypes.at(i))}
+		t := Tensor{Dtype: x.label(x.at(dtypes, i))}
 		for _, size := range x.list(shape) {
-			t.Shape = append(t.Shape, size.int(0))
+			t.Shape = append(t.Shape, x.int(size, 0))
 		}
 		tensors = append(tensors, t)
 	}
@@ -214,22 +263,29 @@ func (x *extractor) tensors(shapes, dtypes *value) []Tensor {
 
 var stackSeed = maphash.MakeSeed()
 
-// stack is known by a hash, since a job has few stacks and each has millions of
+// hashStack stands for a stack, since a job has few and each has millions of
 // uses. A pickle shares its frames, so each is hashed once.
-func (x *extractor) stack(v *value) []Frame {
-	const deepest = 256
-	items := x.list(v)
-	items = items[:min(len(items), deepest)]
-	if len(items) == 0 {
-		return nil
-	}
-	var sum uint64
-	for _, item := range items {
-		if item.hash == 0 {
-			item.hash = maphash.Comparable(stackSeed, x.frame(item))
+func (x *extractor) hashStack(frames []value) (sum uint64) {
+	for _, frame := range frames {
+		n := x.node(frame)
+		if n.frame == 0 {
+			x.frameHashes = append(x.frameHashes, x.hashFrame(frame))
+			n.frame = uint32(len(x.frameHashes))
 		}
-		sum = bits.RotateLeft64(sum*0x9e3779b97f4a7c15, 29) ^ item.hash
+		sum = bits.RotateLeft64(sum*0x9e3779b97f4a7c15, 29) ^ x.frameHashes[n.frame-1]
 	}
+	return sum
+}
+
+func (x *extractor) hashFrame(v value) uint64 {
+	v = x.dict(v)
+	x.key = append(x.appendLabel(x.key[:0], x.get(v, "name")), 0)
+	x.key = append(x.appendLabel(x.key, x.get(v, "filename")), 0)
+	x.key = binary.LittleEndian.AppendUint64(x.key, uint64(x.int(x.get(v, "line"), 0)))
+	return maphash.Bytes(stackSeed, x.key)
+}
+
+func (x *extractor) sharedStack(sum uint64, items []value) []Frame {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.stacks == nil {
@@ -245,7 +301,7 @@ func (x *extractor) stack(v *value) []Frame {
 	return stack
 }
 
-func (x *extractor) frame(v *value) Frame {
+func (x *extractor) frame(v value) Frame {
 	v = x.dict(v)
-	return Frame{x.text(v.get("name")), x.text(v.get("filename")), v.get("line").int(0)}
+	return Frame{x.label(x.get(v, "name")), x.label(x.get(v, "filename")), x.int(x.get(v, "line"), 0)}
 }

@@ -77,6 +77,31 @@ func TestFirstVersion(t *testing.T) {
 	assert.False(t, d.Whole())
 }
 
+// Python adds to a long list in batches, with other lists made in between. One reader takes one dump after another.
+func TestAListThatGrows(t *testing.T) {
+	var reader Reader
+	for _, batch := range []int{1, 3, 8, 48} {
+		data := "\x80\x02}" + str("entries") + "]"
+		for i := range 48 {
+			if i%batch == 0 {
+				data += "("
+			}
+			size := string([]byte{byte(i)})
+			data += "}(" + str("profiling_name") + str("x") + str("input_sizes") + "](](K" + size + "eK\x00e" + str("timeout_ms") + "K" + size + "u"
+			if (i+1)%batch == 0 {
+				data += "e"
+			}
+		}
+		d, err := reader.Read(strings.NewReader(data + "s."))
+		require.NoError(t, err)
+		require.Len(t, d.Entries, 48)
+		for i, e := range d.Entries {
+			assert.Equal(t, []int64{int64(i)}, e.Inputs[0].Shape)
+			assert.Equal(t, time.Duration(i)*time.Millisecond, e.Timeout)
+		}
+	}
+}
+
 func TestOnlyPlainData(t *testing.T) {
 	for _, op := range []byte("c\x93RbioP\x81\x82\x92") { // all that import, call or build
 		_, err := read("\x80\x02" + string([]byte{op}) + "builtins\nprint\n.")

@@ -3,19 +3,17 @@ package flightrec
 import (
 	"errors"
 	"fmt"
-	"strings"
 )
 
 // An unpickler is the stack machine of the opcodes for plain data: those that
 // PyTorch writes, and those that Python adds when it saves a dump again. It
 // has no way to import or call anything.
 type unpickler struct {
-	arena
-	data  []byte
-	pos   int
-	stack []*value
+	*tree
+	pos   int // in the tree's text, which is the pickle itself
+	stack []value
 	marks []int
-	memo  []*value
+	memo  []value
 	err   error
 }
 
@@ -24,24 +22,35 @@ var (
 	errMalformed = errors.New("the pickle is malformed")
 )
 
-func parsePickle(data []byte, most int) (*value, error) {
-	u := unpickler{arena: arena{most: most}, data: data}
+// unset is a place in the memo that was skipped. No node has that index.
+const unset value = -2
+
+// parse makes at most so many values, counting each place in the memo as one.
+func (u *unpickler) parse(t *tree, data []byte, most int) (value, error) {
+	t.reset(data)
+	*u = unpickler{tree: t, stack: u.stack[:0], marks: u.marks[:0], memo: u.memo[:0]}
 	for u.err == nil {
+		most -= u.runCommon(most)
+		height := len(u.stack)
+		nodes := len(u.nodes)
 		switch op := byte(u.uint(1)); {
 		case u.err != nil:
 		case op == '.':
 			root := u.top()
 			return root, u.err
-		case u.full():
-			return nil, errTooManyValues
+		case most <= len(u.memo):
+			return 0, errTooManyValues
 		case len(u.marks) > MaxDepth:
-			return nil, errTooDeep
+			return 0, errTooDeep
 		case !u.scalar(op) && !u.container(op) && !u.bookkeeping(op):
-			return nil, fmt.Errorf(
+			return 0, fmt.Errorf(
 				"the pickle holds more than plain data (opcode %#02x at byte %d), and nothing in it was run", op, u.pos)
 		}
+		if len(u.stack) > height || len(u.nodes) > nodes {
+			most--
+		}
 	}
-	return nil, u.err
+	return 0, u.err
 }
 
 func (u *unpickler) fail(err error) {
@@ -50,53 +59,52 @@ func (u *unpickler) fail(err error) {
 	}
 }
 
-func (u *unpickler) bytes(n uint64) []byte {
-	if n > uint64(len(u.data)-u.pos) {
+func (u *unpickler) next(n uint64) []byte {
+	if n > uint64(len(u.text)-u.pos) {
 		u.fail(errCutShort)
 		return nil
 	}
 	u.pos += int(n)
-	return u.data[u.pos-int(n) : u.pos]
+	return u.text[u.pos-int(n) : u.pos]
 }
 
 func (u *unpickler) uint(width uint64) (n uint64) {
-	for i, b := range u.bytes(width) {
+	for i, b := range u.next(width) {
 		n |= uint64(b) << (8 * i)
 	}
 	return n
 }
 
-func (u *unpickler) push(v value) { u.stack = append(u.stack, u.new(v)) }
-
-func (u *unpickler) pushInt(n int64) { u.push(value{kind: kindInt, n: n}) }
+func (u *unpickler) push(v value) { u.stack = append(u.stack, v) }
 
 func (u *unpickler) pushText(lengthWidth uint64) {
-	u.push(value{kind: kindText, text: strings.ToValidUTF8(string(u.bytes(u.uint(lengthWidth))), "\uFFFD")})
+	length := len(u.next(u.uint(lengthWidth)))
+	u.push(u.add(node{kind: kindText, start: uint32(u.pos - length), length: uint32(length)}))
 }
 
 func (u *unpickler) scalar(op byte) bool {
 	switch op {
 	case 'N':
-		u.push(value{})
+		u.push(0)
 	case 0x88, 0x89: // NEWTRUE, NEWFALSE
-		u.pushInt(int64(0x89 - op))
+		u.push(integer(int64(0x89 - op)))
 	case 'K':
-		u.pushInt(int64(u.uint(1)))
+		u.push(integer(int64(u.uint(1))))
 	case 'M':
-		u.pushInt(int64(u.uint(2)))
+		u.push(integer(int64(u.uint(2))))
 	case 'J':
-		u.pushInt(int64(int32(u.uint(4))))
+		u.push(integer(int64(int32(u.uint(4)))))
 	case 0x8a: // LONG1
 		if width := u.uint(1); width <= 8 {
 			unused := 64 - 8*width
-			u.pushInt(int64(u.uint(width)<<unused) >> unused)
+			u.push(integer(int64(u.uint(width)<<unused) >> unused))
 		} else {
-			u.bytes(width)
-			u.push(value{})
+			u.next(width)
+			u.push(0)
 		}
 	case 'G': // a float, which no field that is used holds
-		u.bytes(8)
-		u.push(value{})
+		u.next(8)
+		u.push(0)
 	case 'X':
 		u.pushText(4)
 	case 0x8c: // SHORT_BINUNICODE
@@ -110,21 +118,21 @@ func (u *unpickler) scalar(op byte) bool {
 func (u *unpickler) container(op byte) bool {
 	switch op {
 	case '}':
-		u.push(value{kind: kindDict})
+		u.push(u.add(node{kind: kindDict}))
 	case ']', ')':
-		u.push(value{kind: kindList})
+		u.push(u.add(node{kind: kindList}))
 	case 't':
-		u.push(value{kind: kindList, items: append([]*value{}, u.popToMark()...)})
+		u.push(u.addContainer(kindList, u.popToMark()))
 	case 0x85, 0x86, 0x87: // TUPLE1 to TUPLE3
-		u.push(value{kind: kindList, items: append([]*value{}, u.pop(int(op-0x84))...)})
+		u.push(u.addContainer(kindList, u.pop(int(op-0x84))))
 	case 'a':
-		u.extend(kindList, u.pop(1))
+		u.extendTop(kindList, u.pop(1))
 	case 'e':
-		u.extend(kindList, u.popToMark())
+		u.extendTop(kindList, u.popToMark())
 	case 's':
-		u.extend(kindDict, u.pop(2))
+		u.extendTop(kindDict, u.pop(2))
 	case 'u':
-		u.extend(kindDict, u.popToMark())
+		u.extendTop(kindDict, u.popToMark())
 	default:
 		return false
 	}
@@ -134,9 +142,9 @@ func (u *unpickler) container(op byte) bool {
 func (u *unpickler) bookkeeping(op byte) bool {
 	switch op {
 	case 0x80: // PROTO
-		u.bytes(1)
+		u.next(1)
 	case 0x95: // FRAME
-		u.bytes(8)
+		u.next(8)
 	case '(':
 		u.marks = append(u.marks, len(u.stack))
 	case 'q':
@@ -163,31 +171,29 @@ func (u *unpickler) remember(index uint64) {
 		return
 	}
 	for uint64(len(u.memo)) <= index {
-		u.memo = append(u.memo, nil)
-		u.count++
+		u.memo = append(u.memo, unset)
 	}
 	u.memo[index] = u.top()
 }
 
 func (u *unpickler) recall(index uint64) {
-	if index >= uint64(len(u.memo)) || u.memo[index] == nil {
+	if index >= uint64(len(u.memo)) || u.memo[index] == unset {
 		u.fail(errMalformed)
 		return
 	}
-	u.count++
-	u.stack = append(u.stack, u.memo[index])
+	u.push(u.memo[index])
 }
 
-func (u *unpickler) top() *value {
+func (u *unpickler) top() value {
 	if len(u.stack) == 0 {
 		u.fail(errMalformed)
-		return new(value)
+		return 0
 	}
 	return u.stack[len(u.stack)-1]
 }
 
 // pop returns items that are good until the next push.
-func (u *unpickler) pop(n int) []*value {
+func (u *unpickler) pop(n int) []value {
 	if n < 0 || n > len(u.stack) {
 		u.fail(errMalformed)
 		return nil
@@ -197,7 +203,7 @@ func (u *unpickler) pop(n int) []*value {
 	return items
 }
 
-func (u *unpickler) popToMark() []*value {
+func (u *unpickler) popToMark() []value {
 	if len(u.marks) == 0 {
 		u.fail(errMalformed)
 		return nil
@@ -207,11 +213,11 @@ func (u *unpickler) popToMark() []*value {
 	return u.pop(len(u.stack) - mark)
 }
 
-func (u *unpickler) extend(k kind, items []*value) {
-	target := u.top()
+func (u *unpickler) extendTop(k kind, items []value) {
+	target := u.node(u.top())
 	if target.kind != k || k == kindDict && len(items)%2 != 0 {
 		u.fail(errMalformed)
 		return
 	}
-	target.items = append(target.items, items...)
+	u.extend(target, items)
 }

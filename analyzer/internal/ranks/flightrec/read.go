@@ -38,6 +38,7 @@ type Reader struct {
 	mu     sync.Mutex
 	ranks  map[string][]int // by their text
 	stacks map[uint64][]Frame
+	idle   []*extractor
 
 	maxBytes, maxValues int // replace the limits in tests
 }
@@ -62,29 +63,52 @@ func (r *Reader) Read(in io.Reader) (*Dump, error) {
 	if small := pickle && len(head) < headSize; !small && !resemblesDump(head, pickle) {
 		return nil, ErrNotDump
 	}
-	most := cmp.Or(r.maxBytes, MaxBytes)
-	data, err := io.ReadAll(io.LimitReader(buffered, int64(most)+1))
-	if err != nil {
+	x := r.takeExtractor()
+	defer r.putBack(x)
+	return x.read(buffered, pickle)
+}
+
+func (r *Reader) takeExtractor() *extractor {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.idle) == 0 {
+		return &extractor{Reader: r}
+	}
+	x := r.idle[len(r.idle)-1]
+	r.idle = r.idle[:len(r.idle)-1]
+	return x
+}
+
+func (r *Reader) putBack(x *extractor) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.idle = append(r.idle, x)
+}
+
+func (x *extractor) read(in io.Reader, pickle bool) (*Dump, error) {
+	most := cmp.Or(x.maxBytes, MaxBytes)
+	x.data.Reset()
+	if _, err := x.data.ReadFrom(io.LimitReader(in, int64(most)+1)); err != nil {
 		return nil, err
 	}
-	if len(data) > most {
+	if x.data.Len() > most {
 		return nil, errTooLarge
 	}
 	parse := parseJSON
 	if pickle {
-		parse = parsePickle
+		parse = x.unpickler.parse
 	}
-	root, err := parse(data, r.mostValues())
+	root, err := parse(&x.tree, x.data.Bytes(), x.mostValues())
 	if errors.Is(err, jsonscan.ErrTooDeep) {
 		err = errTooDeep
 	}
 	if err != nil {
 		return nil, err
 	}
-	if root.get("entries") == nil && root.get("pg_config") == nil && root.get("pg_status") == nil {
+	if x.get(root, "entries") == 0 && x.get(root, "pg_config") == 0 && x.get(root, "pg_status") == 0 {
 		return nil, ErrNotDump
 	}
-	return r.extract(root, pickle)
+	return x.extract(root, pickle)
 }
 
 func resemblesDump(head []byte, pickle bool) bool {

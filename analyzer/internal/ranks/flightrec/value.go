@@ -1,164 +1,161 @@
 package flightrec
 
 import (
+	"math/bits"
 	"strconv"
-
-	"github.com/nccltune/nccltune/analyzer/internal/input/jsonscan"
+	"strings"
 )
 
 type kind uint8
 
 const (
 	kindOther kind = iota // null, or a type that no field has
-	kindInt               // booleans too
 	kindText
 	kindList
 	kindDict // items are keys and values in turn
 )
 
-// A value is plain data from either form of dump. A nil one is absent. A
-// pickle may share values and form cycles, so none is walked to its bottom.
-type value struct {
-	kind  kind
-	n     int64
-	text  string
-	items []*value
-	hash  uint64 // of a stack frame, once it is known
+// A value is plain data from either form of dump: an integer or a boolean, shifted
+// left over a set bit; or else twice the index of a node. The zero value is absent.
+// A job's dumps have hundreds of millions, so they hold nothing for the collector.
+type value int64
+
+// integer is absent for a number beyond 63 bits, which no field holds.
+func integer(n int64) value {
+	if n<<1>>1 != n {
+		return 0
+	}
+	return value(n<<1 | 1)
 }
 
-func (v *value) get(key string) *value {
-	if v == nil || v.kind != kindDict {
-		return nil
+func (v value) isInteger() bool { return v&1 != 0 }
+
+// A node is a stretch of its tree's text or items.
+type node struct {
+	start, length uint32
+	frame         uint32 // of a stack frame, one more than the index of its hash, once that is known
+	kind          kind
+	field         field // of a text that is a key, once it is known
+	grown         bool  // the items have room up to the next power of two
+}
+
+// A tree holds the values of one dump, and keeps its memory for the next. A pickle
+// may share values and form cycles, so none is walked to its bottom.
+type tree struct {
+	nodes []node
+	items []value
+	text  []byte
+}
+
+func (t *tree) reset(text []byte) {
+	t.nodes = append(t.nodes[:0], node{})
+	t.items = t.items[:0]
+	t.text = text
+}
+
+func (t *tree) add(n node) value {
+	t.nodes = append(t.nodes, n)
+	return value(len(t.nodes)-1) << 1
+}
+
+// node is that of the absent value for an integer.
+func (t *tree) node(v value) *node {
+	if v.isInteger() {
+		v = 0
 	}
-	for i := 0; i+1 < len(v.items); i += 2 {
-		if v.items[i].text == key {
-			return v.items[i+1]
-		}
+	return &t.nodes[v>>1]
+}
+
+func (t *tree) addContainer(k kind, items []value) value {
+	n := node{kind: k}
+	t.extend(&n, items)
+	return t.add(n)
+}
+
+// extend is quick for a container that is filled at once, as nearly all are.
+func (t *tree) extend(n *node, items []value) {
+	if n.length > 0 {
+		t.grow(n, items)
+		return
+	}
+	n.start = uint32(len(t.items))
+	n.length = uint32(len(items))
+	if len(items) == 1 {
+		t.items = append(t.items, items[0])
+	} else {
+		t.items = append(t.items, items...)
+	}
+}
+
+// grow moves a container that has outgrown its place to the end.
+func (t *tree) grow(n *node, items []value) {
+	room := func(length uint32) uint32 { return 1 << bits.Len32(length) }
+	length := n.length + uint32(len(items))
+	if !n.grown || length >= room(n.length) {
+		old := t.items[n.start : n.start+n.length]
+		n.start = uint32(len(t.items))
+		n.grown = true
+		t.items = append(t.items, old...)
+		t.items = append(t.items, make([]value, room(length)-n.length)...)
+	}
+	copy(t.items[n.start+n.length:], items)
+	n.length = length
+}
+
+// of returns a container's items, or none for a value of another kind.
+func (t *tree) of(v value, k kind) []value {
+	if n := t.node(v); n.kind == k {
+		return t.items[n.start : n.start+n.length]
 	}
 	return nil
 }
 
-func (v *value) of(k kind) []*value {
-	if v == nil || v.kind != k {
-		return nil
-	}
-	return v.items
-}
-
-func (v *value) at(i int) *value {
-	if list := v.of(kindList); i < len(list) {
+func (t *tree) at(v value, i int) value {
+	if list := t.of(v, kindList); i < len(list) {
 		return list[i]
 	}
+	return 0
+}
+
+func (t *tree) get(v value, key string) value {
+	items := t.of(v, kindDict)
+	for i := 0; i+1 < len(items); i += 2 {
+		if string(t.bytes(items[i])) == key {
+			return items[i+1]
+		}
+	}
+	return 0
+}
+
+// bytes is empty for what is not text.
+func (t *tree) bytes(v value) []byte {
+	if n := t.node(v); n.kind == kindText {
+		return t.text[n.start : n.start+n.length]
+	}
 	return nil
 }
 
-func (v *value) string() string {
-	switch {
-	case v == nil:
-		return ""
-	case v.kind == kindInt:
-		return strconv.FormatInt(v.n, 10)
+func (t *tree) string(v value) string {
+	if v.isInteger() {
+		return strconv.FormatInt(int64(v>>1), 10)
 	}
-	return v.text
+	return strings.ToValidUTF8(string(t.bytes(v)), "\uFFFD")
 }
 
 // int reads a number, which JSON dumps may give as text.
-func (v *value) int(absent int64) int64 {
-	if v == nil {
-		return absent
+func (t *tree) int(v value, absent int64) int64 {
+	if v.isInteger() {
+		return int64(v >> 1)
 	}
-	if v.kind == kindInt {
-		return v.n
-	}
-	if n, err := strconv.ParseInt(v.text, 10, 64); err == nil {
-		return n
+	return t.parseInt(v, absent)
+}
+
+func (t *tree) parseInt(v value, absent int64) int64 {
+	const longest = 20
+	if text := t.bytes(v); len(text) > 0 && len(text) <= longest {
+		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
+			return n
+		}
 	}
 	return absent
-}
-
-// An arena allocates values in blocks, and counts them.
-type arena struct {
-	block       []value
-	count, most int
-}
-
-func (a *arena) new(v value) *value {
-	if len(a.block) == 0 {
-		a.block = make([]value, 256)
-	}
-	p := &a.block[0]
-	*p = v
-	a.block = a.block[1:]
-	a.count++
-	return p
-}
-
-func (a *arena) full() bool { return a.count > a.most }
-
-// jsonDepth is deeper than any field of a dump.
-const jsonDepth = 6
-
-type jsonTree struct {
-	arena
-	objects [jsonDepth]jsonscan.Object
-	texts   map[string]*value
-}
-
-func parseJSON(data []byte, most int) (*value, error) {
-	v, err := new(jsonscan.Document).Parse(data)
-	if err != nil {
-		return nil, err
-	}
-	t := jsonTree{arena: arena{most: most}, texts: map[string]*value{}}
-	root := t.build(v, 0)
-	if t.full() {
-		return nil, errTooManyValues
-	}
-	return root, nil
-}
-
-func (t *jsonTree) build(v jsonscan.Value, depth int) *value {
-	if v[0] == '"' {
-		return t.text(v.Bytes())
-	}
-	built := t.new(value{})
-	switch {
-	case depth == jsonDepth:
-	case v[0] == '{':
-		built.kind = kindDict
-		o := &t.objects[depth]
-		v.Split(o)
-		built.items = make([]*value, 0, 2*o.Len())
-		for i := 0; i < o.Len() && !t.full(); i++ {
-			built.items = append(built.items, t.text(o.Key(i)), t.build(o.Value(i), depth+1))
-		}
-	case v[0] == '[':
-		built.kind = kindList
-		for item := range v.Elements() {
-			built.items = append(built.items, t.build(item, depth+1))
-			if t.full() {
-				break
-			}
-		}
-	case v[0] == 't':
-		built.kind = kindInt
-		built.n = 1
-	default:
-		if n, ok := v.Int(); ok {
-			built.kind = kindInt
-			built.n = n
-		}
-	}
-	return built
-}
-
-func (t *jsonTree) text(text []byte) *value {
-	v := t.texts[string(text)]
-	if v == nil {
-		v = t.new(value{kind: kindText, text: string(text)})
-		t.texts[v.text] = v
-	} else {
-		t.count++
-	}
-	return v
 }

@@ -140,15 +140,12 @@ func (ws *waits) checks(mismatched bool) []finding.Check {
 		recorded += len(p.Entries) + len(p.Status)
 	}
 	for _, g := range ws.groups {
-		holders := map[int64]int{}
 		top := int64(0)
-		for _, l := range ws.lanesOf(g) {
+		lanes := ws.lanesOf(g)
+		for _, l := range lanes {
 			top = max(top, l.issued)
-			for _, o := range l.collectives {
-				holders[o.seq]++
-				compared += oneIf(holders[o.seq] == 2)
-			}
 		}
+		compared += countShared(lanes)
 		lagging = lagging.Union(slices.DeleteFunc(slices.Clone(g.members), func(rank int) bool {
 			p := ws.processes[rank]
 			return p == nil || p.lanes[g] == nil || p.lanes[g].issued == top
@@ -179,4 +176,24 @@ func (ws *waits) checks(mismatched bool) []finding.Check {
 			lagging)
 	}
 	return []finding.Check{calls, progress}
+}
+
+// countShared counts the collectives that are in two lanes or more.
+func countShared(lanes []*lane) (shared int) {
+	holders := map[int64]int{}
+	spans := map[[2]int64]int{} // of the lanes that skip no number
+	for _, l := range lanes {
+		if n := len(l.collectives); n > 0 && l.collectives[n-1].seq-l.collectives[0].seq == int64(n-1) {
+			span := [2]int64{l.collectives[0].seq, int64(n)}
+			spans[span]++
+			if spans[span] > 2 {
+				continue
+			}
+		}
+		for _, o := range l.collectives {
+			holders[o.seq]++
+			shared += oneIf(holders[o.seq] == 2)
+		}
+	}
+	return shared
 }

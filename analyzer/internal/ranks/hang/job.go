@@ -49,6 +49,7 @@ type process struct {
 
 // A lane is what one process did in one group.
 type lane struct {
+	group       *group
 	collectives []*op // by ascending seq
 	last        *op
 	issued      int64 // the last collective that the entries prove
@@ -56,6 +57,11 @@ type lane struct {
 }
 
 func (l *lane) find(seq int64) *op {
+	if len(l.collectives) > 0 { // most lanes skip no number
+		if i := seq - l.collectives[0].seq; i >= 0 && i < int64(len(l.collectives)) && l.collectives[i].seq == seq {
+			return l.collectives[i]
+		}
+	}
 	bySeq := func(o *op, seq int64) int { return cmp.Compare(o.seq, seq) }
 	if i, ok := slices.BinarySearchFunc(l.collectives, seq, bySeq); ok {
 		return l.collectives[i]
@@ -135,24 +141,26 @@ func (j *job) groupOf(rank int, call *flightrec.Call) *group {
 }
 
 func (j *job) addOps(p *process) {
-	groups := map[string]*group{}
+	lanes := map[string]*lane{}
+	ops := make([]op, len(p.Entries))
+	p.ops = make([]*op, 0, len(p.Entries))
 	p.sparse = !p.Whole() && !slices.ContainsFunc(p.Entries, func(e flightrec.Entry) bool { return e.Completed })
 	for i := range p.Entries {
 		e := &p.Entries[i]
-		g := groups[e.Group]
-		if g == nil {
-			g = j.groupOf(p.Rank, e.Call)
-			groups[e.Group] = g
+		l := lanes[e.Group]
+		if l == nil {
+			l = &lane{group: j.groupOf(p.Rank, e.Call)}
+			lanes[e.Group] = l
 			p.names[e.GroupID] = e.Group
-			p.lanes[g] = &lane{}
+			p.lanes[l.group] = l
 		}
 		p.sparse = p.sparse && reportsState(e.Call)
-		l := p.lanes[g]
 		l.issued = max(l.issued, e.Seq)
 		if l.last != nil && l.last.absorb(e) {
 			continue
 		}
-		o := newOp(p.Rank, g, p.Entries[i:i+1:i+1])
+		o := &ops[i]
+		o.begin(p.Rank, l.group, p.Entries[i:i+1:i+1])
 		o.partial = o.partial || i == 0 && e.Record > 0 && !e.Retired && !p.sparse
 		n := len(l.collectives)
 		switch {

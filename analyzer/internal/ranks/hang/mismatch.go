@@ -99,17 +99,18 @@ func earliest(ops []*op) int64 { return firstIssued(ops).entries[0].Created }
 
 // firstMismatchesIn returns the first and, if that is over, the first that is not.
 func (j *job) firstMismatchesIn(g *group) (found []*mismatch) {
-	bySeq := map[int64][]*op{}
-	for _, l := range j.lanesOf(g) {
-		for _, o := range l.collectives {
-			bySeq[o.seq] = append(bySeq[o.seq], o)
+	lanes := j.lanesOf(g)
+	for _, seq := range mayDiffer(lanes) {
+		var ops []*op
+		for _, l := range lanes {
+			if o := l.find(seq); o != nil {
+				ops = append(ops, o)
+			}
 		}
-	}
-	for _, seq := range slices.Sorted(maps.Keys(bySeq)) {
-		if found != nil && allFinished(bySeq[seq]) {
+		if found != nil && allFinished(ops) {
 			continue
 		}
-		if m := j.compare(bySeq[seq]); m != nil {
+		if m := j.compare(ops); m != nil {
 			found = append(found, m)
 			if !m.isOver() {
 				break
@@ -117,6 +118,32 @@ func (j *job) firstMismatchesIn(g *group) (found []*mismatch) {
 		}
 	}
 	return found
+}
+
+// mayDiffer lists the collectives that are worth comparing. It holds each lane against the
+// one before, in the order of memory, since nearly all of a large job's millions of ops agree.
+func mayDiffer(lanes []*lane) []int64 {
+	doubtful := map[int64]bool{}
+	for i, l := range lanes {
+		if i == 0 {
+			for _, o := range l.collectives {
+				if flightrec.Family(o.entries[0].Op) == "all_to_all" { // calls that are alike need not add up
+					doubtful[o.seq] = true
+				}
+			}
+			continue
+		}
+		before := lanes[i-1].collectives
+		for _, o := range l.collectives {
+			for len(before) > 0 && before[0].seq < o.seq {
+				before = before[1:]
+			}
+			if len(before) == 0 || before[0].seq != o.seq || !sameCalls(before[0], o) {
+				doubtful[o.seq] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(doubtful))
 }
 
 var aspects = []struct {
@@ -134,7 +161,7 @@ func (j *job) compare(ops []*op) *mismatch {
 	if len(ops) == 0 {
 		return nil
 	}
-	differs := func(o *op) bool { return !slices.EqualFunc(o.entries, ops[0].entries, sameCall) }
+	differs := func(o *op) bool { return !sameCalls(o, ops[0]) }
 	if !slices.ContainsFunc(ops[1:], differs) {
 		return j.compareAllToAll(ops)
 	}
@@ -156,7 +183,19 @@ func (j *job) compare(ops []*op) *mismatch {
 	return j.compareAllToAll(ops)
 }
 
-func sameCall(a, b flightrec.Entry) bool {
+func sameCalls(a, b *op) bool {
+	if len(a.entries) != len(b.entries) {
+		return false
+	}
+	for i := range a.entries {
+		if x, y := a.entries[i].Call, b.entries[i].Call; x != y && !sameCall(x, y) {
+			return false
+		}
+	}
+	return true
+}
+
+func sameCall(a, b *flightrec.Call) bool {
 	same := func(s, t flightrec.Tensor) bool { return s.Dtype == t.Dtype && slices.Equal(s.Shape, t.Shape) }
 	return a.Op == b.Op && slices.EqualFunc(a.Inputs, b.Inputs, same) && slices.EqualFunc(a.Outputs, b.Outputs, same)
 }
@@ -226,7 +265,6 @@ func (j *job) compareAllToAll(ops []*op) *mismatch {
 		return nil
 	}
 	var sent, received int64
-	var vote finding.Vote
 	evenAndStuck := true
 	for _, o := range ops {
 		if len(o.entries) > 1 {
@@ -237,7 +275,13 @@ func (j *job) compareAllToAll(ops []*op) *mismatch {
 		sent += in
 		received += out
 		evenAndStuck = evenAndStuck && in == out && in%int64(len(ops)) == 0 && j.processes[o.rank].isOldestUnfinished(o)
-		vote.Cast(o.rank, fmt.Sprint(in, out))
+	}
+	if sent == received && !evenAndStuck {
+		return nil
+	}
+	var vote finding.Vote
+	for _, o := range ops {
+		vote.Cast(o.rank, fmt.Sprint(elements(o.entries[0].Inputs), elements(o.entries[0].Outputs)))
 	}
 	sides := vote.Sides()
 	outvoted := 2*len(sides[0].Ranks) > len(ops) && vote.Split()
@@ -294,7 +338,7 @@ func (j *job) newMismatch(kind finding.Kind, noun string, ops []*op, sides []fin
 func (j *job) explainShift(usual, odd *op) []string {
 	isNext := func(after, o *op) bool {
 		next := j.processes[after.rank].collective(after.group, after.seq+1)
-		return next != nil && slices.EqualFunc(next.entries, o.entries, sameCall)
+		return next != nil && sameCalls(next, o)
 	}
 	skipped := isNext(usual, odd)
 	added := isNext(odd, usual)

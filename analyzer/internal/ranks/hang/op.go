@@ -32,12 +32,12 @@ func reportsState(c *flightrec.Call) bool {
 	return strings.HasPrefix(c.Backend, "nccl") || strings.HasPrefix(c.Backend, "rccl")
 }
 
-func newOp(rank int, g *group, entry []flightrec.Entry) *op {
+// begin makes o the op of one entry.
+func (o *op) begin(rank int, g *group, entry []flightrec.Entry) {
 	e := &entry[0]
 	closer := e.Op == closerName
-	o := &op{rank: rank, group: g, entries: entry, seq: e.Sequence(), transfer: e.P2P, closed: closer, partial: closer}
+	*o = op{rank: rank, group: g, entries: entry, seq: e.Sequence(), transfer: e.P2P, closed: closer, partial: closer}
 	o.takeState(e)
-	return o
 }
 
 func (o *op) takeState(e *flightrec.Entry) {

@@ -70,20 +70,29 @@ type reach struct {
 }
 
 func reaches(d *dumpFile) map[groupKey]reach {
-	all := map[groupKey]reach{}
-	for i, e := range d.Entries {
+	byName := map[string]*reach{}
+	for i := range d.Entries {
+		e := &d.Entries[i]
 		if e.P2P {
 			continue
 		}
-		key := groupKey{name: e.Group}
-		if members := d.Groups[e.Group].Ranks; len(members) > 0 {
-			key.first = members[0]
+		r := byName[e.Group]
+		if r == nil {
+			r = &reach{dump: d}
+			byName[e.Group] = r
 		}
-		r := reach{d, e.Seq, all[key].finished}
+		r.issued = e.Seq
 		if e.Completed || e.Retired && i < len(d.Entries)-1 { // a timeout retires the last too
 			r.finished = e.Seq
 		}
-		all[key] = r
+	}
+	all := map[groupKey]reach{}
+	for name, r := range byName {
+		key := groupKey{name: name}
+		if members := d.Groups[name].Ranks; len(members) > 0 {
+			key.first = members[0]
+		}
+		all[key] = *r
 	}
 	return all
 }
