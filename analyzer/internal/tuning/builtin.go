@@ -61,7 +61,7 @@ func (s *Session) findHosts(ctx context.Context, needs Needs) error {
 	nodes, _ := strconv.Atoi(cmp.Or(s.Env.Get("SLURM_JOB_NUM_NODES"), s.Env.Get("SLURM_NNODES")))
 	allocated := s.Env.Get("SLURM_JOB_ID") != "" && nodes > 0
 	local, noGPU := 0, error(nil)
-	if len(p.Launcher) == 0 && !(allocated && nodes > 1) {
+	if len(p.Launcher) == 0 && (!allocated || nodes == 1) {
 		local, noGPU = s.countGPUs(ctx)
 	}
 	// After salloc, this may be a login node.

@@ -49,6 +49,7 @@ func TestJudge(t *testing.T) {
 		"ab=60 cd=100 ac=100 bd=100":          "slow_link ab",
 		"ab=60 cd=100 a=60 b=100 c=100 d=100": "slow_node a",
 		"ab=60 ac=60 ad=60 bc=99 bd=98 cd=99": "slow_node a",
+		"ab=77 ac=77 ad=77 bc=67 bd=99 cd=99": "slow_node a, slow_link bc",
 		"ab=60 ab=99 ab=99 ac=99 bc=99":       "",
 		"a=x b=100":                           "failing_node a",
 		"a=x a=100 a=100 b=100":               "failed_run a",

@@ -52,6 +52,11 @@ func middle(values []float64) float64 {
 	return stats.Median(values)
 }
 
+// upperQuartile rounds up, so that of four values or fewer it is the greatest.
+func upperQuartile(values []float64) float64 {
+	return slices.Sorted(slices.Values(values))[len(values)*3/4]
+}
+
 // A comparison is the work on one test.
 type comparison struct {
 	*Test
@@ -80,7 +85,7 @@ func findSlow(t *Test, tests int) []Fault {
 	}
 	// Slow nodes pull their partners' medians down, so the first guess is from each node's better results.
 	// Each further pass judges by the partners that the one before has cleared.
-	c.rankNodes(func(medians []float64) float64 { return stats.Quantile(medians, 0.8) })
+	c.rankNodes(upperQuartile)
 	for range 3 {
 		c.rankNodes(middle)
 	}

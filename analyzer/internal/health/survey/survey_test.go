@@ -38,6 +38,7 @@ func TestFaultsAreToldApart(t *testing.T) {
 		{cluster{nodes: 3, gpus: 4, speed: speeds{"n0 n2": 0.8}}, "slow_link n0 n2", 3},
 		{cluster{nodes: 3, gpus: 4, networkSpeed: speeds{"n0": 0}}, "failing_node n0", 2},
 		{cluster{nodes: 4, gpus: 4, speed: speeds{"n1 n2": 0}}, "failing_link n1 n2", 3},
+		{cluster{nodes: 4, gpus: 1, speed: speeds{"n1": 0.8, "n0 n3": 0.7}}, "slow_node n1, slow_link n0 n3", 3},
 		{cluster{nodes: 5, gpus: 3, ownSpeed: speeds{"n4": 0.9}}, "slow_node n4", 4},
 		{cluster{nodes: 8, gpus: 4, domain: 4}, "", 8},
 		{cluster{nodes: 8, gpus: 4, domain: 4, networkSpeed: speeds{"n5": 0.7}}, "slow_node n5", 7},

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/health"
+	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
 	"github.com/nccltune/nccltune/analyzer/internal/output/page"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -80,7 +81,8 @@ func (v View) addNodes(p *page.Page) {
 	p.Add(page.Heading("Nodes and pairs"), page.Table{Table: testsTable(v.Nodes.Tests)})
 	p.Add(page.Paragraph("In a matrix, a slow node is a dark row, and a slow link one dark cell. " +
 		"A pair that failed has lost 100%, and one that did not run is blank."))
-	p.Add(page.SideBySide(table.Map(first(v.Nodes.Tests, mostPlots), testPlot)))
+	timed := slices.DeleteFunc(slices.Clone(v.Nodes.Tests), func(t nodes.Test) bool { return t.Typical == 0 })
+	p.Add(page.SideBySide(table.Map(first(timed, mostPlots), testPlot)))
 }
 
 func (v View) addBenchmarks(p *page.Page) {
