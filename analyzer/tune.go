@@ -22,9 +22,13 @@ and keeps the rules that hold up on fresh runs against what ran before. It
 writes the rules, every measurement and a page into --dir. Each launch is
 journalled, so the same command resumes after an interruption.
 
+With --variables it first searches NCCL's variables, which also reach
+all-to-all and pipelines, and then searches the rules under the winners.
+
 Flags override the plan, and are enough without one.`,
 		Example: `  nccltune tune
   nccltune tune --benchmark /opt/nccl-tests/build --shapes 1x8
+  nccltune tune --variables --collectives allreduce,alltoall --vary MY_CHUNK=1,2,unset
   nccltune tune plan.toml --budget 45m
   nccltune tune --job-sweep -- torchrun --nproc-per-node 8 train.py --steps 30`,
 		Args: cobra.ArbitraryArgs,

@@ -39,7 +39,7 @@ func (f *planFlag) String() string { return "" }
 func (f *planFlag) Type() string   { return f.kind }
 
 func (f *planFlag) Set(value string) error {
-	if f.kind != "list" && f.kind != "paths" {
+	if f.kind != "list" && f.kind != "paths" && f.kind != "values" {
 		f.values = nil
 	}
 	f.values = append(f.values, value)

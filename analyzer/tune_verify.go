@@ -17,9 +17,9 @@ func newTuneVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify CONFIG [PLAN.toml] [-- JOB...]",
 		Short: "Check on fresh runs that rules still hold, as after an upgrade",
-		Long: `Repeats the validation of tune alone: the rules against what ran before, on
-fresh runs in turn. The exit status is 1 if a rule has gone stale, or the job
-does worse. Without --shapes, the rules' own are launched.`,
+		Long: `Repeats the validation of tune alone: the variables and the rules against what
+ran before, on fresh runs in turn. The exit status is 1 if either has gone stale,
+or the job does worse. Without --shapes, the file's own are launched.`,
 		Example: `  nccltune tune verify nccltune-tuning/rules.toml plan.toml
   nccltune tune verify nccl_tuner.conf --launcher srun --benchmark /opt/nccl-tests/build`,
 		RunE: flags.verify,
@@ -42,7 +42,7 @@ func (t *tuneFlags) verify(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if len(config.Rules) == 0 && !s.Plan.Job.Sweep {
+	if len(config.Rules)+len(config.Variables) == 0 && !s.Plan.Job.Sweep {
 		const cause = "the file has no rules, so there is nothing to verify"
 		return diag.Problem{File: config.Path, Cause: cause, Cure: "make some with `nccltune tune`"}
 	}
@@ -59,8 +59,10 @@ func (t *tuneFlags) verify(cmd *cobra.Command, args []string) error {
 	switch err := printTuning(cmd, view.Verification{Result: result}, t.asJSON); {
 	case err != nil:
 		return err
-	case result.Count(search.Stale) > 0 || result.Job.Harmed():
+	case result.Count(search.Stale) > 0 || result.Job.Harmed() || result.Variables.IsStale():
 		return errFinding
+	case len(config.Rules) == 0 && result.Variables != nil && !result.Variables.HasAnswer():
+		return errors.New("the variables could not be judged; give a larger --budget, or use quieter nodes")
 	case len(config.Rules) > 0 && result.Count(search.Holds) == 0:
 		return errors.New("no rule could be judged; see why in the table, " +
 			"and check the shapes, the sizes and the budget")

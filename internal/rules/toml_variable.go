@@ -96,6 +96,12 @@ func formatVariable(v Variable) []string {
 	if v.Evidence.JudgedOn != "" {
 		lines = append(lines, "judged_on = "+quote(v.Evidence.JudgedOn))
 	}
+	if v.Evidence.Calls != "" {
+		lines = append(lines, "calls = "+quote(v.Evidence.Calls))
+	}
+	if v.Evidence.Log != "" {
+		lines = append(lines, "log = "+quote(v.Evidence.Log))
+	}
 	if v.Evidence.Launches != 0 {
 		lines = append(lines, "launches = "+strconv.Itoa(v.Evidence.Launches))
 	}

@@ -49,6 +49,10 @@ type VariableEvidence struct {
 	Launches int `toml:"launches"`
 	// JudgedOn is JudgedOnBenchmark or JudgedOnJob, or empty if that is not known.
 	JudgedOn string `toml:"judged_on"`
+	// Calls are those of the benchmark that it was judged on, for a verification to repeat.
+	Calls string `toml:"calls"`
+	// Log is what NCCL's log showed of it.
+	Log string `toml:"log"`
 }
 
 // String reads "14.2% less time (9.8% to 18.4%) on the job, in 12 launches". It is empty if no gain is stated.

@@ -34,13 +34,14 @@ func TestVariablesAreWrittenAndRead(t *testing.T) {
 	nvls := Variable{Variable: nccl.Variable{Name: "NCCL_NVLS_ENABLE", Unset: true}, Replaces: "0"}
 	own := Variable{
 		Variable: nccl.Variable{Name: "MY_FLAGS", Value: `a "b" # $(c) '''`},
-		Evidence: VariableEvidence{Evidence{Gain: 0.2, GainLow: 0.1, GainHigh: 0.3}, 12, JudgedOnJob},
+		Evidence: VariableEvidence{Evidence{Gain: 0.2, GainLow: 0.1, GainHigh: 0.3}, 12, JudgedOnJob, "", "NCCL read it"},
 	}
 	const tables = `
 [[variable]]
 name = "MY_FLAGS"
 value = "a \"b\" # $(c) '''"
 judged_on = "job"
+log = "NCCL read it"
 launches = 12
 gain = 0.200
 gain_low = 0.100

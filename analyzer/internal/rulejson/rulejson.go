@@ -61,11 +61,14 @@ type variableEvidence struct {
 	evidence
 	Launches int    `json:"launches,omitempty"`
 	JudgedOn string `json:"judged_on,omitempty"`
+	Calls    string `json:"calls,omitempty"`
+	Log      string `json:"log,omitempty"`
 }
 
 // NewVariable converts a variable.
 func NewVariable(v rules.Variable) Variable {
-	proof := variableEvidence{newEvidence(v.Evidence.Evidence), v.Evidence.Launches, v.Evidence.JudgedOn}
+	e := v.Evidence
+	proof := variableEvidence{newEvidence(e.Evidence), e.Launches, e.JudgedOn, e.Calls, e.Log}
 	return Variable{v.Name, v.Value, v.Unset, v.Replaces, proof, v.Line}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
@@ -14,6 +15,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
+	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -33,7 +35,10 @@ func (s *Session) checkOutputs(w *workload.Workload) error {
 	if err := output.NewWriter(inputs...).Reserve(append(own, s.rulesPath())...); err != nil {
 		return err
 	}
-	_, err := rules.OpenDocument(s.rulesPath())
+	document, err := rules.OpenDocument(s.rulesPath())
+	if err == nil && s.Plan.SearchesVariables() {
+		return document.CheckHoldsVariables()
+	}
 	return err
 }
 
@@ -53,6 +58,9 @@ func (s *Session) Deliver(result *search.Result) (*view.Tuning, error) {
 	tuning.Changes = result.Groups.Update(document, result.Failures...)
 	for _, warning := range view.MixedHardware(s.rulesPath(), tuning.Changes) {
 		s.Warn(warning)
+	}
+	if err := updateVariables(document, tuning); err != nil {
+		return nil, err
 	}
 	tuning.Digest = document.Digest()
 	tuning.Config, err = document.Text()
@@ -75,4 +83,16 @@ func (s *Session) Deliver(result *search.Result) (*view.Tuning, error) {
 	}
 	s.Note(fmt.Sprintf("wrote %s, %s and %s", s.rulesPath(), s.measurementsPath(), s.pagePath()))
 	return tuning, nil
+}
+
+// updateVariables comes after the rules have been updated.
+func updateVariables(document *rules.Document, tuning *view.Tuning) error {
+	before := rules.States(document.Variables())
+	after := rules.States(tuning.FileVariables)
+	tuning.RemovedVariables = slices.DeleteFunc(slices.Clone(before), func(v nccl.Variable) bool {
+		return slices.Contains(after, v)
+	})
+	hasOlderRules := len(document.Rules()) > len(tuning.Groups.Rules())
+	tuning.OlderRulesAreUnderOthers = hasOlderRules && !slices.Equal(before, after)
+	return document.SetVariables(tuning.FileVariables)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/paired"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/variables"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
@@ -25,7 +26,7 @@ func (s *Session) Preview() (preview view.Preview, err error) {
 		line := s.processes().Command(trial).Line(s.Env)
 		preview.Commands = append(preview.Commands, fmt.Sprintf("# %s: %s\n%s", trial.Describe(), what, line))
 	}
-	targets, err := s.previewTargets()
+	targets, forVariables, err := s.previewTargets()
 	if err != nil {
 		return preview, err
 	}
@@ -35,8 +36,14 @@ func (s *Session) Preview() (preview view.Preview, err error) {
 			"record which sizes matter; they will replace the shapes and sizes below")
 	}
 	most := len(preview.Commands) + search.MostLaunches(&s.Plan, targets)
+	for _, trial := range variables.Trials(&s.Plan, forVariables) {
+		show(trial, "read NCCL's set-up; then again under each set of variables, and to validate the best")
+	}
+	if len(forVariables) > 0 {
+		most += variables.MostLaunches(&s.Plan, forVariables)
+	}
 	preview.MostLaunches = cmp.Or(s.Plan.Budget.Launches, most)
-	s.estimate(&preview, targets)
+	s.estimate(&preview, targets, forVariables)
 	some := []rules.Rule{{}}
 	if s.Plan.IsBuiltIn() {
 		previewSteps(targets, some, show)
@@ -61,7 +68,7 @@ func (s *Session) Preview() (preview view.Preview, err error) {
 
 // previewSteps shows the launches of the built-in benchmark, whose steps are in each one's folder.
 func previewSteps(targets []runner.Target, some []rules.Rule, show func(runner.Trial, string)) {
-	for _, shape := range search.ByHosts(targets) {
+	for _, shape := range runner.ByHosts(targets) {
 		t := shape[0]
 		plain := []runner.Step{{Setting: nccl.DefaultSetting, Calls: 1}}
 		show(runner.Trial{Target: t, Steps: []runner.Step{{Setting: nccl.DefaultSetting, Baseline: true}}},
@@ -72,7 +79,7 @@ func previewSteps(targets []runner.Target, some []rules.Rule, show func(runner.T
 }
 
 // estimate assumes a cluster, and that the search uses every launch that it may.
-func (s *Session) estimate(preview *view.Preview, targets []runner.Target) {
+func (s *Session) estimate(preview *view.Preview, targets, forVariables []runner.Target) {
 	const (
 		startSeconds, latencyMicros, busGBps = 30, 30, 100
 		callsOfNCCLTests                     = 2 * 26
@@ -80,6 +87,11 @@ func (s *Session) estimate(preview *view.Preview, targets []runner.Target) {
 	preview.Assumes = fmt.Sprintf("%d s to start a launch and %d GB/s of bus bandwidth", startSeconds, busGBps)
 	jobRuns := search.MostLaunches(&s.Plan, nil)
 	launches := search.MostLaunches(&s.Plan, targets) - jobRuns
+	if len(forVariables) > 0 {
+		jobRuns += variables.MostLaunches(&s.Plan, nil)
+		launches += variables.MostLaunches(&s.Plan, forVariables) - variables.MostLaunches(&s.Plan, nil)
+		targets = forVariables
+	}
 	if s.Plan.LearnsFromJob() {
 		jobRuns++
 	}
@@ -101,7 +113,7 @@ func (s *Session) estimate(preview *view.Preview, targets []runner.Target) {
 	}
 	kinds := len(targets)
 	if s.Plan.IsBuiltIn() {
-		kinds = len(search.ByHosts(targets))
+		kinds = len(runner.ByHosts(targets))
 	}
 	launches = min(launches, preview.MostLaunches-preview.JobRuns)
 	preview.Seconds = math.Round(float64(launches) * (startSeconds + inCalls/float64(max(kinds, 1))))
@@ -111,13 +123,19 @@ func (s *Session) estimate(preview *view.Preview, targets []runner.Target) {
 }
 
 // previewTargets assumes one node of 8 GPUs where only a run of the job would tell.
-func (s *Session) previewTargets() ([]runner.Target, error) {
+func (s *Session) previewTargets() (forRules, forVariables []runner.Target, err error) {
 	if s.Plan.LearnsFromJob() && len(s.Plan.Shapes) == 0 {
-		return s.plannedTargets([]runner.Hosts{{Count: 1, GPUs: 8}}), nil
+		assumed := *s
+		assumed.Plan.Shapes = []runner.Hosts{{Count: 1, GPUs: 8}}
+		return assumed.previewTargets()
 	}
 	w, err := s.readWorkload(s.Plan.Workload)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return s.targets(w)
+	forRules, err = s.targets(w)
+	if err == nil && s.Plan.SearchesVariables() {
+		forVariables, err = s.targetsForVariables(w)
+	}
+	return forRules, forVariables, err
 }

@@ -39,6 +39,7 @@ type Session struct {
 
 	builtIn       process.BuiltIn
 	warnedOfTuner bool
+	warned        []diag.Problem
 	journal       *runner.Journal
 	search        *search.Search
 	witness       witness
@@ -134,6 +135,9 @@ func (s *Session) finish(result *search.Result) *search.Result {
 	result.Baseline = s.Baseline.Path
 	result.BaselineDigest = s.Baseline.Digest
 	result.Resumed = s.journal.Resumed
+	if result.Variables != nil {
+		result.Samples = append(result.Variables.Samples, result.Samples...)
+	}
 	if s.Plan.Job.Sweep && s.recordingChangesJob() {
 		result.TimedUnder = launch.AllGatherVVariable + "=0"
 	}

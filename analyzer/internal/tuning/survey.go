@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/health/survey"
-	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner/process"
@@ -20,7 +19,7 @@ import (
 )
 
 // surveyVariables make each rank's log show all that the log checks read. None of it is printed in a timed call.
-var surveyVariables = []launch.Variable{
+var surveyVariables = nccl.Variables{
 	{Name: "NCCL_DEBUG", Value: "INFO"},
 	{Name: "NCCL_DEBUG_SUBSYS", Value: "INIT,ENV,GRAPH,NET"},
 	{Name: "NCCL_DEBUG_FILE", Value: ""},

@@ -13,31 +13,69 @@ import (
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
-// targets lists what to launch. A workload, if there is one, says what the plan leaves open.
-func (s *Session) targets(w *workload.Workload) (all []runner.Target, err error) {
+// targets lists what to launch for rules. A workload, if there is one, says what the plan leaves open.
+// There may be none if the plan searches variables.
+func (s *Session) targets(w *workload.Workload) ([]runner.Target, error) {
+	var hotspots []workload.Hotspot
+	if w != nil {
+		hotspots = w.Dominant(workload.DominantShare)
+	}
+	all, err := s.targetsFor(w, hotspots, nccl.Collective.Tunable)
+	if s.Plan.SearchesVariables() {
+		return all, nil
+	}
+	return all, err
+}
+
+// targetsForVariables covers more of a workload, since a variable can slow any call.
+func (s *Session) targetsForVariables(w *workload.Workload) ([]runner.Target, error) {
+	const share = 0.99
+	var hotspots []workload.Hotspot
+	if w != nil {
+		hotspots = w.DominantWhere(share, func(k workload.Key) bool { return k.Ranks != 1 && k.Bypass == "" })
+	}
+	return s.targetsFor(w, hotspots, func(nccl.Collective) bool { return true })
+}
+
+func (s *Session) targetsFor(
+	w *workload.Workload, hotspots []workload.Hotspot, counts func(nccl.Collective) bool,
+) (all []runner.Target, err error) {
 	if s.Plan.Job.Sweep {
 		return []runner.Target{s.Plan.JobTarget()}, nil
 	}
 	wanted := s.plannedTargets(s.Plan.Shapes)
 	nothing := diag.Problem{Cause: "the plan has nothing that can be tuned"}
 	if w != nil {
-		wanted = s.workloadTargets(w)
+		wanted = s.workloadTargets(w, hotspots)
 		nothing.Cause = "the workload has nothing that this plan can tune"
 		nothing.Cure = "see `nccltune workload` for what it holds, and give --shapes if it does not say"
 	}
+	if share := shareOfSends(w); share > 0 && !s.Plan.SearchesVariables() {
+		nothing.Cure = "add --variables for the " + diag.Percent(share) + " of its time that only they can reach; or " + nothing.Cure
+	}
 	for _, target := range wanted {
-		if s.sendsAnything(target) {
+		switch {
+		case !counts(target.Collective):
+		case s.sendsAnything(target):
 			all = append(all, target)
-			continue
+		default:
+			least := nccl.FormatSize(s.Plan.LeastSize(target))
+			cause := fmt.Sprintf("%s is not tuned: nccl-tests sends nothing below %s", target, least)
+			s.warnOnce(diag.Problem{Cause: cause, Cure: "give larger --sizes, or use --job-sweep"})
 		}
-		least := nccl.FormatSize(s.Plan.LeastSize(target))
-		cause := fmt.Sprintf("%s is not tuned: nccl-tests sends nothing below %s", target, least)
-		s.Warn(diag.Problem{Cause: cause, Cure: "give larger --sizes, or use --job-sweep"})
 	}
 	if len(all) == 0 {
 		return nil, nothing
 	}
 	return all, nil
+}
+
+// warnOnce is for what the targets of both rules and variables can run into.
+func (s *Session) warnOnce(p diag.Problem) {
+	if !slices.Contains(s.warned, p) {
+		s.warned = append(s.warned, p)
+		s.Warn(p)
+	}
 }
 
 func (s *Session) sendsAnything(t runner.Target) bool {
@@ -59,30 +97,36 @@ func (s *Session) plannedTargets(shapes []runner.Hosts) (all []runner.Target) {
 
 // workloadTargets takes the longest calls first, so each target's sizes run
 // through its most important one where the smallest lets them.
-func (s *Session) workloadTargets(w *workload.Workload) (all []runner.Target) {
-	shapes := map[workload.Key][]runner.Hosts{}
-	for _, hot := range w.Dominant(workload.DominantShare) {
-		if len(s.Plan.Collectives) > 0 && !slices.Contains(s.Plan.Collectives, hot.Collective) || hot.Bytes == 0 {
-			continue
-		}
-		if _, found := shapes[hot.Key]; !found {
-			shapes[hot.Key] = s.shapesForCalls(w, hot.Key)
-		}
-		for _, hosts := range shapes[hot.Key] {
-			target := s.Plan.Target(hosts, hot.Collective)
-			target.Datatype = s.datatypeOf(w, hot.Collective, hot.Ranks)
-			learnsSizes := s.Plan.Sizes == rules.Range{}
-			if learnsSizes {
-				target.First = hot.Bytes
-				target.Last = hot.Bytes
+func (s *Session) workloadTargets(w *workload.Workload, hotspots []workload.Hotspot) (all []runner.Target) {
+	for _, hot := range hotspots {
+		for _, c := range runner.BenchmarksFor(hot.Collective, hot.Ranks) {
+			if len(s.Plan.Collectives) > 0 && !slices.Contains(s.Plan.Collectives, c) || hot.Bytes == 0 {
+				continue
 			}
-			isSame := func(t runner.Target) bool { return t.Hosts == hosts && t.Collective == hot.Collective }
-			if i := slices.IndexFunc(all, isSame); i < 0 {
-				all = append(all, target)
-			} else if learnsSizes {
-				all[i].Include(hot.Bytes)
+			for _, hosts := range s.shapesForCalls(w, hot.Key) {
+				target := s.Plan.Target(hosts, c)
+				target.Datatype = s.datatypeOf(w, c, hot.Ranks)
+				all = s.include(all, target, hot.Bytes)
 			}
 		}
+	}
+	return all
+}
+
+// include adds a target, or widens the one that there is. The plan's sizes, if it has any, stand.
+func (s *Session) include(all []runner.Target, target runner.Target, bytes uint64) []runner.Target {
+	learnsSizes := s.Plan.Sizes == rules.Range{}
+	if learnsSizes {
+		target.First = bytes
+		target.Last = bytes
+	}
+	isSame := func(t runner.Target) bool { return t.Hosts == target.Hosts && t.Collective == target.Collective }
+	i := slices.IndexFunc(all, isSame)
+	if i < 0 {
+		return append(all, target)
+	}
+	if learnsSizes {
+		all[i].Include(bytes)
 	}
 	return all
 }
@@ -112,11 +156,11 @@ func (s *Session) shapesForCalls(w *workload.Workload, key workload.Key) []runne
 	for _, shape := range s.Plan.Shapes {
 		if shape.Ranks() == key.Ranks && shape.Count > hosts {
 			cause := fmt.Sprintf("the workload's %s is tuned on %s, which is right only if NVLink joins hosts", key, shape)
-			s.Warn(diag.Problem{Cause: cause})
+			s.warnOnce(diag.Problem{Cause: cause})
 			return []runner.Hosts{shape}
 		}
 	}
-	s.Warn(diag.Problem{Cause: "the workload's " + key.String() + " is not tuned", Cure: "add its shape to the plan"})
+	s.warnOnce(diag.Problem{Cause: "the workload's " + key.String() + " is not tuned", Cure: "add its shape to the plan"})
 	return nil
 }
 

@@ -1,14 +1,17 @@
 package tuning
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/variables"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/analyzer/internal/workload/analysis"
 	"github.com/nccltune/nccltune/analyzer/internal/workload/read"
@@ -42,11 +45,55 @@ func (s *Session) Tune(ctx context.Context) (*search.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, err := s.search.Tune(ctx, targets, optimize.Uses(w))
+	result, err := s.tuneBothLevels(ctx, w, targets)
 	if err != nil {
 		return nil, err
 	}
+	if !s.Plan.SearchesVariables() {
+		result.ShareOfSends = shareOfSends(cmp.Or(w, s.sweptWorkload()))
+	}
 	return s.finish(result), nil
+}
+
+// tuneBothLevels searches variables if the plan asks, and then rules under all that the file is to have.
+func (s *Session) tuneBothLevels(ctx context.Context, w *workload.Workload, targets []runner.Target) (*search.Result, error) {
+	document, err := rules.OpenDocument(s.rulesPath())
+	if err != nil {
+		return nil, err
+	}
+	forFile := document.Variables()
+	var found *variables.Findings
+	if s.Plan.SearchesVariables() {
+		found, forFile, err = s.tuneVariables(ctx, w, forFile, targets)
+		if err != nil {
+			return nil, err
+		}
+	}
+	under := s.inEffect(forFile)
+	s.search.RunUnder(under)
+	result := &search.Result{}
+	if len(targets) > 0 && (found == nil || found.HasTunableCalls) {
+		result, err = s.search.Tune(ctx, targets, optimize.Uses(w))
+	}
+	if err != nil && ctx.Err() == nil && found != nil && len(found.Kept) > 0 {
+		result = &search.Result{RulesErr: fmt.Errorf("the variables are delivered, but no rule: %w", err)}
+	} else if err != nil {
+		return nil, err
+	}
+	result.Variables = found
+	result.FileVariables = forFile
+	result.Under = under
+	return result, nil
+}
+
+// sweptWorkload is that of a job sweep's first run, or nil. The sweep has reported whatever is wrong with it.
+func (s *Session) sweptWorkload() *workload.Workload {
+	if !s.Plan.Job.Sweep || len(s.witness.logs) == 0 {
+		return nil
+	}
+	first := runner.Folder(filepath.Dir(s.witness.logs[0]))
+	w, _ := read.Workload([]string{first.Recording()}, read.Options{}, analysis.New(analysis.Options{}))
+	return w
 }
 
 // readWorkload is nil for no paths, and for a sweep of the job, which needs none.
@@ -66,7 +113,7 @@ func (s *Session) readWorkload(paths []string) (*workload.Workload, error) {
 
 func (s *Session) recordJob(ctx context.Context) (*workload.Workload, error) {
 	s.search.Budget.Expect(1 + search.MostLaunches(&s.Plan, []runner.Target{s.Plan.JobTarget()}))
-	trial := runner.Trial{Target: s.Plan.JobTarget(), Observe: true, Phase: "recording"}
+	trial := runner.Trial{Target: s.Plan.JobTarget(), Observe: true, LogsSetup: s.Plan.SearchesVariables(), Phase: "recording"}
 	outcome, err := s.search.Runner.Run(ctx, trial)
 	if err != nil {
 		return nil, err
@@ -77,7 +124,7 @@ func (s *Session) recordJob(ctx context.Context) (*workload.Workload, error) {
 // Verify repeats the validation alone, for the rules of a config.
 func (s *Session) Verify(ctx context.Context, config *rules.Config) (*search.Result, error) {
 	targets := s.targetsToVerify(config.Rules)
-	if len(targets) == 0 {
+	if len(targets) == 0 && (len(config.Rules) > 0 || len(config.Variables) == 0) {
 		const cause = "no rule is for a shape that can be launched"
 		return nil, diag.Problem{File: config.Path, Cause: cause, Cure: "give --shapes"}
 	}
@@ -88,11 +135,11 @@ func (s *Session) Verify(ctx context.Context, config *rules.Config) (*search.Res
 	if s.Plan.Job.Sweep && s.recordingChangesJob() {
 		s.Note(launch.AllGatherVNote)
 	}
-	result, err := s.search.Verify(ctx, targets, config.Rules)
+	result, err := s.verifyBothLevels(ctx, config, targets)
 	if err != nil {
 		return nil, err
 	}
-	if result.Count(search.Stale) > 0 {
+	if result.Count(search.Stale) > 0 || result.Variables.IsStale() {
 		text := fmt.Sprintf("Rules of %s have gone stale.\n", config.Path)
 		if err := output.NewWriter(config.Path, s.PlanPath).WriteText(stalePath(s.Dir), text); err != nil {
 			return nil, err
@@ -101,4 +148,30 @@ func (s *Session) Verify(ctx context.Context, config *rules.Config) (*search.Res
 	s.noteSlowdowns(config, result)
 	// The next verification must be fresh; only an interrupted one resumes.
 	return s.finish(result), s.journal.Discard()
+}
+
+// verifyBothLevels verifies the variables, and then the rules under them.
+func (s *Session) verifyBothLevels(ctx context.Context, config *rules.Config, targets []runner.Target) (result *search.Result, err error) {
+	if len(config.Rules) == 0 && len(config.Variables) > 0 {
+		targets = nil
+	}
+	var found *variables.Findings
+	if len(config.Variables) > 0 {
+		found, err = s.verifyVariables(ctx, config, targets)
+		if err != nil {
+			return nil, err
+		}
+	}
+	under := s.inEffect(config.Variables)
+	s.search.RunUnder(under)
+	result = &search.Result{}
+	if len(targets) > 0 {
+		result, err = s.search.Verify(ctx, targets, config.Rules)
+		if err != nil {
+			return nil, err
+		}
+	}
+	result.Variables = found
+	result.Under = under
+	return result, nil
 }

@@ -139,9 +139,11 @@ type Hotspot struct {
 func (g Group) Dominant(share float64) []Hotspot { return dominant([]Group{g}, share) }
 
 // Dominant is the same over all the traffic that a tuner can touch.
-func (w *Workload) Dominant(share float64) []Hotspot {
-	tunable := slices.DeleteFunc(slices.Clone(w.Groups), func(g Group) bool { return !g.Tunable() })
-	return dominant(tunable, share)
+func (w *Workload) Dominant(share float64) []Hotspot { return w.DominantWhere(share, Key.Tunable) }
+
+// DominantWhere is the same over the traffic of some keys.
+func (w *Workload) DominantWhere(share float64, counts func(Key) bool) []Hotspot {
+	return dominant(slices.DeleteFunc(slices.Clone(w.Groups), func(g Group) bool { return !counts(g.Key) }), share)
 }
 
 func dominant(groups []Group, share float64) []Hotspot {

@@ -70,19 +70,32 @@ type observer struct {
 	origin   *calllog.Origin   // of the last call
 	calls    []timedCall
 	overflow bool
+	// everything takes in the calls that no tuner sees, and times each call of a group by its share.
+	everything bool
 }
 
 // Observe reads the calls and timings in a folder.
 func Observe(dir string) (_ []Observation, warnings []diag.Problem, err error) {
+	return new(observer).observeFolder(dir)
+}
+
+// ObserveAll is Observe for all of a job's communication, and not only what a rule can reach.
+// Sends and receives are not joined across ranks, so their time is that of the median rank.
+func ObserveAll(dir string) (_ []Observation, warnings []diag.Problem, err error) {
+	return (&observer{everything: true}).observeFolder(dir)
+}
+
+func (o *observer) observeFolder(dir string) (_ []Observation, warnings []diag.Problem, err error) {
 	found, err := calllog.Find(dir)
 	if err != nil {
 		return nil, nil, err
 	}
-	return observe(dir, found)
+	return o.observe(dir, found)
 }
 
-func observe(dir string, found calllog.Files) (_ []Observation, warnings []diag.Problem, err error) {
-	o := &observer{choices: map[sizeKey]*Observation{}, digests: map[string]string{}}
+func (o *observer) observe(dir string, found calllog.Files) (_ []Observation, warnings []diag.Problem, err error) {
+	o.choices = map[sizeKey]*Observation{}
+	o.digests = map[string]string{}
 	reader := recording.NewReader(o)
 	defer reader.Close()
 	for i, path := range slices.Concat(found.Calls, found.Timings) {
@@ -157,7 +170,7 @@ func (o *observer) choose(key sizeKey, choice Observation) {
 }
 
 func (o *observer) AddOperation(op *recording.Operation) {
-	if !op.Collective.Tunable() || op.Bytes == 0 {
+	if !op.Collective.Tunable() && !o.everything || op.Bytes == 0 {
 		return
 	}
 	if len(o.calls) == MaxSamples {
@@ -167,6 +180,10 @@ func (o *observer) AddOperation(op *recording.Operation) {
 	digest := cmp.Or(o.digests[op.Peer.Comm], o.digests[recording.CommName(0)])
 	shape := NewShape(op.Collective, op.Peer.Nodes, op.Peer.Ranks)
 	call := timedCall{sizeKey{shape, op.Bytes, digest}, op.Peer.Comm, op.Sequence, op.Setting, op.Micros, op.Untimed}
+	if o.everything {
+		o.calls = append(o.calls, call)
+		return
+	}
 	if group := op.Group; group != nil && !group.Mixed && o.mayAskAbout(sizeKey{shape, group.Bytes, digest}) {
 		if op.Sequence != group.FirstSequence {
 			return
@@ -227,6 +244,9 @@ func (o *observer) observations() (all []Observation) {
 		seen.Bytes = key.bytes
 		seen.Digest = key.digest
 		seen.Calls = len(timed[key])
+		if recording.IsTransfer(key.Collective) { // each rank has its own rows
+			seen.Calls = max(seen.Calls/max(key.Ranks, 1), 1)
+		}
 		call := medianCall(timed[key])
 		seen.Ran = call.ran
 		seen.Micros = call.micros
@@ -255,7 +275,7 @@ func medianCall(calls []*timedCall) timedCall {
 // independent than a benchmark's iterations.
 func (set *Set) readRecording(dir string, found calllog.Files) error {
 	set.Files = slices.Concat(set.Files, found.Calls, found.Timings, found.Communication)
-	all, warnings, err := observe(dir, found)
+	all, warnings, err := new(observer).observe(dir, found)
 	if err != nil {
 		return err
 	}

@@ -38,6 +38,10 @@ type Plan struct {
 	Refine      bool
 	Workload    []string
 
+	// Variables searches the catalogue's variables. Vary has the states to try of each of the user's own.
+	Variables bool
+	Vary      [][]nccl.Variable
+
 	Datatype string
 	// DatatypeGiven says that it is the user's choice, which a workload's does not replace.
 	DatatypeGiven bool
@@ -76,6 +80,7 @@ var shapePlaceholder = regexp.MustCompile(`\{(nodes|ranks|gpus_per_node)\}`)
 // Check finds what a plan lacks. A caller that knows the shapes says so.
 func (p *Plan) Check(shapesKnown bool) error {
 	learns := len(p.Workload) > 0 || len(p.Job.Command) > 0
+	untunable := slices.IndexFunc(p.Collectives, func(c nccl.Collective) bool { return !c.Tunable() })
 	switch {
 	case len(p.Job.Command) == 0 && (p.Job.Sweep || p.Job.Metric != ""):
 		return errors.New("there is no job to run; give job.command, or the command after --")
@@ -84,6 +89,9 @@ func (p *Plan) Check(shapesKnown bool) error {
 		return errors.New("the job's command has " + placeholder + ", and there is no shape to fill it from; " +
 			"give --shapes, such as 2x8 for two nodes of 8 GPUs")
 	case p.Job.Sweep:
+	case untunable >= 0 && !p.SearchesVariables() && !shapesKnown:
+		return fmt.Errorf("NCCL never asks a tuner about %s, so only variables can tune it; add --variables",
+			p.Collectives[untunable])
 	case p.IsBuiltIn() && len(p.Arguments) > 0:
 		return errors.New("the arguments are for nccl-tests; name its folder with --benchmark, or leave them out")
 	case len(p.Shapes) == 0 && !learns && !shapesKnown:
@@ -91,6 +99,9 @@ func (p *Plan) Check(shapesKnown bool) error {
 	}
 	return nil
 }
+
+// SearchesVariables reports whether the plan asks for a search of any variable.
+func (p *Plan) SearchesVariables() bool { return p.Variables || len(p.Vary) > 0 }
 
 // IsBuiltIn reports whether the plan tunes with the built-in benchmark.
 func (p *Plan) IsBuiltIn() bool { return len(p.Benchmark) == 0 && !p.Job.Sweep }
@@ -135,6 +146,9 @@ func (p *Plan) LeastSize(t runner.Target) uint64 {
 	ranks := t.Hosts.Ranks()
 	if p.Split != "" { // into groups of unknown size
 		ranks = 2
+	}
+	if t.Collective == nccl.AllToAll {
+		return 16 * uint64(ranks)
 	}
 	if shares := t.Collective.TunerBytes(1, ranks); shares > 1 {
 		return 16 * shares

@@ -32,17 +32,37 @@ func TestAPastedCommandIsCutAtItsNoBreakSpaces(t *testing.T) {
 	assert.Equal(t, []string{"srun", "-N", "{nodes}"}, p.Launcher)
 }
 
+func TestOnlyVariablesTuneAllToAll(t *testing.T) {
+	p := New()
+	require.NoError(t, p.read("f", strings.NewReader("collectives = 'alltoall'\nshapes = '1x8'")))
+	require.ErrorContains(t, p.Check(false), "add --variables")
+	require.NoError(t, p.read("f", strings.NewReader(`vary = ['A=1, "b,c",unset,1']`)))
+	require.NoError(t, p.Check(false))
+	assert.Equal(t, [][]nccl.Variable{{{Name: "A", Value: "1"}, {Name: "A", Value: "b,c"}, {Name: "A", Unset: true}}}, p.Vary)
+
+	targets := []runner.Target{p.Target(p.Shapes[0], nccl.AllToAll), p.Target(runner.Hosts{Count: 2, GPUs: 1}, nccl.SendRecv)}
+	targets[1].First = 1000
+	back, err := p.ParseTargets(FormatTargets(targets))
+	require.NoError(t, err)
+	assert.Equal(t, targets, back)
+}
+
 func TestBadPlans(t *testing.T) {
 	for text, want := range map[string]string{
-		"\nshape = '1x8'":            `f:2: unknown key "shape"`,
-		"\nshapes = ['8']":           `f:2: shapes: "8" is not a shape`,
-		"collectives = 'alltoall'":   "f:1: collectives: NCCL never asks a tuner about alltoall",
-		"[job]\nbudget = 5":          `f:2: unknown key "job.budget"`,
-		"[job]\nmetric = 'time'":     "f:2: job.metric: \"time\" is neither wall nor a pattern",
-		"version = 2":                "upgrade nccltune",
-		"launcher = \"srun 'open\"":  "f:1: launcher: Unterminated single-quoted string",
-		"sizes = 1K-1G":              "f:1: ",
-		strings.Repeat("#\n", 1<<20): "over the limit",
+		"\nshape = '1x8'":              `f:2: unknown key "shape"`,
+		"\nshapes = ['8']":             `f:2: shapes: "8" is not a shape`,
+		"collectives = 'gather'":       "f:1: collectives: NCCL never asks a tuner about gather",
+		"vary = ['A']":                 `"A" is not a name and its values`,
+		"vary = ['A=1', 'A=2']":        "A is given twice",
+		"vary = ['NCCL_PROTO=LL128']":  "never searched, since it can turn on LL128",
+		"vary = ['NCCL_IB_HCA=unset']": "never searched, since it is a fact of the site",
+		"vary = ['LD_PRELOAD=a.so']":   "may not set LD_PRELOAD",
+		"[job]\nbudget = 5":            `f:2: unknown key "job.budget"`,
+		"[job]\nmetric = 'time'":       "f:2: job.metric: \"time\" is neither wall nor a pattern",
+		"version = 2":                  "upgrade nccltune",
+		"launcher = \"srun 'open\"":    "f:1: launcher: Unterminated single-quoted string",
+		"sizes = 1K-1G":                "f:1: ",
+		strings.Repeat("#\n", 1<<20):   "over the limit",
 	} {
 		p := New()
 		assert.ErrorContains(t, p.read("f", strings.NewReader(text)), want)

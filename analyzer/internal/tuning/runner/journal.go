@@ -200,6 +200,9 @@ func (j *Journal) key(t Trial) string {
 	if len(t.Variables) > 0 {
 		key += fmt.Sprintf(" under %q", t.Variables)
 	}
+	if t.LogsSetup {
+		key += " with its set-up"
+	}
 	if len(t.Steps) > 0 {
 		key += " in steps " + digestOf(t.Steps)
 	}

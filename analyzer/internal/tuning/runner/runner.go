@@ -2,7 +2,7 @@
 // run a trial, and gets measurements or a typed failure back.
 //
 // Package process runs nccl-tests or the user's job, and package runnertest a
-// simulated cluster in memory. Journal, Budget, Shaper and Retry wrap any runner.
+// simulated cluster in memory. Journal, Under, Budget, Shaper and Retry wrap any runner.
 package runner
 
 import (
@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
@@ -35,7 +34,11 @@ func (f Func) Run(ctx context.Context, trial Trial) (Outcome, error) { return f(
 type Trial struct {
 	Target
 	// Variables hold for the whole launch, on every rank.
-	Variables []launch.Variable
+	Variables nccl.Variables
+	// TriesVariables says that they are on trial, so that a failure may be theirs.
+	TriesVariables bool
+	// LogsSetup fills in Outcome.Setup, and has a job's sends and receives observed too.
+	LogsSetup bool
 	// Candidates are the settings to force, each for some sizes. They never change
 	// within a launch: ranks that switched at different calls would hang.
 	Candidates []rules.Rule
@@ -73,7 +76,7 @@ var NoOpRules = []rules.Rule{{
 
 // ChangesNothing reports whether a failure of the trial can only be the cluster's.
 func (t Trial) ChangesNothing() bool {
-	return len(t.Variables) == 0 && (len(t.Candidates) == 0 || slices.Equal(t.Candidates, NoOpRules))
+	return !t.TriesVariables && (len(t.Candidates) == 0 || slices.Equal(t.Candidates, NoOpRules))
 }
 
 // FormatRules gives the file that carries some candidates, and the line that each starts on.
@@ -141,6 +144,7 @@ type Outcome struct {
 	Shape nccl.Shape `json:"shape,omitzero"`
 	// Metric is the job's own figure, or 0.
 	Metric float64 `json:"metric,omitempty"`
+	Setup  Setup   `json:"setup,omitzero"`
 
 	Folder  Folder `json:"-"`
 	LogTail string `json:"-"`

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 func TestSizesBracketAWorkloads(t *testing.T) {
@@ -54,7 +54,7 @@ func TestTheJournalTellsVariablesApart(t *testing.T) {
 			launched++
 			return Outcome{Failure: Hung, Reason: "hung"}, nil
 		})
-		outcome, err := j.Run(t.Context(), Trial{Variables: []launch.Variable{{Name: "NCCL_CROSS_NIC", Value: value}}})
+		outcome, err := j.Run(t.Context(), Trial{Variables: nccl.Variables{{Name: "NCCL_CROSS_NIC", Value: value}}, TriesVariables: true})
 		require.NoError(t, err)
 		require.NoError(t, j.Close())
 		assert.Equal(t, Hung, outcome.Failure)

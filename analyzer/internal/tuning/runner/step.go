@@ -3,6 +3,7 @@ package runner
 import (
 	"fmt"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -45,6 +46,26 @@ type Measured struct {
 // String reads "allreduce of 4 MiB".
 func (s Step) String() string { return fmt.Sprintf("%s of %s", s.Collective, nccl.FormatSize(s.Bytes)) }
 
+// CallsFor is how many calls a step of some size times: 20 as in nccl-tests, and fewer where each is long.
+func CallsFor(bytes uint64) int {
+	const most, least, enoughBytes = 20, 5, 512 << 20
+	return int(min(max(enoughBytes/bytes, least), most))
+}
+
+// Timing is what was measured of a step, for a shape that the caller fills in.
+func (s Step) Timing(m Measured) Timing {
+	t := Timing{Micros: m.Micros, Placement: "out-of-place", Datatype: s.Datatype, Wrong: m.Wrong}
+	t.Collective = s.Collective
+	t.Bytes = s.Bytes
+	if s.InPlace {
+		t.Placement = "in-place"
+	}
+	if !s.Check {
+		t.Wrong = measure.Unchecked
+	}
+	return t
+}
+
 // AllCalls counts those that are not timed too.
 func (s Step) AllCalls() int {
 	if s.Check {
@@ -71,7 +92,7 @@ func (t Trial) ShowsBrokenCluster(outcome Outcome) bool {
 		return outcome.Failed() && t.ChangesNothing()
 	}
 	forcesNothing := t.Steps[0].Baseline || t.Steps[0].Setting == nccl.DefaultSetting && len(t.Candidates) == 0
-	return len(outcome.Measured) == 0 && len(t.Variables) == 0 && (!outcome.InStep || forcesNothing)
+	return len(outcome.Measured) == 0 && !t.TriesVariables && (!outcome.InStep || forcesNothing)
 }
 
 // Describe names what a trial launches.

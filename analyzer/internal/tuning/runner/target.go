@@ -41,6 +41,33 @@ func (t Target) String() string {
 	return fmt.Sprintf("%s on %s", t.Collective, t.Hosts)
 }
 
+// ByHosts sorts targets into those that share a launch of the built-in benchmark.
+func ByHosts(targets []Target) (shapes [][]Target) {
+	for _, t := range targets {
+		i := slices.IndexFunc(shapes, func(shape []Target) bool { return shape[0].Hosts == t.Hosts })
+		if i < 0 {
+			i = len(shapes)
+			shapes = append(shapes, nil)
+		}
+		shapes[i] = append(shapes[i], t)
+	}
+	return shapes
+}
+
+// BenchmarksFor lists the benchmarks that stand for a workload's calls among some ranks. A
+// recording cannot tell an exchange with neighbours from an all-to-all, so both stand for it.
+func BenchmarksFor(c nccl.Collective, ranks int) []nccl.Collective {
+	switch {
+	case c == nccl.SendRecv && ranks > 2:
+		return []nccl.Collective{nccl.SendRecv, nccl.AllToAll}
+	case c == nccl.Send || c == nccl.Recv:
+		return []nccl.Collective{nccl.SendRecv}
+	case c == nccl.Scatter || c == nccl.Gather:
+		return []nccl.Collective{nccl.AllToAll}
+	}
+	return []nccl.Collective{c}
+}
+
 // Sizes lists a benchmark's.
 func (c Calls) Sizes() (all []uint64) {
 	for size := c.First; size <= c.Last && !c.Job; size *= c.Factor {
@@ -79,6 +106,14 @@ func (t Target) Narrow(wanted []uint64) Target {
 
 // grain keeps every rank's share of a size aligned, as a job's usually is.
 func (t Target) grain() uint64 { return 16 * uint64(t.Hosts.Ranks()) }
+
+// AlignedSizes are the sizes, each rounded down to give every rank an aligned share.
+func (t Target) AlignedSizes() (all []uint64) {
+	for _, size := range t.Sizes() {
+		all = append(all, max(size/t.grain(), 1)*t.grain())
+	}
+	return slices.Compact(all)
+}
 
 // Midpoints is the benchmark over the sizes halfway between this one's.
 func (t Target) Midpoints() (_ Target, ok bool) {

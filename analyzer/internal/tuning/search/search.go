@@ -19,6 +19,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/paired"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/variables"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
@@ -38,7 +39,7 @@ func MostLaunches(p *plan.Plan, targets []runner.Target) int {
 		return jobLaunches + comparisonLaunches(p)
 	}
 	if p.IsBuiltIn() {
-		return len(ByHosts(targets))*paired.TuneLaunches + comparisonLaunches(p)
+		return len(runner.ByHosts(targets))*paired.TuneLaunches + comparisonLaunches(p)
 	}
 	return len(targets)*benchmarkLaunches + comparisonLaunches(p)
 }
@@ -54,6 +55,7 @@ type Search struct {
 	OnFailure func(measure.Failure)
 
 	shaper  *runner.Shaper // Runner without its retries
+	under   *runner.Under
 	plan    *plan.Plan
 	warn    func(diag.Problem)
 	options optimize.Options
@@ -65,11 +67,13 @@ type Search struct {
 
 // New searches on the cluster that a runner stands for.
 func New(p *plan.Plan, cluster runner.Runner, warn func(diag.Problem)) *Search {
-	budget := &runner.Budget{Runner: cluster, Limit: p.Budget, Warn: warn}
+	under := &runner.Under{Runner: cluster}
+	budget := &runner.Budget{Runner: under, Limit: p.Budget, Warn: warn}
 	shaper := &runner.Shaper{Runner: budget, Split: p.Split != "", Warn: warn}
 	s := &Search{
 		Runner:  runner.Retry{Runner: shaper},
 		shaper:  shaper,
+		under:   under,
 		Budget:  budget,
 		plan:    p,
 		warn:    warn,
@@ -104,6 +108,15 @@ type Result struct {
 	Seconds           float64
 	// Slowdowns are where a verification found the baseline slower than the rules' evidence says.
 	Slowdowns []Slowdown
+	// Variables is nil unless they were searched or verified. FileVariables are all that the rules file is to have.
+	Variables     *variables.Findings
+	FileVariables []rules.Variable
+	// Under are the variables that the rules were measured under.
+	Under nccl.Variables
+	// ShareOfSends is the part of the workload's time that only variables could reach, if none were searched.
+	ShareOfSends float64
+	// RulesErr is why there are no rules to go with the variables that were found.
+	RulesErr error
 	// TimedUnder is a variable that the rules were timed under, and that the job does not set.
 	TimedUnder string
 	// Baseline is the path of the tuner that gains are measured against, or empty for plain NCCL.
@@ -135,6 +148,7 @@ func (s *Search) Tune(ctx context.Context, targets []runner.Target, workload []o
 	r.settleGroups()
 	r.Saving = r.Groups.Saving(workload)
 	r.Samples = append(swept, r.Samples...)
+	s.labelSamples(r.Samples)
 	r.Screen()
 	return r, nil
 }
@@ -234,11 +248,13 @@ func (r *Result) Simulated() bool {
 }
 
 // IsComplete reports whether having no rules means that there is nothing to gain.
-func (r *Result) IsComplete() bool { return len(r.Unfinished) == 0 && len(r.Unmeasured) == 0 }
+func (r *Result) IsComplete() bool {
+	return len(r.Unfinished) == 0 && len(r.Unmeasured) == 0 && (r.Variables == nil || r.Variables.HasAnswer())
+}
 
 // Err says where a tuning has no answer, since no candidate could be timed.
 func (r *Result) Err() error {
-	var all []error
+	all := []error{r.RulesErr}
 	for _, u := range r.Unmeasured {
 		all = append(all, fmt.Errorf("nothing was measured for %s; mend that, and run again with --restart", u))
 	}

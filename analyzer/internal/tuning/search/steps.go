@@ -15,19 +15,6 @@ import (
 // This file hands the built-in benchmark's targets to package paired, and adds
 // its findings to the result.
 
-// ByHosts sorts targets into those that share a launch of the built-in benchmark.
-func ByHosts(targets []runner.Target) (shapes [][]runner.Target) {
-	for _, t := range targets {
-		i := slices.IndexFunc(shapes, func(shape []runner.Target) bool { return shape[0].Hosts == t.Hosts })
-		if i < 0 {
-			i = len(shapes)
-			shapes = append(shapes, nil)
-		}
-		shapes[i] = append(shapes[i], t)
-	}
-	return shapes
-}
-
 func (s *Search) request(targets []runner.Target, shapesLeft int) paired.Request {
 	return paired.Request{
 		Runner: s.shaper, Budget: s.Budget, Until: s.nextWindow(shapesLeft).to,
@@ -38,7 +25,7 @@ func (s *Search) request(targets []runner.Target, shapesLeft int) paired.Request
 
 // tuneInSteps returns the samples.
 func (s *Search) tuneInSteps(ctx context.Context, targets []runner.Target) (samples []measure.Sample, err error) {
-	shapes := ByHosts(targets)
+	shapes := runner.ByHosts(targets)
 	for i, shape := range shapes {
 		fileOf := func(found *paired.Findings) []rules.Rule { return s.fileOf(shape[0].Hosts, found) }
 		found, err := paired.Tune(ctx, s.request(shape, len(shapes)-i), fileOf)
@@ -134,8 +121,7 @@ func checkOf(v paired.Verdict) *Check {
 
 // verifyInSteps fills in the result's checks.
 func (s *Search) verifyInSteps(ctx context.Context, targets []runner.Target, all []rules.Rule) error {
-	shapes := ByHosts(targets)
-	s.Budget.Expect(len(shapes)*paired.VerifyLaunches + comparisonLaunches(s.plan))
+	shapes := runner.ByHosts(targets)
 	for i, shape := range shapes {
 		found, err := paired.Verify(ctx, s.request(shape, len(shapes)-i), all)
 		if err != nil {

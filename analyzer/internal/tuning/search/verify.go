@@ -4,16 +4,26 @@ import (
 	"context"
 	"slices"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/paired"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
 const verifyLaunches = 60
 
+// MostLaunchesToVerify is what verifying the rules of some targets could use.
+func MostLaunchesToVerify(p *plan.Plan, targets []runner.Target) int {
+	if p.IsBuiltIn() {
+		return len(runner.ByHosts(targets))*paired.VerifyLaunches + comparisonLaunches(p)
+	}
+	return len(targets)*verifyLaunches + comparisonLaunches(p)
+}
+
 // Verify repeats the validation alone, for the rules of a config.
 func (s *Search) Verify(ctx context.Context, targets []runner.Target, all []rules.Rule) (*Result, error) {
 	const unreached = "no launch of this plan reached it"
-	s.Budget.Expect(len(targets)*verifyLaunches + comparisonLaunches(s.plan))
+	s.Budget.Expect(s.Budget.Launches + MostLaunchesToVerify(s.plan, targets))
 	s.result.Checks = newChecks(all, unreached)
 	if s.plan.IsBuiltIn() {
 		if err := s.verifyInSteps(ctx, targets, all); err != nil {

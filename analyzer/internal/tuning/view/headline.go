@@ -18,8 +18,11 @@ import (
 
 // addHeadline gives the answer in a few figures. The one nearest to the user's
 // concern leads: the job's, else the workload's, else a rule's.
-func addHeadline(p *page.Page, groups optimize.Groups, job *search.JobComparison, saving *optimize.Saving) {
-	if slices.ContainsFunc(groups, func(g *optimize.Group) bool { return g.Origin.Simulated }) {
+func addHeadline(p *page.Page, r *search.Result) {
+	groups := r.Groups
+	job := r.Job
+	saving := r.Saving
+	if r.Simulated() || slices.ContainsFunc(groups, func(g *optimize.Group) bool { return g.Origin.Simulated }) {
 		const text = "These figures come from a simulated cluster, not from GPUs."
 		p.Add(page.Callout{Tone: page.Warning, Title: "Simulated", Text: text})
 	}
@@ -35,7 +38,7 @@ func addHeadline(p *page.Page, groups optimize.Groups, job *search.JobComparison
 		facts = ruleFacts(groups.Rules())
 	}
 	count := page.Fact{Label: "Rules", Value: fmt.Sprint(len(groups.Rules())), Note: "for " + diag.Count(len(groups), "shape")}
-	p.Add(append(facts, count))
+	p.Add(slices.Concat(variableFacts(r.Variables), facts, page.Facts{count}))
 	if slices.ContainsFunc(groups, (*optimize.Group).IsTooNoisy) {
 		const text = "Some of the runs differ so much that they could hide a large gain."
 		p.Add(page.Callout{Tone: page.Warning, Title: "Too noisy to judge", Text: text})

@@ -39,8 +39,12 @@ type VerificationJSON struct {
 	// SlowerBaseline is only a verification's.
 	SlowerBaseline []slowdownJSON `json:"slower_baseline,omitempty"`
 	// Without a baseline, gains are against plain NCCL.
-	Baseline       string `json:"baseline,omitempty"`
-	BaselineDigest string `json:"baseline_digest,omitempty"`
+	Baseline       string         `json:"baseline,omitempty"`
+	BaselineDigest string         `json:"baseline_digest,omitempty"`
+	Variables      *variablesJSON `json:"variables,omitempty"`
+	// Under are the variables that the rules were measured under.
+	Under        string  `json:"rules_under,omitempty"`
+	ShareOfSends float64 `json:"share_for_variables_only,omitempty"`
 }
 
 // TuningJSON is what `tune --json` prints.
@@ -49,6 +53,7 @@ type TuningJSON struct {
 	Config string `json:"config"`
 	Digest string `json:"digest"`
 	changesJSON
+	RemovedVariables string `json:"removed_variables,omitempty"`
 }
 
 // PreviewJSON is what `tune --dry-run --json` prints.
@@ -156,6 +161,7 @@ func (v Verification) JSON() VerificationJSON {
 		Failures:   table.Map(v.Failures, newFailureJSON),
 		Launches:   v.Launches, Resumed: v.Resumed, Seconds: v.Seconds,
 		Unfinished: v.Unfinished, TimedUnder: v.TimedUnder,
+		Variables: newVariablesJSON(v.Variables), Under: v.Under.String(), ShareOfSends: v.ShareOfSends,
 		Baseline: v.Baseline, BaselineDigest: v.BaselineDigest,
 		NotTuned: table.Map(slices.Concat(v.Unmeasured, v.Untuned), newUntunedJSON),
 	}
@@ -168,7 +174,7 @@ func (v Verification) JSON() VerificationJSON {
 
 // JSON has everything.
 func (t *Tuning) JSON() TuningJSON {
-	j := TuningJSON{Verification{t.Result}.JSON(), t.RulesPath, t.Digest, newChangesJSON(t.Changes)}
+	j := TuningJSON{Verification{t.Result}.JSON(), t.RulesPath, t.Digest, newChangesJSON(t.Changes), t.RemovedVariables.String()}
 	j.answerJSON = answerJSON{measure.Latency.String(), table.Map(t.Groups, newGroupJSON), (*savingJSON)(t.Saving)}
 	return j
 }

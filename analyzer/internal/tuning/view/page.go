@@ -10,13 +10,14 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/curves"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 )
 
 // Page shows the curves, and the config that they led to.
 func (o *Optimization) Page() *page.Page {
 	subtitle := "Settings compared with NCCL's default, by " + o.Metric.String()
 	p := &page.Page{Title: "NCCL tuning rules", Subtitle: subtitle}
-	addHeadline(p, o.Groups, nil, o.Saving)
+	addHeadline(p, &search.Result{Groups: o.Groups, Saving: o.Saving})
 	if o.Saving != nil {
 		addSentences(p, describeSaving(o.Saving))
 	}
@@ -31,10 +32,12 @@ func (o *Optimization) Page() *page.Page {
 func (t *Tuning) Page() *page.Page {
 	subtitle := effort(t.Result) + ". The gains of rules are from fresh runs with and without nccltune."
 	p := &page.Page{Title: "NCCL tuning", Subtitle: subtitle}
-	addHeadline(p, t.Groups, t.Job, t.Saving)
+	addHeadline(p, t.Result)
 	addSentences(p, remarks(t.Result)...)
+	addSentences(p, fileRemarks(t)...)
 	addProvenance(p, t.Provenance)
 	addChanges(p, t.Changes, t.Failures)
+	addVariables(p, t.Variables)
 	addGroups(p, t.Groups)
 	if len(t.Checks) > 0 {
 		p.Add(page.Heading("Validation"), page.Table{Table: checkTable(t.Checks)})

@@ -126,6 +126,9 @@ func remarks(r *search.Result) (all []string) {
 	if r.Saving != nil {
 		all = append(all, describeSaving(r.Saving))
 	}
+	if r.ShareOfSends > 0 {
+		all = append(all, describeShareOfSends(r.ShareOfSends))
+	}
 	if r.Baseline != "" {
 		all = append(all, "The default here is the tuner "+r.Baseline+": gains are measured against it, "+
 			"and it still decides where no rule fires.")

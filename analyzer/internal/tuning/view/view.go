@@ -14,6 +14,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // An Optimization is the result of `optimize`.
@@ -37,6 +38,10 @@ type Tuning struct {
 	RulesPath, Config, Digest string
 	// JobScript is the lines that apply it, and empty if it has no rules.
 	JobScript string
+	// RemovedVariables were in the file before.
+	RemovedVariables nccl.Variables
+	// OlderRulesAreUnderOthers says that the variables changed, and some rules were not measured again.
+	OlderRulesAreUnderOthers bool
 }
 
 // A Verification is the result of `tune verify`.
@@ -109,6 +114,7 @@ func (o *Optimization) WriteTerminal(w io.Writer) error {
 // WriteTerminal ends with the lines for the job script.
 func (t *Tuning) WriteTerminal(w io.Writer) error {
 	var s screen
+	s.variables(t.Variables)
 	for _, g := range t.Groups {
 		s.paragraphs(title(g))
 		s.rules(g)
@@ -124,6 +130,9 @@ func (t *Tuning) WriteTerminal(w io.Writer) error {
 		s.table(checkTable(dropped))
 	}
 	s.changes(t.Changes)
+	for _, remark := range fileRemarks(t) {
+		s.line(remark)
+	}
 	s.closing(t.Result)
 	if t.JobScript != "" {
 		fmt.Fprint(&s, "\nPut this in the job script:\n\n", t.JobScript)
@@ -136,15 +145,20 @@ func (t *Tuning) WriteTerminal(w io.Writer) error {
 // WriteTerminal lists every rule.
 func (v Verification) WriteTerminal(w io.Writer) error {
 	var s screen
-	if len(v.Checks) == 0 {
+	if len(v.Checks) == 0 && v.Variables == nil {
 		s.line("The file has no rules, so there is nothing to verify.")
 		return s.writeTo(w)
 	}
-	s.table(checkTable(v.Checks))
-	s.line(fmt.Sprintf("Of %s: %d hold, %d stale, %d not tested.",
-		diag.Count(len(v.Checks), "rule"), v.Count(search.Holds), v.Count(search.Stale), v.Count(search.NotTested)))
+	s.verifiedVariables(v.Variables)
+	if len(v.Checks) > 0 {
+		s.table(checkTable(v.Checks))
+		s.line(fmt.Sprintf("Of %s: %d hold, %d stale, %d not tested.",
+			diag.Count(len(v.Checks), "rule"), v.Count(search.Holds), v.Count(search.Stale), v.Count(search.NotTested)))
+	}
 	s.slowdown(v.Slowdowns)
-	if v.Count(search.Stale) > 0 {
+	if v.Variables.IsStale() {
+		s.line("Tune again with `nccltune tune --variables --restart`.")
+	} else if v.Count(search.Stale) > 0 {
 		s.line("Tune again with `nccltune tune --restart`.")
 	}
 	s.closing(v.Result)

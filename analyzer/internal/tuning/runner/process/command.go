@@ -16,7 +16,7 @@ import (
 // a value is never more than one. {env} alone becomes the variables, for a
 // launcher that does not pass them on.
 func (r *Runner) Command(trial runner.Trial) launch.Command {
-	template := r.template(trial).Overriding(trial.Variables)
+	template := r.template(trial).Overriding(variablesOf(trial))
 	placeholders := strings.NewReplacer(
 		"{nodes}", strconv.Itoa(trial.Hosts.Count),
 		"{ranks}", strconv.Itoa(trial.Hosts.Ranks()),
@@ -102,6 +102,13 @@ func (r *Runner) benchmarkFlags(trial runner.Trial) []string {
 	return flags
 }
 
+func variablesOf(trial runner.Trial) (all []launch.Variable) {
+	for _, v := range trial.Variables {
+		all = append(all, launch.Variable(v))
+	}
+	return all
+}
+
 // variables are those that nccltune sets or removes.
 func (r *Runner) variables(trial runner.Trial) []launch.Variable {
 	plugin := launch.Plugin{Library: r.Library, Profile: trial.Observe, Baseline: r.Baseline}
@@ -126,21 +133,26 @@ func (r *Runner) variables(trial runner.Trial) []launch.Variable {
 	if r.Env.Get("SU_ALGO") != "" { // which would turn on a recorder
 		set("SU_ALGO", "")
 	}
-	switch {
-	case trial.Job:
-	case trial.Observe: // NCCL before 2.27 has no profiler to say what ran
+	logSubsystems := func(names string) {
 		set("NCCL_DEBUG", "INFO")
-		set("NCCL_DEBUG_SUBSYS", "INIT,TUNING")
+		set("NCCL_DEBUG_SUBSYS", names)
 		if r.Env.Get("NCCL_DEBUG_FILE") != "" { // which would take the lines away
 			set("NCCL_DEBUG_FILE", "")
 		}
+	}
+	switch {
+	case trial.LogsSetup: // these print nothing for each call
+		logSubsystems("INIT,ENV,GRAPH")
+	case trial.Job:
+	case trial.Observe: // NCCL before 2.27 has no profiler to say what ran
+		logSubsystems("INIT,TUNING")
 	default:
 		set("NCCL_DEBUG", "WARN")
 	}
 	if r.Plan.Split != "" && !trial.Job {
 		set("NCCL_TESTS_SPLIT", r.Plan.Split)
 	}
-	for _, v := range trial.Variables {
+	for _, v := range variablesOf(trial) {
 		all = slices.DeleteFunc(all, func(old launch.Variable) bool { return old.Name == v.Name })
 		all = append(all, v)
 	}

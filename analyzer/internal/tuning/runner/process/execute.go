@@ -26,7 +26,8 @@ func execute(ctx context.Context, c launch.Command, log string, timeout time.Dur
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	out, err := os.Create(log)
+	// Unless each appends, ranks that write at once can overwrite each other's lines.
+	out, err := os.OpenFile(log, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o666)
 	if err != nil {
 		return diag.At(log, 0, err)
 	}

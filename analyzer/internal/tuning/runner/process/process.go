@@ -95,12 +95,16 @@ func (r *Runner) checkSetUp(trial runner.Trial, outcome *runner.Outcome) (cause,
 	case ranks.misread != "":
 		return "nccl-tests says " + diag.Quote(ranks.misread),
 			"correct --datatype or --arguments, or build nccl-tests with a CUDA that has the type"
+	case trial.Job && r.Plan.Job.Metric != "" && outcome.Metric == 0 && (asked || trial.NoTuner || !trial.Observe):
+		return "the job's output has no number that matches " + diag.Quote(r.Plan.Job.Metric), "correct the metric"
+	case trial.LogsSetup: // no tuner is loaded, and the search for variables sees what was timed
 	case !asked && ranks.count == 1:
 		return "the benchmark ran as one rank, and NCCL asks no tuner then",
 			"build nccl-tests with MPI=1, against the MPI that the launcher starts"
 	case !asked && trial.Observe && !trial.NoTuner && countRecorders(trial.Folder) > 0:
 		return "the plugin was loaded, but no call reached it: a tuner never sees all-to-all, send and receive, " +
-			"or symmetric-memory kernels", "rules can only help a job with all-reduce or the like on ordinary buffers"
+				"or symmetric-memory kernels", "rules can only help all-reduce or the like on ordinary buffers; " +
+				"for the rest, add --variables"
 	case !asked && trial.Observe && !trial.NoTuner:
 		return "the plugin recorded no call, so NCCL did not load it or its node cannot write to this folder",
 			"run `nccltune doctor` through the same launcher, and keep --dir on a file system that every node shares"
@@ -111,8 +115,6 @@ func (r *Runner) checkSetUp(trial runner.Trial, outcome *runner.Outcome) (cause,
 	case trial.Job && trial.Observe && r.Plan.Job.Sweep && len(outcome.Timings) == 0:
 		return "no call of the job could be timed: " + runner.DescribeUntuned(outcome.Seen),
 			"tuning on a job needs NCCL 2.27 or later, and a few steps; else tune with --benchmark"
-	case trial.Job && r.Plan.Job.Metric != "" && outcome.Metric == 0:
-		return "the job's output has no number that matches " + diag.Quote(r.Plan.Job.Metric), "correct the metric"
 	}
 	return "", ""
 }

@@ -55,7 +55,7 @@ func TestValuesStaySingleArguments(t *testing.T) {
 	calls := runner.Calls{Collective: nccl.ReduceScatter, First: 8, Last: 64, Factor: 2}
 	c := r.Command(runner.Trial{
 		Target: runner.Target{Hosts: runner.Hosts{Count: 2, GPUs: 4}, Calls: calls}, Folder: "/d",
-		Variables: []launch.Variable{{Name: "NCCL_BUFFSIZE", Value: "1 2"}},
+		Variables: nccl.Variables{{Name: "NCCL_BUFFSIZE", Value: "1 2"}},
 	})
 	assert.Equal(t, []string{"launch", "--name", "x y; 2", "env"}, c.Argv[:4])
 	assert.Subset(t, c.Argv, []string{"LD_LIBRARY_PATH=/a b", "NCCL_BUFFSIZE=1 2"})

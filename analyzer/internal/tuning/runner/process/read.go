@@ -23,12 +23,19 @@ const longestLine = 64 << 20
 
 // read fills in what a launch left in its folder.
 func (r *Runner) read(trial runner.Trial, outcome *runner.Outcome) error {
+	if trial.LogsSetup {
+		outcome.Setup = readSetup(trial.Folder.Log())
+	}
 	if len(trial.Steps) > 0 {
 		return r.readSteps(trial, outcome)
 	}
 	if trial.Observe {
 		outcome.Origin.Simulated = calllog.IsSimulated(trial.Folder.Recording())
-		outcome.Seen, _, _ = measure.Observe(trial.Folder.Recording()) // checkSetUp reports that there is none
+		observe := measure.Observe
+		if trial.LogsSetup {
+			observe = measure.ObserveAll
+		}
+		outcome.Seen, _, _ = observe(trial.Folder.Recording()) // checkSetUp reports that there is none
 	}
 	log, err := os.Open(trial.Folder.Log())
 	if err != nil {

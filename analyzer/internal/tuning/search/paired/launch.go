@@ -29,7 +29,7 @@ type task struct {
 func (p *place) task(c *candidate, repeat int) task {
 	step := runner.Step{
 		Collective: p.series.collective, Bytes: p.bytes, Datatype: p.series.datatype,
-		Setting: c.Setting, Baseline: c == p.baseline(), Calls: calls(p.bytes), InPlace: repeat%2 == 1,
+		Setting: c.Setting, Baseline: c == p.baseline(), Calls: runner.CallsFor(p.bytes), InPlace: repeat%2 == 1,
 		Check: repeat < leastRepeats,
 	}
 	return task{step, p.series, p, c}

@@ -118,14 +118,8 @@ func (p *place) ranking() []*candidate {
 	return all
 }
 
-// calls is how many a step times: 20 as in nccl-tests, and fewer where each is long.
-func calls(bytes uint64) int {
-	const most, least, enoughBytes = 20, 5, 512 << 20
-	return int(min(max(enoughBytes/bytes, least), most))
-}
-
 // UsualCalls is about how many calls of a size of the ladder one launch makes, with those at the sizes nearby.
 func UsualCalls(bytes uint64) int {
 	const usualSteps = 20
-	return usualSteps * (calls(bytes) + 1)
+	return usualSteps * (runner.CallsFor(bytes) + 1)
 }

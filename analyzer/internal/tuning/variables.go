@@ -1,0 +1,158 @@
+package tuning
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/catalogue"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/variables"
+	"github.com/nccltune/nccltune/analyzer/internal/workload"
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
+	"github.com/nccltune/nccltune/internal/rules"
+)
+
+// ownVariables are those that the launches would have without nccltune.
+func (s *Session) ownVariables(stored []rules.Variable) (own nccl.Variables, fixed []string) {
+	argv := slices.Concat(s.Plan.Launcher, s.Plan.Benchmark)
+	if s.Plan.Job.Sweep {
+		argv = s.Plan.Job.Command
+	}
+	var names []string
+	for _, states := range s.Plan.Vary {
+		names = append(names, states[0].Name)
+	}
+	for _, v := range stored {
+		names = append(names, v.Name)
+	}
+	return launch.OwnVariables(launch.Command{Argv: argv, Env: s.Env}, names...)
+}
+
+// maySearch reports whether the plan could search a variable, on some cluster.
+func (s *Session) maySearch(v rules.Variable) bool {
+	_, listed := catalogue.Find(v.Name)
+	isVaried := slices.ContainsFunc(s.Plan.Vary, func(states []nccl.Variable) bool { return states[0].Name == v.Name })
+	return isVaried || s.Plan.Variables && (listed || v.Unset && catalogue.MayUnset(v.Name))
+}
+
+// inEffect leaves out the variables that a value of the user's own wins over, as `run` does.
+func (s *Session) inEffect(stored []rules.Variable) nccl.Variables {
+	own, _ := s.ownVariables(stored)
+	return rules.States(slices.DeleteFunc(slices.Clone(stored), func(v rules.Variable) bool {
+		mine, _ := own.Find(v.Name)
+		return !v.HoldsWith(mine.Value) && !v.Overrules(mine.Value)
+	}))
+}
+
+// tuneVariables searches under the file's other variables. It returns all that the file is to have.
+// The file's say on a searched variable plays no part, so that a finished tuning is read back the same.
+func (s *Session) tuneVariables(
+	ctx context.Context, w *workload.Workload, stored []rules.Variable, ruleTargets []runner.Target,
+) (*variables.Findings, []rules.Variable, error) {
+	targets, err := s.targetsForVariables(w)
+	if err != nil {
+		return nil, nil, err
+	}
+	request := search.VariablesRequest{Targets: targets, Workload: optimize.Uses(w)}
+	request.User, request.Fixed = s.ownVariables(nil)
+	if len(ruleTargets) > 0 {
+		request.LaunchesForRules = search.MostLaunches(&s.Plan, ruleTargets)
+	}
+	s.search.RunUnder(s.inEffect(slices.DeleteFunc(slices.Clone(stored), s.maySearch)))
+	found, err := s.search.TuneVariables(ctx, request)
+	if err != nil {
+		return nil, nil, err
+	}
+	for i := range found.Kept {
+		found.Kept[i].Evidence.Calls = plan.FormatTargets(targets)
+	}
+	return found, mergeVariables(stored, found, request.User), nil
+}
+
+// mergeVariables takes an older variable out only if it failed, or if the search covered it and had
+// an answer. One that the user has set was what the search started from, so it stays unless it is replaced.
+func mergeVariables(stored []rules.Variable, found *variables.Findings, own nccl.Variables) []rules.Variable {
+	kept := rules.States(found.Kept)
+	goes := func(old rules.Variable) bool {
+		_, isReplaced := kept.Find(old.Name)
+		mine, _ := own.Find(old.Name)
+		return isReplaced || found.HasFailed(old.Variable) || found.Covers(old.Name) && !old.HoldsWith(mine.Value)
+	}
+	return append(slices.DeleteFunc(slices.Clone(stored), goes), found.Kept...)
+}
+
+func (s *Session) verifyVariables(ctx context.Context, config *rules.Config, ruleTargets []runner.Target) (*variables.Findings, error) {
+	w, err := s.readWorkload(s.Plan.Workload)
+	if err != nil {
+		return nil, err
+	}
+	targets, err := s.targetsToVerifyVariables(config, w, ruleTargets)
+	if err != nil {
+		return nil, err
+	}
+	request := search.VariablesRequest{Targets: targets, Workload: optimize.Uses(w)}
+	if len(ruleTargets) > 0 {
+		request.LaunchesForRules = search.MostLaunchesToVerify(&s.Plan, ruleTargets)
+	}
+	return s.search.VerifyVariables(ctx, request, config.Variables)
+}
+
+// targetsToVerifyVariables are those that the plan names, or else those that the variables were judged on.
+func (s *Session) targetsToVerifyVariables(
+	config *rules.Config, w *workload.Workload, ruleTargets []runner.Target,
+) (targets []runner.Target, err error) {
+	if s.Plan.Job.Sweep || w != nil || len(s.Plan.Shapes) > 0 && len(s.Plan.Collectives) > 0 {
+		return s.targetsForVariables(w)
+	}
+	for _, v := range config.Variables {
+		judged, err := s.Plan.ParseTargets(v.Evidence.Calls)
+		if err != nil {
+			return nil, diag.At(config.Path, v.Line, err)
+		}
+		for _, t := range judged {
+			targets = appendOnShapes(targets, t, s.Plan.Shapes)
+		}
+	}
+	switch {
+	case len(targets) > 0:
+		return targets, nil
+	case len(ruleTargets) > 0:
+		return ruleTargets, nil
+	case len(s.Plan.Shapes) > 0:
+		return s.targetsForVariables(nil)
+	}
+	return nil, diag.At(config.Path, 0, errors.New("nothing says what its variables were judged on; "+
+		"give --shapes and --collectives, or the job with --job-sweep"))
+}
+
+// appendOnShapes adds a target once for each shape, or as it is if there is none.
+func appendOnShapes(targets []runner.Target, t runner.Target, shapes []runner.Hosts) []runner.Target {
+	if len(shapes) == 0 {
+		shapes = []runner.Hosts{t.Hosts}
+	}
+	for _, t.Hosts = range shapes {
+		if !slices.Contains(targets, t) {
+			targets = append(targets, t)
+		}
+	}
+	return targets
+}
+
+// shareOfSends is the part of a workload's time that only variables can reach.
+func shareOfSends(w *workload.Workload) (share float64) {
+	if w == nil || w.Total.Micros == 0 {
+		return 0
+	}
+	for _, g := range w.Groups {
+		if !g.Collective.Tunable() && g.Ranks != 1 {
+			share += g.Micros / w.Total.Micros
+		}
+	}
+	return share
+}
