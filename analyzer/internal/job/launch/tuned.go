@@ -2,6 +2,7 @@ package launch
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
@@ -14,6 +15,7 @@ import (
 func (s *Setup) UseRules(config *rules.Config, c Command) {
 	s.Digest = config.Digest()
 	var applied []string
+	var changed []Variable
 	for _, tuned := range config.Variables {
 		own, wins := prevailing(tuned, c)
 		if wins { // every rank must have the same
@@ -27,6 +29,7 @@ func (s *Setup) UseRules(config *rules.Config, c Command) {
 		}
 		if !wins {
 			applied = append(applied, describeChange(tuned, own.value))
+			changed = append(changed, Variable{Name: tuned.Name, Unset: true})
 			continue
 		}
 		s.Warnings = append(s.Warnings, diag.Problem{
@@ -36,8 +39,19 @@ func (s *Setup) UseRules(config *rules.Config, c Command) {
 			Cure: "remove yours to have the tuned result",
 		})
 	}
+	s.renewPassingNote(c, changed)
 	if len(applied) > 0 {
 		s.Notes = append(s.Notes, "the job runs under the tuned "+strings.Join(applied, ", "))
+	}
+}
+
+// renewPassingNote keeps the note of what is passed on from naming what is no longer the user's.
+func (s *Setup) renewPassingNote(c Command, gone []Variable) {
+	if i := slices.Index(s.Notes, passingNote(c)); i >= 0 {
+		rest := c.Overriding(gone)
+		rest.Env = rest.Env.With(gone...)
+		s.Notes[i] = passingNote(rest)
+		s.Notes = slices.DeleteFunc(s.Notes, func(note string) bool { return note == "" })
 	}
 }
 
