@@ -178,21 +178,15 @@ func surveyLimits(s *survey.Result) (limits []string) {
 	if !s.Finished {
 		limits = append(limits, "The measuring was cut short, so a fault may be missed, or rest on few runs.")
 	}
-	tried := 0
-	for _, t := range s.Verdict.Tests {
-		if !t.Alone {
-			tried += len(t.Cells)
-		}
-	}
 	count := len(s.Hosts)
-	links := count * (count - 1) / 2
+	tried, links := s.LinksTried()
 	switch {
 	case count == 1:
 		limits = append(limits, "One node has no other to be compared with, and does not use the network.")
 	case count == 2:
 		limits = append(limits, "Two nodes make one pair, so a slow NIC cannot be told from a slow link.")
-	case tried < links && s.PairRounds < count-1+count%2:
-		const text = "%d of the %d links were tried; --rounds %d tries them all."
+	case tried < links:
+		const text = "%d of the %d links between sound nodes were tried; a full cycle takes --rounds %d."
 		limits = append(limits, fmt.Sprintf(text, tried, links, count-1+count%2))
 	}
 	return limits

@@ -56,6 +56,21 @@ type Measurement struct {
 	Outcome runner.Outcome
 }
 
+// LinksTried counts the pairs of sound nodes that ran, and all such pairs.
+func (r *Result) LinksTried() (tried, all int) {
+	bad := r.Verdict.Exclude()
+	ran := map[pair]bool{}
+	for _, t := range r.Verdict.Tests {
+		for _, cell := range t.Cells {
+			if len(without(cell.Hosts, bad)) == 2 {
+				ran[pairOf(cell.Hosts...)] = true
+			}
+		}
+	}
+	sound := len(without(r.Hosts, bad))
+	return len(ran), sound * (sound - 1) / 2
+}
+
 // LogFolders has the folder of the last run, and those of the runs that show more: one pair, and the first
 // failure, of each node that was not in the last run, or of every node if that failed.
 func (r *Result) LogFolders() (final, others []string) {

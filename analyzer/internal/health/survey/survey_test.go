@@ -66,7 +66,9 @@ func TestEveryPairMeetsOnceInAFullCycle(t *testing.T) {
 	for nodes := 3; nodes <= 12; nodes++ {
 		c := cluster{nodes: nodes, pairRounds: nodes - 1 + nodes%2}
 		result := c.survey(t, 1)
-		assert.Len(t, result.Verdict.Tests[1].Cells, nodes*(nodes-1)/2)
+		tried, all := result.LinksTried()
+		assert.Equal(t, nodes*(nodes-1)/2, all)
+		assert.Equal(t, all, tried)
 		logged := map[string]bool{}
 		for _, group := range result.Logged {
 			logged[group.Hosts[0]] = true

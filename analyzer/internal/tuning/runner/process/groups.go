@@ -20,7 +20,9 @@ import (
 type group struct {
 	runner.Group
 	trial runner.Trial
-	over  bool
+	// startTimeout is how long its ranks may take to come together.
+	startTimeout time.Duration
+	over         bool
 	// failed is the first rank that was seen to end badly.
 	failed *benchfile.Exit
 	// progress grows with each step and each exit, and last did so at progressed.
@@ -38,7 +40,7 @@ func (c *cluster) Measure(ctx context.Context, wanted []runner.Group) ([]runner.
 			return nil, err
 		}
 		for _, g := range groups {
-			g.over = g.over || g.poll(c.patience())
+			g.over = g.over || g.poll(c.patience(g))
 		}
 	}
 	var outcomes []runner.Outcome
@@ -53,16 +55,25 @@ func (c *cluster) Measure(ctx context.Context, wanted []runner.Group) ([]runner.
 }
 
 // patience is a backstop for a group whose ranks are all too frozen to give up themselves.
-func (c *cluster) patience() time.Duration { return 3 * c.runner.stepTimeout() }
+func (c *cluster) patience(g *group) time.Duration { return g.startTimeout + 2*c.runner.stepTimeout() }
+
+// startTimeout is short for a node or a pair, where a hang is what is looked for. A large communicator
+// may rightly take minutes.
+func (c *cluster) startTimeout(hosts int) time.Duration {
+	if hosts > 2 {
+		return c.runner.Plan.Timeout
+	}
+	return c.runner.stepTimeout()
+}
 
 func (c *cluster) startRound(wanted []runner.Group) (groups []*group, err error) {
 	c.rounds++
 	plan := *c.runner.Plan
-	plan.Timeout = c.runner.stepTimeout() // no launcher is left to wait for
 	scribe := Runner{Plan: &plan, BuiltIn: c.runner.BuiltIn}
 	ranks := make([][]int, len(wanted))
 	for i, w := range wanted {
-		g := &group{Group: w, progressed: time.Now()}
+		g := &group{Group: w, startTimeout: c.startTimeout(len(w.Hosts)), progressed: time.Now()}
+		plan.Timeout = g.startTimeout
 		g.trial.Hosts = runner.Hosts{Count: len(w.Hosts), GPUs: c.trial.Hosts.GPUs}
 		g.trial.Steps = w.Steps
 		g.trial.NoTuner = true
@@ -139,14 +150,16 @@ func loggedNodes(path string) (nodes int) {
 
 func (c *cluster) explainFailure(g *group, outcome *runner.Outcome) {
 	when := "at start-up"
+	waited := g.startTimeout
 	if outcome.InStep {
+		waited = c.runner.stepTimeout()
 		when = "in " + g.Steps[len(outcome.Measured)].String()
 	}
 	switch {
 	case g.failed == nil:
-		outcome.Fail(runner.Hung, fmt.Sprintf("did not answer for %s %s", c.patience(), when))
+		outcome.Fail(runner.Hung, fmt.Sprintf("did not answer for %s %s", c.patience(g), when))
 	case g.failed.Status == benchfile.HungStatus:
-		outcome.Fail(runner.Hung, fmt.Sprintf("hung for %s %s", c.runner.stepTimeout(), when))
+		outcome.Fail(runner.Hung, fmt.Sprintf("hung for %s %s", waited, when))
 	case g.failed.Status < 0:
 		outcome.Fail(runner.Crashed, fmt.Sprintf("crashed %s (%s)", when, syscall.Signal(-g.failed.Status)))
 	default:
