@@ -1,6 +1,6 @@
 # docs/benchmarks.md has what each of these measures, and the figures.
 .PHONY: bench bench-record bench-optimize bench-tune bench-workload bench-report bench-ranks bench-msccl
-.PHONY: bench-diagnose-nodes
+.PHONY: bench-diagnose-logs bench-diagnose-nodes
 
 .PHONY: bench-check
 bench-check:
@@ -11,6 +11,9 @@ bench-optimize:
 
 bench-tune:
 	$(GO) test ./analyzer/internal/tuning/search -run '^$$' -bench SimulatedClusters -benchtime 1x
+
+bench-diagnose-logs: $(BUILD)/nccltune
+	$(GO_TEST) ./analyzer -run '^$$' -bench DiagnoseLogs -benchtime 9x
 
 bench-diagnose-nodes:
 	$(GO) test ./analyzer/internal/health/survey -run '^$$' -bench SimulatedSurveys -benchtime 1x -timeout 30m

@@ -92,11 +92,17 @@ func newBenchmark(in *read.Benchmark, curve []Point, j *job) Benchmark {
 
 // bounds are the shares of a reference from which a bandwidth is normal, and below which it is
 // low. Health checks put their floors at 91% to 97% of a published figure, for one release
-// and size. NCCL's estimate and the links' speed are upper bounds that PCIe falls well short of.
-var bounds = map[Basis]struct{ normal, low float64 }{
-	Published: {0.85, 0.7},
-	Estimate:  {0.7, 0.4},
-	Links:     {0.6, 0.3},
+// and size. NCCL's estimate and the links' speed are upper bounds.
+func bounds(basis Basis, j *job) (normal, low float64) {
+	switch {
+	case basis == Published:
+		return 0.85, 0.7
+	case j.setup.PCIe: // through the CPU, it is reported to carry half of what a switch does
+		return 0.5, 0.25
+	case basis == Estimate:
+		return 0.7, 0.4
+	}
+	return 0.6, 0.3
 }
 
 func (b *Benchmark) rate(j *job) {
@@ -115,18 +121,19 @@ func (b *Benchmark) rate(j *job) {
 	}
 	share := b.Peak.BusGBps / reference.GBps
 	b.Reason = fmt.Sprintf("That is %.0f%% of the %.0f GB/s %s", 100*share, reference.GBps, reference.What)
-	switch bound := bounds[reference.Basis]; {
-	case share >= bound.normal && reference.Assumed:
+	normal, low := bounds(reference.Basis, j)
+	switch {
+	case share >= normal && reference.Assumed:
 		b.Rating = Normal
 		b.Reason += ", if the hardware is that."
-	case share >= bound.normal:
+	case share >= normal:
 		b.Rating = Normal
 		b.Reason += "."
 	case reference.Assumed:
 		b.Reason += ", but the input does not show whether the network is that."
 	case !levelsOff(b.Curve, b.Ranks):
 		b.Reason += ", but the sizes end too soon to tell; run up to -e 8G."
-	case share < bound.low:
+	case share < low:
 		b.Rating = Low
 		b.Reason += "."
 	default:
@@ -157,9 +164,9 @@ func (b *Benchmark) whyUnknown(j *job) string {
 	case len(b.References) > 0 || j.has(SocketFallback):
 		return "The log does not show what the hardware reaches without its fault."
 	case b.ringLike():
-		return "No published figure is known for it; NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,GRAPH gives NCCL's own."
+		return "No published figure fits, and NCCL's estimate needs its GRAPH lines."
 	}
-	return "No published figure is known for it, and NCCL estimates none."
+	return "No published figure fits, and NCCL estimates none."
 }
 
 // tuneCommand covers the dips and a size on each side. No tuner sees sends, so for them it searches variables.

@@ -63,9 +63,11 @@ func findDips(curve []Point) []Dip {
 }
 
 // collapses reports whether the two largest sizes reach under half of what a smaller one did.
+// Among small sizes that is a dip, where NCCL changes its protocol.
 func collapses(curve []Point) bool {
 	const sizes = 2
-	if len(curve) <= sizes {
+	const large = 64 << 20
+	if len(curve) <= sizes || curve[len(curve)-sizes].Bytes < large {
 		return false
 	}
 	return peakOf(curve[len(curve)-sizes:]).BusGBps < peakOf(curve).BusGBps/2

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
@@ -40,13 +41,30 @@ func (j *job) factSources() []factSource {
 		{"gpu", forAll(j.setup.GPU)},
 		{"transports", forAll(j.transportsText())},
 		{"network", j.networkText},
-		{"nics", nicsText},
+		{"nics", onceForEach(nicsText, sameNICs)},
 		{"gpudirect", gdrText},
 		{"nvls", nvlsText},
-		{"channels", channelsText},
+		{"channels", onceForEach(channelsText, func(p, q *nccllog.Process) bool { return p.Channels.Same(q.Channels) })},
 		{"plugin", func(p *nccllog.Process) string { return pluginText(p, p.NetPlugins, nccllog.NoNetPlugin) }},
 		{"tuner", func(p *nccllog.Process) string { return pluginText(p, p.Tuners, nccllog.NoTunerPlugin) }},
 	}
+}
+
+// onceForEach spells a fact only once for a run of processes that are the same in it, as thousands may be.
+func onceForEach(text func(*nccllog.Process) string, same func(p, q *nccllog.Process) bool) func(*nccllog.Process) string {
+	var previous *nccllog.Process
+	var spelt string
+	return func(p *nccllog.Process) string {
+		if previous == nil || !same(previous, p) {
+			previous = p
+			spelt = text(p)
+		}
+		return spelt
+	}
+}
+
+func sameNICs(p, q *nccllog.Process) bool {
+	return p.NICs.Same(q.NICs) && p.NICCounts.Same(q.NICCounts) && p.Interfaces.Same(q.Interfaces) && p.Networks.Same(q.Networks)
 }
 
 func (j *job) facts() []Fact {
@@ -129,8 +147,8 @@ func (j *job) shapeText() string {
 	text := j.setup.Describe()
 	sizes := map[int]bool{}
 	for _, p := range j.processes {
-		for _, m := range p.Memberships.Distinct() {
-			sizes[m.Ranks] = true
+		for _, m := range p.Memberships {
+			sizes[m.Value.Ranks] = true
 		}
 	}
 	delete(sizes, j.setup.Ranks)
@@ -220,7 +238,7 @@ func nvlsText(p *nccllog.Process) string {
 	case len(p.Channels) == 0:
 		return ""
 	case widest(p).NVLS > 0:
-		return "on, " + diag.Count(widest(p).NVLS, "channel")
+		return "on, " + strconv.Itoa(widest(p).NVLS) + " channels"
 	case len(p.NVLS) > 0 && !p.NVLS.Usual():
 		return "not available"
 	case len(p.NVLS) > 0:
@@ -241,7 +259,7 @@ func channelsText(p *nccllog.Process) string {
 
 // pluginText says "none" only where NCCL says that it looked.
 func pluginText(p *nccllog.Process, loaded nccllog.Values[string], absent nccllog.EventKind) string {
-	if len(loaded) == 0 && slices.Contains(p.Events.Distinct(), nccllog.Event{Kind: absent}) {
+	if len(loaded) == 0 && slices.ContainsFunc(p.Events.Distinct(), ofKind(absent)) {
 		return "none"
 	}
 	return loaded.Usual()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
@@ -23,7 +24,7 @@ func compareHosts[T comparable](j *job, of matter[T], matches func(T) bool) []si
 	var sides []side[T]
 	index := map[T]int{}
 	for _, h := range j.hosts {
-		values := slices.DeleteFunc(nccllog.Pool(h.processes, of), func(s nccllog.Seen[T]) bool { return !matches(s.Value) })
+		values := nccllog.PoolIf(h.processes, of, matches)
 		if len(values) == 0 {
 			continue
 		}
@@ -129,7 +130,7 @@ func checkHosts(j *job) {
 	if j.needsNetwork() {
 		reportSides(j, f, "The network", withoutTorn(compareHosts(j, networks, anything), itself), itself)
 		if !j.has(MissingNIC) {
-			reportSides(j, f, "The NICs' speed", compareHosts(j, nicSpeed, anything), gigabits)
+			reportSides(j, f, "The slowest NIC", compareHosts(j, slowestNIC(j), anything), gigabits)
 		}
 	}
 	reportSides(j, f, "The driver's CUDA", compareHosts(j, drivers, anything), cudaVersion)
@@ -141,28 +142,27 @@ func checkHosts(j *job) {
 	}
 }
 
-// nicSpeed has the slowest NIC of those that a process's connections use, in GB/s.
-func nicSpeed(p *nccllog.Process) nccllog.Values[float64] {
-	var slowest nccllog.Values[float64]
-	for _, seen := range p.Links {
-		used := slices.ContainsFunc(p.Connections, func(c nccllog.Seen[nccllog.Connection]) bool {
-			return overRDMA(c.Value) && isNIC(seen.Value, c.Value.NIC)
-		})
-		if used && (slowest == nil || seen.Value.GBps < slowest[0].Value) {
-			slowest = nccllog.Values[float64]{{Value: seen.Value.GBps, Line: seen.Line, Text: seen.Text, Count: 1}}
-		}
+// slowestNIC gives the speed in GB/s of a host's slowest NIC, among those that the job's connections use.
+func slowestNIC(j *job) matter[float64] {
+	used := map[string]bool{}
+	for _, c := range nccllog.PoolIf(j.processes, connections, overRDMA).Distinct() {
+		used[strconv.FormatInt(int64(c.NIC), 16)] = true
 	}
-	return slowest
-}
-
-// isNIC reports whether a link leads to the NIC with an index, as "NET/0-a" does to the tenth.
-func isNIC(l nccllog.Link, index int) bool {
-	return l.Kind == "NET" && strings.EqualFold(l.To[strings.LastIndexAny(l.To, "/-")+1:], fmt.Sprintf("%x", index))
+	return func(p *nccllog.Process) (slowest nccllog.Values[float64]) {
+		for _, seen := range p.Links {
+			link := seen.Value
+			index := strings.ToLower(link.To[strings.LastIndexAny(link.To, "/-")+1:]) // "NET/0-a" is the tenth
+			if link.Kind == "NET" && used[index] && (slowest == nil || link.GBps < slowest[0].Value) {
+				slowest = nccllog.Values[float64]{{Value: link.GBps, Line: seen.Line, Text: seen.Text, Count: 1}}
+			}
+		}
+		return slowest
+	}
 }
 
 func gigabits(gbps float64) string { return fmt.Sprintf("%.0f Gbit/s", 8*gbps) }
 
-func cudaVersion(code int) string { return fmt.Sprintf("%d.%d", code/1000, code%1000/10) }
+func cudaVersion(code int) string { return strconv.Itoa(code/1000) + "." + strconv.Itoa(code%1000/10) }
 
 // checkVariableAlike takes silence for "unset" only from a host whose ranks all finished
 // start-up, and only for a variable that every rank reads by then.

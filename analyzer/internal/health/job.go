@@ -13,6 +13,8 @@ type job struct {
 	setup     nccllog.Setup
 	// hosts have the processes that are in a communicator, or all if none is.
 	hosts []host
+	// whole is the extent of all the processes.
+	whole Extent
 
 	findings []Finding
 	notes    []string
@@ -146,6 +148,7 @@ func (j *job) summarize() {
 			j.setup.GPU = log.GPUs.Usual()
 		}
 	}
+	j.whole = j.extent(j.processes)
 	j.hosts = make([]host, len(j.setup.Hosts))
 	for _, p := range j.processes {
 		i, known := slices.BinarySearch(j.setup.Hosts, p.Host)
@@ -165,8 +168,20 @@ func (j *job) uses(transport nccllog.Transport) bool {
 
 // needsNetwork holds from start-up on, though NCCL connects only at a first call.
 func (j *job) needsNetwork() bool {
-	return j.uses(nccllog.Net) || j.setup.Nodes > 1 && len(j.setup.Transports) == 0
+	return j.uses(nccllog.Net) || j.setup.Nodes > 1 && !j.usesMNNVL()
 }
+
+func (j *job) usesMNNVL() bool {
+	return j.uses(nccllog.MNNVL) || slices.ContainsFunc(j.processes, func(p *nccllog.Process) bool { return p.World().MNNVL })
+}
+
+// showsTopology reports whether the log has the subsystem GRAPH.
+func (j *job) showsTopology() bool {
+	return slices.ContainsFunc(j.processes, func(p *nccllog.Process) bool { return len(p.Rings)+len(p.Links) > 0 })
+}
+
+// complete reports whether the log has every rank.
+func (j *job) complete() bool { return j.whole.RankCount >= j.setup.Ranks }
 
 // localRanks is the most ranks that a communicator has on one node.
 func (j *job) localRanks() int {
@@ -184,10 +199,10 @@ func (j *job) has(kind Kind) bool {
 	return slices.ContainsFunc(j.findings, func(f Finding) bool { return f.Kind == kind })
 }
 
-// report adds a finding that concerns the processes of the first sightings. All are its evidence.
-func (j *job) report(f Finding, concerned sightings, more ...sightings) {
-	f.Extent = j.extent(concerned.processes())
-	for _, s := range append([]sightings{concerned}, more...) {
+// report adds a finding. It concerns the processes of the first evidence that has any.
+func (j *job) report(f Finding, evidence ...sightings) {
+	f.Extent = j.extent(firstOf(evidence...).processes())
+	for _, s := range evidence {
 		if len(s) > 0 {
 			ranks := j.extent(s.processes()).RankCount
 			f.Evidence = append(f.Evidence, Evidence{File: s[0].process.File, Line: s[0].line, Text: s[0].text, Ranks: ranks})
@@ -199,6 +214,9 @@ func (j *job) report(f Finding, concerned sightings, more ...sightings) {
 func (j *job) note(sentences string) { j.notes = append(j.notes, sentences) }
 
 func (j *job) extent(processes []*nccllog.Process) Extent {
+	if len(processes) == len(j.processes) && j.whole.Runs > 0 {
+		return j.whole
+	}
 	e := Extent{Runs: 1}
 	for _, p := range processes {
 		ranks := p.Ranks()

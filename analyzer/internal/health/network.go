@@ -31,15 +31,13 @@ func checkSockets(j *job) {
 		Cost:    "From 5 to 100 times the time of InfiniBand, RoCE, EFA or Slingshot, in reported cases.",
 	}
 	why := socketCause(j)
-	if j.setup.Nodes == 1 && len(j.hosts) == 1 && j.localRanks() == j.setup.Ranks && j.sharingDisabled() != nil {
+	if unshared := j.setTo("NCCL_SHM_DISABLE", "1"); len(unshared) > 0 && len(j.hosts) == 1 && j.complete() {
 		f.Summary = "NCCL sends between the GPUs of one node over TCP sockets."
-		why = cause{j.sharingDisabled(), "Unset NCCL_SHM_DISABLE and NCCL_P2P_DISABLE."}
+		why = cause{unshared, "Unset NCCL_SHM_DISABLE and NCCL_P2P_DISABLE."}
 	}
 	f.Cure = why.cure
 	j.report(f, sockets, why.evidence)
 }
-
-func (j *job) sharingDisabled() sightings { return j.setTo("NCCL_SHM_DISABLE", "1") }
 
 func socketCause(j *job) cause {
 	named := func(prefix string) sightings {
@@ -181,6 +179,10 @@ func checkNICs(j *job) {
 // checkMixedNICs goes by the connections, since many hosts have a RoCE NIC for storage that NCCL lists and does not use.
 func checkMixedNICs(j *job) {
 	byLink := map[string]sightings{}
+	hasRoCE := len(sight(j.processes, nics, func(nic nccllog.NIC) bool { return nic.Link == "RoCE" })) > 0
+	if !hasRoCE {
+		return
+	}
 	for _, p := range j.processes {
 		for _, nic := range p.NICs.Distinct() {
 			used := sight([]*nccllog.Process{p}, connections, func(c nccllog.Connection) bool {
@@ -201,39 +203,5 @@ func checkMixedNICs(j *job) {
 		Summary: "NCCL sends over both InfiniBand and RoCE NICs.",
 		Cost:    "One kind is usually for storage or management. Its channels set the pace, or cannot connect.",
 		Cure:    "List the NICs of the compute fabric in NCCL_IB_HCA.",
-	}, rarer, sight(rarer.processes(), nics, anything))
-}
-
-// checkPlugins finds a plugin that was asked for by name and did not load. NCCL looks for
-// one by default too, and it is usual that there is none.
-func checkPlugins(j *job) {
-	asked := func(name string) sightings {
-		return sight(j.processes, variables, func(v nccllog.Variable) bool {
-			return v.Name == name && !strings.EqualFold(v.Value, "none") && v.Value != ""
-		})
-	}
-	lacking := func(kind nccllog.EventKind, among sightings, loaded matter[string]) sightings {
-		processes := slices.DeleteFunc(among.processes(), func(p *nccllog.Process) bool { return len(loaded(p)) > 0 })
-		return sight(processes, events, func(e nccllog.Event) bool { return e.Kind == kind })
-	}
-	const cure = "Give the library's whole path, and check with ldd that it loads on every host."
-	netPlugins := func(p *nccllog.Process) nccllog.Values[string] { return p.NetPlugins }
-	wanted := asked("NCCL_NET_PLUGIN")
-	if missing := lacking(nccllog.NoNetPlugin, wanted, netPlugins); len(missing) > 0 && j.needsNetwork() {
-		j.report(Finding{
-			Kind:    MissingPlugin,
-			Summary: "The network plugin that NCCL_NET_PLUGIN names was not found.",
-			Cost:    "NCCL uses its own InfiniBand transport, with no SHARP; on EFA and Slingshot it uses sockets.",
-			Cure:    cure,
-		}, missing, wanted)
-	}
-	wanted = asked("NCCL_TUNER_PLUGIN")
-	if missing := lacking(nccllog.NoTunerPlugin, wanted, tuners); len(missing) > 0 {
-		j.report(Finding{
-			Kind:    MissingPlugin,
-			Summary: "The tuner that NCCL_TUNER_PLUGIN names was not found.",
-			Cost:    "Its gains are lost. If only some ranks have it, they choose differently and the job can hang.",
-			Cure:    cure,
-		}, missing, wanted)
-	}
+	}, rarer, sight(rarer.processes(), nicCounts, anything))
 }

@@ -3,7 +3,6 @@ package health
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/format/nccllog"
@@ -43,10 +42,12 @@ func checkSharedMemory(j *job) {
 		j.report(f, broken, shm)
 		return
 	}
-	if shm.lines() < enoughLines {
+	disabled := firstOf(j.setTo("NCCL_P2P_DISABLE", "1"), j.setTo("NCCL_P2P_LEVEL", "LOC"))
+	// If NCCL has not connected its rings yet, the variable says how it will.
+	foreseen := len(disabled) > 0 && len(j.setup.Transports) == 0 && j.localRanks() > 1
+	if shm.lines() < enoughLines && !foreseen {
 		return
 	}
-	disabled := firstOf(j.setTo("NCCL_P2P_DISABLE", "1"), j.setTo("NCCL_P2P_LEVEL", "LOC"))
 	switched := firstOf(sight(j.processes, links, toSwitch), j.multicastFound())
 	f.Cure = likeliest(cause{disabled, "Unset NCCL_P2P_DISABLE and NCCL_P2P_LEVEL."}, cause{nil, repair}).cure
 	switch {
@@ -84,13 +85,15 @@ func checkNVLS(j *job) {
 		f.Summary = "NCCL_NVLS_ENABLE=0 keeps the NVSwitches from reducing."
 		f.Cure = "Unset it. If you did not set it, a framework did: SGLang and others do at start-up."
 		j.report(f, off, switches)
-	case len(off) > 0 && !j.uses(nccllog.SHM) && len(sight(j.processes, links, anything)) == 0 && j.setup.GPU == "":
+	case len(off) > 0 && !j.uses(nccllog.SHM) && !j.showsTopology() && j.setup.GPU == "":
 		j.note("NCCL_NVLS_ENABLE=0 costs about a fifth of a large all-reduce on the NVSwitches of Hopper or later.")
 	case len(missing) > 0 && (capable || len(found) > 0):
 		f.Summary = "NVLS is not available on GPUs that should have it."
 		f.Cure = "Check that the fabric manager runs, and that the driver and NCCL are for CUDA 12.1 or later. " +
 			"A virtual machine may not be given it."
 		j.report(f, missing, firstOf(found, switches))
+	case capable && len(found)+len(missing) == 0 && j.setup.Channels.Collective > 0 && !j.setup.NVLS:
+		j.note("NCCL does not mention NVLS on GPUs that have it. It needs release 2.17, built for CUDA 12.1 or later.")
 	}
 }
 
@@ -101,7 +104,7 @@ func (j *job) looksLikeHopper() bool {
 	reads := sight(j.processes, connections, func(c nccllog.Connection) bool { return c.Read })
 	raised := j.variable("NCCL_MIN_NCHANNELS") + j.variable("NCCL_MIN_CTAS")
 	return j.setup.Channels.Collective >= switchChannels && raised == "" && len(reads) == 0 &&
-		j.uses(nccllog.P2P) && !j.uses(nccllog.SHM) && len(sight(j.processes, links, anything)) == 0
+		j.uses(nccllog.P2P) && !j.uses(nccllog.SHM) && !j.showsTopology()
 }
 
 // checkMNNVL finds hosts of one NVLink domain that talk over the network.
@@ -116,8 +119,7 @@ func checkMNNVL(j *job) {
 		j.report(f, broken)
 		return
 	}
-	joined := slices.ContainsFunc(j.processes, func(p *nccllog.Process) bool { return p.World().MNNVL })
-	if joined || j.uses(nccllog.MNNVL) || !j.needsNetwork() {
+	if j.usesMNNVL() || !j.needsNetwork() {
 		return
 	}
 	var sharing sightings

@@ -27,7 +27,6 @@ func connections(p *nccllog.Process) nccllog.Values[nccllog.Connection] { return
 func variables(p *nccllog.Process) nccllog.Values[nccllog.Variable]     { return p.Variables }
 func events(p *nccllog.Process) nccllog.Values[nccllog.Event]           { return p.Events }
 func links(p *nccllog.Process) nccllog.Values[nccllog.Link]             { return p.Links }
-func rings(p *nccllog.Process) nccllog.Values[nccllog.Ring]             { return p.Rings }
 func channels(p *nccllog.Process) nccllog.Values[nccllog.Channels]      { return p.Channels }
 func affinities(p *nccllog.Process) nccllog.Values[nccllog.Affinity]    { return p.Affinities }
 func nics(p *nccllog.Process) nccllog.Values[nccllog.NIC]               { return p.NICs }
@@ -35,6 +34,7 @@ func nicCounts(p *nccllog.Process) nccllog.Values[int]                  { return
 func drivers(p *nccllog.Process) nccllog.Values[int]                    { return p.Drivers }
 func networks(p *nccllog.Process) nccllog.Values[string]                { return p.Networks }
 func interfaces(p *nccllog.Process) nccllog.Values[string]              { return p.Interfaces }
+func netPlugins(p *nccllog.Process) nccllog.Values[string]              { return p.NetPlugins }
 func tuners(p *nccllog.Process) nccllog.Values[string]                  { return p.Tuners }
 func fabrics(p *nccllog.Process) nccllog.Values[string]                 { return p.Fabrics }
 func warnings(p *nccllog.Process) nccllog.Values[string]                { return p.Warnings }
@@ -71,8 +71,12 @@ func equals[T comparable](value T) func(T) bool { return func(v T) bool { return
 
 func anything[T comparable](T) bool { return true }
 
+func ofKind(kind nccllog.EventKind) func(nccllog.Event) bool {
+	return func(e nccllog.Event) bool { return e.Kind == kind }
+}
+
 func (j *job) events(kind nccllog.EventKind) sightings {
-	return sight(j.processes, events, func(e nccllog.Event) bool { return e.Kind == kind })
+	return sight(j.processes, events, ofKind(kind))
 }
 
 // setTo finds a variable with one of the values, or with any if none is given.

@@ -91,7 +91,7 @@ func scope(in *read.Inputs, jobs []*job, r *Report) string {
 		parts = append(parts, "the logs of "+diag.Count(r.Runs, "run"))
 	case r.Runs == 1:
 		j := jobs[slices.IndexFunc(jobs, func(j *job) bool { return len(j.processes) > 0 })]
-		if e := j.extent(j.processes); len(e.Hosts) > 0 {
+		if e := j.whole; len(e.Hosts) > 0 {
 			parts = append(parts, fmt.Sprintf("the log of %s on %s", diag.Count(e.RankCount, "rank"), diag.Count(len(e.Hosts), "host")))
 		}
 	}
@@ -116,15 +116,15 @@ func limits(jobs []*job, r *Report) (sentences []string) {
 	all := func(holds func(*job) bool) bool {
 		return r.setUpSeen && !slices.ContainsFunc(jobs, func(j *job) bool { return !holds(j) })
 	}
-	noTopology := all(func(j *job) bool { return len(topologyOf(j).Links) == 0 })
+	noTopology := all(func(j *job) bool { return !j.showsTopology() })
 	unconnected := all(func(j *job) bool { return len(j.setup.Transports) == 0 && j.setup.Ranks != 1 })
 	say(!r.setUpSeen, "NCCL's set-up: run with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH,NET.")
 	say(unconnected, "Transports and GPUDirect: the log ends before NCCL connected, which it does at a first call.")
 	say(noTopology, "The topology and the links' speeds: add NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH,NET.")
 	if len(jobs) == 1 {
 		j := jobs[0]
-		seen := j.extent(j.processes).RankCount
-		say(seen < j.setup.Ranks, fmt.Sprintf("The other ranks: the log has %d of %d.", seen, j.setup.Ranks))
+		seen := j.whole.RankCount
+		say(!j.complete(), fmt.Sprintf("The other ranks: the log has %d of %d.", seen, j.setup.Ranks))
 	}
 	say(slices.ContainsFunc(jobs, (*job).deduplicated), "The lines that Ray left out: set RAY_DEDUP_LOGS=0.")
 	say(r.Nodes != nil && r.Nodes.Unused > 0, "Which node is slow in a run on more than two.")

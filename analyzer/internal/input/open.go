@@ -22,7 +22,12 @@ type Opener struct {
 	Stdin io.Reader
 	// Progress is told of the bytes that are read, before decompression.
 	Progress func(bytes int64)
+	// Buffer, if there is one, serves every file. Only one may then be open at a time.
+	Buffer *bufio.Reader
 }
+
+// BufferSize is the least size of an Opener's Buffer.
+const BufferSize = 64 << 10
 
 // Open reads a file, decompressed if its content is gzip, whatever its name.
 // Errors are diag.Problems.
@@ -38,7 +43,12 @@ func (o Opener) Open(path string) (io.ReadCloser, error) {
 		}
 		source = file
 	}
-	plain, err := Decompress(countingReader{source, o.Progress})
+	var raw io.Reader = countingReader{source, o.Progress}
+	if o.Buffer != nil {
+		o.Buffer.Reset(raw)
+		raw = o.Buffer
+	}
+	plain, err := Decompress(raw)
 	if err != nil {
 		_ = source.Close() // it was only read
 		return nil, diag.At(path, 0, err)
@@ -54,7 +64,7 @@ type ReadCloser struct {
 
 // Decompress returns r, inflated if it is gzip.
 func Decompress(r io.Reader) (io.Reader, error) {
-	in := bufio.NewReaderSize(r, 64<<10)
+	in := bufio.NewReaderSize(r, BufferSize)
 	head, err := in.Peek(2)
 	if err != nil && err != io.EOF {
 		return nil, err

@@ -24,7 +24,7 @@ type records struct {
 	ahead     []string // lines read to sniff, not yet handed out
 	line      int      // number of the last line handed out
 	separator byte
-	commas    int // commas in the last record's first line
+	commas    int // commas that part cells in the last record's first line
 	// showComments hands out comments too, for the Reader to account for.
 	showComments bool
 	oneLine      bool // a record never spans lines, and # starts a comment anywhere
@@ -85,7 +85,7 @@ func (r *records) next(cells []string) (_ []string, line int, fault error) {
 			return nil, 0, nil
 		}
 		line = r.line
-		r.commas = strings.Count(text, ",")
+		r.commas = commasOutsideQuotes(text)
 		var closed bool
 		cells, closed = split(cells[:0], text, r.separator, r.oneLine)
 		if !closed && !r.oneLine && !isComment(cells) {
@@ -99,6 +99,15 @@ func (r *records) next(cells []string) (_ []string, line int, fault error) {
 		}
 		return cells, line, nil
 	}
+}
+
+func commasOutsideQuotes(text string) (commas int) {
+	for text != "" {
+		outside, rest, _ := strings.Cut(text, `"`)
+		commas += strings.Count(outside, ",")
+		_, text, _ = strings.Cut(rest, `"`)
+	}
+	return commas
 }
 
 // continued reads on to the end of a quoted cell that holds line breaks.

@@ -15,14 +15,15 @@ var (
 )
 
 // readConnection reads "Channel 00/0 : 0[0] -> 8[0] [send] via NET/IB/0/GDRDMA".
-func (r *reader) readConnection(p *Process, at source) {
+func (r *Reader) readConnection(p *Process, at source) {
 	ends, route, found := strings.Cut(at.text, "via ")
 	if !found {
 		return
 	}
-	route, _, _ = strings.Cut(route, " comm 0x") // RCCL's addition
 	c, known := r.connections[route]
 	if !known {
+		route, _, _ = strings.Cut(route, " comm 0x") // RCCL's addition
+		route = r.keep(route)
 		c = parseRoute(route)
 		if len(r.connections) < maxRemembered {
 			r.connections[route] = c
@@ -53,29 +54,32 @@ func parseRoute(route string) Connection {
 
 // readLink reads a line of the topology's tree, such as "   + NVL[240.0] - GPU/0-65000".
 // A GPU's NVLinks are listed under the PCI link that leads to it.
-func (p *Process) readLink(device int, at source) {
-	rest, found := strings.CutPrefix(strings.TrimLeft(at.text, " "), "+ ")
+func (r *Reader) readLink(p *Process, device int, at source) {
+	_, rest, found := strings.Cut(at.text, "+")
 	kind, rest, _ := strings.Cut(rest, "[")
-	bandwidth, rest, whole := strings.Cut(rest, "] - ")
-	to, _, _ := strings.Cut(rest, " ")
-	if !found || !whole {
-		return
-	}
-	link := Link{Kind: kind, To: to}
+	bandwidth, rest, _ := strings.Cut(rest, "]")
+	to, whole := strings.CutPrefix(rest, " - ")
+	to, _, _ = strings.Cut(to, " ")
+	var link Link
 	switch {
-	case kind == "PCI" && (strings.HasPrefix(to, "GPU/") || strings.HasPrefix(to, "DEV/")):
+	case !found || !whole:
+		return
+	case kind == " PCI" && (strings.HasPrefix(to, "GPU/") || strings.HasPrefix(to, "DEV/")):
 		if p.printing == nil {
 			p.printing = map[int]string{}
 		}
-		p.printing[device] = to
-	case kind == "NVL":
-		link.From = p.printing[device]
-	case kind != "NET":
+		p.printing[device] = r.keep(to)
+		return
+	case kind == " NVL":
+		link = Link{Kind: "NVL", From: p.printing[device], To: r.keep(to)}
+	case kind == " NET":
+		link = Link{Kind: "NET", To: r.keep(to)}
+	default:
 		return
 	}
 	var err error
 	if link.GBps, err = strconv.ParseFloat(bandwidth, 64); err == nil && link.GBps > 0 && link.GBps < maxGBps {
-		p.Links.add(link, at)
+		p.Links.add(link, source{line: at.line, text: r.keep(strings.TrimLeft(at.text, " ")), kept: true})
 	}
 }
 

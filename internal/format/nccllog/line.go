@@ -26,29 +26,75 @@ var place = regexp.MustCompile(` \S+:\d+(?: \(\S+\))?$`)
 
 // Parse finds the first of NCCL's lines in text.
 func Parse(text string) (l Line, ok bool) {
-	head, rest, _ := strings.Cut(text, " NCCL ")
-	level, message, _ := strings.Cut(rest, " ")
+	at := indexMark(text)
+	ok = at >= 0 && l.parseAt(text, at)
+	return l, ok
+}
+
+const mark = " NCCL "
+
+// indexMark looks for the mark by its rarest letter. A log can have many millions of
+// lines, and a general search or a pattern would take most of their time.
+func indexMark(text string) int {
+	const letter = len(" NCC")
+	for from := letter; from < len(text); {
+		next := strings.IndexByte(text[from:], 'L')
+		if next < 0 {
+			break
+		}
+		start := from + next - letter
+		if strings.HasPrefix(text[start:], mark) {
+			return start
+		}
+		from += next + 1
+	}
+	return -1
+}
+
+// parseAt reads the line whose mark is at an index. If there is none, it changes nothing.
+func (l *Line) parseAt(text string, at int) bool {
+	head := text[:at]
+	level := "INFO"
+	message, isInfo := strings.CutPrefix(text[at+len(mark):], "INFO ")
+	if !isInfo {
+		level, message, _ = strings.Cut(message, " ")
+	}
 	if level != "INFO" && level != "WARN" && level != "TRACE" && level != "ATTN" {
-		return l, false
+		return false
 	}
 	if !strings.HasSuffix(head, "]") {
 		head = place.ReplaceAllString(head, "")
 	}
-	// What is left ends in ":pid:tid [device]". A log can have many millions of
-	// lines, and a pattern would take most of their time.
-	head, ok = strings.CutSuffix(head, "]")
-	var numbers [3]int
-	for i, separator := range [...]string{" [", ":", ":"} {
-		at := strings.LastIndex(head, separator)
-		if !ok || at < 0 {
-			return l, false
-		}
-		n, err := strconv.Atoi(head[at+len(separator):])
-		head = head[:at]
-		numbers[i] = n
-		ok = err == nil
+	// What is left ends in ":pid:tid [device]".
+	head, closed := strings.CutSuffix(head, "]")
+	head, device, hasDevice := cutNumber(head, '[')
+	head, spaced := strings.CutSuffix(head, " ")
+	head, _, hasThread := cutNumber(head, ':')
+	head, pid, hasPID := cutNumber(head, ':')
+	if !closed || !hasDevice || !spaced || !hasThread || !hasPID {
+		return false
 	}
-	return Line{Before: head, PID: numbers[2], Device: numbers[0], Warning: level == "WARN", Message: message}, ok
+	*l = Line{Before: head, PID: pid, Device: device, Warning: level == "WARN", Message: message}
+	return true
+}
+
+// cutNumber takes a separator and a whole number from the end of text.
+func cutNumber(text string, separator byte) (before string, n int, found bool) {
+	const mostDigits = 18
+	start := len(text)
+	for weight := 1; start > 0 && '0' <= text[start-1] && text[start-1] <= '9'; weight *= 10 {
+		start--
+		n += weight * int(text[start]-'0')
+	}
+	digits := len(text) - start
+	if start > 0 && text[start-1] == '-' {
+		start--
+		n = -n
+	}
+	if digits == 0 || digits > mostDigits || start == 0 || text[start-1] != separator {
+		return text, 0, false
+	}
+	return text[:start-1], n, true
 }
 
 // A Selection is a TUNING line: what rank 0 of some communicator chose for a call.

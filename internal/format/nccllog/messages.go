@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"math/bits"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/nccltune/nccltune/internal/nccl"
 )
@@ -14,13 +16,14 @@ import (
 // to text after the last value, so that a torn line does not match.
 type form struct {
 	start   string
-	pattern *regexp.Regexp
+	pattern func() *regexp.Regexp // compiled when it is first needed: a log has few of the forms
 	record  func(p *Process, m []string, at source)
 }
 
 // newForm takes the message's fixed start, and a pattern for the rest.
-func newForm(start, rest string, record func(p *Process, m []string, at source)) form {
-	return form{start, regexp.MustCompile(`^` + regexp.QuoteMeta(start) + rest), record}
+func newForm(start, rest string, record func(p *Process, m []string, at source)) *form {
+	compile := func() *regexp.Regexp { return regexp.MustCompile(`^` + regexp.QuoteMeta(start) + rest) }
+	return &form{start, sync.OnceValue(compile), record}
 }
 
 // event records a line that tells of a failure. The pattern's group, if it has one, is the subject.
@@ -53,7 +56,7 @@ var (
 const variableRest = `(\w+) set (?:by environment )?to (.*?)\.?$`
 
 // forms are those of NCCL 2.7 to 2.32, and of the network plugins of AWS and HPC-X.
-var forms = []form{
+var forms = []*form{
 	newForm("NCCL version ", `(\d+\.\d+\.\d+)\S*\+`, recordRelease),
 	newForm("RCCL version ", `(?:: )?(\d+\.\d+\.\d+)[-+]`, recordRelease),
 	newForm("cudaDriverVersion ", `(\d{5})$`, count(func(p *Process) *Values[int] { return &p.Drivers })),
@@ -89,7 +92,8 @@ var forms = []form{
 	newForm("TUNER/Plugin: Using tuner plugin ", `(.+)$`, recordTuner),
 	newForm("TUNER/Plugin: Using ", `(.+) \(v\d+\)$`, recordTuner),
 	newForm("Using tuner plugin: ", `'(.+)'$`, recordTuner),
-	newForm("TUNER/Plugin: ", `(?:Could not find|No plugin found|Using internal tuner)`, event(NoTunerPlugin)),
+	newForm("TUNER/Plugin: Could not find: ", `(\S+?)\.?(?: |$)`, event(NoTunerPlugin)),
+	newForm("TUNER/Plugin: ", `.*(?:No plugin found|[Uu]sing internal tuner)`, event(NoTunerPlugin)),
 
 	newForm("NVLS multicast support is ", `(not )?available on dev `, func(p *Process, m []string, at source) {
 		p.NVLS.add(m[1] == "", at)
@@ -116,7 +120,7 @@ var channelsForm = newForm("", `(\d+) coll channels, (?:\d+ collnet channels, )?
 		p.Channels.add(Channels{Collective: atoi(m[1]), NVLS: atoi(m[2]), P2P: atoi(m[3]), P2PPerPeer: atoi(m[4])}, at)
 	})
 
-var formsByInitial = func() (index [256][]form) {
+var formsByInitial = func() (index [256][]*form) {
 	for _, f := range forms {
 		index[f.start[0]] = append(index[f.start[0]], f)
 	}
@@ -124,60 +128,66 @@ var formsByInitial = func() (index [256][]form) {
 }()
 
 // readMessage takes the lines that make up most of a log first, and with no pattern.
-func (r *reader) readMessage(p *Process, device int, at source) {
+func (r *Reader) readMessage(p *Process, device int, at source) {
 	message := at.text
 	switch {
 	case message == "":
 	case strings.HasPrefix(message, "Channel "), strings.HasPrefix(message, "Coll"), strings.HasPrefix(message, "Ring "):
 		r.readConnection(p, at)
 	case message[0] == ' ' || message[0] == '+':
-		p.readLink(device, at)
+		r.readLink(p, device, at)
 	case '0' <= message[0] && message[0] <= '9':
 		if strings.HasSuffix(message, " per peer") {
 			r.readForm(channelsForm, p, at)
 		}
 	case strings.HasPrefix(message, "comm "), strings.HasPrefix(message, "ncclComm"), strings.HasPrefix(message, "[Rank "):
-		p.readCommunicator(at)
-	default:
+		r.readCommunicator(p, at)
+	case len(message) > 1:
 		for _, f := range formsByInitial[message[0]] {
-			if strings.HasPrefix(message, f.start) && r.readForm(f, p, at) {
+			if message[1] == f.start[1] && strings.HasPrefix(message, f.start) && r.readForm(f, p, at) {
 				return
 			}
 		}
 	}
 }
 
-func (r *reader) readForm(f form, p *Process, at source) bool {
-	key := formKey{f.pattern, at.text}
-	m, known := r.matches[key]
+func (r *Reader) readForm(f *form, p *Process, at source) bool {
+	m, known := r.matches[formKey{f, at.text}]
 	if !known {
-		m = f.pattern.FindStringSubmatch(at.text)
+		m.message = strings.Clone(at.text)
+		m.groups = f.pattern().FindStringSubmatch(m.message)
 		if len(r.matches) < maxRemembered {
-			r.matches[key] = m
+			r.matches[formKey{f, m.message}] = m
 		}
 	}
-	if m != nil {
-		f.record(p, m, at)
+	if m.groups != nil {
+		f.record(p, m.groups, source{line: at.line, text: m.message, kept: true})
 	}
-	return m != nil
+	return m.groups != nil
+}
+
+// A match has no groups if the message is not of the form.
+type match struct {
+	message string
+	groups  []string
 }
 
 type formKey struct {
-	pattern *regexp.Regexp
+	form    *form
 	message string
 }
 
-func (p *Process) readCommunicator(at source) {
+func (r *Reader) readCommunicator(p *Process, at source) {
 	c, ok := ParseCommunicator(at.text)
 	if !ok {
 		return
 	}
 	rest := at.text
 	m := Membership{Rank: c.Rank, Shape: nccl.Shape{Ranks: c.Ranks}}
-	if strings.HasSuffix(rest, "- Init START") || strings.HasSuffix(rest, "- Init COMPLETE") {
+	if strings.HasSuffix(rest, "Init START") || strings.HasSuffix(rest, "- Init COMPLETE") {
 		p.Memberships.add(m, at)
-		if id := word(&rest, " commId "); strings.HasPrefix(rest, " - Init ") && id != "0x0" {
-			p.CommIDs.add(id, at)
+		if id := word(&rest, " commId "); strings.HasPrefix(rest, " - Init ") && id != "" && id != "0x0" {
+			p.CommIDs.add(r.keep(id), at)
 		}
 		return
 	}
@@ -191,7 +201,7 @@ func (p *Process) readCommunicator(at source) {
 }
 
 func recordVariable(p *Process, m []string, at source) {
-	name, _, _ := strings.Cut(at.text, " ")
+	name, _, _ := strings.Cut(m[0], " ")
 	p.Variables.add(Variable{Name: name, Value: m[2]}, at)
 }
 
@@ -199,19 +209,27 @@ func recordAs(name string) func(*Process, []string, source) {
 	return func(p *Process, m []string, at source) { p.Variables.add(Variable{Name: name, Value: m[1]}, at) }
 }
 
-// rdmaDevice matches "[0]mlx5_0:1/IB", and the start of "[0]={[0] mlx5_0:1/IB, [1] mlx5_1:1/IB}",
-// which is how NCCL 2.20 to 2.23 list a device that they made of two ports.
-var rdmaDevice = regexp.MustCompile(`\[(\d+)\](?:=\{\[\d+\] )?([^\s:]+):\d+/(\w+)`)
-
+// recordRDMADevices reads " [0]mlx5_0:1/IB/SHARP [1]mlx5_1:1/RoCE". NCCL 2.20 to 2.23 list a device
+// that they made of two ports as "[0]={[0] mlx5_0:1/IB, [1] mlx5_1:1/IB}", of which the first is kept.
 func recordRDMADevices(p *Process, m []string, at source) {
-	if len(p.NICs) > 0 && p.NICs[0].Text == at.text {
-		return
+	devices := 0
+	p.NICs = slices.Grow(p.NICs, max(strings.Count(m[1], ":")-len(p.NICs), 0))
+	for rest := m[1]; ; devices++ {
+		_, device, found := strings.Cut(rest, " ["+strconv.Itoa(devices)+"]")
+		if !found {
+			break
+		}
+		rest = device
+		if strings.HasPrefix(device, "={") {
+			_, device, _ = strings.Cut(device, "] ")
+			_, rest, _ = strings.Cut(device, "}")
+		}
+		name, device, _ := strings.Cut(device, ":")
+		_, link, _ := strings.Cut(device, "/")
+		link = link[:strings.IndexAny(link+" ", " /,}")]
+		p.NICs.add(NIC{Index: devices, Name: name, Link: link}, at)
 	}
-	devices := rdmaDevice.FindAllStringSubmatch(m[1], -1)
-	for _, d := range devices {
-		p.NICs.add(NIC{Index: atoi(d[1]), Name: d[2], Link: d[3]}, at)
-	}
-	p.NICCounts.add(len(devices), at)
+	p.NICCounts.add(devices, at)
 }
 
 // recordInterfaces reads " [0]eth0:10.0.0.1<0> [1]ib0:10.1.0.1<0>".

@@ -137,7 +137,7 @@ type Affinity struct{ GPU, CPUs int }
 
 // A Link is an edge of the topology that NCCL believes.
 type Link struct {
-	// Kind is "NVL", "NET" or "PCI". Only NVL has From, and only PCI links to a GPU are kept.
+	// Kind is "NVL" or "NET". Only NVL has From.
 	Kind string
 	// From and To are such as "GPU/0-17000", "NVS/0-0" or "NET/0-1".
 	From, To string

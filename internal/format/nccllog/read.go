@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/nccltune/nccltune/internal/format/textfile"
 )
@@ -16,27 +17,21 @@ const MaxLine = 16 << 20
 // says there of its set-up. Lines may have any prefix, and be torn by other
 // output. With an error, the log has what came before it.
 func Read(name string, r io.Reader) (*Log, error) {
-	return ReadSharing(name, r, func(int, string) {})
+	return new(Reader).Read(name, textfile.NewLines(name, r, MaxLine), func(int, []byte) {})
 }
 
-// ReadSharing is Read, and hands on each line that is not NCCL's, or that has
-// cells of a table before NCCL's part.
-func ReadSharing(name string, r io.Reader, other func(number int, line string)) (*Log, error) {
-	in := reader{
-		log:         &Log{File: name},
-		processes:   map[processKey]*Process{},
-		matches:     map[formKey][]string{},
-		connections: map[string]Connection{},
-	}
-	lines := textfile.NewLogLines(name, r, MaxLine)
-	for lines.Scan() {
-		text := lines.Text()
-		if !in.read(lines.Number(), text) {
-			other(lines.Number(), text)
-		}
-	}
-	in.finish()
-	return in.log, lines.Err()
+// A Reader reads one log after another. The ranks of a job print much the same
+// lines, so it parses each only once. Its zero value is ready.
+type Reader struct {
+	matches     map[formKey]match
+	connections map[string]Connection
+	texts       map[string]string
+
+	log       *Log
+	processes map[processKey]*Process
+	latest    *Process
+	// banners wait for a process to print.
+	banners Values[string]
 }
 
 type processKey struct {
@@ -44,62 +39,81 @@ type processKey struct {
 	pid  int
 }
 
-type reader struct {
-	log       *Log
-	processes map[processKey]*Process
-	latest    *Process
-	// banners wait for a process to print.
-	banners Values[string]
-	// The ranks of a job print much the same lines, so each is parsed once.
-	matches     map[formKey][]string
-	connections map[string]Connection
+// maxRemembered bounds each of a Reader's memories.
+const maxRemembered = 1 << 14
+
+// Read is like the function of that name. It hands on each line that is not NCCL's, or
+// that has cells of a table before NCCL's part. The bytes hold only during that call.
+func (r *Reader) Read(name string, lines *textfile.Lines, other func(number int, line []byte)) (*Log, error) {
+	if r.texts == nil {
+		r.matches = map[formKey]match{}
+		r.connections = map[string]Connection{}
+		r.texts = map[string]string{}
+	}
+	r.log = &Log{File: name}
+	r.processes = map[processKey]*Process{}
+	r.latest = nil
+	r.banners = nil
+	for lines.Scan() {
+		line := lines.Bytes()
+		// To copy every line would take a quarter of the time. Whatever outlives its line passes through keep.
+		text := unsafe.String(unsafe.SliceData(line), len(line)) //nolint:gosec // as above
+		if !r.read(lines.Number(), text) {
+			other(lines.Number(), line)
+		}
+	}
+	r.finish()
+	return r.log, lines.Err()
 }
 
-// maxRemembered bounds each of a reader's memories of parsed lines.
-const maxRemembered = 4096
+// keep copies text out of the line that is being read, once for all who say the same.
+func (r *Reader) keep(text string) string {
+	kept, known := r.texts[text]
+	if !known {
+		kept = strings.Clone(text)
+		if len(r.texts) < maxRemembered {
+			r.texts[kept] = kept
+		}
+	}
+	return kept
+}
 
 // read reports whether the line was NCCL's alone, but for a prefix.
-func (r *reader) read(number int, text string) bool {
-	line, ok := r.lastLine(text)
-	if !ok {
-		r.readOther(source{number, text})
+func (r *Reader) read(number int, text string) bool {
+	var line Line
+	if !r.findLast(&line, text) {
+		r.readOther(source{line: number, text: text})
 		return false
 	}
 	r.log.Lines++
-	p := r.process(hostAtEnd(line.Before), line.PID, number)
+	p := r.process(line.Before, line.PID, number)
 	p.Lines++
-	at := source{number, r.trimSuffixes(line.Message)}
+	at := source{line: number, text: r.trimSuffixes(line.Message)}
 	if line.Warning {
 		p.Warnings.add(withoutNumbers(at.text), at)
 	}
 	r.readMessage(p, line.Device, at)
-	return !strings.Contains(strings.TrimLeft(line.Before, " "), "  ")
+	return len(line.Before) == len(p.Host) || !strings.Contains(strings.TrimLeft(line.Before, " "), "  ")
 }
 
-// lastLine finds the last of NCCL's lines in text. Any before it has lost its end.
-func (r *reader) lastLine(text string) (last Line, found bool) {
-	const mark = "NCCL "
-	for {
-		at := strings.Index(text, mark)
-		if at < 0 {
-			return last, found
-		}
-		line, ok := Parse(text)
-		if !ok {
-			text = text[at+len(mark):]
+// findLast finds the last of NCCL's lines in text. Any before it has lost its end.
+func (r *Reader) findLast(line *Line, text string) (found bool) {
+	for at := indexMark(text); at >= 0; at = indexMark(text) {
+		if !line.parseAt(text, at) {
+			text = text[at+len(mark)-1:]
 			continue
 		}
 		if found {
 			r.log.Torn++
 		}
-		last = line
 		found = true
 		text = line.Message
 	}
+	return found
 }
 
 // trimSuffixes removes what Ray, a colour or a JSON log put after a message.
-func (r *reader) trimSuffixes(message string) string {
+func (r *Reader) trimSuffixes(message string) string {
 	if message == "" {
 		return message
 	}
@@ -112,7 +126,10 @@ func (r *reader) trimSuffixes(message string) string {
 		message, _, _ = strings.Cut(message, "\x1b")
 		message, _, _ = strings.Cut(message, `\n"`)
 	}
-	return strings.TrimRight(message, " \t")
+	for strings.HasSuffix(message, " ") {
+		message = message[:len(message)-1]
+	}
+	return message
 }
 
 var colourEnd = regexp.MustCompile(`^\d*m`)
@@ -134,13 +151,15 @@ func inHostName(c byte) bool {
 	return 'a' <= c && c <= 'z' || '0' <= c && c <= '9' || c == '-' || 'A' <= c && c <= 'Z' || c == '_'
 }
 
-func (r *reader) process(host string, pid, line int) *Process {
-	if r.latest != nil && r.latest.PID == pid && r.latest.Host == host {
+// process is told all that stands before the process id.
+func (r *Reader) process(before string, pid, line int) *Process {
+	if r.latest != nil && r.latest.PID == pid && r.latest.Host == before {
 		return r.latest
 	}
+	host := hostAtEnd(before)
 	p := r.processes[processKey{host, pid}]
 	if p == nil {
-		p = &Process{File: r.log.File, Host: strings.Clone(host), PID: pid, FirstLine: line, Banners: r.banners}
+		p = &Process{File: r.log.File, Host: r.keep(host), PID: pid, FirstLine: line, Banners: r.banners}
 		r.banners = nil
 		r.processes[processKey{p.Host, pid}] = p
 		r.log.Processes = append(r.log.Processes, p)
@@ -149,30 +168,45 @@ func (r *reader) process(host string, pid, line int) *Process {
 	return p
 }
 
-var numbers = regexp.MustCompile(`0x[0-9a-f]+|\d+`)
-
-func withoutNumbers(text string) string { return numbers.ReplaceAllLiteralString(text, "#") }
+// withoutNumbers puts # for each run of digits, with the hexadecimal ones that follow it.
+func withoutNumbers(text string) string {
+	var out strings.Builder
+	out.Grow(len(text))
+	inNumber := false
+	for _, c := range []byte(text) {
+		switch {
+		case inNumber && strings.IndexByte("0123456789abcdefx", c) >= 0:
+		case '0' <= c && c <= '9':
+			inNumber = true
+			out.WriteByte('#')
+		default:
+			inNumber = false
+			out.WriteByte(c)
+		}
+	}
+	return out.String()
+}
 
 var (
-	banner     = regexp.MustCompile(`\b[NR]CCL version (?:: )?(\d+\.\d+\.\d+)\S*(?:\+cuda|\+hip|-HEAD)`)
+	banner     = regexp.MustCompile(`[NR]CCL version (?:: )?(\d+\.\d+\.\d+)\S*(?:\+cuda|\+hip|-HEAD)`)
 	gpuOfRank  = regexp.MustCompile(`#\s+Rank\s+\d+\s.*\sdevice\s+\d+\s+\[[^\]]*\]\s+(\w[\w ()+./-]*\w)\s*$`)
 	assignment = regexp.MustCompile(`\b(N?C{1,3}LL?_[A-Z0-9_]+)=["']?([^\s"';]*)`)
 )
 
 // readOther reads a line that names no process.
-func (r *reader) readOther(at source) {
-	if strings.Contains(at.text, "CL") {
+func (r *Reader) readOther(at source) {
+	if strings.IndexByte(at.text, 'L') >= 0 {
 		r.readBanner(at)
 		r.readAssignments(at)
 	}
-	if strings.Contains(at.text, "# ") && strings.Contains(at.text, " device ") {
+	if strings.IndexByte(at.text, '#') >= 0 && strings.Contains(at.text, " device ") {
 		if m := gpuOfRank.FindStringSubmatch(at.text); m != nil {
-			r.log.GPUs.add(m[1], at)
+			r.log.GPUs.add(r.keep(m[1]), at)
 		}
 	}
 }
 
-func (r *reader) readBanner(at source) {
+func (r *Reader) readBanner(at source) {
 	if !strings.Contains(at.text, "CCL version ") {
 		return
 	}
@@ -180,23 +214,23 @@ func (r *reader) readBanner(at source) {
 	switch {
 	case m == nil:
 	case r.latest == nil:
-		r.banners.add(m[1], at)
+		r.banners.add(r.keep(m[1]), at)
 	default:
-		r.latest.Banners.add(m[1], at)
+		r.latest.Banners.add(r.keep(m[1]), at)
 	}
 }
 
-func (r *reader) readAssignments(at source) {
+func (r *Reader) readAssignments(at source) {
 	if !strings.Contains(at.text, "L_") || !strings.Contains(at.text, "=") {
 		return
 	}
 	for _, m := range assignment.FindAllStringSubmatch(at.text, -1) {
-		variable := Variable{Name: strings.Clone(m[1]), Value: strings.Clone(m[2])}
-		r.log.Assignments.add(variable, source{at.line, strings.Clone(m[0])})
+		variable := Variable{Name: r.keep(m[1]), Value: r.keep(m[2])}
+		r.log.Assignments.add(variable, source{line: at.line, text: m[0]})
 	}
 }
 
-func (r *reader) finish() {
+func (r *Reader) finish() {
 	if r.banners != nil {
 		r.log.Processes = []*Process{{File: r.log.File, FirstLine: r.banners[0].Line, Banners: r.banners}}
 	}

@@ -47,9 +47,18 @@ func (l *Log) Setup() Setup {
 
 // Pool joins one matter of several processes.
 func Pool[T comparable](processes []*Process, matter func(*Process) Values[T]) Values[T] {
+	return PoolIf(processes, matter, func(T) bool { return true })
+}
+
+// PoolIf is Pool for the values that match.
+func PoolIf[T comparable](processes []*Process, matter func(*Process) Values[T], matches func(T) bool) Values[T] {
 	var pooled Values[T]
 	for _, p := range processes {
-		pooled.merge(matter(p))
+		for _, seen := range matter(p) {
+			if matches(seen.Value) && !pooled.count(seen.Value, seen.Count) {
+				pooled.append(seen)
+			}
+		}
 	}
 	return pooled
 }

@@ -1,5 +1,10 @@
 package nccllog
 
+import (
+	"slices"
+	"strings"
+)
+
 // A Seen is a value that a log states, with the first line that does.
 type Seen[T comparable] struct {
 	Value T
@@ -16,23 +21,34 @@ type Values[T comparable] []Seen[T]
 // MaxValues is how many different values of one matter are kept for a process.
 const MaxValues = 512
 
-// A source is the line that is being read.
+// A source is the line that is being read. Its text holds only until the next is, unless it is kept.
 type source struct {
 	line int
 	text string
+	kept bool
 }
 
 func (v *Values[T]) add(value T, at source) {
-	v.addSeen(Seen[T]{Value: value, Line: at.line, Text: at.text, Count: 1})
+	if !v.count(value, 1) {
+		if !at.kept {
+			at.text = strings.Clone(at.text)
+		}
+		v.append(Seen[T]{Value: value, Line: at.line, Text: at.text, Count: 1})
+	}
 }
 
-func (v *Values[T]) addSeen(seen Seen[T]) {
+// count reports whether the value is known.
+func (v *Values[T]) count(value T, lines int) bool {
 	for i := range *v {
-		if known := &(*v)[i]; known.Value == seen.Value {
-			known.Count += seen.Count
-			return
+		if known := &(*v)[i]; known.Value == value {
+			known.Count += lines
+			return true
 		}
 	}
+	return false
+}
+
+func (v *Values[T]) append(seen Seen[T]) {
 	if len(*v) < MaxValues {
 		*v = append(*v, seen)
 	}
@@ -40,7 +56,9 @@ func (v *Values[T]) addSeen(seen Seen[T]) {
 
 func (v *Values[T]) merge(other Values[T]) {
 	for _, seen := range other {
-		v.addSeen(seen)
+		if !v.count(seen.Value, seen.Count) {
+			v.append(seen)
+		}
 	}
 }
 
@@ -55,9 +73,14 @@ func (v Values[T]) Usual() T {
 	return usual.Value
 }
 
+// Same reports whether two lists have the same values in the same order.
+func (v Values[T]) Same(other Values[T]) bool {
+	return slices.EqualFunc(v, other, func(a, b Seen[T]) bool { return a.Value == b.Value })
+}
+
 // Distinct lists the values alone.
 func (v Values[T]) Distinct() []T {
-	var values []T
+	values := slices.Grow([]T(nil), len(v))
 	for _, seen := range v {
 		values = append(values, seen.Value)
 	}

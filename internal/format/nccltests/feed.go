@@ -3,7 +3,6 @@ package nccltests
 import (
 	"bytes"
 	"slices"
-	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
 )
@@ -19,10 +18,10 @@ type Parser struct {
 func NewParser(name string) *Parser { return &Parser{reader: newTextReader(name)} }
 
 // Add takes a line. NCCL's own may be left out, unless they follow a piece of a row.
-func (p *Parser) Add(number int, line string) {
+func (p *Parser) Add(number int, line []byte) {
 	p.begun = p.begun || mayBeginTest(line)
-	if p.begun && p.reader.err == nil {
-		p.reader.readLine(number, line)
+	if p.begun {
+		p.reader.readLine(number, string(line))
 	}
 }
 
@@ -36,16 +35,21 @@ func (p *Parser) Finish() ([]Test, []diag.Problem) {
 	return p.reader.tests, skipped
 }
 
-func mayBeginTest(line string) bool {
-	if _, comment, found := strings.Cut(line, "# "); found {
+func mayBeginTest(line []byte) bool {
+	if _, comment, found := bytes.Cut(line, []byte("#")); found {
+		comment = bytes.TrimLeft(comment, " ")
 		for _, start := range [...]string{"nccl-tests version ", "Collective test ", "nThread ", "Rank ", "size ", "bytes "} {
-			if strings.HasPrefix(strings.TrimLeft(comment, " "), start) {
+			if bytes.HasPrefix(comment, []byte(start)) {
 				return true
 			}
 		}
 	}
-	return strings.Contains(line, "NCCL failure") || strings.Contains(line, "CUDA failure") ||
-		strings.HasPrefix(line, " ") && leadingCells.MatchString(line)
+	// A row may have been pasted with no heading.
+	cells := bytes.TrimLeft(line, " ")
+	if len(cells) > 0 && '0' <= cells[0] && cells[0] <= '9' && bytes.Contains(cells, []byte("  ")) {
+		return leadingCells.Match(cells)
+	}
+	return bytes.Contains(line, []byte("Test NCCL failure")) || bytes.Contains(line, []byte("Test CUDA failure"))
 }
 
 // IsJSON reports whether a file that begins so is the JSON of nccl-tests, and no log that has lines of JSON.

@@ -24,13 +24,30 @@ var ErrUnmarked = diag.Problem{
 
 // Decode returns r as UTF-8, as its byte-order mark says and without the mark.
 // The bytes of a file that has no mark are left as they are.
-func Decode(r io.Reader) *bufio.Reader {
-	const buffer = 64 << 10
-	raw := bufio.NewReaderSize(r, buffer)
-	if head, _ := raw.Peek(4); len(head) == 4 && alternatesZeros(head) {
-		return bufio.NewReaderSize(Failing{ErrUnmarked}, buffer)
+func Decode(r io.Reader) *bufio.Reader { return new(Buffers).Decode(r) }
+
+// Buffers are used again for one file after another, which matters for thousands of small ones.
+// The zero value is ready.
+type Buffers struct {
+	raw, decoded *bufio.Reader
+	line         []byte
+}
+
+const bufferSize = 64 << 10
+
+// Decode is like the function of that name. The result holds until the next call.
+func (b *Buffers) Decode(r io.Reader) *bufio.Reader {
+	if b.raw == nil {
+		b.raw = bufio.NewReaderSize(nil, bufferSize)
+		b.decoded = bufio.NewReaderSize(nil, bufferSize)
 	}
-	return bufio.NewReaderSize(transform.NewReader(raw, encodings.BOMOverride(transform.Nop)), buffer)
+	b.raw.Reset(r)
+	if head, _ := b.raw.Peek(4); len(head) == 4 && alternatesZeros(head) {
+		b.decoded.Reset(Failing{ErrUnmarked})
+	} else {
+		b.decoded.Reset(transform.NewReader(b.raw, encodings.BOMOverride(transform.Nop)))
+	}
+	return b.decoded
 }
 
 // alternatesZeros is true of two ASCII characters in UTF-16, in either byte order.

@@ -27,8 +27,16 @@ func NewLines(name string, r io.Reader, maxLine int) *Lines {
 
 // NewDecodedLines is NewLines for what Decode has returned.
 func NewDecodedLines(name string, text *bufio.Reader, maxLine int) *Lines {
+	return new(Buffers).Lines(name, text, maxLine)
+}
+
+// Lines is NewDecodedLines. The result holds until the next call.
+func (b *Buffers) Lines(name string, text *bufio.Reader, maxLine int) *Lines {
+	if size := min(maxLine, bufferSize); len(b.line) != size {
+		b.line = make([]byte, size)
+	}
 	s := bufio.NewScanner(text)
-	s.Buffer(make([]byte, min(maxLine, 64<<10)), maxLine)
+	s.Buffer(b.line, maxLine)
 	s.Split(splitLines)
 	return &Lines{Scanner: s, name: name, maxLine: maxLine}
 }

@@ -4,14 +4,13 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
 // OwnLogs reads the logs that the built-in benchmark left in some folders. There may be none, and they
 // may hold nothing of NCCL's: a rank can fail before it opens the library.
 func OwnLogs(folders []string) *Inputs {
-	in := &Inputs{}
+	in := newReader()
 	for _, folder := range folders {
 		entries, err := os.ReadDir(folder)
 		if err != nil {
@@ -19,9 +18,9 @@ func OwnLogs(folders []string) *Inputs {
 		}
 		for _, entry := range entries {
 			if filepath.Ext(entry.Name()) == ".log" {
-				_ = in.readFile(input.Opener{}, filepath.Join(folder, entry.Name())) // it keeps what there is
+				_ = in.readFile(filepath.Join(folder, entry.Name())) // it keeps what there is
 			}
 		}
 	}
-	return in
+	return in.Inputs
 }

@@ -3,6 +3,7 @@
 package read
 
 import (
+	"bufio"
 	"errors"
 	"io"
 
@@ -50,21 +51,22 @@ func Paths(paths []string, options Options) (*Inputs, error) {
 	if err != nil {
 		return nil, err
 	}
-	opener := input.Opener{Stdin: options.Stdin}
+	in := newReader()
+	in.Warnings = problems
+	in.opener.Stdin = options.Stdin
 	if options.Progress != nil {
-		opener.Progress = options.Progress(size)
+		in.opener.Progress = options.Progress(size)
 	}
-	in := &Inputs{Warnings: problems}
 	var unusable diag.Tally
 	for _, file := range files {
 		in.Files = append(in.Files, file.Path)
-		if err := in.readFile(opener, file.Path); err != nil {
+		if err := in.readFile(file.Path); err != nil {
 			unusable.Add(diag.At(file.Path, 0, err))
 		}
 	}
 	in.Warnings = append(in.Warnings, unusable.Problems()...)
 	if in.Used > 0 {
-		return in, nil
+		return in.Inputs, nil
 	}
 	if len(in.Warnings) == 0 {
 		return nil, diag.Problem{File: paths[0], Cause: "the folder has no file", Cure: "check the path"}
@@ -95,14 +97,26 @@ func find(paths []string, hasStdin bool) (files []input.File, size int64, proble
 	return files, size, walker.Problems, nil
 }
 
+// A reader is the state of one call of Paths.
+type reader struct {
+	*Inputs
+	opener  input.Opener
+	buffers textfile.Buffers
+	logs    nccllog.Reader
+}
+
+func newReader() *reader {
+	return &reader{Inputs: &Inputs{}, opener: input.Opener{Buffer: bufio.NewReaderSize(nil, input.BufferSize)}}
+}
+
 // readFile keeps what a damaged file holds before the damage.
-func (in *Inputs) readFile(opener input.Opener, path string) error {
-	file, err := opener.Open(path)
+func (in *reader) readFile(path string) error {
+	file, err := in.opener.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	text := textfile.Decode(file)
+	text := in.buffers.Decode(file)
 	head, _ := text.Peek(headSize)
 	before := in.size()
 	switch {
@@ -134,9 +148,9 @@ func (in *Inputs) readJSON(path string, r io.Reader) error {
 	return err
 }
 
-func (in *Inputs) readLog(path string, r io.Reader) error {
+func (in *reader) readLog(path string, text *bufio.Reader) error {
 	parser := nccltests.NewParser(path)
-	log, err := nccllog.ReadSharing(path, r, parser.Add)
+	log, err := in.logs.Read(path, in.buffers.Lines(path, text, nccllog.MaxLine), parser.Add)
 	tests, skipped := parser.Finish()
 	in.addBenchmarks(path, tests)
 	if len(log.Processes) > 0 || len(log.Assignments) > 0 && len(tests) > 0 {

@@ -46,10 +46,13 @@ var summaryLayout = csvfile.Layout{Columns: []csvfile.Column{
 
 // isSummary looks for a line that names the two required columns. That of nccl-tests names no hosts.
 func isSummary(head []byte) bool {
+	head = bytes.ToLower(head)
+	if !bytes.Contains(head, []byte("busbw")) {
+		return false
+	}
 	for line := range bytes.Lines(head) {
-		names := textfile.Fold(string(line))
-		hasHosts := strings.Contains(names, "nodes") || strings.Contains(names, "hosts")
-		if hasHosts && strings.Contains(names, "busbw") && bytes.ContainsAny(line, ",;\t") {
+		hasHosts := bytes.Contains(line, []byte("nodes")) || bytes.Contains(line, []byte("hosts"))
+		if hasHosts && bytes.Contains(line, []byte("busbw")) && bytes.ContainsAny(line, ",;\t") {
 			return true
 		}
 	}

@@ -91,7 +91,7 @@ func (v View) addBenchmarks(p *page.Page) {
 	}
 	p.Add(page.Heading("Bus bandwidth"))
 	for _, b := range first(mostTellingFirst(v.Benchmarks), mostPlots) {
-		p.Add(page.Paragraph(benchmarkText(b)), curvePlot(b))
+		p.Add(page.Paragraph(benchmarkText(b)+" "+b.Reason), curvePlot(b))
 		details := append([]string{"From " + place(b.File, b.Line)}, table.Map(b.References, referenceText)...)
 		for _, dip := range b.Dips {
 			details = append(details, "Dip: "+dipText(dip))
@@ -116,10 +116,9 @@ func curvePlot(b health.Benchmark) page.LinePlot {
 	}
 	from := float64(b.Curve[0].Bytes)
 	to := float64(b.Curve[len(b.Curve)-1].Bytes)
-	names := map[health.Basis]string{health.Published: "published", health.Estimate: "NCCL's estimate", health.Links: "links"}
 	for _, r := range b.References {
 		level := []page.Point{{X: from, Y: r.GBps}, {X: to, Y: r.GBps}}
-		plot.Series = append(plot.Series, page.Series{Name: names[r.Basis], Points: level})
+		plot.Series = append(plot.Series, page.Series{Name: basisNames[r.Basis], Points: level})
 	}
 	if len(b.Dips) > 0 {
 		dips := table.Map(b.Dips, func(d health.Dip) page.Point { return point(d.Point) })

@@ -101,7 +101,7 @@ func (s *screen) findings(all []health.Finding) {
 			s.finding(f, mostEvidence/min(len(group), mostEvidence))
 		}
 		if rest := group[min(len(group), mostOfAKind):]; len(rest) > 0 {
-			const named = 12
+			const named = 8
 			hosts := table.Map(rest, func(f health.Finding) string { return strings.Join(first(f.Hosts, 2), "+") })
 			s.line("  Also: ", diag.Some(hosts, named)+". See --json or --html.")
 		}
@@ -122,6 +122,10 @@ func (s *screen) finding(f health.Finding, evidence int) {
 }
 
 func (s *screen) benchmarks(all []health.Benchmark) {
+	// The table of tests has all that is known of such a run.
+	all = slices.DeleteFunc(slices.Clone(all), func(b health.Benchmark) bool {
+		return b.Median && b.Rating == health.Unknown && len(b.Dips) == 0
+	})
 	if len(all) == 0 {
 		return
 	}
@@ -134,6 +138,7 @@ func (s *screen) benchmarks(all []health.Benchmark) {
 		}
 		previous = b.File
 		s.line("  ", benchmarkText(b))
+		s.line("    ", b.Reason)
 		for _, r := range b.References {
 			s.unfolded("    ", referenceText(r))
 		}
@@ -169,7 +174,7 @@ func (s *screen) nodeTests(v View) {
 	if v.Nodes == nil || len(v.Nodes.Tests) == 0 {
 		return
 	}
-	const mostTests = 12
+	const mostTests = 20
 	s.WriteByte('\n')
 	_ = table.WriteTerminal(s, testsTable(first(v.Nodes.Tests, mostTests))) // a Builder cannot fail
 	s.more("", len(v.Nodes.Tests)-mostTests, "test")

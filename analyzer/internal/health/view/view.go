@@ -92,18 +92,20 @@ func factLabel(name string) string {
 	return name
 }
 
-// benchmarkText reads "allreduce on 1x8: normal, 470.2 GB/s at 8 GiB. That is ...".
+// benchmarkText reads "allreduce on 1x8: normal, with a peak of 470.2 GB/s at 8 GiB."
 func benchmarkText(b health.Benchmark) string {
 	title := b.Title()
 	if b.Median {
 		title += ", the median run"
 	}
-	return fmt.Sprintf("%s: %s. The peak is %.1f GB/s at %s. %s",
-		title, b.Rating, b.Peak.BusGBps, nccl.FormatSize(b.Peak.Bytes), b.Reason)
+	return fmt.Sprintf("%s: %s, with a peak of %.1f GB/s at %s.",
+		title, b.Rating, b.Peak.BusGBps, nccl.FormatSize(b.Peak.Bytes))
 }
 
+var basisNames = map[health.Basis]string{health.Published: "published", health.Estimate: "estimate", health.Links: "links"}
+
 func referenceText(r health.Reference) string {
-	return fmt.Sprintf("%.0f GB/s %s (%s)", r.GBps, r.What, r.Source)
+	return fmt.Sprintf("%-10s %4.0f GB/s  %s", basisNames[r.Basis], r.GBps, r.Source)
 }
 
 func dipText(d health.Dip) string {

@@ -1,0 +1,55 @@
+package read
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func fromStdin(text string) (*Inputs, error) {
+	return Paths([]string{"-"}, Options{Stdin: strings.NewReader(text)})
+}
+
+func TestHostLists(t *testing.T) {
+	for list, want := range map[string][]string{
+		"a":                   {"a"},
+		"a, b":                {"a", "b"},
+		"n[08-10,3]-ib m":     {"n08-ib", "n09-ib", "n10-ib", "n3-ib", "m"},
+		"":                    nil,
+		"n[1":                 nil,
+		"n[2-1]":              nil,
+		"n[1-999999999]":      nil,
+		"n[1-4000],m[1-4000]": nil,
+	} {
+		hosts, err := expandHosts(list)
+		assert.Equal(t, want, hosts, list)
+		assert.Equal(t, want == nil, err != nil, list)
+	}
+}
+
+const summary = "test,nodes,gpus_per_node,busbw,note\nalltoall,n[1-2],8,20.5,1\nalltoall,\"n[1,3]\",8,,\nalltoall,n2 n3,8,fast,\n"
+
+func TestASummaryKeepsItsGoodRows(t *testing.T) {
+	in, err := fromStdin(summary)
+	require.NoError(t, err)
+	assert.Equal(t, []Result{
+		{File: "-", Line: 2, Test: "alltoall", GPUsPerNode: 8, Hosts: []string{"n1", "n2"}, BusGBps: 20.5},
+		{File: "-", Line: 3, Test: "alltoall", GPUsPerNode: 8, Hosts: []string{"n1", "n3"}},
+	}, in.Results)
+	require.Len(t, in.Warnings, 1)
+	assert.Equal(t, 4, in.Warnings[0].Line)
+}
+
+func TestALogMayBeginWithJSON(t *testing.T) {
+	in, err := fromStdin(`{"event": "start"}` + "\nn:1:1 [0] NCCL INFO Using network IB\n")
+	require.NoError(t, err)
+	assert.Equal(t, "IB", in.Logs[0].Setup().Network)
+}
+
+func TestRowsWithNoHeadingAreRead(t *testing.T) {
+	in, err := fromStdin("  1048576  262144  float  sum  -1  45.0  23.30  40.78  0  45.0  23.30  40.78  0\n")
+	require.NoError(t, err)
+	assert.Len(t, in.Benchmarks[0].Rows, 2)
+}
