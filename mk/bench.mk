@@ -9,6 +9,11 @@ bench-check:
 bench-optimize:
 	$(GO) test ./analyzer/internal/tuning/optimize -run '^$$' -bench SimulatedSweeps -benchtime 1x
 
+# make bench-optimize-table OTHER=/path/to/another/nccltune
+.PHONY: bench-optimize-table
+bench-optimize-table: $(BUILD)/nccltune
+	OTHER="$(abspath $(OTHER))" $(GO_TEST) ./analyzer -run '^$$' -bench OptimizeLargeTable -benchtime 3x
+
 bench-tune:
 	$(GO) test ./analyzer/internal/tuning/search -run '^$$' -bench SimulatedClusters -benchtime 1x
 

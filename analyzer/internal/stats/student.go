@@ -2,6 +2,7 @@ package stats
 
 import (
 	"math"
+	"sync"
 
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
@@ -13,8 +14,26 @@ const Tail95 = 0.025
 // CriticalT is the one-sided critical value of Student's t: the number of
 // standard errors that noise exceeds with probability alpha.
 func CriticalT(alpha, degreesOfFreedom float64) float64 {
-	return distuv.StudentsT{Sigma: 1, Nu: degreesOfFreedom}.Quantile(1 - alpha)
+	const mostRemembered = 4096
+	criticalValues.Lock()
+	defer criticalValues.Unlock()
+	key := [2]float64{alpha, degreesOfFreedom}
+	value, known := criticalValues.byArguments[key]
+	if !known {
+		if len(criticalValues.byArguments) == mostRemembered {
+			clear(criticalValues.byArguments)
+		}
+		value = distuv.StudentsT{Sigma: 1, Nu: degreesOfFreedom}.Quantile(1 - alpha)
+		criticalValues.byArguments[key] = value
+	}
+	return value
 }
+
+// criticalValues remembers CriticalT's, since a sweep asks for the same few very often, and each takes a search.
+var criticalValues = struct {
+	sync.Mutex
+	byArguments map[[2]float64]float64
+}{byArguments: map[[2]float64]float64{}}
 
 // CriticalZ is CriticalT for a standard error that is known, not estimated.
 func CriticalZ(alpha float64) float64 { return distuv.UnitNormal.Quantile(1 - alpha) }

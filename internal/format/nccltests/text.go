@@ -67,6 +67,8 @@ func readText(name string, r io.Reader) ([]Test, []diag.Problem, error) {
 }
 
 func (t *textReader) readLine(number int, line string) {
+	const longest = 64 << 10 // of a line that is searched
+	line = line[:min(len(line), longest)]
 	t.line = number
 	for _, part := range t.prefixes.split(line) {
 		t.read(part)
@@ -295,7 +297,7 @@ func (t *textReader) comment(line string) bool {
 }
 
 func (t *textReader) rank(text string) bool {
-	m := rankLine.FindStringSubmatch(text)
+	m := rankLine.FindStringSubmatch(keep(text))
 	if m == nil {
 		return false
 	}

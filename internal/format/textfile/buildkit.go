@@ -14,7 +14,7 @@ import (
 func NewLogLines(name string, r io.Reader, maxLine int) *Lines {
 	l := NewLines(name, r, maxLine)
 	l.Split(func(data []byte, atEOF bool) (advance int, line []byte, err error) {
-		advance, line, err = splitLines(data, atEOF)
+		advance, line, err = l.split(data, atEOF)
 		if line != nil {
 			line = l.build.unwrap(line, l.number+1)
 		}

@@ -89,6 +89,9 @@ func Narrow(r rune) rune {
 // "Size (bytes)" and "size_bytes" compare equal. So do "µs" and "us".
 func Fold(s string) string {
 	const excelMicro = 0xb5 // the one byte that Excel's plain CSV has for it
+	if isFolded(s) {
+		return s
+	}
 	var folded strings.Builder
 	for i, r := range s {
 		r = Narrow(r)
@@ -100,4 +103,13 @@ func Fold(s string) string {
 		}
 	}
 	return folded.String()
+}
+
+func isFolded(s string) bool {
+	for i := range len(s) {
+		if (s[i] < 'a' || s[i] > 'z') && (s[i] < '0' || s[i] > '9') {
+			return false
+		}
+	}
+	return true
 }

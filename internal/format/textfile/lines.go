@@ -16,7 +16,9 @@ type Lines struct {
 	name    string
 	maxLine int
 	number  int
-	build   buildKit
+	// searched is how much of an unfinished line is known to have no line end.
+	searched int
+	build    buildKit
 }
 
 // NewLines reads r, which messages call name. A line longer than maxLine
@@ -37,8 +39,9 @@ func (b *Buffers) Lines(name string, text *bufio.Reader, maxLine int) *Lines {
 	}
 	s := bufio.NewScanner(text)
 	s.Buffer(b.line, maxLine)
-	s.Split(splitLines)
-	return &Lines{Scanner: s, name: name, maxLine: maxLine}
+	l := &Lines{Scanner: s, name: name, maxLine: maxLine}
+	s.Split(l.split)
+	return l
 }
 
 // Scan advances to the next line.
@@ -74,16 +77,20 @@ func (l *Lines) Err() error {
 	return diag.At(l.name, l.number+1, err)
 }
 
-// splitLines ends a line at LF, CRLF, a lone CR, or the CR CR LF that a file
+// split ends a line at LF, CRLF, a lone CR, or the CR CR LF that a file
 // gets from being converted twice.
-func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	end := indexLineEnd(data)
+func (l *Lines) split(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	from := l.searched
+	l.searched = 0
+	end := indexLineEnd(data[from:])
 	if end < 0 {
 		if atEOF && len(data) > 0 {
 			return len(data), data, nil
 		}
+		l.searched = len(data)
 		return 0, nil, nil
 	}
+	end += from
 	if data[end] == '\n' {
 		return end + 1, data[:end], nil
 	}

@@ -12,15 +12,13 @@ import (
 // leastToTell is how many values of one setting do not come again by chance.
 const leastToTell = 4
 
-// A reading is what a sample has in common with its copy, which may have
-// another name for its run, fewer columns or fewer digits.
+// A reading is what a sample has in common with its copy, beside its shape and setting.
+// The copy may have another name for its run, fewer columns or fewer digits.
 type reading struct {
-	Shape
-	setting  nccl.Setting
 	bytes    uint64
-	datatype string
 	value    float64
 	wrong    bool
+	datatype string
 }
 
 // A pass is the first time that a run goes through its rows, or a later one, as when they were pasted twice.
@@ -30,104 +28,132 @@ type pass struct {
 	repeat int
 }
 
-// A series is the samples of one setting in one pass, by their index.
+// A series is the samples of one shape and setting in one pass.
 type series struct {
 	pass
-	samples []int
+	samples  []int // by their index
+	readings []reading
+}
+
+// A suspect is a series of which every reading came before, first in the source original.
+type suspect struct {
+	pass
+	samples  []int
+	original int
 }
 
 // DropCopies keeps a copy from passing for a repeat, which would show no noise
 // and so prove any difference. A setting's run is a copy if other runs have every
 // one of its values. A few values prove that only if the rest of the run is copied too.
 func (set *Set) DropCopies(metric Metric) {
-	all := set.allSeries(metric)
-	slices.SortStableFunc(all, func(a, b *series) int { return cmp.Compare(len(b.samples), len(a.samples)) })
-	sources := map[reading]int{}
-	originals := map[*series]int{}
+	var suspects []suspect
 	hasNews := map[pass]bool{}
-	for _, s := range all {
-		isNew := func(i int) bool {
-			_, known := sources[set.Samples[i].reading(metric)]
-			return !known
-		}
-		if !slices.ContainsFunc(s.samples, isNew) {
-			originals[s] = sources[set.Samples[s.samples[0]].reading(metric)]
-			continue
-		}
-		hasNews[s.pass] = true
-		for _, i := range s.samples {
-			if isNew(i) {
-				sources[set.Samples[i].reading(metric)] = s.source
+	for _, alike := range set.bySetting(metric) {
+		sources := make(map[reading]int, len(alike))
+		for _, s := range set.seriesOf(alike, metric) {
+			if s.addTo(sources) {
+				hasNews[s.pass] = true
+			} else {
+				suspects = append(suspects, suspect{s.pass, s.samples, sources[s.readings[0]]})
 			}
 		}
 	}
 	copiedFrom := map[int]int{}
-	for s, original := range originals {
+	for _, s := range suspects {
 		if len(s.samples) < leastToTell && hasNews[s.pass] {
 			continue
 		}
 		for _, i := range s.samples {
-			copiedFrom[i] = original
+			copiedFrom[i] = s.original
 		}
 	}
-	set.drop(copiedFrom)
+	if len(copiedFrom) > 0 {
+		set.drop(copiedFrom)
+	}
 }
 
-func (s *Sample) reading(metric Metric) reading {
-	return reading{s.Shape, s.Setting, s.Bytes, s.Datatype, roundTo(6, s.Values[metric]), s.Wrong > 0}
+// addTo notes the source of each new reading, and reports whether there was one.
+func (s *series) addTo(sources map[reading]int) bool {
+	known := len(sources)
+	for _, r := range s.readings {
+		if _, found := sources[r]; !found {
+			sources[r] = s.source
+		}
+	}
+	return len(sources) > known
 }
 
-func (set *Set) allSeries(metric Metric) (all []*series) {
-	type seriesKey struct {
-		pass
+// A place is the index of a sample, and that of its source.
+type place struct{ sample, source int }
+
+// bySetting groups the samples that could be copies of each other. Small maps are much quicker than one for all.
+func (set *Set) bySetting(metric Metric) [][]place {
+	type key struct {
 		Shape
 		setting nccl.Setting
 	}
-	type rowKey struct {
-		reading
-		run, placement string
-	}
-	found := map[seriesKey]*series{}
+	var groups [][]place
+	index := map[key]int{}
 	first := 0
 	for k, source := range set.sources {
-		repeats := map[rowKey]int{}
 		for i := first; i < first+source.samples; i++ {
 			s := &set.Samples[i]
 			if s.Values[metric] == 0 {
 				continue
 			}
-			row := rowKey{s.reading(metric), s.Run, s.Placement}
-			key := seriesKey{pass{k, s.Run, repeats[row]}, s.Shape, s.Setting}
-			repeats[row]++
-			if found[key] == nil {
-				found[key] = &series{pass: key.pass}
-				all = append(all, found[key])
+			g, found := index[key{s.Shape, s.Setting}]
+			if !found {
+				g = len(groups)
+				index[key{s.Shape, s.Setting}] = g
+				groups = append(groups, nil)
 			}
-			found[key].samples = append(found[key].samples, i)
+			groups[g] = append(groups[g], place{i, k})
 		}
 		first += source.samples
 	}
+	return groups
+}
+
+// seriesOf splits the samples of one shape and setting. The longest series is first.
+func (set *Set) seriesOf(alike []place, metric Metric) (all []*series) {
+	type row struct {
+		reading
+		source         int
+		run, placement string
+	}
+	found := map[pass]*series{}
+	repeats := make(map[row]int, len(alike))
+	for _, at := range alike {
+		s := &set.Samples[at.sample]
+		r := row{reading{s.Bytes, roundTo(6, s.Values[metric]), s.Wrong > 0, s.Datatype}, at.source, s.Run, s.Placement}
+		key := pass{at.source, s.Run, repeats[r]}
+		repeats[r] = key.repeat + 1
+		own := found[key]
+		if own == nil {
+			own = &series{pass: key}
+			found[key] = own
+			all = append(all, own)
+		}
+		own.samples = append(own.samples, at.sample)
+		own.readings = append(own.readings, r.reading)
+	}
+	slices.SortStableFunc(all, func(a, b *series) int { return cmp.Compare(len(b.samples), len(a.samples)) })
 	return all
 }
 
 // drop removes some samples, and says for each file which other it copies.
 func (set *Set) drop(copiedFrom map[int]int) {
-	kept := set.Samples[:0]
 	first := 0
-	for k := range set.sources {
-		source := &set.sources[k]
+	for k, source := range set.sources {
 		copies := 0
 		original := 0
 		for i := first; i < first+source.samples; i++ {
 			if from, isCopy := copiedFrom[i]; isCopy {
 				copies++
 				original = from
-			} else {
-				kept = append(kept, set.Samples[i])
 			}
 		}
 		first += source.samples
-		source.samples -= copies
 		if copies == 0 {
 			continue
 		}
@@ -138,5 +164,8 @@ func (set *Set) drop(copiedFrom map[int]int) {
 		cause := fmt.Sprintf("skipped %s: a copy of %s", diag.Count(copies, "measurement"), where)
 		set.warn(source.name, 0, cause, "a copy is no repeat, so run the benchmark again for one")
 	}
-	set.Samples = kept
+	set.remove(func(i int) bool {
+		_, isCopy := copiedFrom[i]
+		return isCopy
+	})
 }

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/csvfile"
 	"github.com/nccltune/nccltune/internal/format/textfile"
@@ -64,94 +63,6 @@ var csvColumns = []csvfile.Column{
 
 var metricColumns = [numMetrics]int{Cost: colCost, Latency: colLatency, Bandwidth: colBandwidth}
 
-// Table is the performance CSV. Reading it back gives the same samples and
-// failures. A failure is a row of size 0. The columns from its own on are there only if a row needs one.
-func Table(samples []Sample, failures ...Failure) table.Table {
-	t := table.Table{Name: "measurements"}
-	columns := csvColumns[:lastColumn(samples, failures)+1]
-	for _, c := range columns {
-		t.Columns = append(t.Columns, table.Column{Name: c.Name})
-	}
-	t.Rows = func(yield func([]table.Cell) bool) {
-		for _, s := range samples {
-			if !yield(sampleRow(s)[:len(columns)]) {
-				return
-			}
-		}
-		for _, f := range failures {
-			row := sampleRow(Sample{Shape: f.Shape, Setting: f.Setting, Ran: nccl.DefaultSetting, Wrong: Unchecked})
-			row[colLatency] = table.Int(0)
-			row[colFailure] = table.Text(f.Why)
-			if !yield(row[:len(columns)]) {
-				return
-			}
-		}
-	}
-	return t
-}
-
-func lastColumn(samples []Sample, failures []Failure) int {
-	hasVariables := func(s Sample) bool { return s.Variables != "" && s.Variables != UnknownVariables }
-	switch {
-	case needOptions(samples):
-		return colOptions
-	case slices.ContainsFunc(samples, hasVariables):
-		return colVariables
-	case len(failures) > 0:
-		return colFailure
-	}
-	return colSimulated
-}
-
-// needOptions reports whether some sample has an option, other than a layout that all of its shape share.
-func needOptions(samples []Sample) bool {
-	first := map[Shape]string{}
-	for i := range samples {
-		s := &samples[i]
-		if s.Options == "" || s.Options == first[s.Shape] {
-			continue
-		}
-		options, _ := nccl.ParseVariables(s.Options) // which is how they were written
-		if first[s.Shape] != "" || len(options.Without(layoutOptions...)) > 0 {
-			return true
-		}
-		first[s.Shape] = s.Options
-	}
-	return false
-}
-
-func sampleRow(s Sample) []table.Cell {
-	row := make([]table.Cell, len(csvColumns))
-	copy(row, []table.Cell{
-		table.Text(s.Collective.String()), table.Int(s.Bytes), table.Text(s.Setting.Algorithm.String()),
-		table.Text(s.Setting.Protocol.String()),
-		table.Int(cmp.Or(s.Setting.Channels, rules.Any)), table.Int(s.Nodes), table.Int(s.Ranks),
-		table.Int(s.PipeOps), table.Int(s.RegBuff),
-	})
-	for m, v := range s.Values {
-		if v > 0 {
-			row[metricColumns[m]] = table.Float(v)
-		}
-	}
-	row[colRun] = table.Text(s.Run)
-	row[colPlacement] = table.Text(s.Placement)
-	row[colDatatype] = table.Text(s.Datatype)
-	row[colHardware] = table.Text(s.Hardware)
-	row[colVersion] = table.Text(s.NCCLVersion)
-	row[colVariables] = table.Text(s.Variables)
-	row[colOptions] = table.Text(s.Options)
-	if s.Wrong != Unchecked {
-		row[colWrong] = table.Int(s.Wrong)
-	}
-	if s.Ran.Exact() {
-		row[colRan] = table.Text(fmt.Sprintf("%s/%d", s.Ran.Pair, s.Ran.Channels))
-	}
-	if s.Simulated {
-		row[colSimulated] = table.Text("yes")
-	}
-	return row
-}
-
 func roundTo(digits int, v float64) float64 {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'g', digits, 64), 64)
 	return rounded
@@ -165,7 +76,7 @@ type faults []error
 func (f faults) full() bool { return len(f) >= 10 }
 
 func (set *Set) readCSV(name string, r io.Reader) error {
-	t, err := csvfile.NewReader(name, r, csvfile.Layout{Columns: csvColumns})
+	t, err := csvfile.NewReader(name, &boundedTable{Reader: r}, csvfile.Layout{Columns: csvColumns})
 	if err != nil {
 		return err
 	}
@@ -175,58 +86,100 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 			Cure: "add a column named one of " + strings.Join(metricNames, ", "),
 		}
 	}
-	var (
-		samples     []Sample
-		bad         faults
-		seen        = map[Sample]int{}
-		lists       = listTexts{}
-		unreadable  diag.Tally
-		hasFailures bool
-	)
-	for !bad.full() && t.Next() {
-		s, err := csvSample(t, lists)
-		s.Variables = variablesOfRow(t, lists, &unreadable)
-		switch {
-		case err != nil:
-			bad = append(bad, t.Problem(err))
-		case isYes(t.Text(colFailure)) && !isBlank(t.Text(colFailure)):
-			set.Failures = set.Failures.With(Failure{Shape: s.Shape, Setting: s.Setting, Why: t.Text(colFailure)})
-			hasFailures = true
-		case s.Bytes == 0:
-			set.warn(name, t.Line(), "skipped a row of size 0, which makes no call", "")
-		case s.Values == [numMetrics]float64{} && s.Wrong <= 0:
-			set.warn(name, t.Line(), "skipped a row with no measurement", "")
-		case len(set.Samples)+len(samples) == MaxSamples:
-			return t.Problem(errTooMany)
-		default:
-			if s.Run == "" { // the k-th row of a setting and size is from its run k
-				cell := Sample{
-					Shape: s.Shape, Bytes: s.Bytes, Setting: s.Setting, Placement: s.Placement, Datatype: s.Datatype,
-					Variables: s.Variables, Options: s.Options,
-				}
-				seen[cell]++
-				s.Run = strconv.Itoa(seen[cell])
-			}
-			samples = append(samples, s)
-		}
-	}
-	set.Warnings = slices.Concat(set.Warnings, t.Skipped(), unreadable.Problems())
-	if err := errors.Join(append(bad, t.Err())...); err != nil {
+	count, err := set.countRows(name)
+	if err != nil {
 		return err
 	}
-	if hasFailures && len(samples) == 0 {
+	rows := csvRows{Reader: t, set: set, samples: make([]Sample, 0, count), seen: map[csvCell]int{}, texts: newTexts()}
+	for !rows.bad.full() && t.Next() {
+		if err := rows.take(); err != nil {
+			return t.Problem(err)
+		}
+	}
+	set.Warnings = slices.Concat(set.Warnings, rows.skipped.Problems(), t.Skipped(), rows.unreadable.Problems())
+	if err := errors.Join(append(rows.bad, t.Err())...); err != nil {
+		return err
+	}
+	if rows.hasFailures && rows.count == 0 {
 		return nil
 	}
-	return set.add(name, samples)
+	if len(rows.full) > 0 {
+		rows.samples = slices.Concat(append(rows.full, rows.samples)...)
+	}
+	return set.add(name, rows.samples)
+}
+
+// csvRows gathers the rows of one performance CSV.
+type csvRows struct {
+	*csvfile.Reader
+	set *Set
+	// A table that was not counted beforehand is gathered in blocks, since a growing slice needs several times its size.
+	full                [][]Sample
+	samples             []Sample
+	count               int
+	bad                 faults
+	skipped, unreadable diag.Tally
+	hasFailures         bool
+	seen                map[csvCell]int
+	texts               *texts
+}
+
+// A csvCell is what the rows of different runs have in common.
+type csvCell struct {
+	Shape
+	bytes                                   uint64
+	setting                                 nccl.Setting
+	placement, datatype, variables, options string
+}
+
+// take adds the current row. An error is a limit that was passed.
+func (r *csvRows) take() error {
+	s, err := csvSample(r.Reader, r.texts)
+	s.Variables = variablesOfRow(r.Reader, r.texts, &r.unreadable)
+	r.texts.detach(&s)
+	switch why := r.Text(colFailure); {
+	case err != nil:
+		r.bad = append(r.bad, r.Problem(err))
+	case isYes(why) && !isBlank(why):
+		r.set.Failures = r.set.Failures.With(Failure{Shape: s.Shape, Setting: s.Setting, Why: r.texts.keep(why)})
+		r.hasFailures = true
+		if len(r.set.Failures) > maxFailures {
+			return errTooManyFailures
+		}
+	case s.Bytes == 0:
+		r.skipped.Add(r.Problem(diag.Problem{Cause: "skipped a row of size 0, which makes no call"}))
+	case s.Values == [numMetrics]float64{} && s.Wrong <= 0:
+		r.skipped.Add(r.Problem(diag.Problem{Cause: "skipped a row with no measurement"}))
+	case len(r.set.Samples)+r.count >= MaxSamples:
+		return errTooMany
+	default:
+		if s.Run == "" { // the k-th row of a setting and size is from its run k
+			cell := csvCell{s.Shape, s.Bytes, s.Setting, s.Placement, s.Datatype, s.Variables, s.Options}
+			r.seen[cell]++
+			s.Run = strconv.Itoa(r.seen[cell])
+		}
+		r.append(s)
+	}
+	return r.texts.budget.Err()
+}
+
+func (r *csvRows) append(s Sample) {
+	const block = 4096
+	if len(r.samples) >= block && len(r.samples) == cap(r.samples) {
+		r.full = append(r.full, r.samples)
+		r.samples = make([]Sample, 0, block)
+	}
+	r.samples = append(r.samples, s)
+	r.count++
 }
 
 // variablesOfRow is no reason to refuse a file, which may have a column of that name for its owner's notes.
-func variablesOfRow(t *csvfile.Reader, lists listTexts, unreadable *diag.Tally) string {
+func variablesOfRow(t *csvfile.Reader, known *texts, unreadable *diag.Tally) string {
 	cell := t.Text(colVariables)
 	if strings.EqualFold(cell, UnknownVariables) {
 		return UnknownVariables
 	}
-	text, err := lists.canonical(cell)
+	text, err := known.canonical(cell)
 	if err != nil {
 		unreadable.Add(t.Problem(diag.Problem{
 			Cause: "the variables of the row cannot be read, and are taken as unknown",
@@ -235,21 +188,6 @@ func variablesOfRow(t *csvfile.Reader, lists listTexts, unreadable *diag.Tally) 
 		return UnknownVariables
 	}
 	return text
-}
-
-// listTexts parses each spelling of a list of variables or options once.
-type listTexts map[string]string
-
-func (known listTexts) canonical(cell string) (string, error) {
-	if text, found := known[cell]; found || isBlank(cell) {
-		return text, nil
-	}
-	variables, err := nccl.ParseVariables(cell)
-	if err != nil {
-		return "", err
-	}
-	known[cell] = variables.String()
-	return known[cell], nil
 }
 
 // cells reads the typed cells of a row, and keeps the first fault.
@@ -288,7 +226,7 @@ func isBlank(cell string) bool {
 	return folded == "" || folded == "na" || folded == "nan" || folded == "null"
 }
 
-func csvSample(t *csvfile.Reader, lists listTexts) (s Sample, err error) {
+func csvSample(t *csvfile.Reader, known *texts) (s Sample, err error) {
 	c := cells{t, t.Fault()}
 	c.keep(s.Collective.UnmarshalText([]byte(t.Text(colCollective))))
 	s.Bytes, err = t.Size(colSize)
@@ -316,7 +254,7 @@ func csvSample(t *csvfile.Reader, lists listTexts) (s Sample, err error) {
 	s.Placement = strings.ToLower(t.Text(colPlacement))
 	s.Datatype = strings.ToLower(t.Text(colDatatype))
 	s.Origin = Origin{t.Text(colHardware), t.Text(colVersion), isYes(t.Text(colSimulated))}
-	s.Options, err = lists.canonical(t.Text(colOptions))
+	s.Options, err = known.canonical(t.Text(colOptions))
 	c.keep(err)
 	s.Wrong = c.wrong()
 	s.Ran = c.ran()

@@ -42,7 +42,14 @@ func (set *Set) ReadLog(name string, r io.Reader, labels Labels) error {
 }
 
 func (set *Set) addTests(name string, tests []nccltests.Test, labels Labels) error {
-	var samples []Sample
+	rows := 0
+	for i := range tests {
+		rows += len(tests[i].Rows)
+	}
+	if len(set.Samples)+rows > MaxSamples {
+		return diag.At(name, 0, errTooMany)
+	}
+	samples := make([]Sample, 0, rows)
 	for i := range tests {
 		l := testLog{set, name, &tests[i], labels}
 		l.noteCrash()
@@ -62,9 +69,6 @@ func (set *Set) addTests(name string, tests []nccltests.Test, labels Labels) err
 			samples = l.appendSamples(samples, like)
 			set.sweep.note(l, like)
 		}
-	}
-	if len(set.Samples)+len(samples) > MaxSamples {
-		return diag.At(name, 0, errTooMany)
 	}
 	if len(samples) == 0 {
 		return nil

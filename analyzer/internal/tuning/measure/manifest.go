@@ -40,7 +40,7 @@ var manifestColumns = []csvfile.Column{
 
 // readManifest reads the logs that a manifest lists, relative to itself.
 func (set *Set) readManifest(name string, r io.Reader, labels Labels) error {
-	t, err := csvfile.NewReader(name, r, csvfile.Layout{Columns: manifestColumns})
+	t, err := csvfile.NewReader(name, &boundedTable{Reader: r}, csvfile.Layout{Columns: manifestColumns})
 	if err != nil {
 		return err
 	}

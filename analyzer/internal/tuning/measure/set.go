@@ -9,14 +9,6 @@ import (
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
-// MaxSamples is the most that one command reads.
-const MaxSamples = 2_000_000
-
-var errTooMany = diag.Problem{
-	Cause: fmt.Sprintf("there are more than the limit of %d measurements", MaxSamples),
-	Cure:  "give one cluster shape at a time",
-}
-
 // A Set is the samples of some inputs. Its zero value is empty.
 type Set struct {
 	// Stdin is read for the path "-".
@@ -68,7 +60,11 @@ func (set *Set) add(name string, samples []Sample) error {
 		}
 	}
 	set.sources = append(set.sources, from)
-	set.Samples = append(set.Samples, samples...)
+	if set.Samples == nil {
+		set.Samples = samples
+	} else {
+		set.Samples = append(set.Samples, samples...)
+	}
 	return nil
 }
 
