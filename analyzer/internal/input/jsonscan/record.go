@@ -3,6 +3,7 @@ package jsonscan
 import (
 	"encoding/binary"
 	"slices"
+	"strings"
 )
 
 // A Record holds chosen members of one object after another.
@@ -14,6 +15,7 @@ import (
 // value may stand for any other, what matches is valid JSON.
 type Record struct {
 	names  []string
+	paths  []path // of the names that are inside a member
 	text   []byte
 	starts [maxLiterals]int32 // of each literal, in text
 	places []place            // of each name's value
@@ -48,9 +50,22 @@ const (
 	maxLiteral  = 256
 )
 
-// NewRecord chooses the members. The first is one that every object has.
+// A path is where to find names[index].
+type path struct {
+	index        int
+	outer, inner string
+}
+
+// NewRecord chooses the members. The first is one that every object has. The
+// name "a/b" is that of the member b of the member a.
 func NewRecord(names ...string) *Record {
-	return &Record{names: names, plain: make([]place, len(names))}
+	r := &Record{names: names, plain: make([]place, len(names))}
+	for i, name := range names {
+		if outer, inner, nested := strings.Cut(name, "/"); nested {
+			r.paths = append(r.paths, path{i, outer, inner})
+		}
+	}
+	return r
 }
 
 // Value is that of names[i], or empty if the object has no such member.
@@ -126,8 +141,33 @@ func (r *Record) choose() {
 	r.starts[0] = 0
 	clear(r.plain)
 	for i, m := range o.members {
-		if n := slices.Index(r.names, string(o.Key(i))); n >= 0 {
+		if n := slices.Index(r.names, string(o.Key(i))); n >= 0 && !strings.Contains(r.names[n], "/") {
 			r.plain[n] = place{fromOffset: m.value, toOffset: m.valueEnd}
+		}
+		if r.looksInside(o.Key(i)) {
+			r.chooseInside(string(o.Key(i)), m)
+		}
+	}
+}
+
+func (r *Record) looksInside(key []byte) bool {
+	return slices.ContainsFunc(r.paths, func(p path) bool { return p.outer == string(key) })
+}
+
+func (r *Record) chooseInside(key string, outer member) {
+	r.inner.members = r.inner.members[:0]
+	if r.text[outer.value] == '{' {
+		r.inner.split(r.text, int(outer.value), 0)
+	}
+	for _, p := range r.paths {
+		if p.outer != key {
+			continue
+		}
+		r.plain[p.index] = place{}
+		for i, m := range r.inner.members {
+			if string(r.inner.Key(i)) == p.inner {
+				r.plain[p.index] = place{fromOffset: m.value, toOffset: m.valueEnd}
+			}
 		}
 	}
 }
@@ -144,7 +184,10 @@ func (r *Record) learn(b []byte, start, end int) {
 	}
 	pieces := make([]piece, 0, maxLiterals)
 	from := int32(start)
-	for _, m := range r.object.members {
+	for i, m := range r.object.members {
+		if b[m.value] != '{' && r.looksInside(r.object.Key(i)) {
+			return // an object could stand for this value, and its members would be missed
+		}
 		values := []member{m}
 		depth := 1
 		if b[m.value] == '{' {

@@ -47,7 +47,7 @@ func buildObject(o *Object) map[string]any {
 	return members
 }
 
-var chosen = []string{"ph", "a", "b", "c", "n", "s", "ts", "name", "log", "args"}
+var chosen = []string{"ph", "a", "b", "c", "n", "s", "ts", "name", "log", "args", "args/a", "args/b"}
 
 // walk reads as a trace reader does: two containers by steps, the rest whole.
 func walk(s *Scanner, level int) any {
@@ -100,7 +100,12 @@ func reference(t *testing.T, text []byte) (document any) {
 			members, _ := e.(map[string]any)
 			kept := map[string]any{}
 			for _, name := range chosen {
-				if v, ok := members[name]; ok {
+				holder, key := members, name
+				if outer, inner, nested := strings.Cut(name, "/"); nested {
+					holder, _ = members[outer].(map[string]any)
+					key = inner
+				}
+				if v, ok := holder[key]; ok {
 					kept[name] = v
 				}
 			}
@@ -213,13 +218,13 @@ func TestLimits(t *testing.T) {
 
 func TestScaled(t *testing.T) {
 	for text, want := range map[string]int64{
-		`1712195495520854.813`: 1712195495520854813, `7`: 7000, `"2.5"`: 2500, `-0.0015`: -2, `1.5e3`: 1500000,
+		`1712195495520854.813`: 1712195495520854813, `7`: 7000, `1234567.891`: 1234567891, `99999999`: 99999999000, `-123456789`: -123456789000, `"2.5"`: 2500, `-0.0015`: -2, `1.5e3`: 1500000,
 	} {
 		got, ok := Value(text).Scaled(3)
 		assert.True(t, ok, text)
 		assert.Equal(t, want, got, text)
 	}
-	for _, text := range []string{``, `null`, `"x"`, `"1x"`, `[1]`, `9223372036854776`, `1e400`} {
+	for _, text := range []string{``, `null`, `"x"`, `"1x"`, `"1234567:"`, `"1234567/"`, `[1]`, `9223372036854776`, `1e400`} {
 		_, ok := Value(text).Scaled(3)
 		assert.False(t, ok, text)
 	}
@@ -231,6 +236,7 @@ func FuzzAgainstEncodingJSON(f *testing.F) {
 	f.Add([]byte(`12.3456`))
 	f.Add([]byte(`[{"ph":1,"args":{"a rather long key, of many words":"x"},"a":{}},{"ph":{"b":2},"args":{"a rather long key, of many words":[0.5]},"a":{}},` +
 		`{"ph":1,"args":{"a rather long key, of many word\u0073":"x"},"a":{}},{"a":1,"a":2},{"a":3,"a":4},{},{}]`))
+	f.Add([]byte(`[{"args":null},{"args":{"a":1,"b":[2]}},{"args":{"a":{"b":3},"b":""}},{"args":{"a":1},"args":{}},{"args":{"a":1},"args":{}},{"args/a":1}]`))
 	for _, r := range repairs {
 		f.Add([]byte("[" + r.broken + "]"))
 	}

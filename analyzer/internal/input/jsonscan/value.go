@@ -2,9 +2,11 @@ package jsonscan
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"iter"
 	"math"
+	"slices"
 	"strconv"
 )
 
@@ -127,8 +129,19 @@ func (v Value) Scaled(decimals int) (int64, bool) {
 		v = v.Bytes()
 	}
 	const most = (math.MaxInt64 - 10) / 10
+	digits := v
+	if len(v) > 0 && v[0] == '-' {
+		digits = v[1:]
+	}
 	var n int64
-	digits, i := bytes.TrimPrefix(v, []byte("-")), 0
+	i := 0
+	for ; i+8 <= min(len(digits), 16); i += 8 {
+		eight, ok := eightDigits(digits[i:])
+		if !ok {
+			break
+		}
+		n = n*1e8 + eight
+	}
 	for ; i < len(digits) && isDigit(digits[i]) && n <= most; i++ {
 		n = n*10 + int64(digits[i]-'0')
 	}
@@ -137,7 +150,7 @@ func (v Value) Scaled(decimals int) (int64, bool) {
 	}
 	fraction := digits[i:]
 	if len(fraction) > 0 {
-		if fraction[0] != '.' || bytes.ContainsFunc(fraction[1:], func(r rune) bool { return r < '0' || r > '9' }) {
+		if fraction[0] != '.' || slices.ContainsFunc(fraction[1:], func(c byte) bool { return !isDigit(c) }) {
 			return scaledFloat(v, decimals)
 		}
 		fraction = fraction[1:]
@@ -158,6 +171,18 @@ func (v Value) Scaled(decimals int) (int64, bool) {
 		n = -n
 	}
 	return n, true
+}
+
+// eightDigits converts them as one word, since a trace is full of long timestamps.
+func eightDigits(b []byte) (n int64, ok bool) {
+	const ones = 0x0101010101010101
+	word := binary.LittleEndian.Uint64(b) - '0'*ones
+	if (word|(word+(0x80-10)*ones))&(0x80*ones) != 0 {
+		return 0, false
+	}
+	word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
+	word = (word*100 + word>>16) & 0x0000ffff0000ffff
+	return int64(uint32(word*10_000 + word>>32)), true
 }
 
 func scaledFloat(v Value, decimals int) (int64, bool) {

@@ -46,7 +46,7 @@ func (c *comparison) of(s subject) *difference {
 // A history is a rank's work and communication, ready for looking up.
 type history struct {
 	*Rank
-	Use
+	gpuUse
 	work    byStart[kineto.Work]
 	members byStart[*Member]
 }
@@ -58,8 +58,9 @@ func (c *comparison) historyOf(r *Rank) *history {
 			clear(c.histories)
 		}
 		c.histories[r] = &history{
-			Rank: r, Use: r.Use(), members: newByStart(r.MembersByStart(), (*Member).Span),
-			work: newByStart(slices.Collect(r.Activity.Work()), func(w kineto.Work) kineto.Span { return w.Span }),
+			Rank: r, gpuUse: r.use(r.Activity.Unions(kineto.Unions{})),
+			members: newByStart(r.MembersByStart(), (*Member).Span),
+			work:    newByStart(slices.Collect(r.Activity.Work()), func(w kineto.Work) kineto.Span { return w.Span }),
 		}
 	}
 	return c.histories[r]

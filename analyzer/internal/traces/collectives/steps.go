@@ -83,13 +83,14 @@ func (j *Job) timeBySteps() (steps []StepTime) {
 	// A number may come again in a later profiling window.
 	type key struct{ number, repeat int64 }
 	index := map[key]int{}
+	var buffers kineto.Unions
 	marked := slices.ContainsFunc(j.Ranks, func(r *Rank) bool { return len(r.Steps) > 0 })
 	for _, r := range j.Ranks {
 		if marked && len(r.Steps) == 0 {
 			continue // a whole profile does not compare with a step
 		}
 		repeats := map[int64]int64{}
-		for _, step := range r.steps() {
+		for _, step := range r.steps(&buffers) {
 			k := key{step.number, repeats[step.number]}
 			repeats[step.number]++
 			if _, ok := index[k]; !ok {
@@ -111,11 +112,12 @@ func (j *Job) timeBySteps() (steps []StepTime) {
 
 // steps leaves out those that launched nothing, as the one does that a profiler
 // opens just before it stops.
-func (r *Rank) steps() (steps []RankStep) {
+func (r *Rank) steps(buffers *kineto.Unions) (steps []RankStep) {
 	if r.Activity == nil {
 		return r.stepsWithoutActivity()
 	}
-	use := r.Use()
+	*buffers = r.Activity.Unions(*buffers)
+	use := r.use(*buffers)
 	add := func(number int64, span kineto.Span) {
 		if span.Length() > 0 {
 			steps = append(steps, RankStep{r, span, use.breakdown(span), number})
@@ -153,13 +155,13 @@ func (r *Rank) stepsWithoutActivity() []RankStep {
 	return slices.DeleteFunc(steps, func(s RankStep) bool { return !communicates[s.number] })
 }
 
-// A Use is when a GPU did what, in its trace's own time. The unions do not overlap.
-type Use struct {
+// A gpuUse is when a GPU did what, in its trace's own time. The unions do not overlap.
+type gpuUse struct {
 	Compute, Transfer, Unsplit, Waiting, Copies, LateLaunch kineto.Union
 }
 
-// Use needs r's Activity.
-func (r *Rank) Use() Use {
+// use takes the Unions of r's Activity.
+func (r *Rank) use(work kineto.Unions) gpuUse {
 	var transfer, unsplit, waiting []kineto.Span
 	for i := range r.Members {
 		m := &r.Members[i]
@@ -170,15 +172,15 @@ func (r *Rank) Use() Use {
 			unsplit = append(unsplit, m.Span())
 		}
 	}
-	u := Use{Compute: r.Activity.Union(kineto.Compute), LateLaunch: r.Activity.Union(kineto.LateLaunch)}
+	u := gpuUse{Compute: work.Compute, LateLaunch: work.LateLaunch}
 	u.Transfer = kineto.UnionOf(transfer).Without(u.Compute)
 	u.Unsplit = kineto.UnionOf(unsplit).Without(u.Compute, u.Transfer)
 	u.Waiting = kineto.UnionOf(waiting).Without(u.Compute, u.Transfer, u.Unsplit)
-	u.Copies = r.Activity.Union(kineto.Copy).Without(u.Compute, u.Transfer, u.Unsplit, u.Waiting)
+	u.Copies = work.Copy.Without(u.Compute, u.Transfer, u.Unsplit, u.Waiting)
 	return u
 }
 
-func (u Use) breakdown(span kineto.Span) Breakdown {
+func (u gpuUse) breakdown(span kineto.Span) Breakdown {
 	inside := func(part kineto.Union) float64 { return float64(part.Inside(span)) }
 	b := Breakdown{
 		Duration: float64(span.Length()), Copies: inside(u.Copies), LateLaunch: inside(u.LateLaunch),
@@ -190,7 +192,7 @@ func (u Use) breakdown(span kineto.Span) Breakdown {
 }
 
 // extent runs from the GPU's first work in a window to its last.
-func (u Use) extent(window kineto.Span) (extent kineto.Span) {
+func (u gpuUse) extent(window kineto.Span) (extent kineto.Span) {
 	for _, part := range []kineto.Union{u.Compute, u.Transfer, u.Unsplit, u.Waiting, u.Copies} {
 		part = part.Meeting(window)
 		if len(part) == 0 {

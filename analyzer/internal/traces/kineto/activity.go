@@ -75,12 +75,19 @@ func (a *Activity) Work() iter.Seq[Work] {
 	return func(yield func(Work) bool) { a.unpack(yield) }
 }
 
-// Union is when the GPU did work of that kind.
-func (a *Activity) Union(kind WorkKind) (u Union) {
+// Unions are when a GPU did work of each kind.
+type Unions struct{ Compute, Copy, LateLaunch Union }
+
+// Unions reuses the memory of u, which may be empty.
+func (a *Activity) Unions(u Unions) Unions {
+	u = Unions{u.Compute[:0], u.Copy[:0], u.LateLaunch[:0]}
+	byKind := map[WorkKind]*Union{Compute: &u.Compute, Copy: &u.Copy, LateLaunch: &u.LateLaunch}
+	byLabel := make([]*Union, len(a.Labels))
+	for i, l := range a.Labels {
+		byLabel[i] = byKind[l.Kind]
+	}
 	for w := range a.Work() {
-		if a.Labels[w.Label].Kind == kind {
-			u = u.add(w.Span)
-		}
+		*byLabel[w.Label] = byLabel[w.Label].add(w.Span)
 	}
 	return u
 }

@@ -12,65 +12,83 @@ type cpuLayer uint8
 
 const (
 	annotationLayer cpuLayer = iota // record_function; the innermost counts
-	operatorLayer                   // PyTorch's operators and CUDA's calls; the outermost counts
-	pythonLayer                     // with_stack=True; the innermost counts, where no operator runs
+	operatorLayer                   // PyTorch's operators; the outermost counts
+	runtimeLayer                    // CUDA's calls; the outermost counts, where no operator runs
+	pythonLayer                     // with_stack=True; the innermost counts, where neither runs
 	cpuLayers
 )
 
 // briefestOnCPU is the least duration that is kept, for each layer. Most events
 // are briefer, and none of those could explain an idle GPU.
-var briefestOnCPU = [cpuLayers]int64{10_000, 10_000, 200_000}
+var briefestOnCPU = [cpuLayers]int64{10_000, 10_000, 10_000, 200_000}
 
 // A cpuEvent is something that a thread did.
 type cpuEvent struct {
 	Span
-	name   string
-	thread thread
-	layer  cpuLayer
+	name string
 }
 
-// A threadTimeline has, for each layer, events that do not overlap, in order.
+// A threadTimeline has a thread's events, for each layer.
 type threadTimeline [cpuLayers][]cpuEvent
 
-// A cpuTimeline says what each thread was doing at any time.
+// noteOnCPU keeps an event that may explain an idle GPU.
+func (r *Reader) noteOnCPU(f fields, layer cpuLayer) {
+	if duration, _ := f.dur().Scaled(3); duration < briefestOnCPU[layer] {
+		return
+	}
+	s, ok := f.span()
+	if !ok {
+		return
+	}
+	t := f.thread()
+	layers := r.events.cpu[t]
+	if layers == nil {
+		layers = &threadTimeline{}
+		r.events.cpu[t] = layers
+	}
+	// An operator mostly follows the one that it is inside, and can be dropped at once.
+	if last := len(layers[layer]) - 1; layer == operatorLayer && last >= 0 && s.Within(layers[layer][last].Span) == s {
+		return
+	}
+	layers[layer] = append(layers[layer], cpuEvent{s, r.text(f.name())})
+	r.events.cpuEvents++
+}
+
+// flatten leaves each layer with events that do not overlap, in order.
+func (t *threadTimeline) flatten() {
+	for layer, nested := range t {
+		// Of two that start together, the shorter is the inner.
+		slices.SortStableFunc(nested, func(a, b cpuEvent) int {
+			if a.Start != b.Start {
+				return cmp.Compare(a.Start, b.Start)
+			}
+			return cmp.Compare(b.End, a.End)
+		})
+		if l := cpuLayer(layer); l == operatorLayer || l == runtimeLayer {
+			t[layer] = outermostEvents(nested)
+		} else {
+			t[layer] = innermostEvents(nested)
+		}
+	}
+}
+
+// A cpuTimeline says what each thread was doing at any time. It takes flattened threads.
 type cpuTimeline struct {
-	threads map[thread]threadTimeline
-	main    thread // that marks the steps
+	threads map[thread]*threadTimeline
+	main    *threadTimeline // that marks the steps
 }
 
 func newCPUTimeline(e *events) cpuTimeline {
-	t := cpuTimeline{threads: map[thread]threadTimeline{}}
+	t := cpuTimeline{e.cpu, &threadTimeline{}}
 	if len(e.steps) > 0 {
-		t.main = e.steps[0].thread
-	}
-	// Of two that start together, the shorter is the inner.
-	slices.SortFunc(e.cpu, func(a, b cpuEvent) int {
-		if a.thread != b.thread || a.layer != b.layer {
-			return cmp.Or(a.thread.compare(b.thread), cmp.Compare(a.layer, b.layer))
-		}
-		if a.Start != b.Start {
-			return cmp.Compare(a.Start, b.Start)
-		}
-		return cmp.Or(cmp.Compare(b.End, a.End), cmp.Compare(a.name, b.name))
-	})
-	for rest := e.cpu; len(rest) > 0; {
-		first := rest[0]
-		n := sort.Search(len(rest), func(i int) bool {
-			return rest[i].thread != first.thread || rest[i].layer != first.layer
-		})
-		layers := t.threads[first.thread]
-		if first.layer == operatorLayer {
-			layers[first.layer] = outermostEvents(rest[:n])
-		} else {
-			layers[first.layer] = innermostEvents(rest[:n])
-		}
-		t.threads[first.thread] = layers
-		rest = rest[n:]
+		t.main = cmp.Or(e.cpu[e.steps[0].thread], t.main)
 	}
 	return t
 }
 
-func outermostEvents(nested []cpuEvent) (flat []cpuEvent) {
+// outermostEvents overwrites its argument.
+func outermostEvents(nested []cpuEvent) []cpuEvent {
+	flat := nested[:0]
 	covered := int64(math.MinInt64)
 	for _, e := range nested {
 		if e.End > covered {
@@ -110,32 +128,50 @@ func innermostEvents(nested []cpuEvent) (flat []cpuEvent) {
 // works for the main one, which is asked for what the first does not tell.
 func (t cpuTimeline) at(launcher thread, now int64) (label Label, until int64) {
 	until = math.MaxInt64
-	own, main := t.threads[launcher], t.threads[t.main]
-	first := func(layers ...[]cpuEvent) string {
-		for _, flat := range layers {
-			i := sort.Search(len(flat), func(i int) bool { return flat[i].End > now })
-			if i == len(flat) {
-				continue
+	threads := []*threadTimeline{cmp.Or(t.threads[launcher], t.main), t.main}
+	if threads[0] == t.main {
+		threads = threads[:1]
+	}
+	first := func(layers ...cpuLayer) string {
+		for _, timeline := range threads {
+			for _, layer := range layers {
+				name, changes := eventAt(timeline[layer], now)
+				until = min(until, changes)
+				if name != "" {
+					return name
+				}
 			}
-			if flat[i].Start <= now {
-				until = min(until, flat[i].End)
-				return flat[i].name
-			}
-			until = min(until, flat[i].Start)
 		}
 		return ""
 	}
-	label.Kind = LateLaunch
-	label.Annotation = first(own[annotationLayer], main[annotationLayer])
-	label.Name = first(own[operatorLayer], main[operatorLayer], own[pythonLayer], main[pythonLayer])
+	label = Label{Kind: LateLaunch, Annotation: first(annotationLayer), Name: first(operatorLayer, runtimeLayer)}
+	if label.Name == "" {
+		label.Name = first(pythonLayer)
+	}
 	return label, until
+}
+
+// eventAt names the event that is under way, if one is, and says when that changes.
+func eventAt(flat []cpuEvent, now int64) (name string, until int64) {
+	switch i := sort.Search(len(flat), func(i int) bool { return flat[i].End > now }); {
+	case i == len(flat):
+		return "", math.MaxInt64
+	case flat[i].Start > now:
+		return "", flat[i].Start
+	default:
+		return flat[i].name, flat[i].End
+	}
 }
 
 // firstOnCPU is when the trace begins to show the CPU.
 func (e *events) firstOnCPU() int64 {
 	first := int64(math.MaxInt64)
-	for i := range e.cpu {
-		first = min(first, e.cpu[i].Start)
+	for _, layers := range e.cpu {
+		for _, flat := range layers {
+			if len(flat) > 0 {
+				first = min(first, flat[0].Start)
+			}
+		}
 	}
 	for i := range e.launches {
 		first = min(first, e.launches[i].Start)

@@ -20,7 +20,8 @@ type events struct {
 	pieces         []piece
 	launches       []launch
 	callers        [callerKinds][]caller
-	cpu            []cpuEvent
+	cpu            map[thread]*threadTimeline
+	cpuEvents      int // in all of those
 	steps          []stepEvent
 	pids           map[id]string // of the processes that launch
 	ranks          map[id]int    // of the processes that record theirs
@@ -35,8 +36,8 @@ func (e *events) reset() {
 		e.callers[i] = e.callers[i][:0]
 	}
 	*e = events{
-		kernels: e.kernels[:0], work: e.work[:0], launches: e.launches[:0], callers: e.callers, cpu: e.cpu[:0],
-		pids: map[id]string{}, ranks: map[id]int{},
+		kernels: e.kernels[:0], work: e.work[:0], launches: e.launches[:0], callers: e.callers,
+		pieces: e.pieces[:0], cpu: map[thread]*threadTimeline{}, pids: map[id]string{}, ranks: map[id]int{},
 	}
 }
 
@@ -67,7 +68,7 @@ type kernelEvent struct {
 	metadata
 }
 
-// A workEvent is a copy or a compute kernel. One with no name stands for a kernelEvent.
+// A workEvent is any kernel or copy. One that communicates has no name here, and is a kernelEvent too.
 type workEvent struct {
 	gpuEvent
 	name   *workName
@@ -114,7 +115,8 @@ const (
 type fields struct{ *jsonscan.Record }
 
 func newFields() fields {
-	return fields{jsonscan.NewRecord("ph", "cat", "name", "pid", "tid", "ts", "dur", "args")}
+	return fields{jsonscan.NewRecord("ph", "cat", "name", "pid", "tid", "ts", "dur", "args",
+		"args/correlation", "args/device", "args/grid", "args/bytes", "args/Collective name")}
 }
 
 func (f fields) ph() jsonscan.Value   { return f.Value(0) }
@@ -125,6 +127,12 @@ func (f fields) tid() jsonscan.Value  { return f.Value(4) }
 func (f fields) ts() jsonscan.Value   { return f.Value(5) }
 func (f fields) dur() jsonscan.Value  { return f.Value(6) }
 func (f fields) args() jsonscan.Value { return f.Value(7) }
+
+func (f fields) correlation() int64    { return count(f.Value(8), maxTime) }
+func (f fields) device() int32         { return int32(count(f.Value(9), MaxRanks)) }
+func (f fields) grid() jsonscan.Value  { return f.Value(10) }
+func (f fields) size() int64           { return count(f.Value(11), maxElements) }
+func (f fields) namesCollective() bool { return len(f.Value(12)) > 0 }
 
 func (f fields) thread() thread { return thread{idOf(f.pid()), idOf(f.tid())} }
 
@@ -149,7 +157,7 @@ func (r *Reader) readEvent(f fields) {
 		r.readCopy(f)
 	case "cuda_runtime", "cuda_driver", "Runtime":
 		r.readLaunch(f)
-		r.noteOnCPU(f, operatorLayer)
+		r.noteOnCPU(f, runtimeLayer)
 	case "python_function":
 		r.noteOnCPU(f, pythonLayer)
 	case "gpu_user_annotation", "Trace":
@@ -166,31 +174,17 @@ func (r *Reader) readLaunch(f fields) {
 	if name := f.name(); !bytes.Contains(name, []byte("Launch")) && !bytes.Contains(name, []byte("Mem")) {
 		return
 	}
-	f.args().Split(&r.args)
-	correlation := count(r.args.Get("correlation"), maxTime)
-	s, timed := f.span()
-	if !timed {
-		s.Start, timed = f.ts().Scaled(3)
-		s.End = s.Start
-	}
-	if !timed || !plausibleSpan(s.Start, 0) || correlation == Unknown {
+	correlation := f.correlation()
+	start, timed := f.ts().Scaled(3)
+	if !timed || !plausibleSpan(start, 0) || correlation == Unknown {
 		return
 	}
-	l := launch{s, correlation, f.thread(), r.events.position}
+	duration, _ := f.dur().Scaled(3) // a launch without one still links its kernel
+	l := launch{Span{start, start + min(max(duration, 0), maxDuration)}, correlation, f.thread(), r.events.position}
 	if n := len(r.events.launches); n == 0 || r.events.launches[n-1].thread.process != l.thread.process {
 		r.events.pids[l.thread.process] = r.text(f.pid())
 	}
 	r.events.launches = append(r.events.launches, l)
-}
-
-// noteOnCPU keeps an event that may explain an idle GPU.
-func (r *Reader) noteOnCPU(f fields, layer cpuLayer) {
-	if duration, _ := f.dur().Scaled(3); duration < briefestOnCPU[layer] {
-		return
-	}
-	if s, ok := f.span(); ok {
-		r.events.cpu = append(r.events.cpu, cpuEvent{s, r.text(f.name()), f.thread(), layer})
-	}
 }
 
 func (r *Reader) readCPUEvent(f fields, layer cpuLayer) {

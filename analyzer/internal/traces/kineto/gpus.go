@@ -26,6 +26,9 @@ func (r *Reader) linkGPUs(h Header) (*Trace, error) {
 	e := &r.events
 	h.AllKernels = len(e.kernels) + e.computeKernels + e.untimed
 	slices.SortStableFunc(e.launches, func(a, b launch) int { return cmp.Compare(a.correlation, b.correlation) })
+	for _, t := range e.cpu {
+		t.flatten()
+	}
 	if !e.severalGPUs {
 		return r.link(h, e), nil
 	}
@@ -110,7 +113,7 @@ func (e *events) splitByProcess() map[id]*events {
 	processes := map[id]*events{}
 	partOf := func(t thread) *events {
 		if processes[t.process] == nil {
-			processes[t.process] = &events{}
+			processes[t.process] = &events{cpu: map[thread]*threadTimeline{}}
 		}
 		return processes[t.process]
 	}
@@ -124,9 +127,8 @@ func (e *events) splitByProcess() map[id]*events {
 			part.callers[kind] = append(part.callers[kind], c)
 		}
 	}
-	for _, c := range e.cpu {
-		part := partOf(c.thread)
-		part.cpu = append(part.cpu, c)
+	for t, layers := range e.cpu {
+		partOf(t).cpu[t] = layers
 	}
 	for _, s := range e.steps {
 		part := partOf(s.thread)
@@ -165,9 +167,6 @@ func (e *events) driverOf(part *events) (driver id) {
 		if votes[nearest.thread.process] > votes[driver] {
 			driver = nearest.thread.process
 		}
-	}
-	for _, k := range part.kernels[:min(len(part.kernels), plenty)] {
-		vote(k.gpuEvent)
 	}
 	for _, w := range part.work[:min(len(part.work), plenty)] {
 		vote(w.gpuEvent)

@@ -22,12 +22,10 @@ func (r *Reader) nameOf(name []byte, kind WorkKind) *workName {
 	return remember(r.names, n.text, n)
 }
 
-// readGPUEvent leaves the event's arguments in r.args.
 func (r *Reader) readGPUEvent(f fields) (event gpuEvent, timed bool) {
-	f.args().Split(&r.args)
 	event.Span, timed = f.span()
-	event.correlation = count(r.args.Get("correlation"), maxTime)
-	event.gpu = gpu{idOf(f.pid()), int32(count(r.args.Get("device"), MaxRanks))}
+	event.correlation = f.correlation()
+	event.gpu = gpu{idOf(f.pid()), f.device()}
 	if len(f.pid()) == 0 {
 		event.gpu.pid = r.events.gpu.pid
 	}
@@ -44,16 +42,18 @@ func (r *Reader) readKernel(f fields) {
 	case name.communicates && !timed:
 		r.events.untimed++
 	case name.communicates:
+		f.args().Split(&r.args)
 		call, m := r.readMetadata(FromKernel)
 		call.KernelName = name.text
 		call.Stream = stream(r.args.Get("stream"), f.tid())
-		call.Channels = firstDimension(r.args.Get("grid"))
+		call.Channels = firstDimension(f.grid())
 		call.Threads = firstDimension(r.args.Get("block"))
 		m.call = r.share(&call)
 		r.events.kernels = append(r.events.kernels, kernelEvent{event, m})
+		r.events.work = append(r.events.work, workEvent{gpuEvent: event})
 	case timed:
 		r.events.computeKernels++
-		r.keepWork(f, workEvent{event, name, blocks(r.args.Get("grid"))}, false)
+		r.keepWork(f, workEvent{event, name, blocks(f.grid())}, false)
 	}
 }
 
@@ -61,17 +61,18 @@ func (r *Reader) readCopy(f fields) {
 	if event, timed := r.readGPUEvent(f); timed {
 		name := r.nameOf(f.name().Bytes(), Copy)
 		betweenGPUs := strings.Contains(name.text, "DtoD") || strings.Contains(name.text, "PtoP")
-		r.keepWork(f, workEvent{event, name, max(count(r.args.Get("bytes"), maxElements), 0)}, betweenGPUs)
+		r.keepWork(f, workEvent{event, name, max(f.size(), 0)}, betweenGPUs)
 	}
 }
 
-// keepWork sets aside what may be a piece of a collective. Kineto gives a
+// keepWork also notes what may be a piece of a collective. Kineto gives a
 // collective's metadata to its kernels, but not to its copies.
 func (r *Reader) keepWork(f fields, w workEvent, betweenGPUs bool) {
-	if !betweenGPUs && r.args.Get("Collective name") == nil {
-		r.events.work = append(r.events.work, w)
+	r.events.work = append(r.events.work, w)
+	if !betweenGPUs && !f.namesCollective() {
 		return
 	}
+	f.args().Split(&r.args)
 	call, m := r.readMetadata(FromKernel)
 	if call.Collective != "" && call.Collective != "wait" {
 		m.call = r.share(&call)

@@ -49,11 +49,11 @@ func (r *Reader) charge(kernels, work int) error {
 // chargeEvents also bounds the events that wait for the end of their file.
 func (r *Reader) chargeEvents() error {
 	e := &r.events
-	kept := len(e.kernels) + len(e.work) + len(e.pieces) + len(e.launches) + len(e.cpu) + len(e.steps)
+	kept := len(e.work) + len(e.launches) + e.cpuEvents + len(e.steps)
 	for _, callers := range e.callers {
 		kept += len(callers)
 	}
-	if err := r.charge(len(e.kernels), len(e.work)+len(e.pieces)); err != nil || r.Limit == nil {
+	if err := r.charge(len(e.kernels), len(e.work)-len(e.kernels)); err != nil || r.Limit == nil {
 		return err
 	}
 	if most := eventsPerKernel * max(r.Limit.Kernels, DefaultMaxKernels); int64(kept) > most {

@@ -13,17 +13,9 @@ func (r *Reader) link(h Header, e *events) *Trace {
 	callers := indexCallers(e)
 	r.joinPieces(e, callers)
 	r.linkKernels(t, e, callers)
-	for i := range e.kernels {
-		e.work = append(e.work, workEvent{gpuEvent: e.kernels[i].gpuEvent})
-	}
-	slices.SortFunc(e.work, func(a, b workEvent) int {
-		if a.Start != b.Start {
-			return cmp.Compare(a.Start, b.Start)
-		}
-		return cmp.Compare(a.position, b.position)
-	})
-	t.Activity = buildActivity(e)
-	measureOverlap(t)
+	slices.SortStableFunc(e.work, func(a, b workEvent) int { return cmp.Compare(a.Start, b.Start) })
+	t.Activity = r.buildActivity(e)
+	r.measureOverlap(t.Kernels, e)
 	return t
 }
 

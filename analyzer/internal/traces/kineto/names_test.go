@@ -108,7 +108,7 @@ func TestCollectiveOnCopyEngines(t *testing.T) {
 		copyOf("Memcpy DtoD", "108", "2", 3),
 		event("kernel", "ncclDevKernel_AllGather", 7, "110", "10", `"External id": 3, `+gatherOfEight)))
 	assert.Equal(t, []string{"_allgather_base : 0 10 120", "_allgather_base copy engine: 3 48 60"}, describeKernels(trace))
-	assert.Equal(t, Union{{60_000, 65_000}, {108_000, 110_000}}, trace.Activity.Union(Copy))
+	assert.Equal(t, Union{{60_000, 65_000}, {108_000, 110_000}}, trace.Activity.Unions(Unions{}).Copy)
 }
 
 func TestPiecesWithoutIdsGoByTheirPattern(t *testing.T) {

@@ -16,25 +16,34 @@ type piece struct {
 // joinPieces makes one kernel of the pieces of each collective that has none of
 // its own. The other pieces are work like any other.
 func (r *Reader) joinPieces(e *events, callers callerIndex) {
+	if len(e.pieces) == 0 {
+		return
+	}
 	hasKernel := map[int64]bool{}
 	for _, k := range e.kernels {
 		hasKernel[k.external] = k.external > 0
 	}
 	var pieces []piece
+	taken := map[int32]bool{} // by position
 	for _, p := range e.pieces {
 		// An operator inside the call, such as a copy into a flat buffer, has another id.
 		if c := callers.byExternal[p.external]; p.call == nil && c != nil && p.external != p.correlation {
 			p.metadata = c.metadata
 		}
-		if p.call == nil || p.call.GroupSize == 1 || hasKernel[p.external] {
-			e.work = append(e.work, p.workEvent)
-		} else {
+		if p.call != nil && p.call.GroupSize != 1 && !hasKernel[p.external] {
 			pieces = append(pieces, p)
+			taken[p.position] = true
 		}
 	}
+	if len(pieces) == 0 {
+		return
+	}
+	e.work = slices.DeleteFunc(e.work, func(w workEvent) bool { return taken[w.position] })
 	slices.SortStableFunc(pieces, func(a, b piece) int { return cmp.Compare(a.Start, b.Start) })
 	for _, call := range piecesByCall(pieces) {
-		e.kernels = append(e.kernels, r.kernelOf(call))
+		k := r.kernelOf(call)
+		e.kernels = append(e.kernels, k)
+		e.work = append(e.work, workEvent{gpuEvent: k.gpuEvent})
 	}
 }
 

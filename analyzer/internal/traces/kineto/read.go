@@ -32,6 +32,8 @@ type Reader struct {
 	event    fields
 	args     jsonscan.Object
 	events   events
+	compute  Union  // a buffer for measureOverlap
+	packed   []byte // and one for buildActivity
 	texts    map[string]string
 	calls    map[Call]*Call
 	names    map[string]*workName

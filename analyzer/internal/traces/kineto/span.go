@@ -69,7 +69,10 @@ func (u Union) Inside(bounds Span) (length int64) {
 // Without is the part of u that is in none of the others.
 func (u Union) Without(others ...Union) Union {
 	for _, other := range others {
-		var rest Union
+		if len(other) == 0 {
+			continue
+		}
+		rest := make(Union, 0, len(u))
 		for _, s := range u {
 			for len(other) > 0 && other[0].End <= s.Start {
 				other = other[1:]

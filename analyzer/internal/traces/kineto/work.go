@@ -20,9 +20,9 @@ type activityBuilder struct {
 }
 
 // buildActivity takes events whose work and launches are sorted.
-func buildActivity(e *events) *Activity {
+func (r *Reader) buildActivity(e *events) *Activity {
 	b := activityBuilder{
-		Activity: &Activity{Process: e.process()}, events: e, cpu: newCPUTimeline(e),
+		Activity: &Activity{Process: e.process(), Packed: r.packed[:0]}, events: e, cpu: newCPUTimeline(e),
 		labels: map[Label]int{}, byName: map[*workName]int{},
 	}
 	steps := newStepFinder(e)
@@ -44,7 +44,8 @@ func buildActivity(e *events) *Activity {
 	}
 	b.Extent.End = busyUntil
 	b.Steps = steps.spans()
-	b.Packed = slices.Clone(b.Packed) // without the room that it grew into
+	r.packed = b.Packed
+	b.Packed = append([]byte(nil), b.Packed...)
 	return b.Activity
 }
 
