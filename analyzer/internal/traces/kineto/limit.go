@@ -8,7 +8,7 @@ import (
 )
 
 // DefaultMaxKernels is as many as an analysis holds in about 2 GiB.
-const DefaultMaxKernels = 5_000_000
+const DefaultMaxKernels = 4_000_000
 
 const (
 	// workPerKernel is how much Work takes the memory of one Kernel in an analysis.
