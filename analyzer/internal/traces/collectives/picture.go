@@ -57,7 +57,7 @@ func (s *Summary) PictureOfLongestStep(rows, columns int) *Picture {
 	}
 	p := &Picture{Step: &step, Duration: bounds.Length()}
 	for _, group := range s.groupRanks(step.Ranks, rows) {
-		g := grid{bounds: bounds, width: bounds.Length()/int64(columns) + 1, cells: make([][states]float64, columns)}
+		g := grid{bounds: bounds, width: bounds.Length()/int64(columns) + 1, cells: make([]cell, columns)}
 		p.Rows = append(p.Rows, g.draw(group))
 	}
 	return p
@@ -90,12 +90,15 @@ func (s *Summary) groupRanks(ranks []RankStep, most int) (groups [][]RankStep) {
 	return groups
 }
 
-// A grid has the time in each State, for each column of a row.
+// A grid divides a row into columns of one width.
 type grid struct {
 	bounds kineto.Span
 	width  int64
-	cells  [][states]float64
+	cells  []cell
 }
+
+// A cell has, for each State, the mean time in it and the share of the ranks that show it.
+type cell [states]struct{ time, ranks float64 }
 
 // visit gives all that a rank did within the grid, in time from the grid's start.
 func (g *grid) visit(r *Rank, use func(kineto.Span, State, kineto.Label)) {
@@ -129,13 +132,25 @@ func (g *grid) column(i int) kineto.Span {
 }
 
 func (g *grid) draw(group []RankStep) (row PictureRow) {
+	// Collectives are brief beside a step, so a faint one still shows.
+	const faintest = 0.05
+	own := make([][states]int64, len(g.cells))
 	for _, r := range group {
 		row.Ranks = append(row.Ranks, r.Rank.Rank)
+		clear(own)
 		g.visit(r.Rank, func(s kineto.Span, state State, _ kineto.Label) {
 			for i := int(s.Start / g.width); i <= int((s.End-1)/g.width); i++ {
-				g.cells[i][state] += float64(s.Within(g.column(i)).Length()) / float64(len(group))
+				own[i][state] += s.Within(g.column(i)).Length()
 			}
 		})
+		for i := range own {
+			for state, time := range own[i] {
+				g.cells[i][state].time += float64(time) / float64(len(group))
+				if float64(time) >= faintest*float64(g.width) {
+					g.cells[i][state].ranks += 1 / float64(len(group))
+				}
+			}
+		}
 	}
 	row.Work = g.stretches(Computing, Transferring)
 	row.Communication = g.stretches(Transferring, states)
@@ -143,23 +158,33 @@ func (g *grid) draw(group []RankStep) (row PictureRow) {
 	return row
 }
 
-// stretches joins the columns in which one of the states from first up to end
-// prevails. Collectives are brief beside a step, so a faint one still shows.
+// prevailing is the longest of the states from first up to end, if half the ranks show any of them.
+func (c *cell) prevailing(first, end State) (longest State, shown bool) {
+	longest = first
+	ranks := 0.0
+	for state := first; state < end; state++ {
+		ranks += c[state].ranks
+		if c[state].time > c[longest].time {
+			longest = state
+		}
+	}
+	return longest, ranks >= 0.5
+}
+
+// stretches joins the columns in which the same state prevails.
 func (g *grid) stretches(first, end State) (stretches []Stretch) {
-	const faintest = 0.05
-	for i, cell := range g.cells {
-		column := g.column(i)
-		time := slices.Max(cell[first:end])
-		if column.Length() == 0 || time < faintest*float64(column.Length()) {
+	for i := range g.cells {
+		state, shown := g.cells[i].prevailing(first, end)
+		if !shown {
 			continue
 		}
-		state := first + State(slices.Index(cell[first:end], time))
+		column := g.column(i)
 		if last := len(stretches) - 1; last < 0 || stretches[last].State != state || stretches[last].End != column.Start {
 			stretches = append(stretches, Stretch{Span: column, State: state})
 		}
 		last := &stretches[len(stretches)-1]
 		last.End = column.End
-		last.Share += time
+		last.Share += g.cells[i][state].time
 	}
 	for i := range stretches {
 		stretches[i].Share = min(stretches[i].Share/float64(stretches[i].Length()), 1)

@@ -177,7 +177,11 @@ func (r *Report) stepPlot() page.BarPlot {
 			bars = append(bars, rank.Breakdown)
 		}
 	} else {
-		for i, step := range steps {
+		const most = 200
+		if len(steps) > most {
+			plot.Title += fmt.Sprintf(", for the first %d", most)
+		}
+		for i, step := range first(steps, most) {
 			label := strconv.FormatInt(step.Number, 10)
 			if !r.marksSteps() {
 				label = fmt.Sprintf("window %d", i+1)
