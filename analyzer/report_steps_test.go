@@ -150,7 +150,7 @@ func TestProfilingWindowsAreReadTogether(t *testing.T) {
 	assert.Contains(t, o.stderr, "are not windows of one run, as their processes differ")
 }
 
-func merged(rank, worldSize int, scripts ...*kinetotest.Script) string {
+func mergedTrace(rank, worldSize int, scripts ...*kinetotest.Script) string {
 	all := kinetotest.Script{Rank: rank, WorldSize: worldSize}
 	for _, s := range scripts {
 		all.Events = append(all.Events, s.Events...)
@@ -162,10 +162,10 @@ func TestSeveralGPUsInOneFile(t *testing.T) {
 	s := threeSteps(4, 0, 1000, 0)
 	want, _ := reportOf(t, folderOf(t, scriptFiles(map[string]string{}, ".", s)))
 	for name, files := range map[string]map[string]string{
-		"under the header of the last":    {"all.json": merged(3, 4, s[2], s[0], s[3], s[1])},
-		"a file for each node":            {"a.json": merged(0, 4, s[0], s[1]), "b.json": merged(2, 4, s[2], s[3])},
-		"two processes of two GPUs":       {"a.json": merged(0, 2, s[0], s[1]), "b.json": merged(1, 2, s[2], s[3])},
-		"beside the files that it merges": scriptFiles(map[string]string{"all.json": merged(0, 4, s...)}, "ranks", s),
+		"under the header of the last":    {"all.json": mergedTrace(3, 4, s[2], s[0], s[3], s[1])},
+		"a file for each node":            {"a.json": mergedTrace(0, 4, s[0], s[1]), "b.json": mergedTrace(2, 4, s[2], s[3])},
+		"two processes of two GPUs":       {"a.json": mergedTrace(0, 2, s[0], s[1]), "b.json": mergedTrace(1, 2, s[2], s[3])},
+		"beside the files that it merges": scriptFiles(map[string]string{"all.json": mergedTrace(0, 4, s...)}, "ranks", s),
 	} {
 		dir, extracts := folderOf(t, files), t.TempDir()
 		got, o := reportOf(t, dir)
@@ -180,7 +180,7 @@ func TestSeveralGPUsInOneFile(t *testing.T) {
 		s[i].Event("cpu_op", "record_param_comms", 0, 1,
 			fmt.Sprintf(`"Collective name": "allreduce", "Rank": %d, "Global rank start": 0, "Global rank stride": 2`, rank/2))
 	}
-	got, _ := reportOf(t, tempFile(t, "merged.json", merged(0, 8, s[0], s[1])))
+	got, _ := reportOf(t, tempFile(t, "merged.json", mergedTrace(0, 8, s[0], s[1])))
 	assert.Equal(t, []int{2, 6}, got.rankNumbers())
 }
 
