@@ -68,6 +68,7 @@ func TestWorkloadRefusesBadInput(t *testing.T) {
 	for want, args := range map[string][]string{
 		"absent: no such file":        {"absent"},
 		"hold no call":                {t.TempDir()},
+		"`nccltune diagnose`":         {tempFile(t, "job.log", "n:1:1 [0] NCCL INFO Using network IB\n")},
 		"is not a recording":          {tempFile(t, "f", "\x00\x01")},
 		"no column named Communicati": {tempFile(t, "comm.csv", "Algorithm,Batch_size,Sequence_length,Size\nA,1,1,1\n")},
 		"would replace an input":      {good, "--html", good},

@@ -39,6 +39,7 @@ type Session struct {
 
 	builtIn       process.BuiltIn
 	warnedOfTuner bool
+	health        healthChecks
 	warned        []diag.Problem
 	journal       *runner.Journal
 	search        *search.Search
@@ -106,7 +107,7 @@ func (s *Session) launch(ctx context.Context, trial runner.Trial) (runner.Outcom
 	budget.Stored = 0 // the journal has no more of this search
 	s.Progress(Progress{trial.Describe() + ": " + trial.Phase, budget.Launches, budget.Most, budget.TimeLeft()})
 	defer s.warnOfDisplacedTuner(trial.Folder)
-	outcome, err := s.processes().Run(ctx, trial)
+	outcome, err := s.runAndCheckHealth(ctx, trial)
 	s.checkHosts(trial, outcome)
 	return outcome, err
 }

@@ -84,13 +84,6 @@ func (v View) Terminal() string {
 	return s.String()
 }
 
-// Findings is the part of Terminal that another command prints before its own work.
-func Findings(findings []health.Finding) string {
-	var s screen
-	s.findings(findings)
-	return strings.TrimPrefix(s.String(), "\n")
-}
-
 // findings gives the cost and the cure once for several findings that share them.
 func (s *screen) findings(all []health.Finding) {
 	for len(all) > 0 {

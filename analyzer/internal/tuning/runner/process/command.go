@@ -141,6 +141,10 @@ func (r *Runner) variables(trial runner.Trial) []launch.Variable {
 		}
 	}
 	switch {
+	case r.LogsHealth && trial.Observe && !trial.Job && !trial.LogsSetup:
+		logSubsystems("INIT,ENV,GRAPH,NET,TUNING")
+	case r.LogsHealth:
+		logSubsystems("INIT,ENV,GRAPH,NET")
 	case trial.LogsSetup: // these print nothing for each call
 		logSubsystems("INIT,ENV,GRAPH")
 	case trial.Job:

@@ -26,6 +26,8 @@ type Runner struct {
 	Env      launch.Environment
 	BuiltIn  BuiltIn
 	Baseline launch.Baseline
+	// LogsHealth has NCCL print all that the checks of its set-up read.
+	LogsHealth bool
 }
 
 // Run needs a trial with a folder.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
@@ -147,13 +148,18 @@ func readLayout(path string) layout {
 // logTail is the end of a log on one line. That is where a launcher says what it disliked.
 func logTail(path string) string {
 	const mostBytes = 300
+	const searchedBytes = 256 << 10 // NCCL's own account of its end is passed over
 	log, err := os.Open(path)
 	if err != nil {
 		return ""
 	}
 	defer log.Close()
-	_, _ = log.Seek(-mostBytes, io.SeekEnd) // a short file stays at its start
-	tail, _ := io.ReadAll(log)
-	withoutRulers := strings.ReplaceAll(string(tail), "--", "")
+	_, _ = log.Seek(-searchedBytes, io.SeekEnd) // a short file stays at its start
+	end, _ := io.ReadAll(log)
+	lines := slices.DeleteFunc(strings.SplitAfter(string(end), "\n"), func(line string) bool {
+		return strings.Contains(line, " NCCL INFO ")
+	})
+	tail := strings.Join(lines, "")
+	withoutRulers := strings.ReplaceAll(tail[max(len(tail)-mostBytes, 0):], "--", "")
 	return strings.Join(strings.Fields(strings.ToValidUTF8(withoutRulers, "")), " ")
 }
