@@ -44,7 +44,7 @@ func byProcess(log string) map[string]string {
 	return files
 }
 
-func merged(log string) map[string]string { return map[string]string{"job.log": log} }
+func inOneFile(log string) map[string]string { return map[string]string{"job.log": log} }
 
 func appendTo(b *testing.B, path, text string) {
 	file, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
@@ -61,8 +61,8 @@ func BenchmarkDiagnoseLogs(b *testing.B) {
 		ranks                    int
 		files                    func(log string) map[string]string
 	}{
-		{"training", "ib_healthy_2x8.log", "worker-", 16, merged},
-		{"every-subsystem", "nvlink_normal_a100x2.log", "mew", 2, merged},
+		{"training", "ib_healthy_2x8.log", "worker-", 16, inOneFile},
+		{"every-subsystem", "nvlink_normal_a100x2.log", "mew", 2, inOneFile},
 		{"a-file-a-rank", "ib_healthy_2x8.log", "worker-", 16, byProcess},
 	} {
 		b.Run(c.name, func(b *testing.B) {
