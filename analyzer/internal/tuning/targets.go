@@ -20,9 +20,9 @@ func (s *Session) targets(w *workload.Workload) ([]runner.Target, error) {
 	if w != nil {
 		hotspots = w.Dominant(workload.DominantShare)
 	}
-	all, err := s.targetsFor(w, hotspots, nccl.Collective.Tunable)
+	all, err := s.targetsFor(w, hotspots, allReduce)
 	if s.Plan.SearchesVariables() {
-		return all, nil
+		return slices.DeleteFunc(all, func(t runner.Target) bool { return !t.Collective.Tunable() }), nil
 	}
 	return all, err
 }
@@ -34,16 +34,23 @@ func (s *Session) targetsForVariables(w *workload.Workload) ([]runner.Target, er
 	if w != nil {
 		hotspots = w.DominantWhere(share, func(k workload.Key) bool { return k.Ranks != 1 && k.Bypass == "" })
 	}
-	return s.targetsFor(w, hotspots, func(nccl.Collective) bool { return true })
+	usual := allReduce
+	if s.Plan.IsBuiltIn() { // which measures them all in one launch
+		usual = []nccl.Collective{nccl.AllReduce, nccl.AllGather, nccl.ReduceScatter, nccl.AllToAll, nccl.SendRecv}
+	}
+	return s.targetsFor(w, hotspots, usual)
 }
 
+var allReduce = []nccl.Collective{nccl.AllReduce}
+
+// targetsFor takes the usual collectives if neither the plan nor a workload names any.
 func (s *Session) targetsFor(
-	w *workload.Workload, hotspots []workload.Hotspot, counts func(nccl.Collective) bool,
+	w *workload.Workload, hotspots []workload.Hotspot, usual []nccl.Collective,
 ) (all []runner.Target, err error) {
 	if s.Plan.Job.Sweep {
 		return []runner.Target{s.Plan.JobTarget()}, nil
 	}
-	wanted := s.plannedTargets(s.Plan.Shapes)
+	wanted := s.plannedTargets(usual)
 	nothing := diag.Problem{Cause: "the plan has nothing that can be tuned"}
 	if w != nil {
 		wanted = s.workloadTargets(w, hotspots)
@@ -54,15 +61,13 @@ func (s *Session) targetsFor(
 		nothing.Cure = "add --variables for the " + diag.Percent(share) + " of its time that only they can reach; or " + nothing.Cure
 	}
 	for _, target := range wanted {
-		switch {
-		case !counts(target.Collective):
-		case s.sendsAnything(target):
+		if s.sendsAnything(target) {
 			all = append(all, target)
-		default:
-			least := nccl.FormatSize(s.Plan.LeastSize(target))
-			cause := fmt.Sprintf("%s is not tuned: nccl-tests sends nothing below %s", target, least)
-			s.warnOnce(diag.Problem{Cause: cause, Cure: "give larger --sizes, or use --job-sweep"})
+			continue
 		}
+		least := nccl.FormatSize(s.Plan.LeastSize(target))
+		cause := fmt.Sprintf("%s is not tuned: nccl-tests sends nothing below %s", target, least)
+		s.warnOnce(diag.Problem{Cause: cause, Cure: "give larger --sizes, or use --job-sweep"})
 	}
 	if len(all) == 0 {
 		return nil, nothing
@@ -82,12 +87,12 @@ func (s *Session) sendsAnything(t runner.Target) bool {
 	return s.Plan.IsBuiltIn() || slices.Max(t.Sizes()) >= s.Plan.LeastSize(t)
 }
 
-func (s *Session) plannedTargets(shapes []runner.Hosts) (all []runner.Target) {
+func (s *Session) plannedTargets(usual []nccl.Collective) (all []runner.Target) {
 	collectives := s.Plan.Collectives
 	if len(collectives) == 0 {
-		collectives = []nccl.Collective{nccl.AllReduce}
+		collectives = usual
 	}
-	for _, hosts := range shapes {
+	for _, hosts := range s.Plan.Shapes {
 		for _, c := range collectives {
 			all = append(all, s.Plan.Target(hosts, c))
 		}

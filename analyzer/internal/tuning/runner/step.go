@@ -2,6 +2,7 @@ package runner
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -88,11 +89,19 @@ func (t Trial) SecondsInCalls(outcome Outcome) (seconds float64) {
 // ShowsBrokenCluster reports whether an outcome is a failure that no candidate can have caused.
 // A trial with steps must also have measured nothing: one that got further can be taken up again.
 func (t Trial) ShowsBrokenCluster(outcome Outcome) bool {
+	if t.NoTuner && t.LogsSetup { // a round of the search for variables is never taken up again
+		return !t.TriesVariables && (outcome.Failed() || outcome.HasWrongStep())
+	}
 	if !outcome.Failed() || len(t.Steps) == 0 {
 		return outcome.Failed() && t.ChangesNothing()
 	}
 	forcesNothing := t.Steps[0].Baseline || t.Steps[0].Setting == nccl.DefaultSetting && len(t.Candidates) == 0
 	return len(outcome.Measured) == 0 && !t.TriesVariables && (!outcome.InStep || forcesNothing)
+}
+
+// HasWrongStep reports whether any step computed wrong results.
+func (o *Outcome) HasWrongStep() bool {
+	return slices.ContainsFunc(o.Measured, func(m Measured) bool { return m.Wrong > 0 })
 }
 
 // Describe names what a trial launches.

@@ -38,11 +38,16 @@ func (s *Search) VerifyVariables(ctx context.Context, r VariablesRequest, stored
 
 // variablesRequest shares a budget by what each level could use, but keeps most of it for the variables.
 func (s *Search) variablesRequest(r VariablesRequest, launches int) variables.Request {
-	const mostForRules = 0.4
+	const leastForRules, mostForRules = 0.2, 0.4
+	rulesShare := 0.0
+	if r.LaunchesForRules > 0 {
+		share := float64(r.LaunchesForRules) / float64(launches+r.LaunchesForRules)
+		rulesShare = min(max(share, leastForRules), mostForRules)
+	}
 	s.Budget.Expect(s.Budget.Launches + launches + r.LaunchesForRules)
 	return variables.Request{
 		Runner: s.shaper, Budget: s.Budget, Plan: s.plan, Warn: s.warn,
-		RulesShare: min(float64(r.LaunchesForRules)/float64(launches+r.LaunchesForRules), mostForRules),
+		RulesShare: rulesShare,
 		Targets:    r.Targets, Workload: r.Workload, User: r.User, Fixed: r.Fixed, Base: s.under.Variables,
 	}
 }

@@ -3,6 +3,7 @@ package view
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/page"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
@@ -75,7 +76,14 @@ func costRemark(f *variables.Findings) string {
 	case last.On == rules.JudgedOnJob:
 		return "The job ran with them, but their cost to its compute, in SMs, was not measured: give --job-metric."
 	}
-	return "Their cost to a job, in SMs and memory, was not measured: give the job and --job-metric, and the job decides."
+	var judged []string
+	for _, c := range last.Calls {
+		if !slices.Contains(judged, c.Collective.String()) {
+			judged = append(judged, c.Collective.String())
+		}
+	}
+	return "They hold for every call of a process, and were judged on " + strings.Join(judged, ", ") + " alone. " +
+		"Their cost in SMs and memory was not measured: give the job and --job-metric, and the job decides."
 }
 
 // variableSentences go below the variables that were kept.

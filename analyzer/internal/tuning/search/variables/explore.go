@@ -25,7 +25,7 @@ func (s *search) explore(ctx context.Context) (enough bool, err error) {
 			forValidation = 2 * s.pairsNeeded()
 		}
 	}
-	return len(s.runs) >= min(leastRuns+s.space.CountOpen(), mostRounds/2), nil
+	return len(s.runs) >= min(leastRuns+s.space.CountOpen(), usualRounds/2), nil
 }
 
 // pairsNeeded is how many would show the gain that is now predicted. They take at most 2 in 5 of the rounds.

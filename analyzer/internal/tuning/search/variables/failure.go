@@ -102,7 +102,7 @@ func (s *search) runExtra(ctx context.Context, p factorial.Point, phase string) 
 
 // allowOneMoreRound stops at twice the usual limit, so that a cluster where most launches fail is given up on.
 func (s *search) allowOneMoreRound() {
-	if s.extraRounds < mostRounds {
+	if s.extraRounds < usualRounds {
 		s.extraRounds++
 		s.rounds++
 		s.Budget.Expect(s.Budget.Most + len(s.gauge.trials))

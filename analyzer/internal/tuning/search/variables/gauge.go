@@ -112,7 +112,7 @@ func (s *search) measure(ctx context.Context, g *gauge, under nccl.Variables, l 
 		if err != nil {
 			return r, err
 		}
-		if slices.ContainsFunc(outcome.Measured, func(m runner.Measured) bool { return m.Wrong > 0 }) {
+		if outcome.HasWrongStep() {
 			outcome.Fail(runner.WrongResults, "computed wrong results")
 		}
 		if outcome.Failed() && len(under) == 0 {

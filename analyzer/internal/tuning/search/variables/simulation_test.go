@@ -185,7 +185,7 @@ func TestSimulatedClusters(t *testing.T) {
 	gains := simulation{firstSeed: 1, clusters: 2, variables: 8}.run(t)
 	assert.Greater(t, gains.found, 0.85*gains.possible)
 	assert.Zero(t, gains.needless)
-	assert.LessOrEqual(t, gains.most, mostRounds)
+	assert.LessOrEqual(t, gains.most, usualRounds)
 	assert.Zero(t, simulation{firstSeed: 1, clusters: 2, variables: 8, nothingToGain: true}.run(t).withVariables)
 }
 

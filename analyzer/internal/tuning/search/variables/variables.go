@@ -24,9 +24,23 @@ import (
 )
 
 // A round measures every call once under one set of variables. It is one launch for each
-// shape, or with nccl-tests for each shape and collective. Without a budget, a search has
-// at most mostRounds, and one more for each that fails or looks for the cause of a failure.
-const mostRounds = 32
+// shape, or with nccl-tests for each shape and collective.
+const usualRounds = 32
+
+// mostRounds is the limit for a search of so many variables, without a budget. It
+// gets one more for each round that fails, or that looks for the cause of a failure.
+func mostRounds(variables int) int {
+	const usualVariables, roundsForAVariable, most = 12, 2, 48
+	return min(usualRounds+roundsForAVariable*max(variables-usualVariables, 0), most)
+}
+
+// mostVariables is how many a plan could search, before a log says what applies.
+func mostVariables(p *plan.Plan) int {
+	if p.Variables {
+		return len(catalogue.Entries()) + len(p.Vary)
+	}
+	return len(p.Vary)
+}
 
 // A Request is the work to do.
 type Request struct {
@@ -49,7 +63,7 @@ type Request struct {
 
 // MostLaunches is what a search of some targets could use.
 func MostLaunches(p *plan.Plan, targets []runner.Target) int {
-	return mostRounds*len(Trials(p, targets)) + jobLaunches(p)
+	return mostRounds(mostVariables(p))*len(Trials(p, targets)) + jobLaunches(p)
 }
 
 // jobLaunches are for the job's verdict on what a benchmark found.
@@ -90,7 +104,7 @@ type run struct {
 }
 
 func newSearch(r Request) *search {
-	s := &search{Request: r, random: rand.New(rand.NewPCG(1, 1)), until: 1, rounds: mostRounds}
+	s := &search{Request: r, random: rand.New(rand.NewPCG(1, 1)), until: 1, rounds: usualRounds}
 	s.gauge = s.newGauge(Trials(r.Plan, r.Targets))
 	return s
 }
@@ -138,6 +152,9 @@ func (s *search) survey(ctx context.Context) error {
 	s.warnIfNoLog(first.setups)
 	s.candidates = slices.DeleteFunc(catalogue.Candidates(situation), s.skipIfFixed)
 	s.space = newSpace(s.candidates)
+	limit := mostRounds(min(len(s.candidates), mostVariables(s.Plan)))
+	s.rounds += limit - usualRounds
+	s.Budget.Expect(s.Budget.Most - (mostRounds(mostVariables(s.Plan))-limit)*len(s.gauge.trials))
 	s.runs = []run{{factorial.Run{Point: s.space.Origin(), Logs: first.logs}, first.setups}}
 	return nil
 }
