@@ -1,5 +1,5 @@
 # docs/benchmarks.md has what each of these measures, and the figures.
-.PHONY: bench bench-record bench-optimize bench-tune bench-workload bench-report bench-ranks bench-msccl
+.PHONY: bench bench-record bench-optimize bench-tune bench-variables bench-workload bench-report bench-ranks bench-msccl
 .PHONY: bench-diagnose-logs bench-diagnose-nodes
 
 .PHONY: bench-check
@@ -22,6 +22,9 @@ bench-diagnose-logs: $(BUILD)/nccltune
 
 bench-diagnose-nodes:
 	$(GO) test ./analyzer/internal/health/survey -run '^$$' -bench SimulatedSurveys -benchtime 1x -timeout 30m
+
+bench-variables:
+	$(GO) test ./analyzer/internal/tuning/search/variables -run '^$$' -bench SimulatedVariables -benchtime 1x -timeout 30m
 
 bench-msccl:
 	$(GO) test -run '^$$' -bench . -benchtime 10x ./analyzer/msccl

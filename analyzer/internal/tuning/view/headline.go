@@ -38,6 +38,9 @@ func addHeadline(p *page.Page, r *search.Result) {
 		facts = ruleFacts(groups.Rules())
 	}
 	count := page.Fact{Label: "Rules", Value: fmt.Sprint(len(groups.Rules())), Note: "for " + diag.Count(len(groups), "shape")}
+	if len(groups) == 0 {
+		count.Note = ""
+	}
 	p.Add(slices.Concat(variableFacts(r.Variables), facts, page.Facts{count}))
 	if slices.ContainsFunc(groups, (*optimize.Group).IsTooNoisy) {
 		const text = "Some of the runs differ so much that they could hide a large gain."

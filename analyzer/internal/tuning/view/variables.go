@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ func keptTable(f *variables.Findings) table.Table {
 			risk = "you may have set it for a reason"
 		}
 		rows = append(rows, []table.Cell{
-			table.Text(v.String()), table.Text(v.Replaces), table.Text(v.Evidence.Log), table.Text(risk),
+			table.Text(v.String()), table.Text(cmp.Or(v.Replaces, "not set")), table.Text(v.Evidence.Log), table.Text(risk),
 		})
 	}
 	columns := []table.Column{{Name: "variable"}, {Name: "in place of"}, {Name: "NCCL's log shows"}, {Name: "risk"}}
@@ -149,7 +150,11 @@ func callPlot(v *variables.Validation) page.LinePlot {
 		X:     page.Axis{Label: "message size", Scale: page.Log2, Show: showSize},
 		Y:     page.Axis{Label: "time without / time with"},
 	}
+	without := page.Series{Name: "without"}
 	for _, c := range v.Calls {
+		if c.Shape == v.Calls[0].Shape {
+			without.Points = append(without.Points, page.Point{X: float64(c.Bytes), Y: 1})
+		}
 		i := slices.IndexFunc(plot.Series, func(s page.Series) bool { return s.Name == c.Shape.String() })
 		if i < 0 {
 			i = len(plot.Series)
@@ -158,6 +163,7 @@ func callPlot(v *variables.Validation) page.LinePlot {
 		point := page.Point{X: float64(c.Bytes), Y: c.BeforeMicros / c.AfterMicros}
 		plot.Series[i].Points = append(plot.Series[i].Points, point)
 	}
+	plot.Series = append(plot.Series, without)
 	return plot
 }
 
