@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs every line of the README's shell blocks. What a cluster would provide is stood in for:
-# nccl-nogpu for a GPU node, nccl-sim for nccl-tests and the job, the corpus for its traces and dumps.
+# nccl-nogpu for a GPU node, nccl-sim for nccl-tests and the job, the corpus for its logs, traces and dumps.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 checkout=$PWD
@@ -15,6 +15,7 @@ ln -s "$checkout/build/nccl-sim" "$scratch/nccl-tests/build/reduce_scatter_perf"
 ln -s "$checkout/examples" "$scratch/examples"
 cp -RL --no-preserve=mode "$corpus/traces/v100-dlrm-8rank" "$scratch/traces"
 cp -RL --no-preserve=mode "$corpus/ranks/fr_gloo_missing/pickle" "$scratch/dumps"
+cp -L --no-preserve=mode "$corpus/health/init/ib_healthy_2x8.log" "$scratch/job.log"
 printf '#!/bin/sh\nexec "%s" --job -g 8 --steps 5\n' "$checkout/build/nccl-sim" >"$scratch/bin/torchrun"
 chmod +x "$scratch/bin/torchrun"
 printf 'gpus = 2\nnics = 2\n' >"$scratch/machine.toml"
@@ -28,7 +29,7 @@ sed -n '/^```sh$/,/^```$/{/^```/d;p}' README.md | while IFS= read -r line; do
   case $line in
     "make test"*) ;; # .ci/run has just run it
     make*) bash -c "$line" </dev/null >/dev/null ;;
-    "nccltune tune") (cd "$scratch" && "${on_gpus[@]}" bash -c "$line" </dev/null >/dev/null) ;;
+    "nccltune tune" | "nccltune diagnose") (cd "$scratch" && "${on_gpus[@]}" bash -c "$line" </dev/null >/dev/null) ;;
     *) (cd "$scratch" && bash -c "$line" </dev/null >/dev/null) ;;
   esac
 done

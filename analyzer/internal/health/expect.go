@@ -84,15 +84,14 @@ func publishedFor(b *Benchmark, j *job) (Reference, bool) {
 }
 
 // sameNetwork reports whether a job has the network of a figure, if its log shows that.
-// Libfabric's name tells which figure is meant, but not how many NICs there are.
+// A figure for libfabric needs a log that names it, and even that does not show the NICs.
 func sameNetwork(f figure, j *job) (same, known bool) {
 	nics := nicLinks(j)
 	switch {
 	case f.leastNodes == 0:
 		return true, true
 	case f.network != "":
-		other := j.setup.Network != "" && !strings.Contains(j.setup.Network, f.network)
-		return false, other
+		return false, !strings.Contains(j.setup.Network, f.network)
 	case len(nics) == 0 || j.has(SocketFallback):
 		return false, false
 	}

@@ -77,7 +77,7 @@ var networkFigures = []figure{
 		hardware: "two p4de nodes on EFA", source: "awslabs/awsome-distributed-ai",
 	},
 	{
-		gpu: gh200, collective: nccl.AllReduce, gpusPerNode: 4, leastNodes: 2, network: libfabric, gbps: 92,
+		gpu: gh200, collective: nccl.AllReduce, gpusPerNode: 4, leastNodes: 2, nicGBps: 25, gbps: 92,
 		hardware: "GH200s on Slingshot", source: "boeschf/nccl-benchmark-on-alps-2025",
 	},
 }
