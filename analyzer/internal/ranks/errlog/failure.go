@@ -36,18 +36,20 @@ var causes = []struct {
 
 var (
 	// exceptionLine is the last line of a traceback.
-	exceptionLine = regexp.MustCompile(`(?:^|[\s:\]>)])((?:\w+\.)*(?:[A-Z]\w*)?` +
-		`(?:Error|Exception|Interrupt|StopIteration)(?:: .*|\s*$))`)
+	exceptionLine = newPattern(`(?:^|[\s:\]>)])((?:\w+\.)*(?:[A-Z]\w*)?`+
+		`(?:Error|Exception|Interrupt|StopIteration)(?:: .*|\s*$))`,
+		"Error", "Exception", "Interrupt", "StopIteration")
 	anyException = regexp.MustCompile(`^ (?:\w+\.)*[A-Z]\w+(?:: |$)`)
 	pythonFrame  = regexp.MustCompile(`File "([^"]+)", line (\d+), in (\S+)`)
 	// collectiveFrame is a line of the stack that the watchdog prints from 2.7 on.
 	collectiveFrame = regexp.MustCompile(`#\d+ (\S+) from (.+):(\d+)\s*$`)
 
 	// nativeError is an error that stands outside any traceback.
-	nativeError = regexp.MustCompile(`(?:terminated with exception: |what\(\): +|NCCL WARN |Work[A-Z]CCL\(.*\) raised ` +
-		`the following async exception: |slurmstepd(?:-\S+)?: error: )(.*)|` +
-		`(NET/\w+ ?:.*|Fatal Python error.*|Caught signal.*|ProcessGroupNCCL's watchdog got stuck for \d+ seconds|` +
-		`Heartbeat monitor timed out)`)
+	nativeError = newPattern(`(?:terminated with exception: |what\(\): +|NCCL WARN |Work[A-Z]CCL\(.*\) raised `+
+		`the following async exception: |slurmstepd(?:-\S+)?: error: )(.*)|`+
+		`(NET/\w+ ?:.*|Fatal Python error.*|Caught signal.*|ProcessGroupNCCL's watchdog got stuck for \d+ seconds|`+
+		`Heartbeat monitor timed out)`,
+		"exception: ", "what()", "NCCL WARN", "slurmstepd", "NET/", "Fatal", "Caught signal", "got stuck", "Heartbeat")
 	// shutdown is what a launcher raises, or a process that it stops.
 	shutdown = regexp.MustCompile(`ChildFailedError|SignalException|KeyboardInterrupt|CalledProcessError|` +
 		`ProcessRaisedException|ProcessExitedException.*(?:SIGABRT|SIGTERM|exit code)|killed by signal: (?:Term|Abort)|` +
@@ -57,8 +59,9 @@ var (
 	glooTimeout  = regexp.MustCompile(`Timed out waiting \d+ms for (?:recv|send) operation`)
 	setupTimeout = regexp.MustCompile(`wait timeout after|Socket Timeout|Timed out after \d+ seconds waiting for clients|` +
 		`Timed out initializing process group|client socket has timed out|NCCL timeout in`)
-	verdictWords = regexp.MustCompile(`(?:Detected mismatch between collectives|Ranks? [\d, ]+ failed to pass ` +
-		`monitoredBarrier|\[[\d, ]+\] (?:finished collective #|joined but didn't|are the lagging ranks)).*`)
+	verdictWords = newPattern(`(?:Detected mismatch between collectives|Ranks? [\d, ]+ failed to pass `+
+		`monitoredBarrier|\[[\d, ]+\] (?:finished collective #|joined but didn't|are the lagging ranks)).*`,
+		"Detected mismatch", "monitoredBarrier", "collective #", "lagging ranks")
 )
 
 func findCause(text string) (Cause, bool) {
@@ -91,7 +94,7 @@ func parseException(e *Event, text string) bool {
 
 // parseNativeError fills e from an error of NCCL, of the watchdog's thread or of the system, if its cause is known.
 func parseNativeError(e *Event, message string) bool {
-	m := nativeError.FindStringSubmatch(message)
+	m := nativeError.find(message)
 	if m == nil || strings.Contains(message, "etrying") || strings.Contains(message, " NCCL INFO ") {
 		return false
 	}

@@ -17,12 +17,13 @@ const (
 
 var (
 	workerFailed = regexp.MustCompile(`failed \(exitcode: (-?\d+)\) local_rank: (\d+)`)
-	summaryRank  = regexp.MustCompile(`\brank +: (\d+) \(local_rank: (\d+)\)`)
-	summaryCode  = regexp.MustCompile(`\bexitcode +: (-?\d+) \(pid`)
+	summaryRank  = newPattern(`\brank +: (\d+) \(local_rank: (\d+)\)`, "(local_rank")
+	summaryCode  = newPattern(`\bexitcode +: (-?\d+) \(pid`, "exitcode")
 	srunError    = regexp.MustCompile(`srun: error: \S+: task(?:s [\d,-]+| (\d+)): (?:Exited with exit code (\d+)|(.*))`)
 	mpirunSignal = regexp.MustCompile(`noticed that process rank (\d+) .* exited on signal (\d+)`)
-	statedWorld  = regexp.MustCompile(`(?i)(?:\bworld[_ ]size['"]?\s*[=:]\s*|MEMBER: \d+/)(\d+)\b`)
-	communicator = regexp.MustCompile(`\brank (\d+) n[rR]anks (\d+) `)
+	statedWorld  = newPattern(`(?i)(?:\bworld[_ ]size['"]?\s*[=:]\s*|MEMBER: \d+/)(\d+)\b`,
+		"orld", "WORLD", "MEMBER")
+	communicator = newPattern(`\brank (\d+) n[rR]anks (\d+) `, "anks ")
 
 	srunEndings = map[string]int{
 		"Killed": killed, "Out Of Memory": killed, "Segmentation fault": segfault, "Bus error": busError, "Aborted": Aborted,
@@ -112,7 +113,7 @@ func (s *scanner) readSummary(e Event, message string) bool {
 		state.entryTime = findTime(message)
 		return true
 	}
-	if m := summaryRank.FindStringSubmatch(message); m != nil {
+	if m := summaryRank.find(message); m != nil {
 		state.entry = e
 		state.entry.Kind = Exit
 		state.entry.Rank = toRank(m[1])
@@ -120,7 +121,7 @@ func (s *scanner) readSummary(e Event, message string) bool {
 		state.entry.soleTag = false
 		return true
 	}
-	m := summaryCode.FindStringSubmatch(message)
+	m := summaryCode.find(message)
 	if m == nil || state.entry.Kind != Exit || state.entry.task != e.task {
 		return false
 	}

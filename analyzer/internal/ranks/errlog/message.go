@@ -7,7 +7,7 @@ import (
 
 // readMessage reads what one process printed at once, or a part of that.
 func (s *scanner) readMessage(e Event, message string) {
-	hasStart := strings.HasPrefix(message, "[") && messageStart.MatchString(message)
+	hasStart := startLength(message) > 0
 	rank, tags, body := cutRankTags(message)
 	if hasStart && e.Time.IsZero() { // the message is far into its line
 		e.Time = findTime(body)
@@ -30,17 +30,17 @@ func (s *scanner) readMessage(e Event, message string) {
 	if s.readWatchdog(e, body, isLogLine) || s.readStack(e, body) || s.readLauncher(e, body) {
 		return
 	}
-	if verdict := verdictWords.FindString(body); verdict != "" {
+	if verdict := verdictWords.find(body); verdict != nil {
 		delete(s.tracebacks, e.stream())
 		e.Kind = Verdict
-		e.Text = excerpt(verdict)
+		e.Text = excerpt(verdict[0])
 		s.add(e)
 		return
 	}
 	if s.readTraceback(e, body) || s.readNativeError(e, body) {
 		return
 	}
-	if m := statedWorld.FindStringSubmatch(body); m != nil && s.tracebacks[e.stream()] == nil {
+	if m := statedWorld.find(body); m != nil && s.tracebacks[e.stream()] == nil {
 		s.noteWorld(e, toRank(m[1]))
 	}
 }
@@ -119,12 +119,12 @@ func (s *scanner) readTraceback(e Event, body string) bool {
 // findException returns the exception with which a line ends a traceback. PyTorch tags
 // the lines of one that nothing caught. Outside a traceback, only a known error counts.
 func findException(e *Event, body string, inTraceback bool) string {
-	m := exceptionLine.FindStringSubmatch(body)
+	m := exceptionLine.find(body)
 	e.Uncaught = e.Rank != Unknown && anyException.MatchString(body) && (inTraceback || m != nil)
 	if e.Uncaught {
 		return body
 	}
-	if m == nil || !inTraceback && (warningLevel.MatchString(body) || nativeError.MatchString(body)) {
+	if m == nil || !inTraceback && (warningLevel.MatchString(body) || nativeError.matches(body)) {
 		return ""
 	}
 	if _, known := findCause(m[1]); inTraceback || known {

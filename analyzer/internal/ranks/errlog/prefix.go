@@ -24,7 +24,7 @@ var (
 	mpiTag  = regexp.MustCompile(`\[[^\[\],]+,(\d+)\](?:\[[^\[\]]*\])*<std(?:out|err)>: ?`)
 	roleTag = regexp.MustCompile(`\[(?:default|trainer|worker)(\d+)\]:`)
 	// messageStart is PyTorch's tag of a rank, or the head of a line of its C++ log.
-	messageStart = regexp.MustCompile(`(?:\[rank\d+\]:)+ ?(?:\[[EWIF][\d :.]*\w+\.\w+:\d+\])?|\[[EWIF][\d :.]*\w+\.\w+:\d+\]`)
+	messageStart = regexp.MustCompile(`^(?:\[rank\d+\]:)*(?: ?\[[EWIF][\d :.]*\w+\.\w+:\d+\])?`)
 	// timestamp is glog's, which has no year, or an ISO one.
 	timestamp = regexp.MustCompile(`(?:\b[EWIF](\d\d?)(\d\d) |\b\d{4}-(\d\d)-(\d\d)[T _])(\d\d):(\d\d):(\d\d)`)
 )
@@ -107,18 +107,42 @@ func cutRankTags(message string) (rank, tags int, rest string) {
 func splitMessages(line string) []string {
 	var parts []string
 	from := 0
-	for _, at := range messageStart.FindAllStringIndex(line, -1) {
-		parts = append(parts, line[from:at[0]])
-		from = at[0]
+	for at := 0; at < len(line); {
+		next := strings.IndexByte(line[at:], '[')
+		if next < 0 {
+			break
+		}
+		at += next
+		length := startLength(line[at:])
+		if length > 0 {
+			parts = append(parts, line[from:at])
+			from = at
+		}
+		at += max(length, 1)
 	}
 	return append(parts, line[from:])
+}
+
+// startLength is that of the tags and the head with which text begins, or 0.
+func startLength(text string) int {
+	const longest = 120
+	if len(text) < 2 || text[0] != '[' || !strings.Contains("rEWIF", text[1:2]) {
+		return 0
+	}
+	return len(messageStart.FindString(text[:min(len(text), longest)]))
 }
 
 // findTime reads the first timestamp near the start of text.
 func findTime(text string) time.Time {
 	const near = 160
 	const leapYear = 2000
-	m := timestamp.FindStringSubmatch(text[:min(len(text), near)])
+	const longestDate = len(" 2006-01-02 15")
+	var m []string
+	for i := 0; m == nil && i < near && i+len(":04:05") <= len(text); i++ {
+		if text[i] == ':' && text[i+3] == ':' {
+			m = timestamp.FindStringSubmatch(text[max(0, i-longestDate) : i+len(":04:05")])
+		}
+	}
 	if m == nil {
 		return time.Time{}
 	}

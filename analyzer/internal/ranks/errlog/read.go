@@ -117,7 +117,7 @@ func (s *scanner) add(e Event) {
 
 // keywords has a part of every line that matters. Most lines of a log have none, and cost only this search.
 var keywords = []string{
-	"CCL", "rror", "xception", "imeout", "Traceback", `File "`, "ignal", "exitcode", "_rank: ", "ollective", "Root Cause",
+	"CCL", "rror", "xception", "Traceback", "signal", "exitcode", "_rank: ", "ollective", "Root Cause",
 	"time      :", "orld", "WORLD", "MEMBER", "NET/", "OMP_NUM", "will restart", "across cluster",
 }
 
@@ -135,7 +135,7 @@ func (s *scanner) readLine(raw string) {
 		return
 	}
 	isExpected := len(s.tracebacks)+len(s.torn)+len(s.stacks) > 0
-	if !isExpected && !slices.ContainsFunc(keywords, func(word string) bool { return strings.Contains(line, word) }) {
+	if !isExpected && !containsAny(line, keywords) || isNativeFrame(line) {
 		return
 	}
 	const longest = 16 << 10 // of a line that is searched; messages come after progress bars
@@ -155,6 +155,12 @@ func (s *scanner) readLine(raw string) {
 	s.expire()
 }
 
+// isNativeFrame is true of the lines of a C++ stack, which are most of what a failing rank prints.
+func isNativeFrame(line string) bool {
+	_, rest, ok := strings.Cut(line, "frame #")
+	return ok && strings.HasSuffix(rest, ")") && !strings.Contains(rest, ".cpp:") && !strings.Contains(rest, "[rank")
+}
+
 func (s *scanner) noteRank(e Event, tagged string) {
 	rank, tags, _ := cutRankTags(tagged)
 	key := 2*rank + min(tags-1, 1) // a sole tag may yet be dropped
@@ -171,7 +177,7 @@ func (s *scanner) readNCCLInfo(e Event, line string) {
 	if !strings.Contains(line, "anks ") {
 		return
 	}
-	m := communicator.FindStringSubmatch(line)
+	m := communicator.find(line)
 	process := processOf(line)
 	if m == nil || process == "" {
 		return

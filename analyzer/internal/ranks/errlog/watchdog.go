@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// loose makes a pattern in which a space may be lost or doubled, as where a line was wrapped.
-func loose(pattern string) *regexp.Regexp {
-	return regexp.MustCompile(strings.ReplaceAll(pattern, " ", `\s*`))
-}
+// loosely lets a space in an expression be lost or doubled, as where a line was wrapped.
+func loosely(expression string) string { return strings.ReplaceAll(expression, " ", `\s*`) }
+
+func loose(expression string) *regexp.Regexp { return regexp.MustCompile(loosely(expression)) }
 
 // The parts of the watchdog's messages. Each number is taken only with the mark
 // that ends it, so that a line that was cut gives none that is wrong.
@@ -18,39 +18,46 @@ var (
 	groupTag    = loose(`\[PG (?:ID \d+ PG GUID )?([^\s()\[\]]+?) (?:\((.*?)\))? Rank (\d+)\]`)
 	positionTag = loose(`\[Rank (\d+)\]`)
 
-	timeoutWords = loose(`[Cc]aught collective operation timeout|timed out in (?:blocking wait|call to wait)|` +
-		`before timing out`)
+	timeoutWords = newPattern(loosely(`[Cc]aught collective operation timeout|timed out in (?:blocking wait|call to wait)|`+
+		`before timing out`),
+		"aught", "timed", "timing")
 	sequenceField = loose(`Work[A-Z]CCL\( SeqNum= (\d+),`)
 	opField       = loose(`OpType= (\w+),`)
 	sizeFields    = loose(`NumelIn= (\d+), NumelOut= (\d+),`)
 	limitField    = loose(`Timeout\(ms\)= (\d+)\)`)
 	elapsedField  = loose(`ran for (\d+) milliseconds`)
-	repeatWords   = loose(`terminated with exception|what\(\):|Error:`)
+	repeatWords   = newPattern(loosely(`terminated with exception|what\(\):|Error:`),
+		"terminated", "what()", "Error:")
 
 	// statusWords are those of 2.3, of 2.4 and 2.5, and of 2.6 on. They follow an error as well as a timeout.
-	statusWords = loose(`(?:Timeout at NCCL work|detected by watchdog at work(?: sequence id)?): (\d+) (?:,|PG)`)
+	statusWords = newPattern(loosely(`(?:Timeout at NCCL work|detected by watchdog at work(?: sequence id)?): (\d+) (?:,|PG)`),
+		"work:", "sequence")
 
-	signalWords = loose(`Received a (?:global )?(?:dump signal|timeout)|Observed flight recorder dump signal`)
-	signalFrom  = loose(`from (?:(this local rank)|rank (\d+) (?:,|and))`)
-	counters    = loose(`Last enqueued NCCL work: (-?\d+), last completed NCCL work: (-?\d+)\.`)
+	signalWords = newPattern(loosely(`Received a (?:global )?(?:dump signal|timeout)|Observed flight recorder dump signal`),
+		"Received", "Observed")
+	signalFrom = loose(`from (?:(this local rank)|rank (\d+) (?:,|and))`)
+	counters   = loose(`Last enqueued NCCL work: (-?\d+), last completed NCCL work: (-?\d+)\.`)
 )
 
 // parseWatchdog fills e from a message of the watchdog or of its monitor. It
 // reports whether the message is one, and whether it has all that such a one says.
 func parseWatchdog(e *Event, message string) (ok, whole bool) {
-	work := parseGroup(message)
+	var work Work
 	switch {
-	case signalWords.MatchString(message):
+	case signalWords.matches(message):
 		e.Kind = Signal
+		work = parseGroup(message)
 		e.Progress = parseProgress(message, e.Rank)
 		whole = e.Enqueued != Unknown || strings.Contains(message, "via TCPStore")
-	case statusWords.MatchString(message):
+	case statusWords.matches(message):
 		e.Kind = Timeout
-		work.Seq = toNumber(statusWords.FindStringSubmatch(message)[1])
+		work = parseGroup(message)
+		work.Seq = toNumber(statusWords.find(message)[1])
 		work.Repeated = true
 		whole = true
-	case timeoutWords.MatchString(message):
+	case timeoutWords.matches(message):
 		e.Kind = Timeout
+		work = parseGroup(message)
 		work.parseFields(message)
 		whole = work.Elapsed > 0 || strings.Contains(message, "timed out in")
 	default:
@@ -88,7 +95,7 @@ func (w *Work) parseFields(message string) {
 	}
 	w.Limit = milliseconds(limitField, message)
 	w.Elapsed = milliseconds(elapsedField, message)
-	w.Repeated = repeatWords.MatchString(message)
+	w.Repeated = repeatWords.matches(message)
 }
 
 func milliseconds(field *regexp.Regexp, message string) time.Duration {

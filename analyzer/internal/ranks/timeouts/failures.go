@@ -3,6 +3,7 @@ package timeouts
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -19,18 +20,16 @@ type chronology struct {
 	firstTimeout time.Time
 	inFile       map[string]*errlog.Event // the first timeout
 	ofRank       map[int]*errlog.Event    // the first sign that the rank waited
-	lastOfRank   map[int]*errlog.Event    // the last timeout
 }
 
 func (j *job) chronology() chronology {
-	c := chronology{inFile: map[string]*errlog.Event{}, ofRank: map[int]*errlog.Event{}, lastOfRank: map[int]*errlog.Event{}}
+	c := chronology{inFile: map[string]*errlog.Event{}, ofRank: map[int]*errlog.Event{}}
 	for i := range j.Events {
 		e := &j.Events[i]
 		// The watchdog's line on a group's status follows any error, and is no timeout by itself.
 		timedOut := e.Kind == errlog.Timeout && (e.Op != "" || e.Elapsed > 0)
 		if timedOut {
 			c.inFile[e.File] = cmp.Or(c.inFile[e.File], e)
-			c.lastOfRank[e.Rank] = e
 			if !e.Time.IsZero() && (c.firstTimeout.IsZero() || e.Time.Before(c.firstTimeout)) {
 				c.firstTimeout = e.Time
 			}
@@ -72,7 +71,7 @@ func (j *job) failures() (list failureList) {
 	for i := range j.Events {
 		e := &j.Events[i]
 		if e.Kind == errlog.Exit {
-			e = j.failureOfExit(i)
+			e = j.failureOfExit(i, c)
 		} else if e.Kind != errlog.Failure || e.Cause == errlog.PeerGone {
 			continue
 		}
@@ -100,7 +99,7 @@ func (j *job) failures() (list failureList) {
 }
 
 // failureOfExit returns what the launcher's word on a rank amounts to, or nil.
-func (j *job) failureOfExit(index int) *errlog.Event {
+func (j *job) failureOfExit(index int, c chronology) *errlog.Event {
 	exit := j.Events[index]
 	exit.Cause = errlog.Killed
 	exit.Text = ""
@@ -125,7 +124,8 @@ func (j *job) failureOfExit(index int) *errlog.Event {
 			return &e
 		}
 	}
-	if exit.Status == errlog.Aborted && len(j.waiting) > 1 {
+	isLongBefore := !exit.Time.IsZero() && c.firstTimeout.Sub(exit.Time) > time.Minute
+	if exit.Status == errlog.Aborted && len(j.waiting) > 1 && !isLongBefore { // by its watchdog
 		return nil
 	}
 	return &exit
@@ -172,6 +172,23 @@ func (j *job) mayHaveCaused(e *errlog.Event, findings []finding.Finding) bool {
 	}
 	everyRankWaited := j.World > 0 && len(j.waiting) == len(j.world)
 	return f.Kind == finding.MissingRank || len(f.Ranks) == 0 && !everyRankWaited
+}
+
+// ncclWords tells NCCL's errors from those of Gloo and of the store, which notice any peer's end at once.
+var ncclWords = regexp.MustCompile(`NCCL error|nccl\w+Error|NET/|socket\w+:`)
+
+// brokenConnections are the connections that NCCL lost before any timeout. Where no rank is
+// seen to have ended, the network is the likelier cause.
+func (j *job) brokenConnections() (broken failureList) {
+	c := j.chronology()
+	for _, e := range j.Events {
+		isLater := precedes(c.inFile[e.File], &e) || c.isConsequence(&e)
+		if e.Kind == errlog.Failure && e.Cause == errlog.PeerGone && !isLater && ncclWords.MatchString(e.Text) {
+			e.Cause = errlog.Network
+			broken = append(broken, &e)
+		}
+	}
+	return broken
 }
 
 // lastSurvivedError is the latest error before the timeouts. One that a program catches may have made it skip a step.

@@ -91,23 +91,28 @@ func isFew(silent, waiting rankset.Set) bool {
 func (j *job) silent() rankset.Set { return j.world.Without(j.waiting).Without(j.leftOut()) }
 
 // leftOut are the ranks of which there is no line, and that may be a whole host, a whole file or the end of one.
-func (j *job) leftOut() (ranks rankset.Set) {
+func (j *job) leftOut() rankset.Set {
 	unheard := j.world.Without(j.heard)
-	if j.Cut && j.HostSize > 1 {
+	if j.Cut || j.HostSize == 1 {
 		return unheard
 	}
-	for len(unheard) > 0 {
+	return wholeHosts(unheard, j.HostSize)
+}
+
+// wholeHosts keeps the stretches of consecutive ranks that could fill a host of some size from two up.
+func wholeHosts(ranks rankset.Set, leastSize int) (kept rankset.Set) {
+	for len(ranks) > 0 {
 		n := 1
-		for n < len(unheard) && unheard[n] == unheard[0]+n {
+		for n < len(ranks) && ranks[n] == ranks[0]+n {
 			n++
 		}
-		isAcrossHosts := n == 2 && unheard[0]%2 == 1 // no host of two ranks begins at an odd one
-		if n >= j.HostSize && (j.HostSize == 1 || !isAcrossHosts) {
-			ranks = append(ranks, unheard[:n]...)
+		isAcrossHosts := n == 2 && ranks[0]%2 == 1 // no host of two ranks begins at an odd one
+		if n >= leastSize && !isAcrossHosts {
+			kept = append(kept, ranks[:n]...)
 		}
-		unheard = unheard[n:]
+		ranks = ranks[n:]
 	}
-	return ranks
+	return kept
 }
 
 func (j *job) missing(m *meeting, culprits rankset.Set) finding.Finding {
@@ -117,9 +122,6 @@ func (j *job) missing(m *meeting, culprits rankset.Set) finding.Finding {
 	f.Sides = slices.Concat(j.sidesOf(j.waiting), j.sidesOf(culprits))
 	f.Sides[0].Majority = 2*len(f.Sides[0].Ranks) > len(j.waiting)+len(culprits)
 	f.Details = []string{idleAdvice}
-	if absent := j.leftOut(); len(absent) > 0 {
-		f.Details = append(f.Details, fmt.Sprintf("There is no output of %s, so the cause may also lie there.", absent))
-	}
 	return f
 }
 
@@ -164,6 +166,12 @@ func (j *job) stuck(m *meeting) finding.Finding {
 		f.Summary += fmt.Sprintf(", and there is no output of %s.", absent)
 		f.Details = []string{"Nobody can be singled out until the standard error of every host is here. " +
 			"If there is none, look at whether that host or process died."}
+		if j.HostSize == 1 && len(silent) == 0 && isFew(absent, j.waiting) && wholeHosts(absent, 2) == nil {
+			f.Ranks = absent
+			f.Victims = j.waiting
+			f.Details = []string{"Every other rank has a file, and waits. Unless a file was not copied here, " +
+				"the process was silent or died."}
+		}
 	case len(silent) > 0:
 		f.Summary += fmt.Sprintf(", and %s did not.", silent)
 		f.Details = []string{fmt.Sprintf("That singles nobody out: the others may have been stopped before their own "+

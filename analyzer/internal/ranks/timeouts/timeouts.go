@@ -31,7 +31,7 @@ func Analyze(run errlog.Run) Result {
 	j := newJob(run)
 	findings := j.explain()
 	if len(findings) > 0 {
-		findings[0].Details = append(findings[0].Details, j.caveats()...)
+		findings[0].Details = append(findings[0].Details, j.caveats(findings[0])...)
 	}
 	var states finding.Vote
 	for _, rank := range j.world {
@@ -62,6 +62,13 @@ func (j *job) explain() []finding.Finding {
 	if len(findings) == 0 {
 		return j.unexplained()
 	}
+	if broken := j.brokenConnections(); len(broken) > 0 && len(findings[0].Ranks) == 0 {
+		f := j.networkFailed(broken[0], broken)
+		if len(j.waiting) < len(j.world) { // the peer may have ended
+			f.Ranks = nil
+		}
+		return []finding.Finding{f}
+	}
 	if e := j.lastSurvivedError(); e != nil {
 		findings[0].Details = append(findings[0].Details,
 			fmt.Sprintf("An earlier error may be related, at %s: %s", e.Where(), e.Text))
@@ -86,7 +93,7 @@ func (j *job) explainWaits() []finding.Finding {
 }
 
 // caveats says what limits any finding, and quotes PyTorch's own.
-func (j *job) caveats() (lines []string) {
+func (j *job) caveats(f finding.Finding) (lines []string) {
 	const mostVerdicts = 3
 	for _, e := range j.Events {
 		line := "PyTorch itself says: " + e.Text
@@ -101,6 +108,9 @@ func (j *job) caveats() (lines []string) {
 	case j.positional:
 		lines = append(lines, "The lines give only each rank's number within its process group, "+
 			"which is taken to be the default group.")
+	}
+	if absent := j.leftOut().Without(f.Ranks); len(absent) > 0 && len(f.Ranks) > 0 {
+		lines = append(lines, fmt.Sprintf("There is no output of %s, so the cause may also lie there.", absent))
 	}
 	if j.Cut {
 		lines = append(lines, "A file ends in the middle of a timeout's line: get the rest of it.")

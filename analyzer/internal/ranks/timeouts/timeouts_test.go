@@ -91,6 +91,7 @@ func stopped(clock string, localRank, status int) string {
 const (
 	outOfMemory = "torch.OutOfMemoryError: CUDA out of memory."
 	peerClosed  = "RuntimeError: [pair.cc:553] Connection closed by peer [10.0.0.1]:18833"
+	remoteError = "torch.distributed.DistBackendError: NCCL error: remote process exited or there was a network error"
 	linkError   = "NET/IB: Got completion from peer 10.0.0.2<4001> with status=12 opcode=0 len=0 vendor err 129 (Recv)"
 )
 
@@ -145,6 +146,10 @@ func TestOneFile(t *testing.T) {
 		"killed after the timeouts":     {waiting(0, 1, 3) + rootCause("12:00:31", 2, -9), "missing_rank [2]", ""},
 		"the watchdog's abort":          {waiting(0, 1, 3) + stopped("12:00:02", 0, -6) + rootCause("12:00:02", 0, -6), "missing_rank [2]", ""},
 		"an old traceback and its exit": {join(traceback(0, 0, "KeyError: 'lr'")) + rootCause("11:50:01", 6, 1) + timedOut(0, nil, 0, 1, 2, 3), "failure [6]", "KeyError"},
+		"an abort long before":          {rootCause("11:50:01", 5, -6) + waiting(0, 1, 2, 3), "failure [5]", "SIGABRT"},
+		"NCCL loses a connection":       {raised(2, remoteError) + waiting(0, 1, 3), "failure [2]", "network error"},
+		"it loses one to a silent rank": {raised(2, remoteError) + waiting(0, 3), "missing_rank [1]", ""},
+		"it loses one afterwards":       {waiting(0, 1, 3) + raised(2, remoteError), "stalled []", ""},
 		"the device fails": {
 			usual(2).head(6) + usual(2).groupTag(6) + "Process group watchdog thread terminated with exception: CUDA error: uncorrectable ECC error encountered\n" + waiting(0, 1, 3),
 			"failure [2]", "Xid",
@@ -195,8 +200,9 @@ func TestSeveralFiles(t *testing.T) {
 		runs  int
 	}{
 		"an empty file is a silent rank": {map[string]string{"rank0.err": waiting(0), "rank1.err": waiting(1), "rank2.err": ""}, "missing_rank [2]", 1},
-		"an absent file is not":          {map[string]string{"rank0.err": waiting(0), "rank1.err": waiting(1), "rank3.err": waiting(3)}, "missing_dump []", 1},
-		"nor is an absent pod":           {map[string]string{"a.log": waiting(0), "b.log": waiting(1), "d.log": waiting(3)}, "missing_dump []", 1},
+		"an absent file":                 {map[string]string{"rank0.err": waiting(0), "rank1.err": waiting(1), "rank3.err": waiting(3)}, "missing_dump [2]", 1},
+		"an absent pod":                  {map[string]string{"a.log": waiting(0), "b.log": waiting(1), "d.log": waiting(3)}, "missing_dump [2]", 1},
+		"an absent host":                 {map[string]string{"rank2.err": waiting(2), "rank3.err": waiting(3), "rank4.err": waiting(4)}, "missing_dump []", 1},
 		"names give an old release's ranks": {
 			map[string]string{"1/rank.1/stderr": inGroup(0, "", 9, odd, 1), "1/rank.3/stderr": inGroup(0, "", 9, odd, 3), "1/rank.5/stderr": "", "1/rank.7/stderr": inGroup(0, "", 9, odd, 7)},
 			"missing_rank [5]", 1,

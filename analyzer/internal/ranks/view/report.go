@@ -87,15 +87,17 @@ var titles = map[finding.Kind]string{
 }
 
 func title(f finding.Finding) string {
+	name := titles[f.Kind]
+	if f.Kind == finding.MissingDump && f.Source != "" {
+		name = "Missing output"
+	}
 	switch {
 	case len(f.Ranks) > 0:
-		return titles[f.Kind] + ": " + f.Ranks.String()
-	case f.Kind == finding.MissingDump && f.Source != "":
-		return "Missing output: no culprit"
+		return name + ": " + f.Ranks.String()
 	case f.Kind == finding.Stalled || f.Kind == finding.MissingDump || f.Kind == finding.Failure:
-		return titles[f.Kind] + ": no culprit"
+		return name + ": no culprit"
 	}
-	return titles[f.Kind] + ": no majority, so no culprit"
+	return name + ": no majority, so no culprit"
 }
 
 // remarks is all that follows a finding's summary.
