@@ -23,7 +23,7 @@ var causes = []struct {
 		`(?:can't|cannot) allocate memory|_ALLOC_FAILED`)},
 	{DeviceError, regexp.MustCompile(`(?:CUDA|HIP|cuDNN) error|Cuda failure|CUBLAS_STATUS_|AcceleratorError|` +
 		`ncclUnhandledCudaError|unhandled cuda error|uncorrectable (?:ECC|NVLink)`)},
-	{WatchdogStuck, regexp.MustCompile(`watchdog got stuck|Heartbeat monitor timed out`)},
+	{WatchdogStuck, regexp.MustCompile(`watchdog got stuck|Heartbeat monitor timed out|monitor thread timeout`)},
 	{Network, regexp.MustCompile(`NET/\w+ ?:.*(?:Got (?:completion|CQE)|completed with error|` +
 		`async (?:fatal )?event.*(?:fatal|catastrophic|port error))|ibv_\w+ failed|` +
 		`No route to host|Network is unreachable|Connection timed out`)},
@@ -48,8 +48,8 @@ var (
 	nativeError = newPattern(`(?:terminated with exception: |what\(\): +|NCCL WARN |Work[A-Z]CCL\(.*\) raised `+
 		`the following async exception: |slurmstepd(?:-\S+)?: error: )(.*)|`+
 		`(NET/\w+ ?:.*|Fatal Python error.*|Caught signal.*|ProcessGroupNCCL's watchdog got stuck for \d+ seconds|`+
-		`Heartbeat monitor timed out)`,
-		"exception: ", "what()", "NCCL WARN", "slurmstepd", "NET/", "Fatal", "Caught signal", "got stuck", "Heartbeat")
+		`Heartbeat monitor timed out|NCCL monitor thread timeout)`,
+		"exception: ", "what()", "NCCL WARN", "slurmstepd", "NET/", "Fatal", "Caught signal", "got stuck", "monitor")
 	// shutdown is what a launcher raises, or a process that it stops.
 	shutdown = regexp.MustCompile(`ChildFailedError|SignalException|KeyboardInterrupt|CalledProcessError|` +
 		`ProcessRaisedException|ProcessExitedException.*(?:SIGABRT|SIGTERM|exit code)|killed by signal: (?:Term|Abort)|` +

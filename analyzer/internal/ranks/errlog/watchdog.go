@@ -24,6 +24,7 @@ var (
 	sequenceField = loose(`Work[A-Z]CCL\( SeqNum= (\d+),`)
 	opField       = loose(`OpType= (\w+),`)
 	sizeFields    = loose(`NumelIn= (\d+), NumelOut= (\d+),`)
+	shapeField    = loose(`TensorShape= \[([\d,\s]*)\]`) // of the output, up to 2.0
 	limitField    = loose(`Timeout\(ms\)= (\d+)\)`)
 	elapsedField  = loose(`ran for (\d+) milliseconds`)
 	repeatWords   = newPattern(loosely(`terminated with exception|what\(\):|Error:`),
@@ -44,6 +45,8 @@ var (
 func parseWatchdog(e *Event, message string) (ok, whole bool) {
 	var work Work
 	switch {
+	case strings.Contains(message, "Original reason for failure"): // it may quote another rank's timeout
+		return false, false
 	case signalWords.matches(message):
 		e.Kind = Signal
 		work = parseGroup(message)
@@ -92,6 +95,13 @@ func (w *Work) parseFields(message string) {
 	if m := sizeFields.FindStringSubmatch(message); m != nil {
 		w.In = toNumber(m[1])
 		w.Out = toNumber(m[2])
+	}
+	if m := shapeField.FindStringSubmatch(message); m != nil {
+		w.Out = 1
+		for _, size := range strings.Fields(strings.ReplaceAll(m[1], ",", " ")) {
+			w.Out *= toNumber(size)
+		}
+		w.In = w.Out
 	}
 	w.Limit = milliseconds(limitField, message)
 	w.Elapsed = milliseconds(elapsedField, message)

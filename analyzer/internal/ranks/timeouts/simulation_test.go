@@ -71,6 +71,9 @@ func (r report) lines(release int) []string {
 	} else if release >= 4 {
 		words = "Exception (either an error or timeout) detected by watchdog at work: "
 	}
+	if release == 13 {
+		status = strings.Replace(status, ", last completed", ", last started work: -1 (), last completed", 1)
+	}
 	if release >= 3 {
 		lines = append(lines, head+r.groupTag(release)+fmt.Sprintf(status, words, r.seq, r.seq+2, r.seq-1))
 	}

@@ -171,6 +171,10 @@ func TestOneFile(t *testing.T) {
 			strings.ReplaceAll(raised(0, "X")+raised(1, "X")+raised(3, "X"), ": X", ": RuntimeError: Work WorkNCCL(SeqNum=3, OpType=REDUCE, Timeout(ms)=9) timed out in blocking wait."),
 			"missing_rank [2]", "reduce, sequence 3",
 		},
+		"the shapes of an old release": {
+			strings.ReplaceAll(timedOut(0, nil, 0, 1), "Timeout(", "TensorShape=[3, 4], Timeout(") + strings.ReplaceAll(timedOut(0, nil, 2), "Timeout(", "TensorShape=[5], Timeout("),
+			"size_mismatch [2]", "all_reduce of 12 elements",
+		},
 		"torchrun's role is called rank": {
 			teed("[rank1]:", waiting(5)) + teed("[rank0]:", waiting(4)),
 			"missing_dump []", "no output of ranks 0-3",
