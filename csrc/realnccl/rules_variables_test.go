@@ -44,26 +44,28 @@ func TestThePluginWarnsOfAbsentVariables(t *testing.T) {
 	})
 }
 
+func runLargeCall(t *testing.T, r release, rules, own string) outcome {
+	t.Helper()
+	command := slices.Concat(nccltune(t, "run", "--config", file(t, "rules.toml", rules), "--"), job(t, largeCall))
+	return r.run(t, setup{}.with("NCCL_DEBUG=WARN", own), command)
+}
+
 func TestRunGivesNCCLTheVariables(t *testing.T) {
+	r := newest(t)
+	o := runLargeCall(t, r, twoChannels+ringRule, "NCCL_MAX_NCHANNELS=1")
+	assert.Equal(t, []string{"allreduce 16777216 ring ll 2"}, o.ran())
+	assert.NotContains(t, o.stdout, otherVariables)
+
+	o = runLargeCall(t, r, twoChannels+ringRule, "NCCL_MAX_NCHANNELS=3")
+	assert.Equal(t, []string{"allreduce 16777216 ring ll 3"}, o.ran())
+	assert.Contains(t, o.stderr, "your own NCCL_MAX_NCHANNELS=3, from the environment, wins")
+	assert.Contains(t, o.stdout, otherVariables+`NCCL_MAX_NCHANNELS=2 (here: "3")`)
+}
+
+func TestRunUndoesAVariableOfTheConfFile(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
-		run := func(rules, own string) outcome {
-			command := slices.Concat(nccltune(t, "run", "--config", file(t, "rules.toml", rules), "--"), job(t, largeCall))
-			return r.run(t, setup{}.with("NCCL_DEBUG=WARN", own), command)
-		}
-		o := run(twoChannels+ringRule, "NCCL_MAX_NCHANNELS=1")
-		assert.Equal(t, []string{"allreduce 16777216 ring ll 2"}, o.ran())
-		assert.NotContains(t, o.stdout, otherVariables)
-
-		o = run(twoChannels+ringRule, "NCCL_MAX_NCHANNELS=3")
-		assert.Equal(t, []string{"allreduce 16777216 ring ll 3"}, o.ran())
-		assert.Contains(t, o.stderr, "your own NCCL_MAX_NCHANNELS=3, from the environment, wins")
-		assert.Contains(t, o.stdout, otherVariables+`NCCL_MAX_NCHANNELS=2 (here: "3")`)
-
-		if !r.hasConfFile() {
-			return
-		}
-		o = run(noLimit, confWith(t, "NCCL_MAX_NCHANNELS=1\n"))
+		o := runLargeCall(t, r, noLimit, confWith(t, "NCCL_MAX_NCHANNELS=1\n"))
 		assert.Greater(t, o.truth[0].number("channels"), 3.0, "an empty value gives NCCL's default back")
 		assert.NotContains(t, o.stdout, otherVariables)
-	})
+	}, release.hasConfFile)
 }

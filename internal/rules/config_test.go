@@ -149,6 +149,7 @@ nonsense`)
 func FuzzRead(f *testing.F) {
 	f.Add("# evidence = {gain = 0.1}\nallreduce,0,1M,tree,ll,4,2,16,-1,-1 # c\n")
 	f.Add("[[rule]]\ncollective = 'reduce'\nranks = '2-4'\nmax_bytes = '1G'\nchannels = 2\nhardware = 'x'\n")
+	f.Add("version = 2\n[[variable]]\nname = 'A'\nvalue = 'b c'\nreplaces = 1\n[[variable]]\nname = 'B'\nunset = true\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		c, err := Read("f", strings.NewReader(text))
 		if err != nil {
@@ -157,6 +158,7 @@ func FuzzRead(f *testing.F) {
 		c.Review()
 		d := NewDocument("f.toml")
 		d.Append(c.Rules)
+		require.NoError(t, d.SetVariables(c.Variables))
 		spelt, err := d.Text()
 		require.NoError(t, err)
 		assert.Equal(t, c.Digest(), read(t, spelt).Digest())
