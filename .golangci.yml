@@ -128,6 +128,7 @@ linters:
             - "!**/analyzer/internal/traces/traceset/**"
             - "!**/analyzer/internal/tuning/measure/**"
             - "!**/analyzer/internal/tuning/plan/**"
+            - "!**/analyzer/internal/compare/load/**"
             - "!**/analyzer/internal/job/*.go"
             - "!**/analyzer/internal/job/doctor/**"
             - "!**/analyzer/internal/job/launch/**"
@@ -202,6 +203,7 @@ linters:
             - {pkg: "github.com/nccltune/nccltune/", desc: writers know no NCCL}
         drivers:
           files:
+            - "**/analyzer/internal/compare/load/**"
             - "**/analyzer/internal/job/*.go"
             - "**/analyzer/internal/job/doctor/**"
             - "**/analyzer/internal/job/launch/**"

@@ -92,7 +92,7 @@ finding, and 2 for unusable input or usage.`,
 	group("Check a cluster:", newDiagnoseCommand())
 	group("Make rules:", newTuneCommand(), newBenchCommand(), newImportCommand(), newOptimizeCommand())
 	group("Use them:", newRunCommand(), newDoctorCommand(), newCheckCommand(), newExplainCommand())
-	group("Understand a job:", newWorkloadCommand(), newReportCommand(), newRanksCommand())
+	group("Understand a job:", newWorkloadCommand(), newReportCommand(), newCompareCommand(), newRanksCommand())
 	group("Write a collective:", newMSCCLCommand())
 	root.AddCommand(newVersionCommand())
 	keepFlagOrder(root)

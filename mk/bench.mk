@@ -26,6 +26,10 @@ bench-diagnose-nodes:
 bench-variables:
 	$(GO) test ./analyzer/internal/tuning/search/variables -run '^$$' -bench SimulatedVariables -benchtime 1x -timeout 30m
 
+.PHONY: bench-compare
+bench-compare:
+	$(GO) test ./analyzer/internal/compare -run '^$$' -bench Verdicts -benchtime 1x -timeout 30m
+
 bench-msccl:
 	$(GO) test -run '^$$' -bench . -benchtime 10x ./analyzer/msccl
 

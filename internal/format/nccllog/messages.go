@@ -94,6 +94,8 @@ var forms = []*form{
 	newForm("Using tuner plugin: ", `'(.+)'$`, recordTuner),
 	newForm("TUNER/Plugin: Could not find: ", `(\S+?)\.?(?: |$)`, event(NoTunerPlugin)),
 	newForm("TUNER/Plugin: ", `.*(?:No plugin found|[Uu]sing internal tuner)`, event(NoTunerPlugin)),
+	newForm("TUNER/nccltune: ", `\S+ loaded: .*, digest ([0-9a-f]{16});`,
+		text(func(p *Process) *Values[string] { return &p.Digests })),
 
 	newForm("NVLS multicast support is ", `(not )?available on dev `, func(p *Process, m []string, at source) {
 		p.NVLS.add(m[1] == "", at)

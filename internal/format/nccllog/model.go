@@ -54,6 +54,8 @@ type Process struct {
 	Connections Values[Connection]
 	NetPlugins  Values[string]
 	Tuners      Values[string]
+	// Digests are those of the rules that nccltune's plugin says it loaded.
+	Digests Values[string]
 
 	// NVLS says whether multicast is available. Nothing is printed if it is turned off.
 	NVLS     Values[bool]
@@ -224,6 +226,7 @@ func (p *Process) merge(other *Process) {
 	p.Connections.merge(other.Connections)
 	p.NetPlugins.merge(other.NetPlugins)
 	p.Tuners.merge(other.Tuners)
+	p.Digests.merge(other.Digests)
 	p.NVLS.merge(other.NVLS)
 	p.Channels.merge(other.Channels)
 	p.P2PChunks.merge(other.P2PChunks)

@@ -218,6 +218,9 @@ func (r *Reader) settle(b *block, i int) {
 		op.Untimed = "the file of one of the ranks has no row of it, and the others' times include waiting"
 	default:
 		op.Micros = c.least
+		if !c.uneven {
+			op.WaitMicros = max(c.sum/float64(c.seen)-c.least, 0)
+		}
 		if c.seen > 1 && c.quickest != nil && !c.uneven {
 			waiting := c.sum - float64(c.seen)*c.least
 			c.quickest.Last++

@@ -37,6 +37,8 @@ type Operation struct {
 	// Micros is the least time over the ranks, since the others were waiting. In a
 	// group it is the operation's share of the launch. It is 0 if any rank lacks it.
 	Micros float64
+	// WaitMicros is how much longer than Micros the mean rank of a collective spent in it.
+	WaitMicros float64
 	// Untimed is why Micros is 0.
 	Untimed string
 	// Group is nil for an operation that was launched alone.
@@ -84,6 +86,22 @@ type Result struct {
 	Mismatches []Mismatch
 	// Warnings account for what was skipped, withheld or in doubt.
 	Warnings []diag.Problem
+}
+
+// MissingRanks warns of a communicator that lacks a rank's timings, since that rank may be the late one.
+func (r Result) MissingRanks(dir string) []diag.Problem {
+	present := map[string]int{}
+	for _, p := range r.Peers {
+		present[p.Comm]++
+	}
+	for _, p := range r.Peers {
+		if present[p.Comm] < p.Ranks {
+			const text = "communicator %s has timings of %d of its %d ranks, so its times may include waiting for the others"
+			cause := fmt.Sprintf(text, p.Comm, present[p.Comm], p.Ranks)
+			return []diag.Problem{{File: dir, Cause: cause, Cure: "gather every node's files"}}
+		}
+	}
+	return nil
 }
 
 // A Mismatch is two ranks' rows of one collective, which differ in size or setting.

@@ -22,7 +22,9 @@ type Axis struct {
 	Label    string
 	Scale    Scale
 	FromZero bool
-	Show     func(float64) string // optional: spells a value
+	// Reference, if set on the Y of a LinePlot, is a value that is always in view and has a line across.
+	Reference float64
+	Show      func(float64) string // optional: spells a value
 }
 
 func (a Axis) shows(v float64) bool {
@@ -70,11 +72,19 @@ func (a Axis) ticks(low, high float64) (ticks []plot.Tick) {
 	if a.Scale == Log10 && high/low >= 100 {
 		base = 10
 	}
+	isRatio := a.Reference != 0 && high/low < 16
+	if isRatio { // too short for several powers of two
+		base = math.Sqrt2
+	}
 	first := math.Ceil(math.Log(low) / math.Log(base))
 	last := math.Floor(math.Log(high) / math.Log(base))
 	step := max(1, math.Ceil((last-first+1)/most))
 	for e := math.Ceil(first/step) * step; e <= last; e += step {
-		add(math.Pow(base, e))
+		value := math.Pow(base, e)
+		if isRatio {
+			value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', 2, 64), 64)
+		}
+		add(value)
 	}
 	return ticks
 }

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"image/color"
 	"io"
 	"slices"
 	"strconv"
@@ -20,6 +21,7 @@ type Series struct {
 	Name   string
 	Points []Point
 	NoLine bool
+	Muted  bool // grey, whatever its place
 }
 
 // A Band shades a range of X in the colour of the series with that index.
@@ -50,7 +52,7 @@ func (b LinePlot) write(w io.Writer) error {
 			extend(&p.Y, pt.Y)
 		}
 		if len(points) > 0 {
-			entry := numberedEntry(i, s.Name, colour(i))
+			entry := numberedEntry(i, s.Name, b.colour(i))
 			entry.Line = true
 			figure.Legend = append(figure.Legend, entry)
 		}
@@ -65,14 +67,27 @@ func (b LinePlot) write(w io.Writer) error {
 			figure.Legend = append(figure.Legend, LegendEntry{Key: b.bandKey(band), Name: band.Name, Color: c})
 		}
 	}
+	if b.Y.Reference != 0 {
+		extend(&p.Y, b.Y.Reference)
+	}
 	b.X.apply(&p.X)
 	b.Y.apply(&p.Y)
 	return writePlot(w, figure, p, func(m *marks) {
 		b.drawBands(m, p)
+		if b.Y.Reference != 0 {
+			m.printf(`<path class="reference" d="M%.2f,%.2fH%.2f"/>`, m.x(p.X.Min), m.y(b.Y.Reference), m.x(p.X.Max))
+		}
 		for i := range slices.Backward(b.Series) { // the first is drawn on top
 			b.drawSeries(m, p, i)
 		}
 	})
+}
+
+func (b LinePlot) colour(series int) color.NRGBA {
+	if b.Series[series].Muted {
+		return palette[len(palette)-1]
+	}
+	return colour(series)
 }
 
 func extend(axis *plot.Axis, v float64) {
@@ -109,7 +124,7 @@ func (b LinePlot) drawBands(m *marks, p *plot.Plot) {
 func (b LinePlot) drawSeries(m *marks, p *plot.Plot, index int) {
 	s := b.Series[index]
 	points := b.shown(s)
-	m.printf(`<g data-series="%d" fill="%s" stroke="%[2]s">`, index, hex(colour(index)))
+	m.printf(`<g data-series="%d" fill="%s" stroke="%[2]s">`, index, hex(b.colour(index)))
 	if !s.NoLine {
 		m.printf(`<polyline class="curve" points="`)
 		for _, pt := range points {

@@ -154,6 +154,7 @@ func (r *Reader) readHeader(h *Header, key string, v jsonscan.Value) {
 		v.Split(&info)
 		h.Rank = int(count(info.Get("rank"), MaxRanks-1))
 		h.WorldSize = int(count(info.Get("world_size"), MaxRanks))
+		h.NCCLVersion = r.text(info.Get("nccl_version"))
 		h.Groups = nil
 		for group := range info.Get("pg_config").Elements() {
 			group.Split(&r.args)

@@ -44,6 +44,8 @@ type Header struct {
 	Groups     []Group        `json:"groups,omitempty"`
 	Steps      []Step         `json:"steps,omitempty"` // by start
 	Problems   []diag.Problem `json:"problems,omitempty"`
+
+	NCCLVersion string `json:"nccl_version,omitempty"`
 }
 
 // A Group is a process group, as the trace's header lists it.

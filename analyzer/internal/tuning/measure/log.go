@@ -204,6 +204,7 @@ func (l testLog) shape(c nccl.Collective) Shape {
 			"check the number that was given")
 	}
 	switch {
+	case l.set.IsForComparison:
 	case l.Abridged && !said.Known():
 		l.warn(fmt.Sprintf("some rank lines are missing: the log has %d, and by their numbers and the table "+
 			"it is read as of %s", l.ListedRanks, shape.Over(rules.All).Shape()), "give the whole log, or --nodes and --ranks")
@@ -228,6 +229,9 @@ func (l testLog) shape(c nccl.Collective) Shape {
 func (l testLog) setting(c nccl.Collective) (s nccl.Setting, ok bool) {
 	algorithm, algorithmErr := nccl.ParseAlgorithm(nccl.ParseSelection(l.Variables["ALGO"], c).Forced())
 	protocol, protocolErr := nccl.ParseProtocol(nccl.ParseSelection(l.Variables["PROTO"], c).Forced())
+	if l.set.IsForComparison && (algorithmErr != nil || protocolErr != nil) && !l.labels.saySetting() {
+		return nccl.DefaultSetting, true // the list is among its variables
+	}
 	if l.labels.Algorithm == nil && algorithmErr != nil || l.labels.Protocol == nil && protocolErr != nil {
 		l.warn("skipped a run whose NCCL_ALGO or NCCL_PROTO is not a single name",
 			"say what it measures with --algorithm and --protocol, or in a manifest")
@@ -245,8 +249,10 @@ func (l testLog) setting(c nccl.Collective) (s nccl.Setting, ok bool) {
 		s.Channels = *l.labels.Channels
 	} else if n, err := strconv.ParseUint(most, 10, 8); err == nil && most == l.Variables["MIN_NCHANNELS"] {
 		s.Channels = int(n)
-		l.set.warnOnce(l.name, "channels were set by environment, which reshapes the communicator as no rule can",
-			"confirm any such rule with `nccltune tune verify`")
+		if !l.set.IsForComparison {
+			l.set.warnOnce(l.name, "channels were set by environment, which reshapes the communicator as no rule can",
+				"confirm any such rule with `nccltune tune verify`")
+		}
 	}
 	return l.withName(s), true
 }
@@ -258,7 +264,7 @@ func (l testLog) appendSamples(samples []Sample, like Sample) []Sample {
 				l.Aggregated), "")
 	}
 	firstWrong := slices.IndexFunc(l.Rows, func(r nccltests.Row) bool { return r.Wrong > 0 })
-	if firstWrong >= 0 || l.OutOfBounds {
+	if (firstWrong >= 0 || l.OutOfBounds) && !l.set.IsForComparison {
 		l.set.warn(l.name, l.Rows[max(firstWrong, 0)].Line,
 			fmt.Sprintf("%s computed wrong results, which disqualifies it", like.Setting), "")
 	}

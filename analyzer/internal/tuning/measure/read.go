@@ -25,6 +25,19 @@ func (set *Set) ReadAll(paths []string, labels Labels) error {
 	if err != nil {
 		return err
 	}
+	return set.readItems(items, labels)
+}
+
+// ReadFound is ReadAll for the logs that a caller has found in a folder.
+func (set *Set) ReadFound(paths []string, labels Labels) error {
+	items := make([]item, len(paths))
+	for i, path := range paths {
+		items[i] = item{path: path, isLoose: true}
+	}
+	return set.readItems(items, labels)
+}
+
+func (set *Set) readItems(items []item, labels Labels) error {
 	found := make([]string, len(items))
 	for i, item := range items {
 		found[i] = item.path

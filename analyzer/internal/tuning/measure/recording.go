@@ -2,7 +2,6 @@ package measure
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -118,23 +117,7 @@ func (o *observer) observe(dir string, found calllog.Files) (_ []Observation, wa
 	if err != nil {
 		return nil, nil, err
 	}
-	return o.observations(), append(result.Warnings, missingRanks(dir, result.Peers)...), nil
-}
-
-// missingRanks warns of a communicator that lacks a rank's timings, since that rank may be the late one.
-func missingRanks(dir string, peers []*recording.Peer) []diag.Problem {
-	present := map[string]int{}
-	for _, p := range peers {
-		present[p.Comm]++
-	}
-	for _, p := range peers {
-		if present[p.Comm] < p.Ranks {
-			const text = "communicator %s has timings of %d of its %d ranks, so its times may include waiting for the others"
-			cause := fmt.Sprintf(text, p.Comm, present[p.Comm], p.Ranks)
-			return []diag.Problem{{File: dir, Cause: cause, Cure: "gather every node's files"}}
-		}
-	}
-	return nil
+	return o.observations(), append(result.Warnings, result.MissingRanks(dir)...), nil
 }
 
 func (o *observer) AddCall(_ string, c *calllog.Call) {

@@ -13,6 +13,9 @@ import (
 type Set struct {
 	// Stdin is read for the path "-".
 	Stdin io.Reader
+	// IsForComparison says that no rule will be made of it. Runs that could support none are
+	// then kept, and nothing is said about rules.
+	IsForComparison bool
 
 	Samples []Sample
 	// Failures are the settings whose runs crashed, and those that a table says have failed.

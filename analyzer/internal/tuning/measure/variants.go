@@ -118,7 +118,7 @@ func (set *Set) checkPooled(variants []variant) error {
 	first := variants[0].runs[0]
 	cause := fmt.Sprintf("the names %s and %s suggest different settings, but neither they nor the logs tell which",
 		first.file, variants[1+i].runs[0].file)
-	if first.isLoose && first.like.Setting == nccl.DefaultSetting {
+	if first.isLoose && !set.IsForComparison && first.like.Setting == nccl.DefaultSetting {
 		return diag.Problem{Cause: cause, Cure: manifestCure}
 	}
 	set.warnOnce("", fmt.Sprintf("%s, so they are read as repeats of %s", cause, first.like.Setting), manifestCure)

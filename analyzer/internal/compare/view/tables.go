@@ -1,0 +1,94 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nccltune/nccltune/analyzer/internal/compare"
+	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+)
+
+func text[T any](name string, value func(T) string) table.Field[T] {
+	return table.Field[T]{Column: table.Column{Name: name}, Cell: func(row T) table.Cell { return table.Text(value(row)) }}
+}
+
+func number[T any](name string, show func(float64) string, value func(T) float64) table.Field[T] {
+	column := table.Column{Name: name, Show: show, Decimals: 3}
+	return table.Field[T]{Column: column, Cell: func(row T) table.Cell { return table.Float(value(row)) }}
+}
+
+// seriesTable is for people.
+func seriesTable(rows []compare.Row) table.Table {
+	type row = compare.Row
+	fields := []table.Field[row]{
+		number("size", showSize, func(r row) float64 { return float64(r.Bytes) }),
+		number("old", table.Micros, func(r row) float64 { return r.Old.Micros }),
+		number("new", table.Micros, func(r row) float64 { return r.New.Micros }),
+		number("change", showChange, func(r row) float64 { return r.Value }),
+		text("interval", func(r row) string { return showInterval(r.Change) }),
+		text("runs", func(r row) string { return fmt.Sprintf("%d+%d", r.Old.Runs, r.New.Runs) }),
+		text("verdict", func(r row) string { return showVerdict(r.Change) }),
+	}
+	if slices.ContainsFunc(rows, func(r row) bool { return note(r) != "" }) {
+		fields = append(fields, text("note", note))
+	}
+	return table.Of(slices.Values(rows), fields)
+}
+
+func showSize(bytes float64) string { return compare.Size{Bytes: uint64(bytes)}.DescribeBytes() }
+
+func note(r compare.Row) string {
+	var notes []string
+	if r.Class {
+		notes = append(notes, "with nearby sizes")
+	}
+	if r.Old.Wrong {
+		notes = append(notes, "old results are wrong")
+	}
+	if r.New.Wrong {
+		notes = append(notes, "new results are wrong")
+	}
+	if r.RanDiffers() {
+		notes = append(notes, r.Old.DescribeRan()+" -> "+r.New.DescribeRan())
+	}
+	return strings.Join(notes, "; ")
+}
+
+func differencesTable(differences []compare.Difference) table.Table {
+	type row = compare.Difference
+	return table.Of(slices.Values(differences), []table.Field[row]{
+		text("what", func(d row) string { return strings.TrimSpace(d.What + " " + d.Name) }),
+		text("old", func(d row) string { return orNotStated(d.Old) }),
+		text("new", func(d row) string { return orNotStated(d.New) }),
+	})
+}
+
+// stepRows has the whole, and then its parts.
+func (v View) stepRows() []stepPart {
+	whole := stepPart{name: v.stepName(), old: v.Step.Old.Micros, new: v.Step.New.Micros}
+	return append([]stepPart{whole}, v.stepParts()...)
+}
+
+// stepTable is for people.
+func (v View) stepTable() table.Table {
+	rows := v.stepRows()
+	whole := rows[0]
+	ofWhole := func(value string) func(stepPart) string {
+		return func(p stepPart) string {
+			if p.name != whole.name {
+				return ""
+			}
+			return value
+		}
+	}
+	return table.Of(slices.Values(rows), []table.Field[stepPart]{
+		text("part", func(p stepPart) string { return p.name }),
+		number("old", table.Micros, func(p stepPart) float64 { return p.old }),
+		number("new", table.Micros, func(p stepPart) float64 { return p.new }),
+		number("change", showMicrosChange, stepPart.change),
+		number("of the old whole", showChange, func(p stepPart) float64 { return p.change() / whole.old }),
+		text("interval", ofWhole(showInterval(v.Step.Change))),
+		text("verdict", ofWhole(showVerdict(v.Step.Change))),
+	})
+}
