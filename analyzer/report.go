@@ -116,20 +116,7 @@ func (c *reportCommand) write(cmd *cobra.Command, outputs *output.Writer, r *rep
 		errs = append(errs, writeOutput(cmd, outputs, c.perfetto, r.WritePerfetto))
 	}
 	if c.csvs != "" {
-		if err := writeCSVs(outputs, c.csvs, sheets); err != nil {
-			errs = append(errs, err)
-		} else {
-			note(cmd, fmt.Sprintf("wrote %d sheets into %s", len(sheets), c.csvs))
-		}
-		stale := slices.DeleteFunc(absent, func(name string) bool {
-			_, err := os.Stat(csvPath(c.csvs, name))
-			return err != nil
-		})
-		if len(stale) > 0 {
-			warn(cmd, diag.Problem{
-				File: c.csvs, Cause: "these sheets are left from an earlier report: " + strings.Join(stale, ", "),
-			})
-		}
+		errs = append(errs, writeCSVs(cmd, outputs, c.csvs, sheets, absent))
 	}
 	if c.xlsx != "" {
 		err := writeWorkbook(cmd, outputs, c.xlsx, func() []table.Sheet { return sheets })
@@ -144,8 +131,23 @@ func (c *reportCommand) write(cmd *cobra.Command, outputs *output.Writer, r *rep
 
 func csvPath(dir, sheet string) string { return filepath.Join(dir, sheet+".csv") }
 
-func writeCSVs(outputs *output.Writer, dir string, sheets []table.Sheet) error {
-	return outputs.WriteTogether(table.Map(sheets, func(s table.Sheet) output.File {
-		return output.File{Path: csvPath(dir, s.Name), Fill: func(w io.Writer) error { return table.WriteCSV(w, s.Table) }}
-	}))
+// writeCSVs warns of the absent sheets that the folder has from before.
+func writeCSVs(cmd *cobra.Command, outputs *output.Writer, dir string, sheets []table.Sheet, absent []string) error {
+	files := table.Map(sheets, func(s table.Sheet) output.File {
+		fill := func(w io.Writer) error { return table.WriteCSV(w, s.Table) }
+		return output.File{Path: csvPath(dir, s.Name), Fill: fill}
+	})
+	if err := outputs.WriteTogether(files); err != nil {
+		return err
+	}
+	note(cmd, fmt.Sprintf("wrote %d sheets into %s", len(sheets), dir))
+	stale := slices.DeleteFunc(absent, func(name string) bool {
+		_, err := os.Stat(csvPath(dir, name))
+		return err != nil
+	})
+	if len(stale) > 0 {
+		cause := "these sheets are left from an earlier report: " + strings.Join(stale, ", ")
+		warn(cmd, diag.Problem{File: dir, Cause: cause})
+	}
+	return nil
 }

@@ -255,7 +255,7 @@ func TestPerfettoFileIsOnOneClockAndNests(t *testing.T) {
 		}
 	}
 	assert.Equal(t, map[string][]float64{"0_0": {910, 910, 910}, "0_1": {3010, 3010, 3010}, "0_2": {5310, 5310, 5310}}, ends)
-	for name, want := range map[string]int{"waiting for rank 2": 6, "step 8": 3, "process_namerank 1 (simulated)": 1, "thread_namestream 20": 4} {
+	for name, want := range map[string]int{"waiting for rank 2": 6, "step 8": 3, "process_name[rank 1 (simulated)]": 1, "thread_namestream 20": 4} {
 		assert.Equal(t, want, names[name], name)
 	}
 }

@@ -180,11 +180,12 @@ func (j *Job) matchCaveats(c *caveats) {
 
 	var largest int64
 	shifted := j.ranksWhere(func(r *Rank) bool {
-		largest = max(largest, abs(r.Clock.Offset))
-		for _, w := range r.windows {
+		corrected := false
+		for _, w := range append([]windowClock{{Clock: r.Clock}}, r.windows...) {
 			largest = max(largest, abs(w.Offset))
+			corrected = corrected || w.Clock != Clock{}
 		}
-		return r.Clock != Clock{} || slices.ContainsFunc(r.windows, func(w windowClock) bool { return w.Clock != Clock{} })
+		return corrected
 	})
 	c.add(len(shifted) > 0, "Clocks differ: times of %s are corrected by up to %s, going by when operations end.",
 		shifted, time.Duration(largest).Round(time.Microsecond))

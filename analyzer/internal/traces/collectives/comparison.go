@@ -160,7 +160,8 @@ func (c *comparison) addPauses(h *history, way kineto.Span, weight float64) {
 		case kineto.LateLaunch:
 			add(subject{LateLaunch, label.Name, label.Annotation}, w.Within(way).Length())
 		case kineto.Copy:
-			add(subject{kind: Copies, name: label.Name}, h.Copies.Inside(w.Within(kineto.Span{Start: copied, End: way.End})))
+			uncounted := w.Within(kineto.Span{Start: copied, End: way.End})
+			add(subject{kind: Copies, name: label.Name}, h.Copies.Inside(uncounted))
 			copied = max(copied, w.End)
 		}
 	}

@@ -172,7 +172,9 @@ func (c *comparison) causes(delay float64) (causes []Cause) {
 			causes = append(causes, *cause)
 		}
 	}
-	slices.SortFunc(causes, func(a, b Cause) int { return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(a.Kind, b.Kind)) })
+	slices.SortFunc(causes, func(a, b Cause) int {
+		return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(a.Kind, b.Kind))
+	})
 	scaleTo(delay, causes, func(c *Cause) *float64 { return &c.Time })
 	for i := range causes {
 		cause := &causes[i]

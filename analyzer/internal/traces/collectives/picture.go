@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
@@ -179,7 +180,8 @@ func (g *grid) stretches(first, end State) (stretches []Stretch) {
 			continue
 		}
 		column := g.column(i)
-		if last := len(stretches) - 1; last < 0 || stretches[last].State != state || stretches[last].End != column.Start {
+		n := len(stretches)
+		if n == 0 || stretches[n-1].State != state || stretches[n-1].End != column.Start {
 			stretches = append(stretches, Stretch{Span: column, State: state})
 		}
 		last := &stretches[len(stretches)-1]
@@ -200,7 +202,7 @@ func (g *grid) name(r *Rank, work, communication []Stretch) {
 		if state >= Transferring {
 			stretches = communication
 		}
-		i, _ := slices.BinarySearchFunc(stretches, s.Start+1, func(a Stretch, t int64) int { return cmp.Compare(a.End, t) })
+		i := sort.Search(len(stretches), func(i int) bool { return stretches[i].End > s.Start })
 		for ; i < len(stretches) && stretches[i].Start < s.End; i++ {
 			if stretch := &stretches[i]; stretch.State == state {
 				if times[stretch] == nil {
@@ -212,7 +214,8 @@ func (g *grid) name(r *Rank, work, communication []Stretch) {
 	})
 	for stretch, time := range times {
 		stretch.Subject = slices.MaxFunc(slices.Collect(maps.Keys(time)), func(a, b kineto.Label) int {
-			return cmp.Or(cmp.Compare(time[a], time[b]), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Annotation, b.Annotation))
+			byName := cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Annotation, b.Annotation))
+			return cmp.Or(cmp.Compare(time[a], time[b]), byName)
 		})
 	}
 }

@@ -174,7 +174,8 @@ func (x *extract) plausible() bool {
 		ok = ok && n == len(c.Call)
 	}
 	ok = ok && (x.Activity == nil || x.Activity.check(len(x.Steps)))
-	ok = ok && len(x.Others) < MaxGPUs && !slices.ContainsFunc(x.Others, func(o extract) bool { return o.Others != nil })
+	nested := slices.ContainsFunc(x.Others, func(other extract) bool { return other.Others != nil })
+	ok = ok && len(x.Others) < MaxGPUs && !nested
 	for _, s := range x.Steps {
 		ok = ok && plausibleSpan(s.Start, s.Duration)
 	}

@@ -146,30 +146,31 @@ func (e *events) takeCPU(file, process *events) {
 	e.steps = process.steps
 }
 
-// driverOf finds the process that launched a GPU's work. Merged ranks reuse each
-// other's correlations, so of several launches the nearest in the file counts.
+// nearestLaunch goes by the place in the file, since merged ranks reuse each other's correlations.
+func (e *events) nearestLaunch(event gpuEvent) (nearest *launch) {
+	distance := func(l *launch) int32 { return max(l.position-event.position, event.position-l.position) }
+	first := sort.Search(len(e.launches), func(i int) bool { return e.launches[i].correlation >= event.correlation })
+	for i := first; i < min(len(e.launches), first+MaxGPUs) && e.launches[i].correlation == event.correlation; i++ {
+		if l := &e.launches[i]; nearest == nil || distance(l) < distance(nearest) {
+			nearest = l
+		}
+	}
+	return nearest
+}
+
+// driverOf finds the process that launched most of a GPU's work.
 func (e *events) driverOf(part *events) (driver id) {
 	const plenty = 256
 	votes := map[id]int{}
-	vote := func(event gpuEvent) {
-		first := sort.Search(len(e.launches), func(i int) bool { return e.launches[i].correlation >= event.correlation })
-		distance := func(l *launch) int32 { return max(l.position-event.position, event.position-l.position) }
-		var nearest *launch
-		for i := first; i < min(len(e.launches), first+MaxGPUs) && e.launches[i].correlation == event.correlation; i++ {
-			if l := &e.launches[i]; nearest == nil || distance(l) < distance(nearest) {
-				nearest = l
-			}
-		}
-		if nearest == nil {
-			return
-		}
-		votes[nearest.thread.process]++
-		if votes[nearest.thread.process] > votes[driver] {
-			driver = nearest.thread.process
-		}
-	}
 	for _, w := range part.work[:min(len(part.work), plenty)] {
-		vote(w.gpuEvent)
+		l := e.nearestLaunch(w.gpuEvent)
+		if l == nil {
+			continue
+		}
+		votes[l.thread.process]++
+		if votes[l.thread.process] > votes[driver] {
+			driver = l.thread.process
+		}
 	}
 	return driver
 }

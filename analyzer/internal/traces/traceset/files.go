@@ -55,7 +55,8 @@ func (s *Set) splitGPUs(files []candidate) (all []candidate) {
 			all = append(all, candidate{t, c.path, t.Rank})
 		}
 		c.Others = nil
-		s.warn(c.Source, fmt.Sprintf("holds %d GPUs, which are taken for %s, %s", len(gpus), rankset.Of(ranks...), how), "")
+		cause := fmt.Sprintf("holds %d GPUs, which are taken for %s, %s", len(gpus), rankset.Of(ranks...), how)
+		s.warn(c.Source, cause, "")
 	}
 	return all
 }
@@ -93,8 +94,8 @@ func (s *Set) joinWindows(all []candidate) (joined []candidate, err error) {
 		}
 	}
 	if most != nil {
-		cause := fmt.Sprintf("is one of %d profiling windows of rank %d, and the windows of each rank are read together",
-			len(most), most[0].Rank)
+		const text = "is one of %d profiling windows of rank %d, and the windows of each rank are read together"
+		cause := fmt.Sprintf(text, len(most), most[0].Rank)
 		s.warn(most[0].Source, cause, "for one window, give its files alone")
 	}
 	return joined, nil

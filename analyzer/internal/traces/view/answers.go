@@ -74,7 +74,8 @@ func (r *Report) waitAnswer() string {
 	if !r.canSplit() {
 		return "Waiting cannot be told from transfer: no operation was matched across two traces."
 	}
-	answer := fmt.Sprintf("Of those kernels' time, %s is waiting for other ranks and %s is transfer", r.share(s.Waiting), r.share(s.Transfer))
+	answer := fmt.Sprintf("Of those kernels' time, %s is waiting for other ranks and %s is transfer",
+		r.share(s.Waiting), r.share(s.Transfer))
 	if s.Unsplit > 0 {
 		answer += fmt.Sprintf("; %s has no partner to compare with", r.share(s.Unsplit))
 	}
@@ -140,7 +141,8 @@ func (r *Report) bypassAnswer() string {
 }
 
 func (r *Report) allBypasses() bool {
-	return sum(r.summary.Bypasses, func(t bypassTime) float64 { return float64(t.Kernels) }) == float64(r.summary.Kernels)
+	bypassing := sum(r.summary.Bypasses, func(t bypassTime) float64 { return float64(t.Kernels) })
+	return int(bypassing) == r.summary.Kernels
 }
 
 func (r *Report) tuningAnswer() string {

@@ -40,7 +40,8 @@ func (r *Report) latenessAnswer() string {
 			parts = append(parts, diag.Percent(c.Time/l.Delay)+" is "+describeCause(c))
 		}
 	}
-	answer := fmt.Sprintf("Of the %s by which %s is late, %s.", showTime(l.Delay), r.nameLate(), strings.Join(parts, "; "))
+	answer := fmt.Sprintf("Of the %s by which %s is late, %s.",
+		showTime(l.Delay), r.nameLate(), strings.Join(parts, "; "))
 	if len(l.Ranks) == 0 {
 		return answer
 	}

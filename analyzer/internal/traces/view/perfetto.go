@@ -95,7 +95,8 @@ func (w *perfettoWriter) beginProcess(rank *collectives.Rank) {
 	if rank.Synthetic {
 		name += " (simulated)"
 	}
-	w.event(traceEvent{Phase: "M", Name: "process_name", Args: &eventArgs{Name: name}})
+	// The brackets keep the rank apart from the pid, which Perfetto shows after it.
+	w.event(traceEvent{Phase: "M", Name: "process_name", Args: &eventArgs{Name: "[" + name + "]"}})
 	w.event(traceEvent{Phase: "M", Name: "process_sort_index", Args: &eventArgs{SortIndex: &rank.Rank}})
 }
 
