@@ -101,13 +101,14 @@ func (c *optimizeCommand) run(cmd *cobra.Command, args []string) error {
 	if c.noHeader && document.NeedsOurPlugin() {
 		note(cmd, "warning:"+strings.TrimPrefix(rules.DefaultsNote, "#"))
 	}
+	var files []output.File
 	if c.html != "" {
-		err = outputs.Write(c.html, result.Page().Write)
+		files = append(files, output.File{Path: c.html, Fill: result.Page().Write})
 	}
-	if err != nil || c.dryRun {
-		return err
+	if !c.dryRun {
+		files = append(files, output.File{Path: c.output, Fill: output.Text(result.Config)})
 	}
-	if err := outputs.WriteText(c.output, result.Config); err != nil {
+	if err := outputs.WriteTogether(files); err != nil || c.dryRun {
 		return err
 	}
 	note(cmd, fmt.Sprintf("wrote %s: %s, %d of them new; %s replaced; digest %s", c.output,

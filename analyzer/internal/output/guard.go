@@ -103,8 +103,13 @@ func (w *Writer) begin(path string) error {
 
 // WriteText is Write for text that is ready.
 func (w *Writer) WriteText(path, text string) error {
-	return w.Write(path, func(out io.Writer) error {
+	return w.Write(path, Text(text))
+}
+
+// Text fills a file with text that is ready.
+func Text(text string) func(io.Writer) error {
+	return func(out io.Writer) error {
 		_, err := io.WriteString(out, text)
 		return err
-	})
+	}
 }

@@ -2,7 +2,6 @@ package tuning
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -70,14 +69,14 @@ func (s *Session) Deliver(result *search.Result) (*view.Tuning, error) {
 	if err != nil {
 		return nil, err
 	}
-	outputs := output.NewWriter()
 	writeMeasurements := func(w io.Writer) error {
 		return table.WriteCSV(w, measure.Table(result.Samples, result.Failures...))
 	}
-	err = errors.Join(
-		outputs.WriteText(s.rulesPath(), tuning.Config),
-		outputs.Write(s.measurementsPath(), writeMeasurements),
-		outputs.Write(s.pagePath(), tuning.Page().Write))
+	err = output.NewWriter().WriteTogether([]output.File{
+		{Path: s.rulesPath(), Fill: output.Text(tuning.Config)},
+		{Path: s.measurementsPath(), Fill: writeMeasurements},
+		{Path: s.pagePath(), Fill: tuning.Page().Write},
+	})
 	if err != nil {
 		return nil, err
 	}

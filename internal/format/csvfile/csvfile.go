@@ -65,6 +65,7 @@ func NewReader(name string, r io.Reader, layout Layout) (*Reader, error) {
 	if err := lines.Err(); err != nil {
 		return nil, err
 	}
+	t.followHeader()
 	t.marks = sniffDecimalMarks(t.records)
 	for i := range layout.Columns {
 		t.at = append(t.at, i)

@@ -12,6 +12,25 @@ import (
 // maxTitleRows is how many rows may stand above a header.
 const maxTitleRows = 50
 
+// followHeader changes the separator if only another one gives a header. Lists and
+// decimal commas in the cells, as in "n1,n2;48,5", can outvote the true one.
+func (t *Reader) followHeader() {
+	if t.layout.Positional || len(t.layout.Columns) == 0 {
+		return
+	}
+	for _, separator := range append([]byte{t.records.separator}, separators...) {
+		isHeader := func(line string) bool {
+			cells, _ := split(nil, line, separator, false)
+			_, missing := t.match(cells)
+			return len(missing) == 0
+		}
+		if slices.ContainsFunc(t.records.ahead[:min(len(t.records.ahead), maxTitleRows+1)], isHeader) {
+			t.records.separator = separator
+			return
+		}
+	}
+}
+
 func (t *Reader) findHeader() error {
 	_, required := t.match(nil)
 	var (

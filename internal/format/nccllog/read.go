@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/textfile"
 )
 
@@ -30,6 +31,7 @@ type Reader struct {
 	log       *Log
 	processes map[processKey]*Process
 	latest    *Process
+	budget    textfile.Budget
 	// banners wait for a process to print.
 	banners Values[string]
 }
@@ -38,6 +40,15 @@ type processKey struct {
 	host string
 	pid  int
 }
+
+// Only so much of a line is read: more than NCCL's buffer holds, or a listing of the environment needs.
+const (
+	longestMessage = 2 << 10
+	longestOther   = 64 << 10
+)
+
+// processBytes is about the memory that a Process takes, with the usual values.
+const processBytes = 4 << 10
 
 // maxRemembered bounds each of a Reader's memories.
 const maxRemembered = 1 << 14
@@ -53,6 +64,7 @@ func (r *Reader) Read(name string, lines *textfile.Lines, other func(number int,
 	r.log = &Log{File: name}
 	r.processes = map[processKey]*Process{}
 	r.latest = nil
+	r.budget = textfile.Budget{}
 	r.banners = nil
 	for lines.Scan() {
 		line := lines.Bytes()
@@ -60,6 +72,10 @@ func (r *Reader) Read(name string, lines *textfile.Lines, other func(number int,
 		text := unsafe.String(unsafe.SliceData(line), len(line)) //nolint:gosec // as above
 		if !r.read(lines.Number(), text) {
 			other(lines.Number(), line)
+		}
+		if err := r.budget.Err(); err != nil {
+			r.finish()
+			return r.log, diag.At(name, lines.Number(), err)
 		}
 	}
 	r.finish()
@@ -82,15 +98,20 @@ func (r *Reader) keep(text string) string {
 func (r *Reader) read(number int, text string) bool {
 	var line Line
 	if !r.findLast(&line, text) {
-		r.readOther(source{line: number, text: text})
+		r.readOther(source{line: number, text: text[:min(len(text), longestOther)]})
 		return false
 	}
 	r.log.Lines++
 	p := r.process(line.Before, line.PID, number)
 	p.Lines++
 	at := source{line: number, text: r.trimSuffixes(line.Message)}
+	if len(at.text) > longestMessage {
+		at.text = textfile.Shorten(at.text)
+	}
 	if line.Warning {
+		known := len(p.Warnings)
 		p.Warnings.add(withoutNumbers(at.text), at)
+		r.budget.Spend((len(p.Warnings) - known) * 2 * len(at.text))
 	}
 	r.readMessage(p, line.Device, at)
 	return len(line.Before) == len(p.Host) || !strings.Contains(strings.TrimLeft(line.Before, " "), "  ")
@@ -160,6 +181,7 @@ func (r *Reader) process(before string, pid, line int) *Process {
 	p := r.processes[processKey{host, pid}]
 	if p == nil {
 		p = &Process{File: r.log.File, Host: r.keep(host), PID: pid, FirstLine: line, Banners: r.banners}
+		r.budget.Spend(processBytes + len(p.Host))
 		r.banners = nil
 		r.processes[processKey{p.Host, pid}] = p
 		r.log.Processes = append(r.log.Processes, p)

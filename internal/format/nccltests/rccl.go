@@ -8,6 +8,7 @@ import (
 	"regexp"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -56,6 +57,7 @@ func (all *rcclTests) add(r rcclRecord, line int) error {
 	if r.Name == "" || !(gpus >= 1 && gpus < anyRanks) {
 		return diag.Problem{Cause: "the result names no collective, or no number of GPUs", Cure: rcclCure}
 	}
+	r.Name = textfile.Fold(r.Name)
 	all.rows++
 	if all.rows > MaxRows {
 		return errTooManyRows

@@ -8,11 +8,15 @@ import (
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
-// NewLogLines is NewLines for a program's output, which may have been printed during
+// NewLogLines is NewLines for a program's output. See AsLog.
+func NewLogLines(name string, r io.Reader, maxLine int) *Lines {
+	return NewLines(name, r, maxLine).AsLog()
+}
+
+// AsLog, before the first Scan, allows for output that was printed during
 // `docker build`. It removes the step and the seconds that BuildKit puts before each
 // line. BuildKit prints the last lines of a failed step twice, and the second time they are empty.
-func NewLogLines(name string, r io.Reader, maxLine int) *Lines {
-	l := NewLines(name, r, maxLine)
+func (l *Lines) AsLog() *Lines {
 	l.Split(func(data []byte, atEOF bool) (advance int, line []byte, err error) {
 		advance, line, err = l.split(data, atEOF)
 		if line != nil {

@@ -150,7 +150,9 @@ func (in *Inputs) readJSON(path string, r io.Reader) error {
 
 func (in *reader) readLog(path string, text *bufio.Reader) error {
 	parser := nccltests.NewParser(path)
-	log, err := in.logs.Read(path, in.buffers.Lines(path, text, nccllog.MaxLine), parser.Add)
+	lines := in.buffers.Lines(path, text, nccllog.MaxLine).AsLog()
+	log, err := in.logs.Read(path, lines, parser.Add)
+	in.Warnings = append(in.Warnings, lines.Clipped()...)
 	tests, skipped := parser.Finish()
 	in.addBenchmarks(path, tests)
 	if len(log.Processes) > 0 || len(log.Assignments) > 0 && len(tests) > 0 {

@@ -76,7 +76,7 @@ func Read(name string, text *bufio.Reader) (*Log, error) {
 		latest: map[stream]int{}, stacks: map[stream]int{},
 	}
 	defer s.dropRoleTags()
-	lines := textfile.NewLogLines(name, text, MaxLine)
+	lines := textfile.NewDecodedLines(name, text, MaxLine).AsLog()
 	for lines.Scan() {
 		s.line = lines.Number()
 		s.readLine(lines.Text())

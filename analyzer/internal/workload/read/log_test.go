@@ -31,3 +31,8 @@ func TestTheInspectorsLossesAreCounted(t *testing.T) {
 	assert.EqualValues(t, 60, w.Dropped())
 	assert.NotContains(t, warnings(w), "skipped")
 }
+
+func TestALogWithZerosInIt(t *testing.T) {
+	call := coll("a:1:1 [0]", "AllReduce", 256, 7, "0x1", 2)
+	assert.Len(t, read(t, analysis.Options{}, folder(t, "job.log", "start\x00\x00\x00\n"+call)).Groups, 1)
+}
