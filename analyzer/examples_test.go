@@ -27,7 +27,7 @@ func TestExamples(t *testing.T) {
 	}
 	// The README's `make demo` runs demo.sh and simulated.toml; the tests of tune and msccl run the next two,
 	// and the script rules_variables the last.
-	assert.Equal(t, []string{"alltoallv.csv", "demo.sh", "rules.conf", "rules.toml", "simulated.toml", "sweep", "tune-rerun.sh", "variables.toml"}, names, "a new example needs a test")
+	assert.Equal(t, []string{"alltoallv.csv", "demo.sh", "kubernetes", "rules.conf", "rules.toml", "simulated.toml", "sweep", "tune-rerun.sh", "variables.toml"}, names, "a new example needs a test")
 }
 
 func TestLinksInTheManualResolve(t *testing.T) {
