@@ -26,7 +26,7 @@ func TestExamples(t *testing.T) {
 		names = append(names, e.Name())
 	}
 	// The README's `make demo` runs demo.sh and simulated.toml; the tests of tune and msccl run the next two,
-	// and the script rules_variables the last.
+	// and the script rules_variables the last. TestKubernetesExamples has the manifests.
 	assert.Equal(t, []string{"alltoallv.csv", "demo.sh", "kubernetes", "rules.conf", "rules.toml", "simulated.toml", "sweep", "tune-rerun.sh", "variables.toml"}, names, "a new example needs a test")
 }
 

@@ -121,3 +121,8 @@ func (k *cutter) cutExports(list string) string {
 	}
 	return strings.Join(rest, ",")
 }
+
+// refersTo reports whether a shell would put a variable's earlier value into some text, as in ${A:-1}.
+func refersTo(text, name string) bool {
+	return strings.Contains(text, "$"+name) || strings.Contains(text, "${"+name)
+}

@@ -138,6 +138,12 @@ func TestAScriptsOwnVariablesCount(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, s.ByPath)
 	assert.Contains(t, fmt.Sprint(s.Warnings), "sets NCCL_TUNER_CONFIG_FILE itself")
+
+	const defers = "echo NCCL_TUNER_PLUGIN=$NCCL_TUNER_PLUGIN\n"
+	require.NoError(t, os.WriteFile("own.sh", []byte(defers), 0o600))
+	s, err = Request{Library: "/t/libnccl-tuner.so"}.Resolve(typed(t, "sbatch own.sh"))
+	require.NoError(t, err)
+	assert.Empty(t, s.Warnings)
 }
 
 func TestStartingAProgramWhoseOutputMustComeBack(t *testing.T) {

@@ -23,8 +23,8 @@ func IsSetting(name string) bool {
 	return slices.ContainsFunc(settingPrefixes, hasPrefix) && name != "NCCL_HOSTID"
 }
 
-// IsOwn reports whether a variable is one that nccltune sets, to load the library and tell it what to do.
-func IsOwn(name string) bool {
+// isOwn reports whether a variable is one that nccltune sets, to load the library and tell it what to do.
+func isOwn(name string) bool {
 	return slices.Contains([]string{TunerVariable, ConfigVariable, DigestVariable, BaselineVariable, RecordVariable}, name)
 }
 
@@ -37,7 +37,7 @@ func Inherited(env Environment) (variables []Variable) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		isLabel := slices.Contains(recorderVariables, name) && values[name] != ""
-		if isLabel || IsSetting(name) && !IsOwn(name) {
+		if isLabel || IsSetting(name) && !isOwn(name) {
 			variables = append(variables, Variable{Name: name, Value: values[name]})
 		}
 	}
@@ -123,7 +123,7 @@ func (c Command) RankEnvironments() (all []Environment) {
 		names := variableName.FindAllString(strings.Join(withScripts(part.Argv), " "), -1)
 		slices.Sort(names)
 		for _, name := range slices.Compact(names) {
-			if !IsSetting(name) && name != "GOMEMLIMIT" {
+			if !IsSetting(name) {
 				continue
 			}
 			value, isSet := valueInScript(name, part)

@@ -69,7 +69,8 @@ func (r Request) Resolve(c Command) (Setup, error) {
 	s.ReviewLauncher(c)
 	for _, v := range s.Variables(c.Env) {
 		value, ok := Assigned(withScripts(c.Argv), v.Name)
-		if ok && value != v.Value && FirstValue(value) != v.Value && v.Name != PathVariable {
+		keepsOurs := value == v.Value || FirstValue(value) == v.Value || refersTo(value, v.Name)
+		if ok && !keepsOurs && v.Name != PathVariable {
 			cause := "the command sets " + v.Name + " itself, which overrides what nccltune sets"
 			s.Warnings = append(s.Warnings, diag.Problem{Cause: cause, Cure: "take it out of the command"})
 		}
@@ -115,8 +116,7 @@ func (p Plugin) reasonForPath(c Command) string {
 	}
 	wrapped := Identify(c.Argv).Wrap(c, p.Variables(c.Env))
 	value, _ := Assigned(withScripts(wrapped.Argv), PathVariable)
-	extends := strings.Contains(value, "$"+PathVariable) || strings.Contains(value, "${"+PathVariable)
-	if extends || slices.Contains(strings.Split(value, ":"), folder) {
+	if refersTo(value, PathVariable) || slices.Contains(strings.Split(value, ":"), folder) {
 		return ""
 	}
 	return "since the command replaces " + PathVariable
