@@ -65,7 +65,8 @@ func (r *Result) analyzeOutput() {
 			r.Timeouts = result
 		} else if len(result.Findings) > 0 {
 			f := result.Findings[0]
-			cause := "left out an earlier attempt: at " + f.Source + ", " + strings.ToLower(f.Summary[:1]) + f.Summary[1:]
+			summary := strings.ToLower(f.Summary[:1]) + f.Summary[1:]
+			cause := "left out an earlier attempt: at " + f.Source + ", " + summary
 			r.Warnings = append(r.Warnings, diag.Problem{Cause: cause})
 		}
 	}

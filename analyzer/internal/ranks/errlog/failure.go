@@ -52,12 +52,14 @@ var (
 		"exception: ", "what()", "NCCL WARN", "slurmstepd", "NET/", "Fatal", "Caught signal", "got stuck", "monitor")
 	// shutdown is what a launcher raises, or a process that it stops.
 	shutdown = regexp.MustCompile(`ChildFailedError|SignalException|KeyboardInterrupt|CalledProcessError|` +
-		`ProcessRaisedException|ProcessExitedException.*(?:SIGABRT|SIGTERM|exit code)|killed by signal: (?:Term|Abort)|` +
+		`ProcessRaisedException|ProcessExitedException.*(?:SIGABRT|SIGTERM|exit code)|` +
+		`killed by signal: (?:Term|Abort)|` +
 		`ActorDiedError|RayActorError|EngineDeadError|CancelledError`)
 	warningLevel = regexp.MustCompile(`^\[?[WIV]\d{3,4} |^\[[WI] |\bWARNING\b|Warning: `)
 
 	glooTimeout  = regexp.MustCompile(`Timed out waiting \d+ms for (?:recv|send) operation`)
-	setupTimeout = regexp.MustCompile(`wait timeout after|Socket Timeout|Timed out after \d+ seconds waiting for clients|` +
+	setupTimeout = regexp.MustCompile(`wait timeout after|Socket Timeout|` +
+		`Timed out after \d+ seconds waiting for clients|` +
 		`Timed out initializing process group|client socket has timed out|NCCL timeout in`)
 	verdictWords = newPattern(`(?:Detected mismatch between collectives|Ranks? [\d, ]+ failed to pass `+
 		`monitoredBarrier|\[[\d, ]+\] (?:finished collective #|joined but didn't|are the lagging ranks)).*`,

@@ -19,14 +19,16 @@ var (
 	workerFailed = regexp.MustCompile(`failed \(exitcode: (-?\d+)\) local_rank: (\d+)`)
 	summaryRank  = newPattern(`\brank +: (\d+) \(local_rank: (\d+)\)`, "(local_rank")
 	summaryCode  = newPattern(`\bexitcode +: (-?\d+) \(pid`, "exitcode")
-	srunError    = regexp.MustCompile(`srun: error: \S+: task(?:s [\d,-]+| (\d+)): (?:Exited with exit code (\d+)|(.*))`)
+	srunError    = regexp.MustCompile(`srun: error: \S+: task(?:s [\d,-]+| (\d+)): ` +
+		`(?:Exited with exit code (\d+)|(.*))`)
 	mpirunSignal = regexp.MustCompile(`noticed that process rank (\d+) .* exited on signal (\d+)`)
 	statedWorld  = newPattern(`(?i)(?:\bworld[_ ]size['"]?\s*[=:]\s*|MEMBER: \d+/)(\d+)\b`,
 		"orld", "WORLD", "MEMBER")
 	communicator = newPattern(`\brank (\d+) n[rR]anks (\d+) `, "anks ")
 
 	srunEndings = map[string]int{
-		"Killed": killed, "Out Of Memory": killed, "Segmentation fault": segfault, "Bus error": busError, "Aborted": Aborted,
+		"Killed": killed, "Out Of Memory": killed,
+		"Segmentation fault": segfault, "Bus error": busError, "Aborted": Aborted,
 	}
 )
 

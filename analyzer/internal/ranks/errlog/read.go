@@ -85,8 +85,9 @@ func Read(name string, text *bufio.Reader) (*Log, error) {
 		}
 		if len(s.log.events) > MaxEvents {
 			return s.log, diag.Problem{
-				File: name, Line: s.line, Cause: fmt.Sprintf("the file is past the limit of %d errors and timeouts", MaxEvents),
-				Cure: "give the part around the failure",
+				File: name, Line: s.line,
+				Cause: fmt.Sprintf("the file is past the limit of %d errors and timeouts", MaxEvents),
+				Cure:  "give the part around the failure",
 			}
 		}
 	}

@@ -221,7 +221,8 @@ func (r *run) takesQuiet(q *run, owners []int) bool {
 		}
 	}
 	isPerRank := len(owners) == 1
-	return isPerRank || len(ranks) > 0 && !slices.ContainsFunc(ranks, func(rank int) bool { return r.endings[rank] != nil })
+	hasEnded := func(rank int) bool { return r.endings[rank] != nil }
+	return isPerRank || len(ranks) > 0 && !slices.ContainsFunc(ranks, hasEnded)
 }
 
 func (r *run) export(owners map[*Log][]int, perRank bool) Run {

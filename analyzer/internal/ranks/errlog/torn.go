@@ -17,7 +17,8 @@ var (
 	watchdogHead = regexp.MustCompile(`^\[[^\]]*ProcessGroupNCCL\.cpp:\d+\] *(?:\[(?:PG|Rank)[^\]]*\] *)?`)
 	// timeoutOpenings begin the messages that parseWatchdog reads.
 	timeoutOpenings = []string{
-		"[PG ", "[Rank ", "Watchdog caught", "Work WorkNCCL", "Timeout at NCCL work", "Exception (either an error or timeout)",
+		"[PG ", "[Rank ", "Watchdog caught", "Work WorkNCCL", "Timeout at NCCL work",
+		"Exception (either an error or timeout)",
 		"failure detected by watchdog", "Received a ",
 	}
 )

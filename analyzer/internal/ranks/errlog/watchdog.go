@@ -18,8 +18,8 @@ var (
 	groupTag    = loose(`\[PG (?:ID \d+ PG GUID )?([^\s()\[\]]+?) (?:\((.*?)\))? Rank (\d+)\]`)
 	positionTag = loose(`\[Rank (\d+)\]`)
 
-	timeoutWords = newPattern(loosely(`[Cc]aught collective operation timeout|timed out in (?:blocking wait|call to wait)|`+
-		`before timing out`),
+	timeoutWords = newPattern(loosely(`[Cc]aught collective operation timeout|`+
+		`timed out in (?:blocking wait|call to wait)|before timing out`),
 		"aught", "timed", "timing")
 	sequenceField = loose(`Work[A-Z]CCL\( SeqNum= (\d+),`)
 	opField       = loose(`OpType= (\w+),`)
@@ -31,10 +31,12 @@ var (
 		"terminated", "what()", "Error:")
 
 	// statusWords are those of 2.3, of 2.4 and 2.5, and of 2.6 on. They follow an error as well as a timeout.
-	statusWords = newPattern(loosely(`(?:Timeout at NCCL work|detected by watchdog at work(?: sequence id)?): (\d+) (?:,|PG)`),
+	statusWords = newPattern(loosely(`(?:Timeout at NCCL work|`+
+		`detected by watchdog at work(?: sequence id)?): (\d+) (?:,|PG)`),
 		"work:", "sequence")
 
-	signalWords = newPattern(loosely(`Received a (?:global )?(?:dump signal|timeout)|Observed flight recorder dump signal`),
+	signalWords = newPattern(loosely(`Received a (?:global )?(?:dump signal|timeout)|`+
+		`Observed flight recorder dump signal`),
 		"Received", "Observed")
 	signalFrom = loose(`from (?:(this local rank)|rank (\d+) (?:,|and))`)
 	counters   = loose(`Last enqueued NCCL work: (-?\d+), last completed NCCL work: (-?\d+)\.`)

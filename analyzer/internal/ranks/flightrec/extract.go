@@ -39,7 +39,8 @@ func (x *extractor) extract(root value, pickle bool) (*Dump, error) {
 	}
 	x.frameHashes = x.frameHashes[:0]
 	d := &Dump{
-		Version: x.label(x.get(root, "version")), Pickle: pickle, Groups: map[string]Group{}, Status: map[int64]Status{},
+		Version: x.label(x.get(root, "version")), Pickle: pickle,
+		Groups: map[string]Group{}, Status: map[int64]Status{},
 	}
 	for pair := range slices.Chunk(x.of(x.get(root, "pg_config"), kindDict), 2) {
 		name := x.label(pair[0])

@@ -21,7 +21,7 @@ func pushPlain(data []byte, pos int, memo, stack []value) (int, []value) {
 			}
 		case op == 'K':
 			v = integer(int64(code[1]))
-		case op == ']' || op == 'e':
+		case op == ']' || op == 'e': // the commonest that end a run
 		case op == 'M':
 			v = integer(int64(binary.LittleEndian.Uint16(code[1:])))
 			width = 3

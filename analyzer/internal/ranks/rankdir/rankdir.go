@@ -81,7 +81,9 @@ func Open(opener input.Opener, paths ...string) (*Folder, error) {
 	f.noteStrays(unvisited)
 	if isEmpty {
 		return f, diag.Problem{
-			File: f.Path, Cause: "no compile log and no Flight Recorder dump can be used, and no file tells of a timeout or a failure",
+			File: f.Path,
+			Cause: "no compile log and no Flight Recorder dump can be used, " +
+				"and no file tells of a timeout or a failure",
 			Cure: "give the folder that TORCH_TRACE names, with its dedicated_log_torch_trace_*.log files, " +
 				"the one that holds the dumps, or the job's standard error",
 		}

@@ -31,7 +31,8 @@ func (f *Folder) readOutput(opener input.Opener, named []file) error {
 	group.SetLimit(workers())
 	for i, candidate := range files {
 		isNamed := i < len(named)
-		if ending := filepath.Ext(strings.TrimSuffix(candidate.path, ".gz")); !isNamed && slices.Contains(notOutput, ending) {
+		ending := filepath.Ext(strings.TrimSuffix(candidate.path, ".gz"))
+		if !isNamed && slices.Contains(notOutput, ending) {
 			continue
 		}
 		group.Go(func() error {

@@ -83,7 +83,8 @@ func (j *job) networkFailed(first *errlog.Event, failures failureList) finding.F
 		f.Ranks = nil
 	}
 	if silent := j.silent().Without(met); len(silent) > 0 && isFew(silent, j.waiting.Union(met)) {
-		f.Details = append(f.Details, fmt.Sprintf("%s %s silent, and may be the peer.", silent.Title(), silent.Agree("is", "are")))
+		f.Details = append(f.Details,
+			fmt.Sprintf("%s %s silent, and may be the peer.", silent.Title(), silent.Agree("is", "are")))
 	}
 	return f
 }

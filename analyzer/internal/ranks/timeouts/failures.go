@@ -222,7 +222,9 @@ func describeFailure(e *errlog.Event) string {
 
 // describeExit names the signals that Linux numbers alike on every processor that has GPUs.
 func describeExit(status int) string {
-	names := map[int]string{-4: "SIGILL", -6: "SIGABRT", -7: "SIGBUS", -8: "SIGFPE", -9: "SIGKILL", -11: "SIGSEGV", -15: "SIGTERM"}
+	names := map[int]string{
+		-4: "SIGILL", -6: "SIGABRT", -7: "SIGBUS", -8: "SIGFPE", -9: "SIGKILL", -11: "SIGSEGV", -15: "SIGTERM",
+	}
 	if status >= 0 {
 		return fmt.Sprint("exited with status ", status)
 	}

@@ -151,11 +151,16 @@ func (p *process) chooseWait() {
 	}
 }
 
-// isWaiting counts a rank that aborted, since that is how the watchdog ends one.
+// isWaiting counts a rank that aborted, since that is how the watchdog ends one. But
+// an idle rank may abort too, or find its peers gone, so its own counters come first.
 func (p *process) isWaiting() bool {
-	inDefaultGroup := p.progress != nil && p.progress.Enqueued > p.progress.Completed
-	aborted := p.exit != nil && p.exit.Status == errlog.Aborted
-	return p.wait != nil || p.reported || p.lostPeer != nil || inDefaultGroup || aborted
+	switch {
+	case p.wait != nil || p.reported:
+		return true
+	case p.progress != nil:
+		return p.progress.Enqueued > p.progress.Completed
+	}
+	return p.lostPeer != nil || p.exit != nil && p.exit.Status == errlog.Aborted
 }
 
 // place finds the ranks of the timeouts that give only a number within a group.

@@ -95,9 +95,13 @@ func bestStride(waits []*wait) int {
 	const mostTried = 64
 	strides := []int{1}
 	for _, w := range waits[1:] {
-		ranks, positions := w.Rank-waits[0].Rank, w.Position-waits[0].Position
-		if positions > 0 && ranks%positions == 0 && len(strides) < mostTried && !slices.Contains(strides, ranks/positions) {
-			strides = append(strides, ranks/positions)
+		ranks := w.Rank - waits[0].Rank
+		positions := w.Position - waits[0].Position
+		if positions <= 0 || ranks%positions != 0 {
+			continue
+		}
+		if stride := ranks / positions; len(strides) < mostTried && !slices.Contains(strides, stride) {
+			strides = append(strides, stride)
 		}
 	}
 	groups := map[int]int{}
@@ -140,12 +144,11 @@ func newMeeting(waits []*wait, first, stride int) *meeting {
 // statedSize reads the group's size from a gather or a scatter of equal parts, if all ranks agree on it.
 func (m *meeting) statedSize() (size int) {
 	for _, w := range m.waits {
-		part, whole := w.In, w.Out
-		if w.Op == "_REDUCE_SCATTER_BASE" {
-			part, whole = whole, part
-		} else if w.Op != "_ALLGATHER_BASE" && w.Op != "ALLGATHER" {
+		if !slices.Contains([]string{"ALLGATHER", "_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE"}, w.Op) || w.In == unknown {
 			continue
 		}
+		part := min(w.In, w.Out)
+		whole := max(w.In, w.Out)
 		if part <= 0 || whole%part != 0 || whole/part > rankset.MaxRank || size > 0 && int64(size) != whole/part {
 			return 0
 		}
@@ -161,8 +164,19 @@ func (m *meeting) usual() *wait {
 		count[w.Seq]++
 	}
 	return slices.MaxFunc(m.waits, func(a, b *wait) int {
-		return cmp.Or(count[a.Seq]-count[b.Seq], min(len(a.Op), 1)-min(len(b.Op), 1), min(len(a.Stack), 1)-min(len(b.Stack), 1))
+		return cmp.Or(count[a.Seq]-count[b.Seq], a.detail()-b.detail())
 	})
+}
+
+// detail is higher the more the lines say of w.
+func (w *wait) detail() int {
+	switch {
+	case w.Op == "":
+		return 0
+	case w.Stack == nil:
+		return 1
+	}
+	return 2
 }
 
 // collectives groups the waits that are for a collective by its number.

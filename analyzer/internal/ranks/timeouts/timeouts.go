@@ -136,7 +136,7 @@ func (j *job) state(rank int) string {
 		return fmt.Sprintf("waiting after sequence %d of the default group", p.progress.Completed)
 	case p.reported:
 		return "timed out, as another line says"
-	case p.lostPeer != nil:
+	case p.lostPeer != nil && p.progress == nil:
 		return "lost the connection to a peer"
 	case p.progress != nil:
 		return fmt.Sprintf("no timeout, and idle in the default group after sequence %d", p.progress.Completed)
