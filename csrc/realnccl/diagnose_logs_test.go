@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/nccltune/nccltune/internal/host/hosttest"
 )
 
 var logsSetUp = []string{"NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH,NET"}
@@ -73,6 +75,28 @@ func TestDiagnoseFindsFallbacksInStockLogs(t *testing.T) {
 		kinds, _ := diagnoseLog(t, r.run(t, s, job(t, c.shape+" ar:1048576")).stdout)
 		assert.Equal(t, []string{want}, slices.DeleteFunc(kinds, sharedCPUs))
 	}
+}
+
+// checkLabelledLog has a launcher label the lines of two ranks that have no GPUDirect.
+func checkLabelledLog(t *testing.T, r release, s setup, launcher, label string) {
+	t.Helper()
+	perf := []string{hosttest.Path(t, "nogpu/perf"), "all_reduce", "-b", "1048576", "-e", "1048576", "-n", "1"}
+	s = s.with("NCCL_DEBUG=INFO", "NCCL_NET_GDR_LEVEL=LOC", "NOGPU_RANKS_PER_NODE=1")
+	log := r.run(t, s, append(strings.Fields(launcher), perf...)).stdout
+	require.Contains(t, log, label)
+	kinds, facts := diagnoseLog(t, log)
+	assert.Equal(t, []string{"no_gdr"}, slices.DeleteFunc(kinds, sharedCPUs))
+	assert.Equal(t, "2 nodes, 2 ranks", facts["shape"])
+}
+
+func labelledLogUnderSlurm(t *testing.T, r release, s slurm) {
+	t.Helper()
+	checkLabelledLog(t, r, s.on(), "srun --label --nodes=2 --ntasks-per-node=1", "\n1: node1:")
+}
+
+func TestDiagnoseReadsOpenMPIsTags(t *testing.T) {
+	const launcher = "mpirun --oversubscribe --bind-to none --tag-output --timestamp-output -np 2"
+	checkLabelledLog(t, newest(t), slightNoise, launcher, "<stdout>:")
 }
 
 func TestTuneWarnsOfABrokenSetUpAtItsFirstLaunch(t *testing.T) {

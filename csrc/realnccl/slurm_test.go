@@ -34,6 +34,7 @@ func TestUnderSlurm(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, release, slurm){
 		"run": runUnderSlurm, "run in parts": runInPartsUnderSlurm, "run before sbatch": runBeforeSbatch,
 		"doctor": doctorUnderSlurm, "tune": tuneUnderSlurm, "diagnose": diagnoseUnderSlurm, "interrupt": interruptUnderSlurm,
+		"labelled log": labelledLogUnderSlurm,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
