@@ -196,11 +196,12 @@ func lowBandwidth(b *Benchmark, forced []string, j *job) (Finding, bool) {
 		b.Reason += " NCCL_" + strings.Join(forced, " and NCCL_") + " limited NCCL's choice."
 		return Finding{}, false
 	}
+	peak := fmt.Sprintf("Peak %.1f GB/s. %s", b.Peak.BusGBps, b.Reason)
 	f := Finding{
 		Kind:     LowBandwidth,
 		Summary:  "The bandwidth of " + b.Title() + " is far below the hardware's.",
-		Evidence: []Evidence{{File: b.File, Line: b.Peak.Line, Text: fmt.Sprintf("Peak %.1f GB/s. %s", b.Peak.BusGBps, b.Reason)}},
-		Cost:     "That share of the speed of large collectives.",
+		Evidence: []Evidence{{File: b.File, Line: b.Peak.Line, Text: peak}},
+		Cost:     "Every large collective is slower in proportion.",
 		Cure: "Run `nccltune diagnose` with no input on these nodes, to look for a slow node or link. " +
 			"Then check ACS, the MTU and flow control, of which no log tells.",
 	}

@@ -104,3 +104,9 @@ func TestNodesAloneAreComparedWithEachOtherAndWithTheHardware(t *testing.T) {
 	unlike := append(runs(470, 470), shorter.Text(), allReduce("NVIDIA L4", 8, 10, "node8").Text())
 	assert.Empty(t, found(diagnose(t, unlike...)))
 }
+
+func TestTooFewRowsAreNotCalledSound(t *testing.T) {
+	r := diagnose(t, "nodes,busbw\nn1,480\nn2,100\nn[1-4],300\n")
+	assert.Contains(t, r.Verdict(), "Cannot tell")
+	assert.Contains(t, r.Limits[len(r.Limits)-1], "3 rows")
+}

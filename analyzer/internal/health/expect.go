@@ -113,7 +113,9 @@ func nicLinks(j *job) nccllog.Values[nccllog.Link] {
 	nics := slices.DeleteFunc(slices.Clone(topologyOf(j).Links), func(s nccllog.Seen[nccllog.Link]) bool {
 		return s.Value.Kind != "NET"
 	})
-	slices.SortStableFunc(nics, func(a, b nccllog.Seen[nccllog.Link]) int { return cmp.Compare(b.Value.GBps, a.Value.GBps) })
+	slices.SortStableFunc(nics, func(a, b nccllog.Seen[nccllog.Link]) int {
+		return cmp.Compare(b.Value.GBps, a.Value.GBps)
+	})
 	return nics
 }
 

@@ -26,14 +26,16 @@ type FactValue struct {
 	Extent
 }
 
-// A factSource spells a fact for one process. It gives nothing if the log does not say.
+// A spelling words a fact for one process. It gives nothing if the log does not say.
+type spelling func(*nccllog.Process) string
+
 type factSource struct {
 	name string
-	text func(*nccllog.Process) string
+	text spelling
 }
 
 func (j *job) factSources() []factSource {
-	forAll := func(text string) func(*nccllog.Process) string { return func(*nccllog.Process) string { return text } }
+	forAll := func(text string) spelling { return func(*nccllog.Process) string { return text } }
 	return []factSource{
 		{"release", func(p *nccllog.Process) string { return releases(p).Usual() }},
 		{"driver", func(p *nccllog.Process) string { return showIf(p.Drivers, driverText) }},
@@ -44,14 +46,14 @@ func (j *job) factSources() []factSource {
 		{"nics", onceForEach(nicsText, sameNICs)},
 		{"gpudirect", gdrText},
 		{"nvls", nvlsText},
-		{"channels", onceForEach(channelsText, func(p, q *nccllog.Process) bool { return p.Channels.Same(q.Channels) })},
+		{"channels", onceForEach(channelsText, sameChannels)},
 		{"plugin", func(p *nccllog.Process) string { return pluginText(p, p.NetPlugins, nccllog.NoNetPlugin) }},
 		{"tuner", func(p *nccllog.Process) string { return pluginText(p, p.Tuners, nccllog.NoTunerPlugin) }},
 	}
 }
 
 // onceForEach spells a fact only once for a run of processes that are the same in it, as thousands may be.
-func onceForEach(text func(*nccllog.Process) string, same func(p, q *nccllog.Process) bool) func(*nccllog.Process) string {
+func onceForEach(text spelling, same func(p, q *nccllog.Process) bool) spelling {
 	var previous *nccllog.Process
 	var spelt string
 	return func(p *nccllog.Process) string {
@@ -64,8 +66,11 @@ func onceForEach(text func(*nccllog.Process) string, same func(p, q *nccllog.Pro
 }
 
 func sameNICs(p, q *nccllog.Process) bool {
-	return p.NICs.Same(q.NICs) && p.NICCounts.Same(q.NICCounts) && p.Interfaces.Same(q.Interfaces) && p.Networks.Same(q.Networks)
+	return p.NICs.Same(q.NICs) && p.NICCounts.Same(q.NICCounts) &&
+		p.Interfaces.Same(q.Interfaces) && p.Networks.Same(q.Networks)
 }
+
+func sameChannels(p, q *nccllog.Process) bool { return p.Channels.Same(q.Channels) }
 
 func (j *job) facts() []Fact {
 	var facts []Fact

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
 	"github.com/nccltune/nccltune/analyzer/internal/health/read"
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
 	"github.com/nccltune/nccltune/internal/format/nccltests"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -75,6 +76,10 @@ func Diagnose(in *read.Inputs) *Report {
 	}
 	r.Scope = scope(in, jobs, r)
 	r.Limits = limits(jobs, r)
+	if compared.unusedRows > 0 {
+		r.Limits = append(r.Limits, "What is normal for "+diag.Count(compared.unusedRows, "row")+
+			": a test is compared only if it ran on three or more single nodes, or pairs.")
+	}
 	return r
 }
 

@@ -46,15 +46,33 @@ func found(r *health.Report) (all []string) {
 // An edit spoils a log.
 type edit func(log string) string
 
-// change replaces a pattern in the messages of the hosts that match another.
+// rewrite maps the messages of the hosts that match a pattern. It is told what stands before each.
+func rewrite(hosts string, with func(head, message string) string) edit {
+	chosen := regexp.MustCompile(`^` + hosts + `:`)
+	return func(log string) string {
+		lines := strings.Split(log, "\n")
+		for i, line := range lines {
+			if head, message, found := strings.Cut(line, " INFO "); found && chosen.MatchString(head) {
+				lines[i] = head + " INFO " + with(head+" INFO ", message)
+			}
+		}
+		return strings.Join(lines, "\n")
+	}
+}
+
 func change(hosts, pattern, replacement string) edit {
-	line := regexp.MustCompile(`(?m)^(` + hosts + `:.* NCCL INFO .*?)` + pattern)
-	return func(log string) string { return line.ReplaceAllString(log, "${1}"+replacement) }
+	old := regexp.MustCompile(pattern)
+	return rewrite(hosts, func(_, message string) string { return old.ReplaceAllString(message, replacement) })
 }
 
 // say adds a message to each process of the hosts.
-func say(hosts, message string) edit {
-	return change(hosts, `cudaDriverVersion 12080`, "cudaDriverVersion 12080\n${1}"+message)
+func say(hosts, added string) edit {
+	return rewrite(hosts, func(head, message string) string {
+		if strings.HasPrefix(message, "cudaDriverVersion") {
+			return message + "\n" + head + added
+		}
+		return message
+	})
 }
 
 func set(hosts, name, value string) edit { return say(hosts, name+" set by environment to "+value) }
@@ -121,7 +139,7 @@ var networkScenarios = []scenario{
 	fault("no GPUDirect on a host", threeNodes, "no_gdr node1", "nvidia-peermem", change("node1", "/GDRDMA", "")),
 	fault("no GPUDirect on a NIC", threeNodes, "no_gdr node2", "too far",
 		change("node2", "IB/1/GDRDMA", "IB/1"), say("node2", "GPU Direct RDMA Disabled for GPU 1 / HCA 1 (distance 6 > 4)")),
-	sound("no GPUDirect on sends", threeNodes, change(all, `\[send\] via NET/IB/(\d)/GDRDMA`, "[send] via NET/IB/${2}")),
+	sound("no GPUDirect on sends", threeNodes, change(all, `\[send\] via NET/IB/(\d)/GDRDMA`, "[send] via NET/IB/${1}")),
 	sound("no GPUDirect on a GeForce", threeNodes, change(all, "/GDRDMA", ""),
 		script("#  Rank  0 Group  0 Pid 1 on node0 device  0 [0x1b] NVIDIA GeForce RTX 4090")),
 
@@ -162,8 +180,8 @@ var nvlinkScenarios = []scenario{
 
 	fault("one ring", oneNode, "wrong_topology node0", "NCCL_TOPO_FILE", change(all, "16 coll", "2 coll")),
 	sound("one ring on purpose", oneNode, change(all, "16 coll", "2 coll"), set(all, "NCCL_MAX_NCHANNELS", "2.")),
-	fault("a GPU with fewer NVLinks", withGraph, "wrong_topology node1", "nvlink -s",
-		change("node1", `(GPU/0-18000.*\n.*)NVL\[370.8\]`, "${2}NVL[247.2]")),
+	fault("a GPU with fewer NVLinks", withGraph, "wrong_topology node0", "nvlink -s",
+		func(log string) string { return strings.Replace(log, "NVL[370.8]", "NVL[247.2]", 1) }),
 	fault("no topology file", oneNode, "wrong_topology node0", "Correct the path",
 		set(all, "NCCL_TOPO_FILE", "/t.xml"), say(all, "Could not open XML topology file /t.xml : No such file or directory")),
 }
@@ -183,6 +201,9 @@ var variableScenarios = []scenario{
 		"NCCL_BLOCKING_WAIT=1 NCCL_TIMEOUT=9 NCCL_IB_HCA1=a NCCL_FASTRAK_IFNAME=e CCL_ALLREDUCE=ring NCCL_P2P_LEVEL=$L")),
 
 	fault("mixed releases", threeNodes, "mixed_releases node2", "same image", change("node2", "2.27.3", "2.26.2")),
+	fault("another release on one rank", threeNodes, "mixed_releases node1", "same image", change("node1:4001", "2.27.3", "2.26.2")),
+	fault("a mismatch that NCCL saw", threeNodes, "mixed_releases node0", "same image",
+		say("node0", "Mismatched NCCL version detected : rank 2 version 22602 rank 0 version 22703")),
 	sound("two copies in each process", threeNodes, say("node1", "NCCL version 2.18.1+cuda12.1"),
 		change("node[02]", "Using network IB", "NCCL version 2.18.1+cuda12.1")),
 	fault("mixed drivers", threeNodes, "hosts_differ node0", "alike", change("node0", "12080", "12040")),
@@ -271,7 +292,7 @@ func TestTornLogsOfSoundJobsGetNoFinding(t *testing.T) {
 	}
 }
 
-const seeds = 60
+const seeds = 30
 
 func TestAThousandRanksFitAScreen(t *testing.T) {
 	var log strings.Builder

@@ -95,7 +95,7 @@ func isNumber(text string) bool { return strings.Trim(text, "0123456789") == "" 
 
 func itself(s string) string { return s }
 
-// checkReleases finds a job whose hosts load different releases of NCCL.
+// checkReleases finds a job whose ranks load different releases of NCCL.
 func checkReleases(j *job) {
 	f := Finding{
 		Kind:    MixedReleases,
@@ -103,17 +103,19 @@ func checkReleases(j *job) {
 		Cost:    "From release 2.23 NCCL refuses to start. Before it, a job can hang or crash.",
 		Cure:    "Give every host the same image, or the same LD_LIBRARY_PATH.",
 	}
-	sides := compareHosts(j, releases, anything)
-	// A program may load two copies of NCCL, and a host may be seen to use either.
-	twoCopies := slices.ContainsFunc(j.hosts, func(h host) bool {
-		return len(nccllog.Pool(h.processes, releases)) > 1
-	})
+	all := nccllog.Pool(j.processes, releases)
+	// A program may load two copies of NCCL, and a rank may be seen to use either.
+	twoCopies := slices.ContainsFunc(j.processes, func(p *nccllog.Process) bool { return len(releases(p)) > 1 })
 	mismatch := j.events(nccllog.ReleasesDiffer)
+	sides := compareHosts(j, releases, anything)
 	switch {
-	case len(sides) > 1 && j.setup.Ranks > 0 && (!twoCopies || len(mismatch) > 0):
+	case len(mismatch) == 0 && (len(all) < 2 || twoCopies || j.setup.Ranks == 0):
+	case len(sides) > 1:
 		reportSides(j, f, "NCCL's release", sides, itself)
-	case len(mismatch) > 0:
-		j.report(f, mismatch)
+	default:
+		usual := all.Usual()
+		others := sight(j.processes, releases, func(release string) bool { return release != usual })
+		j.report(f, others, mismatch, sight(j.processes, releases, equals(usual)))
 	}
 }
 

@@ -172,7 +172,8 @@ func (j *job) needsNetwork() bool {
 }
 
 func (j *job) usesMNNVL() bool {
-	return j.uses(nccllog.MNNVL) || slices.ContainsFunc(j.processes, func(p *nccllog.Process) bool { return p.World().MNNVL })
+	inDomain := func(p *nccllog.Process) bool { return p.World().MNNVL }
+	return j.uses(nccllog.MNNVL) || slices.ContainsFunc(j.processes, inDomain)
 }
 
 // showsTopology reports whether the log has the subsystem GRAPH.

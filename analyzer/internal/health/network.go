@@ -176,7 +176,8 @@ func checkNICs(j *job) {
 	checkMixedNICs(j)
 }
 
-// checkMixedNICs goes by the connections, since many hosts have a RoCE NIC for storage that NCCL lists and does not use.
+// checkMixedNICs goes by the connections, since many hosts have a RoCE NIC
+// for storage that NCCL lists and does not use.
 func checkMixedNICs(j *job) {
 	byLink := map[string]sightings{}
 	hasRoCE := len(sight(j.processes, nics, func(nic nccllog.NIC) bool { return nic.Link == "RoCE" })) > 0

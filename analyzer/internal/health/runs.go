@@ -19,6 +19,8 @@ type comparison struct {
 	runs []nodes.Run
 	// tables has the table of each run that has one, by its Source.
 	tables map[string]*read.Benchmark
+	// unusedRows counts the rows of summaries that are in no comparison.
+	unusedRows int
 }
 
 // leastPlaces is the fewest nodes or pairs among which one can be odd.
@@ -40,7 +42,9 @@ func compareRuns(in *read.Inputs) comparison {
 		}
 	}
 	for _, r := range in.Results {
-		if r.Log == "" || !logs[filepath.Base(r.Log)] {
+		if len(r.Hosts) > 2 {
+			c.unusedRows++
+		} else if r.Log == "" || !logs[filepath.Base(r.Log)] {
 			run := nodes.Run{Hosts: r.Hosts, Test: resultName(r), Bandwidth: r.BusGBps, Source: joinSource(r.File, r.Line)}
 			c.runs = append(c.runs, run)
 		}
@@ -64,7 +68,10 @@ func (c *comparison) dropLoneTests() {
 	}
 	c.runs = slices.DeleteFunc(c.runs, func(r nodes.Run) bool {
 		table := c.tables[r.Source]
-		lone := table != nil && (table.Ranks < 2 || len(places[test{r.Test, len(r.Hosts)}]) < leastPlaces)
+		lone := len(places[test{r.Test, len(r.Hosts)}]) < leastPlaces || table != nil && table.Ranks < 2
+		if lone && table == nil {
+			c.unusedRows++
+		}
 		if lone {
 			delete(c.tables, r.Source)
 		}

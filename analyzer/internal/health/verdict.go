@@ -92,7 +92,7 @@ func scope(in *read.Inputs, jobs []*job, r *Report) string {
 	case r.Runs == 1:
 		j := jobs[slices.IndexFunc(jobs, func(j *job) bool { return len(j.processes) > 0 })]
 		if e := j.whole; len(e.Hosts) > 0 {
-			parts = append(parts, fmt.Sprintf("the log of %s on %s", diag.Count(e.RankCount, "rank"), diag.Count(len(e.Hosts), "host")))
+			parts = append(parts, "the log of "+diag.Count(e.RankCount, "rank")+" on "+diag.Count(len(e.Hosts), "host"))
 		}
 	}
 	if len(in.Benchmarks) > 0 {
@@ -127,7 +127,6 @@ func limits(jobs []*job, r *Report) (sentences []string) {
 		say(!j.complete(), fmt.Sprintf("The other ranks: the log has %d of %d.", seen, j.setup.Ranks))
 	}
 	say(slices.ContainsFunc(jobs, (*job).deduplicated), "The lines that Ray left out: set RAY_DEDUP_LOGS=0.")
-	say(r.Nodes != nil && r.Nodes.Unused > 0, "Which node is slow in a run on more than two.")
 	say(r.setUpSeen && r.Nodes == nil, notMeasured)
 	printsVariables := slices.ContainsFunc(jobs, func(j *job) bool {
 		return slices.ContainsFunc(j.logs, func(log *nccllog.Log) bool { return len(log.Assignments) > 0 })

@@ -94,3 +94,15 @@ func FuzzReader(f *testing.F) {
 		}
 	})
 }
+
+func TestAQuotedCommaIsNoSplitNumber(t *testing.T) {
+	const text = "hosts,least,most,speed\nn1,1,200,3.5\n\"n2,n3\",1,200,\n"
+	table, err := NewReader("f.csv", strings.NewReader(text), Layout{Columns: []Column{{Name: "hosts"}, {Name: "speed"}}})
+	require.NoError(t, err)
+	var hosts []string
+	for table.Next() {
+		require.NoError(t, table.Fault())
+		hosts = append(hosts, table.Text(0))
+	}
+	assert.Equal(t, []string{"n1", "n2,n3"}, hosts)
+}

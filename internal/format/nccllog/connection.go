@@ -10,7 +10,8 @@ var (
 	// A route without GPUDirect must end where NCCL ends it, or it may be one that was torn before /GDRDMA.
 	netRoute = regexp.MustCompile(
 		`^(NET|COLLNET)/([^/]+)/(\d+)(\(\d+\))?(?:(/GDRDMA).*|(?:/Shared)?(?:/flush=\w+)?)$`)
-	p2pRoute = regexp.MustCompile(`^P2P/(IPC|CUMEM|MNNVL|direct pointer|common device|indirect/\d+\[\w+\])(/read)?(?:/CE)?$`)
+	p2pRoute = regexp.MustCompile(
+		`^P2P/(IPC|CUMEM|MNNVL|direct pointer|common device|indirect/\d+\[\w+\])(/read)?(?:/CE)?$`)
 	shmRoute = regexp.MustCompile(`^(?:SHM/(?:direct|CE)|direct shared memory)`)
 )
 

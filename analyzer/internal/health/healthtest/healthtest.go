@@ -54,7 +54,8 @@ func (j Job) RankLog(rank int) string {
 	}
 	w.say(fmt.Sprintf("Setting affinity for GPU %d to 0-31", w.device))
 	w.say(fmt.Sprintf("NVLS multicast support is available on dev %d (NVLS_NCHANNELS 16)", w.device))
-	w.say(fmt.Sprintf("%s nRanks %d nNodes %d localRanks %d localRank %d MNNVL 0", comm, ranks, j.Hosts, j.GPUs, w.device))
+	const shape = "%s nRanks %d nNodes %d localRanks %d localRank %d MNNVL 0"
+	w.say(fmt.Sprintf(shape, comm, ranks, j.Hosts, j.GPUs, w.device))
 	w.say("Trees" + strings.Repeat(fmt.Sprintf(" [0] %d/-1/-1->%d->%d", rank+1, rank, rank-1), channels))
 	w.say("P2P Chunksize set to 131072")
 	w.say("16 coll channels, 16 collnet channels, 16 nvls channels, 16 p2p channels, 2 p2p channels per peer")

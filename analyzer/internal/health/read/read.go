@@ -40,7 +40,7 @@ type Options struct {
 }
 
 var errNothing = diag.Problem{
-	Cause: "this holds no line of NCCL's log and no table of nccl-tests",
+	Cause: "this holds no line of NCCL's log, no table of nccl-tests, and no row with nodes and busbw",
 	Cure:  "run the job with NCCL_DEBUG=INFO, and give its standard output",
 }
 

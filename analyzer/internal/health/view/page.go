@@ -108,9 +108,10 @@ func (v View) addBenchmarks(p *page.Page) {
 
 func curvePlot(b health.Benchmark) page.LinePlot {
 	point := func(p health.Point) page.Point { return page.Point{X: float64(p.Bytes), Y: p.BusGBps} }
+	size := func(x float64) string { return nccl.FormatSize(uint64(x)) }
 	plot := page.LinePlot{
 		Title:  b.Title(),
-		X:      page.Axis{Label: "size", Scale: page.Log2, Show: func(x float64) string { return nccl.FormatSize(uint64(x)) }},
+		X:      page.Axis{Label: "size", Scale: page.Log2, Show: size},
 		Y:      page.Axis{Label: "bus bandwidth, GB/s", FromZero: true},
 		Series: []page.Series{{Name: "measured", Points: table.Map(b.Curve, point)}},
 	}
@@ -128,7 +129,9 @@ func curvePlot(b health.Benchmark) page.LinePlot {
 }
 
 func benchmarksTable(all []health.Benchmark) table.Table {
-	columns := []table.Column{{Name: "table"}, {Name: "test"}, {Name: "peak GB/s", Decimals: 1}, {Name: "rating"}, {Name: "dips"}}
+	columns := []table.Column{
+		{Name: "table"}, {Name: "test"}, {Name: "peak GB/s", Decimals: 1}, {Name: "rating"}, {Name: "dips"},
+	}
 	return table.New("benchmarks", columns, table.Map(all, func(b health.Benchmark) []table.Cell {
 		return []table.Cell{
 			table.Text(place(b.File, b.Line)), table.Text(b.Title()), table.Float(b.Peak.BusGBps),

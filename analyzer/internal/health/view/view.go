@@ -102,7 +102,9 @@ func benchmarkText(b health.Benchmark) string {
 		title, b.Rating, b.Peak.BusGBps, nccl.FormatSize(b.Peak.Bytes))
 }
 
-var basisNames = map[health.Basis]string{health.Published: "published", health.Estimate: "estimate", health.Links: "links"}
+var basisNames = map[health.Basis]string{
+	health.Published: "published", health.Estimate: "estimate", health.Links: "links",
+}
 
 func referenceText(r health.Reference) string {
 	return fmt.Sprintf("%-10s %4.0f GB/s  %s", basisNames[r.Basis], r.GBps, r.Source)
