@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // A Kind is a way of getting variables to ranks.
@@ -115,6 +117,9 @@ func (l Launcher) Wrap(c Command, variables []Variable) Command {
 // that only repeats the environment from before, as an earlier Wrap leaves them.
 func throughHydra(c Command, options int, variables []Variable, before Environment) Command {
 	for _, v := range slices.Backward(variables) {
+		if nccl.MayBeSecret(v.Name) && IsSetting(v.Name) && v.Value == before.Get(v.Name) {
+			continue // anyone can read a command line, and Hydra passes the environment on unless told not to
+		}
 		for i := options; i+2 < len(c.Argv); i++ {
 			if slices.Equal(c.Argv[i:i+3], []string{"-genv", v.Name, before.Get(v.Name)}) {
 				c.Argv = slices.Delete(c.Argv, i, i+3)

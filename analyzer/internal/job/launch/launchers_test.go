@@ -181,3 +181,10 @@ func FuzzCommand(f *testing.F) {
 		assert.Equal(t, strings.ReplaceAll(line, "/", ""), strings.Join(c.Argv, " "), "the caller's slice is left alone")
 	})
 }
+
+func TestASecretStaysOffHydrasCommandLine(t *testing.T) {
+	withFiles(t)
+	c := typed(t, "NCCL_NET_AUTH_TOKEN=x NCCL_NET=IB mpiexec.hydra a")
+	got := Identify(c.Argv).Wrap(c, c.WithInherited(nil))
+	assert.Equal(t, "mpiexec.hydra -genv NCCL_NET IB a", got.Line(c.Env))
+}
