@@ -69,7 +69,8 @@ func TestDoctorTellsOfANodeWithItsOwnSettings(t *testing.T) {
 	r := newest(t)
 	const ownValue = `[ $OMPI_COMM_WORLD_RANK = 0 ] || export NCCL_BUFFSIZE=8388608; exec "$0" "$@"`
 	options := []string{"--output-filename", t.TempDir() + ":nocopy", "-H", "localhost,127.0.0.2", "sh", "-c", ownValue}
-	o := r.run(t, slightNoise.with(usersSetting), slices.Concat(nccltune(t, "doctor", "--"), mpirunToBareNode(t), options))
-	assert.Regexp(t, `differ in their NCCL_BUFFSIZE: none on \S+ \(rank 0\); 8388608 on \S+ \(rank 1\)`, o.stdout)
+	o := r.try(t, slightNoise.with(usersSetting), slices.Concat(nccltune(t, "doctor", "--"), mpirunToBareNode(t), options))
+	assert.Equal(t, 1, o.status, o.stderr)
+	assert.Regexp(t, `differ in NCCL_BUFFSIZE: 8388608 on \S+ \(rank 1\); unset on \S+ \(rank 0\)`, o.stdout)
 	assert.Equal(t, 1, strings.Count(o.stdout, "differ"), o.stdout)
 }

@@ -22,7 +22,8 @@ func (s *Session) jobScript(document *rules.Document) (string, error) {
 		tuned = append(tuned, launch.Variable(v.Variable))
 	}
 	tuned = s.Env.MaskConfFiles(tuned)
-	own := launch.Plugin{Library: s.Library, Config: config, Digest: document.Digest(), Baseline: s.Baseline}.Variables(nil)
+	plugin := launch.Plugin{Library: s.Library, Config: config, Digest: document.Digest(), Baseline: s.Baseline}
+	own := plugin.Variables(nil)
 
 	var lines strings.Builder
 	lines.WriteString(launch.ScriptLines(tuned))

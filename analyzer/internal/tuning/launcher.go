@@ -47,7 +47,8 @@ func (s *Session) warnOfEnvironment() {
 		environments = append(environments, command.RankEnvironments()...)
 	}
 	for _, name := range []string{nccl.AlgorithmVariable, nccl.ProtocolVariable} {
-		if slices.ContainsFunc(environments, func(env launch.Environment) bool { return env.WithConfFiles().Get(name) != "" }) {
+		sets := func(env launch.Environment) bool { return env.WithConfFiles().Get(name) != "" }
+		if slices.ContainsFunc(environments, sets) {
 			cause := name + " is set, so only what it allows is tried"
 			s.Warn(diag.Problem{Cause: cause, Cure: "unset it, unless the job sets it too"})
 		}

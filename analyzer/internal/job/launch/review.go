@@ -73,7 +73,7 @@ func hiddenLaunchers(c Command) []diag.Problem {
 	if kind := Identify(c.Argv).Kind; kind != Direct && kind != SlurmBatch {
 		return nil
 	}
-	const cure = "put `nccltune run` right before it"
+	const cure = "give nccltune the launcher itself, after `run --` or as --launcher"
 	for _, line := range append(scriptLines(c.Argv), strings.Join(c.Argv, " ")) {
 		if runInText.MatchString(line) || strings.Contains(line, TunerVariable) {
 			continue
