@@ -47,13 +47,16 @@ one task on each node with --tasks 1.`,
 			if err != nil {
 				return err
 			}
-			outputs := output.NewWriter(set.Paths()...)
+			outputs := output.NewWriter(set.Paths()...).NewBatch()
 			set.Share(task)
 			var written []string
 			err = inputs.reading(cmd, set, func(o traceset.Options) error {
 				written, err = set.Extract(outputs, folder, o)
 				return err
 			})
+			if failure := outputs.Finish(); failure != nil {
+				return failure
+			}
 			if err == nil && len(written) == 0 && task.Count == 1 {
 				return errors.New("found no trace to extract; give the folder that the profiler wrote to")
 			}

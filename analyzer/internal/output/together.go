@@ -1,9 +1,12 @@
 package output
 
 import (
+	"cmp"
+	"errors"
 	"io"
 	"os"
 	"runtime"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,42 +23,61 @@ type File struct {
 // WriteTogether is Write for files that are one result. It fills them in parallel,
 // and replaces none until all are whole, so that a full disk leaves the old ones.
 func (w *Writer) WriteTogether(files []File) error {
-	for _, f := range files {
-		if err := w.begin(f.Path); err != nil {
-			return err
-		}
-	}
-	temps := make([]string, len(files))
-	defer func() {
-		for _, temp := range temps {
-			os.Remove(temp) // which finds nothing after the renaming
-		}
-	}()
+	batch := w.NewBatch()
 	var writers errgroup.Group
 	writers.SetLimit(runtime.GOMAXPROCS(0))
-	for i, f := range files {
-		writers.Go(func() (err error) {
-			if _, isDescriptor := descriptorOf(f.Path); isDescriptor || isDeviceOrPipe(f.Path) {
-				err = write(f.Path, f.Fill)
-			} else {
-				temps[i], err = stage(input.Resolve(f.Path), f.Fill)
-			}
-			if err != nil {
-				return diag.At(f.Path, 0, err)
-			}
-			return nil
-		})
+	for _, f := range files {
+		writers.Go(func() error { return batch.Write(f.Path, f.Fill) })
 	}
-	if err := writers.Wait(); err != nil {
-		return err
+	err := writers.Wait()
+	return cmp.Or(batch.Finish(), err)
+}
+
+// A Batch is WriteTogether for files that become ready one by one. It is safe for concurrent use.
+type Batch struct {
+	writer *Writer
+
+	mu      sync.Mutex
+	staged  map[string]string // the temporary file for each path
+	failure error
+}
+
+// NewBatch begins a batch, which must be finished.
+func (w *Writer) NewBatch() *Batch { return &Batch{writer: w, staged: map[string]string{}} }
+
+// Write fills a temporary file for path.
+func (b *Batch) Write(path string, fill func(io.Writer) error) error {
+	temp, err := b.stage(path, fill)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err != nil {
+		err = diag.At(path, 0, err)
+		b.failure = cmp.Or(b.failure, err)
 	}
-	for i, f := range files {
-		if temps[i] == "" {
-			continue
+	if temp != "" {
+		b.staged[path] = temp
+	}
+	return err
+}
+
+func (b *Batch) stage(path string, fill func(io.Writer) error) (temp string, err error) {
+	if err := b.writer.begin(path); err != nil {
+		return "", err
+	}
+	if _, isDescriptor := descriptorOf(path); isDescriptor || isDeviceOrPipe(path) {
+		return "", write(path, fill)
+	}
+	return stage(input.Resolve(path), fill)
+}
+
+// Finish puts all the files in place. If one could not be written, it gives that error and replaces none.
+func (b *Batch) Finish() error {
+	for path, temp := range b.staged {
+		if b.failure != nil {
+			_ = os.Remove(temp) // the failure is what the user must hear of
+		} else if err := os.Rename(temp, input.Resolve(path)); err != nil {
+			b.failure = diag.At(path, 0, errors.Join(err, os.Remove(temp)))
 		}
-		if err := os.Rename(temps[i], input.Resolve(f.Path)); err != nil {
-			return diag.At(f.Path, 0, err)
-		}
 	}
-	return nil
+	return b.failure
 }
