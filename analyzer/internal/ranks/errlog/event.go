@@ -69,6 +69,8 @@ type Event struct {
 	Stack []flightrec.Frame // innermost first
 	// Uncaught means that the error is known to have ended the process.
 	Uncaught bool
+	// Belated means that the line is printed only once the job has ended, whenever the error was.
+	Belated bool
 	// Status is an exit status, or minus the number of a signal.
 	Status int
 	// First means that no other rank of its launcher ended before this one.

@@ -109,6 +109,7 @@ func parseNativeError(e *Event, message string) bool {
 	e.Cause = cause
 	e.Text = excerpt(text)
 	e.Uncaught = strings.Contains(message, "terminated with exception")
+	e.Belated = cause == OutOfMemory && strings.Contains(message, "slurmstepd")
 	e.Work = parseGroup(message)
 	if e.Rank == Unknown && e.Group.IsDefault() {
 		e.Rank = e.Position

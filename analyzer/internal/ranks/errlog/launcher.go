@@ -27,8 +27,7 @@ var (
 	communicator = newPattern(`\brank (\d+) n[rR]anks (\d+) `, "anks ")
 
 	srunEndings = map[string]int{
-		"Killed": killed, "Out Of Memory": killed,
-		"Segmentation fault": segfault, "Bus error": busError, "Aborted": Aborted,
+		"Killed": killed, "Segmentation fault": segfault, "Bus error": busError, "Aborted": Aborted,
 	}
 )
 
@@ -60,6 +59,13 @@ func (s *scanner) readLauncher(e Event, message string) bool {
 		return false
 	}
 	e.task = toRank(m[1])
+	if strings.HasPrefix(m[3], "Out Of Memory") {
+		e.Kind = Failure
+		e.Cause = OutOfMemory
+		e.Belated = true
+		s.add(e)
+		return true
+	}
 	e.Status = srunEndings[strings.TrimSuffix(strings.TrimSpace(m[3]), " (core dumped)")]
 	if m[2] != "" {
 		e.Status = int(toNumber(m[2]))

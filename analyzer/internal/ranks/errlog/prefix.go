@@ -126,7 +126,7 @@ func splitMessages(line string) []string {
 // startLength is that of the tags and the head with which text begins, or 0.
 func startLength(text string) int {
 	const longest = 120
-	if len(text) < 2 || text[0] != '[' || !strings.Contains("rEWIF", text[1:2]) {
+	if len(text) < 2 || text[0] != '[' || !strings.ContainsAny(text[1:2], "rEWIF") {
 		return 0
 	}
 	return len(messageStart.FindString(text[:min(len(text), longest)]))

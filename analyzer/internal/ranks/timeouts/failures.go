@@ -53,6 +53,8 @@ func (c chronology) isConsequence(e *errlog.Event) bool {
 	switch {
 	case e.Rank != unknown && precedes(own, e) && !explainsItself:
 		return true
+	case e.Belated:
+		return false
 	case !e.Time.IsZero() && !c.firstTimeout.IsZero():
 		return e.Time.After(c.firstTimeout)
 	}
@@ -161,13 +163,16 @@ func (l failureList) firstOfTheNetwork() *errlog.Event {
 // mayHaveCaused reports whether an error of no known rank fits what the timeouts show. A
 // program may print a traceback and go on, so that one must be close to the timeouts.
 func (j *job) mayHaveCaused(e *errlog.Event, findings []finding.Finding) bool {
-	const nearLines = 200
 	if len(findings) == 0 {
 		return true
 	}
 	f := findings[0]
 	if e.Cause == errlog.Exception {
 		timeout := j.chronology().inFile[e.File]
+		nearLines := 200
+		if timeout != nil && !timeout.Time.IsZero() { // such a release tags the exception that ends a rank
+			nearLines = 8
+		}
 		return f.Kind == finding.MissingRank && (timeout == nil || timeout.Line-e.Line <= nearLines)
 	}
 	everyRankWaited := j.World > 0 && len(j.waiting) == len(j.world)

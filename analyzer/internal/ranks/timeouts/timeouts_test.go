@@ -151,6 +151,9 @@ func TestOneFile(t *testing.T) {
 		"it loses one to a silent rank":     {raised(2, remoteError) + waiting(0, 3), "missing_rank [1]", ""},
 		"an idle rank finds its peers gone": {waiting(0, 1, 3) + signalled(2, 40, 40) + raised(2, remoteError), "missing_rank [2]", "never joined"},
 		"it loses one afterwards":           {waiting(0, 1, 3) + raised(2, remoteError), "stalled []", ""},
+		"Slurm tells of a kill at the end":  {waiting(0, 1, 3) + "slurmstepd: error: Detected 1 oom_kill event in StepId=1.0.\n", "failure [2]", "ran out of memory"},
+		"srun names the task":               {waiting(0, 1, 3) + "srun: error: h: task 2: Out Of Memory\n", "failure [2]", "Rank 2 ran out of memory"},
+		"a traceback that the job outlived": {join(traceback(0, 0, "OSError: 503")) + strings.Repeat("step\n", 20) + waiting(0, 1, 3), "missing_rank [2]", "An earlier error"},
 		"the device fails": {
 			usual(2).head(6) + usual(2).groupTag(6) + "Process group watchdog thread terminated with exception: CUDA error: uncorrectable ECC error encountered\n" + waiting(0, 1, 3),
 			"failure [2]", "Xid",
