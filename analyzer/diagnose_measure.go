@@ -33,7 +33,8 @@ func (m *measureFlags) add(cmd *cobra.Command) {
 	f.Lookup("shapes").Usage = "the `shape` to measure, such as 16x8 for 16 nodes of 8 GPUs"
 	f.Lookup("sizes").Usage = "the sizes for all the sound nodes together (default 1KiB-1GiB)"
 	f.Lookup("timeout").Usage = "for the launcher to start (default 10m); a node hangs after 1m, or after this if less"
-	f.IntVar(&m.rounds, "rounds", survey.DefaultPairRounds, "how many partners each node meets; as many as there are nodes try every link")
+	f.IntVar(&m.rounds, "rounds", survey.DefaultPairRounds,
+		"how many partners each node meets; as many as there are nodes try every link")
 	f.StringVar(&m.dir, "dir", "", "keep the logs in this `folder`, which every node must see")
 }
 

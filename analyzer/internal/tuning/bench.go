@@ -68,7 +68,9 @@ func (s *Session) benchShape(ctx context.Context, hosts runner.Hosts, request Be
 }
 
 // benchSteps has each size out of place and then in place, for a communicator of so many ranks.
-func (s *Session) benchSteps(hosts runner.Hosts, request BenchRequest, datatype benchfile.Datatype, ranks int) (steps []runner.Step) {
+func (s *Session) benchSteps(
+	hosts runner.Hosts, request BenchRequest, datatype benchfile.Datatype, ranks int,
+) (steps []runner.Step) {
 	for _, collective := range request.Collectives {
 		for _, bytes := range s.Plan.Target(hosts, collective).Sizes() {
 			step := runner.Step{Collective: collective, Setting: nccl.DefaultSetting, Calls: request.Calls, Check: true}

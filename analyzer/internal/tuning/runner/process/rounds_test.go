@@ -83,7 +83,7 @@ func TestSrunGoesOnWithoutBadNodes(t *testing.T) {
 	r := Runner{Plan: &plan.Plan{Launcher: []string{"srun"}}, BuiltIn: BuiltIn{Program: "bench"}}
 	trial := runner.Trial{Target: runner.Target{Hosts: runner.Hosts{Count: 2, GPUs: 8}}, Absent: []string{"n1", "n4"}}
 	trial.Conduct = func(context.Context, runner.Cluster) error { return nil }
-	argv := r.commandInRounds(trial).Argv
+	argv := r.Command(trial).Argv
 	assert.Subset(t, argv, []string{"--exclude=n1,n4", "--no-kill", "--kill-on-bad-exit=0", "--ntasks=16"})
 	assert.NotContains(t, argv, "--kill-on-bad-exit")
 }
