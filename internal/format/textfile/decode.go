@@ -4,6 +4,7 @@ package textfile
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"strings"
@@ -53,6 +54,12 @@ func (b *Buffers) Decode(r io.Reader) *bufio.Reader {
 // alternatesZeros is true of two ASCII characters in UTF-16, in either byte order.
 func alternatesZeros(b []byte) bool {
 	return (b[0] == 0) != (b[1] == 0) && (b[0] == 0) == (b[2] == 0) && (b[1] == 0) == (b[3] == 0)
+}
+
+// IsBinary reports whether a file that begins so is no text. Zeros alone do not
+// tell: a shared file system leaves them in a log to which ranks append at once.
+func IsBinary(head []byte) bool {
+	return bytes.Contains(head, []byte{0}) && bytes.ContainsAny(head, "\x01\x02\x03\x04\x05\x06")
 }
 
 // Failing is a reader that gives only its error.

@@ -182,7 +182,7 @@ func (c *contents) classify(file input.File) error {
 		list = &c.benchmarks
 	case !file.Named && (recorded.Communication != nil || ownOutput.MatchString(file.Path)):
 		return nil
-	case bytes.Contains(head, []byte{0}):
+	case textfile.IsBinary(head):
 		return errNoTimes
 	default:
 		return c.classifyText(file, text, tableHead.Match(head))

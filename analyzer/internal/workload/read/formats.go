@@ -56,10 +56,7 @@ func isCommunication(head []byte) bool {
 		hasColumns("communication", "batchsize")(head) || hasColumns("communication", "sequencelength")(head)
 }
 
-// isText lets a log have the zeros that a shared file system leaves where ranks append at once.
-func isText(head []byte) bool {
-	return !bytes.Contains(head[:min(len(head), 512)], []byte{0}) || bytes.Contains(head, []byte(" NCCL INFO "))
-}
+func isText(head []byte) bool { return !textfile.IsBinary(head[:min(len(head), 512)]) }
 
 func (r *reader) readCommunication(file *recording.File, text io.ReadCloser) error {
 	defer text.Close()
