@@ -45,7 +45,7 @@ standard input.`,
 	f.StringVar(&c.html, "html", "", "also write a page to this `file`")
 	f.StringVar(&c.xlsx, "xlsx", "", "also write a workbook to this `file`")
 	f.BoolVar(&c.failOnFindings, "fail-on-findings", false,
-		"exit with 1 if a size or the step is slower, or results have become wrong")
+		"exit with 1 if a size or the step is slower, or the new side crashed or computed wrong results")
 	f.Var(parsed(&c.options.MinChange, "percent", plan.ParseGain, "2%"), "min-change",
 		"the least share of the old time that counts as a change")
 	f.Var(parsed(&c.labels.Collective, "name", optional(nccl.ParseCollective), ""), "collective",

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/compare/view"
 	"github.com/nccltune/nccltune/analyzer/internal/output/page/pagetest"
+	"github.com/nccltune/nccltune/internal/format/calllog"
 )
 
 func compared(t testing.TB, old, now string) (result view.JSON) {
@@ -94,6 +95,22 @@ func TestCompareReadsStandardInput(t *testing.T) {
 	args := []string{"compare", tempFile(t, "old.csv", row+"10\n"), "-", "--fail-on-findings"}
 	assert.Equal(t, 1, Main(args, strings.NewReader(row+"20\n"), &stdout, &stderr), stderr.String())
 	assert.Contains(t, stdout.String(), "from 10.0 us to 20.0 us (+100.0%)")
+}
+
+func TestCompareTakesDamageIntoAccount(t *testing.T) {
+	const log = "# Collective test starting: all_reduce_perf\n" +
+		"        1024           256     float     sum      -1    10.00    0.10    0.10      0\n"
+	old := tempFile(t, "old.log", log+"a job's own output, with a \x00 in it\n")
+	crashed := tempFile(t, "new.log", log+"a: Test NCCL failure common.cu:1 'remote process exited or there was a network error'\n")
+	o := nccltune("compare", old, crashed, "--fail-on-findings")
+	assert.Equal(t, 1, o.status, o.stderr)
+	assert.Contains(t, o.stdout, "The benchmark CRASHED on the new side")
+	assert.Zero(t, nccltune("compare", crashed, old, "--fail-on-findings").status)
+
+	unreadable := tempFile(t, "timings_a_1_1.csv", calllog.TimingsHeader+"\nnoon,1,a,0,0x1,0,1,2,allreduce,8,int8,ring,ll,1,0,5,0\n")
+	o = nccltune("compare", unreadable, unreadable)
+	assert.Equal(t, 2, o.status)
+	assert.Contains(t, o.stderr, "timings_a_1_1.csv:2: ")
 }
 
 func TestComparePageAndWorkbook(t *testing.T) {

@@ -156,9 +156,13 @@ func (r *Result) NewlyWrong() (n int) {
 	return n
 }
 
-// HasRegression reports whether a row or the step is slower, or results have become wrong.
+// NewlyCrashes reports whether a benchmark crashed on the new side, and none on the old.
+func (r *Result) NewlyCrashes() bool { return len(r.New.Crashed) > 0 && len(r.Old.Crashed) == 0 }
+
+// HasRegression reports whether a row or the step is slower, or something has begun to fail.
 func (r *Result) HasRegression() bool {
-	return r.Count(Slower) > 0 || r.Step != nil && r.Step.Verdict == Slower || r.NewlyWrong() > 0
+	isSlower := r.Count(Slower) > 0 || r.Step != nil && r.Step.Verdict == Slower
+	return isSlower || r.NewlyWrong() > 0 || r.NewlyCrashes()
 }
 
 // IsEmpty reports whether the sides have nothing in common.

@@ -29,6 +29,8 @@ type Side struct {
 	// Steps has one for each run whose step time is known.
 	Steps []Step
 	Setup Setup
+	// Crashed lists the logs of benchmarks that did.
+	Crashed []string
 }
 
 // A Timing is one run's times at one size.

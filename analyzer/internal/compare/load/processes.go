@@ -2,13 +2,13 @@ package load
 
 import (
 	"cmp"
-	"io"
 	"maps"
 	"math"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/calllog"
 )
 
@@ -26,29 +26,45 @@ type member struct {
 	rank int
 }
 
-// outline passes over damage, which the reader of recordings reports.
+// outline passes over damage, which the reader of recordings reports, unless that leaves no row.
 func (c *contents) outline(path string) (*process, error) {
 	p := &process{path: path, first: math.MaxInt64, members: map[member]bool{}}
-	return p, c.eachTiming(path, func(t *calllog.Timing, _ bool) bool {
+	damage, err := c.eachTiming(path, func(t *calllog.Timing, _ bool) bool {
 		p.rows++
 		p.first = min(p.first, t.UnixMicro)
 		p.last = max(p.last, t.UnixMicro)
 		p.members[member{t.Comm, t.CommRank}] = true
 		return true
 	})
+	if p.rows == 0 {
+		c.Warnings = append(c.Warnings, damage...)
+	}
+	return p, err
 }
 
 // eachTiming goes on while use returns true.
-func (c *contents) eachTiming(path string, use func(t *calllog.Timing, hasStart bool) bool) error {
-	return c.withText(path, func(text io.Reader) error {
-		rows, err := calllog.NewTimings(path, text)
-		for err == nil && rows.Next() {
-			if !use(rows.Timing(), rows.MarksLaunches()) {
-				break
-			}
+func (c *contents) eachTiming(
+	path string, use func(t *calllog.Timing, hasStart bool) bool,
+) (damage []diag.Problem, err error) {
+	text, err := c.open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer text.Close()
+	rows, err := calllog.NewTimings(path, text)
+	if err != nil {
+		return nil, err
+	}
+	for rows.Next() {
+		if !use(rows.Timing(), rows.MarksLaunches()) {
+			break
 		}
-		return err
-	})
+	}
+	damage = rows.Skipped()
+	if err := rows.Err(); err != nil {
+		damage = append(damage, diag.At(path, 0, err))
+	}
+	return damage, nil
 }
 
 // A recordedRun is the processes of one launch of a job.

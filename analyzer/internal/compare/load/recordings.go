@@ -102,7 +102,7 @@ const mostStepRows = 1 << 20
 func (c *contents) findSteps(p *process) (*cycle.Steps, error) {
 	var calls []cycle.Call
 	followed := map[uint64]int{}
-	err := c.eachTiming(p.path, func(t *calllog.Timing, hasStart bool) bool {
+	_, err := c.eachTiming(p.path, func(t *calllog.Timing, hasStart bool) bool {
 		if _, seen := followed[t.Comm]; !seen {
 			followed[t.Comm] = t.CommRank
 		}

@@ -15,7 +15,7 @@ import (
 // A setupLog is what a file of text says of how NCCL was set up.
 type setupLog struct {
 	*nccllog.Log
-	hasTests bool
+	hasTests, hasCrash bool
 }
 
 // readSetupLog has, with an error, what came before it.
@@ -23,7 +23,8 @@ func (c *contents) readSetupLog(path string, text io.Reader) (setupLog, error) {
 	parser := nccltests.NewParser(path)
 	log, err := c.logReader.Read(path, textfile.NewLines(path, text, nccllog.MaxLine), parser.Add)
 	tests, _ := parser.Finish() // the reader of measurements reports what is skipped
-	return setupLog{log, len(tests) > 0}, err
+	crashed := func(t nccltests.Test) bool { return t.Crashed() }
+	return setupLog{log, len(tests) > 0, slices.ContainsFunc(tests, crashed)}, err
 }
 
 // noteLogs adds what the logs say to the side's setup. A benchmark's log says nothing of a job beside it.
@@ -31,6 +32,9 @@ func (c *contents) noteLogs(source compare.Kind) {
 	setup := &c.side.Setup
 	lacksHosts := len(setup.Hosts) == 0
 	for _, log := range c.logs {
+		if log.hasCrash && source == compare.Benchmarks {
+			c.side.Crashed = append(c.side.Crashed, log.File)
+		}
 		if log.hasTests && source != compare.Benchmarks || len(log.Processes) == 0 {
 			continue
 		}

@@ -182,6 +182,8 @@ func (c *contents) classify(file input.File) error {
 		list = &c.benchmarks
 	case !file.Named && (recorded.Communication != nil || ownOutput.MatchString(file.Path)):
 		return nil
+	case file.Named && bytes.HasPrefix(head, []byte("PK\x03\x04")): // the reader of tables says what to do
+		list = &c.tables
 	case textfile.IsBinary(head):
 		return errNoTimes
 	default:

@@ -25,10 +25,11 @@ type JSON struct {
 
 type (
 	sideJSON struct {
-		Path      string `json:"path"`
-		Kind      string `json:"kind"`
-		Runs      int    `json:"runs"`
-		Simulated bool   `json:"simulated"`
+		Path      string   `json:"path"`
+		Kind      string   `json:"kind"`
+		Runs      int      `json:"runs"`
+		Simulated bool     `json:"simulated"`
+		Crashed   []string `json:"crashed,omitempty"`
 	}
 	sizeJSON struct {
 		Collective string `json:"collective"`
@@ -115,7 +116,7 @@ func list[From, To any](items []From, convert func(From) To) []To {
 func tidy(x float64) float64 { return math.Round(x*1e6)/1e6 + 0 } // adding 0 turns -0 into 0
 
 func newSideJSON(s *compare.Side) sideJSON {
-	return sideJSON{s.Path, string(s.Kind), s.Runs(), s.Simulated}
+	return sideJSON{s.Path, string(s.Kind), s.Runs(), s.Simulated, s.Crashed}
 }
 
 func newSizeJSON(s compare.Size) sizeJSON {

@@ -33,6 +33,10 @@ func (v View) answers() (all []string) {
 	if n := v.NewlyWrong(); n > 0 {
 		all = append(all, "The new side computed WRONG RESULTS at "+diag.Count(n, "size")+".")
 	}
+	if v.NewlyCrashes() {
+		const most = 3
+		all = append(all, "The benchmark CRASHED on the new side, in "+diag.Some(v.New.Crashed, most)+".")
+	}
 	if v.Step != nil {
 		all = append(all, v.stepAnswer())
 	}
