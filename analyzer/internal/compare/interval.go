@@ -18,9 +18,10 @@ type alphas struct{ series, row float64 }
 func estimateIntervals(all [][]*pair) {
 	rows := slices.Concat(all...)
 	alpha := alphas{stats.Bonferroni(tailAlpha, len(all)), stats.Bonferroni(tailAlpha, len(rows))}
+	scatter := usualScatter(all)
 	for _, series := range all {
 		estimateRepeated(slices.DeleteFunc(slices.Clone(series), func(p *pair) bool { return !p.isRepeated() }), alpha)
-		estimateSingle(series, alpha)
+		estimateSingle(series, scatter, alpha)
 	}
 	for _, p := range rows {
 		p.below += p.old.rounding + p.new.rounding

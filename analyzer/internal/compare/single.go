@@ -26,20 +26,17 @@ const madToDeviation = 1.4826
 
 // estimateSingle is for the sizes of a series that have no repeats on some side. Their scatter is
 // the largest that anything shows: the calls, the placements, the sizes, or the other side's repeats.
-func estimateSingle(series []*pair, alpha alphas) {
+func estimateSingle(series []*pair, usualScatter float64, alpha alphas) {
 	const gapReach, degreesOfFreedom = 2, 30
 	critical := stats.CriticalT(alpha.row, degreesOfFreedom)
-	differences := make([]float64, len(series))
-	gaps := make([]float64, len(series))
-	for i, p := range series {
-		differences[i] = p.difference()
-		gaps[i] = p.placementGap()
-	}
-	shared := min(max(stats.Median(differences), -largestShift), largestShift)
-	overall := max(roughness(differences), madToDeviation*stats.Median(gaps))
-	least := leastSingleMargin
+	// Each series is another launch, and so another chance to be unlucky.
+	widening := stats.CriticalZ(alpha.series) / stats.CriticalZ(tailAlpha)
+	differences, gaps := differencesAndGaps(series)
+	shared := min(max(stats.Median(differences), -widening*largestShift), widening*largestShift)
+	overall := max(scatterOf(series), usualScatter)
+	least := min(widening*leastSingleMargin, widestAssumedMargin)
 	if len(series) < enoughSizes {
-		least = leastBlindMargin
+		least = max(least, leastBlindMargin)
 	}
 	for i, p := range series {
 		if p.isRepeated() {
@@ -58,6 +55,29 @@ func estimateSingle(series []*pair, alpha alphas) {
 			p.above = withShift
 		}
 	}
+}
+
+func differencesAndGaps(series []*pair) (differences, gaps []float64) {
+	for _, p := range series {
+		differences = append(differences, p.difference())
+		gaps = append(gaps, p.placementGap())
+	}
+	return differences, gaps
+}
+
+// scatterOf is that of a whole series.
+func scatterOf(series []*pair) float64 {
+	differences, gaps := differencesAndGaps(series)
+	return max(roughness(differences), madToDeviation*stats.Median(gaps))
+}
+
+// usualScatter is the median series', since one among many will look quiet by chance.
+func usualScatter(all [][]*pair) float64 {
+	var scatters []float64
+	for _, series := range all {
+		scatters = append(scatters, scatterOf(series))
+	}
+	return stats.Median(scatters)
 }
 
 // usualGap is the root mean square of some gaps, in which a spike counts little.
