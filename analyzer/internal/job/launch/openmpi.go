@@ -22,7 +22,8 @@ func throughOpenMPI(c Command, options int, names []string) Command {
 	if !hasList && list == "" && !isApp {
 		return withExports(c, options, names)
 	}
-	items := withNames(slices.DeleteFunc(strings.Split(list, delimiter), func(item string) bool { return item == "" }), names)
+	items := slices.DeleteFunc(strings.Split(list, delimiter), func(item string) bool { return item == "" })
+	items = withNames(items, names)
 	// On its way to other nodes, a value in the list is cut at a semicolon.
 	wouldBeCut := func(name string) bool { return strings.Contains(c.Env.Get(name), ";") }
 	switch {
