@@ -50,7 +50,7 @@ func (r *Reader) noteOnCPU(f fields, layer cpuLayer) {
 	if last := len(layers[layer]) - 1; layer == operatorLayer && last >= 0 && s.Within(layers[layer][last].Span) == s {
 		return
 	}
-	layers[layer] = append(layers[layer], cpuEvent{s, r.text(f.name())})
+	layers[layer] = push(layers[layer], cpuEvent{s, r.text(f.name())})
 	r.events.cpuEvents++
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"hash/maphash"
+	"slices"
 	"strconv"
 
 	"github.com/nccltune/nccltune/analyzer/internal/input/jsonscan"
@@ -39,6 +40,14 @@ func (e *events) reset() {
 		kernels: e.kernels[:0], work: e.work[:0], launches: e.launches[:0], callers: e.callers,
 		pieces: e.pieces[:0], cpu: map[thread]*threadTimeline{}, pids: map[id]string{}, ranks: map[id]int{},
 	}
+}
+
+// push doubles a list that is full. append's smaller steps would copy a long one five times over.
+func push[T any](list []T, item T) []T {
+	if len(list) == cap(list) {
+		list = slices.Grow(list, len(list))
+	}
+	return append(list, item)
 }
 
 // An id stands for a pid or a tid, which may be a number or text.
@@ -184,7 +193,7 @@ func (r *Reader) readLaunch(f fields) {
 	if n := len(r.events.launches); n == 0 || r.events.launches[n-1].thread.process != l.thread.process {
 		r.events.pids[l.thread.process] = r.text(f.pid())
 	}
-	r.events.launches = append(r.events.launches, l)
+	r.events.launches = push(r.events.launches, l)
 }
 
 func (r *Reader) readCPUEvent(f fields, layer cpuLayer) {

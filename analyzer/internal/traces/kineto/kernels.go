@@ -49,8 +49,8 @@ func (r *Reader) readKernel(f fields) {
 		call.Channels = firstDimension(f.grid())
 		call.Threads = firstDimension(r.args.Get("block"))
 		m.call = r.share(&call)
-		r.events.kernels = append(r.events.kernels, kernelEvent{event, m})
-		r.events.work = append(r.events.work, workEvent{gpuEvent: event})
+		r.events.kernels = push(r.events.kernels, kernelEvent{event, m})
+		r.events.work = push(r.events.work, workEvent{gpuEvent: event})
 	case timed:
 		r.events.computeKernels++
 		r.keepWork(f, workEvent{event, name, blocks(f.grid())}, false)
@@ -68,7 +68,7 @@ func (r *Reader) readCopy(f fields) {
 // keepWork also notes what may be a piece of a collective. Kineto gives a
 // collective's metadata to its kernels, but not to its copies.
 func (r *Reader) keepWork(f fields, w workEvent, betweenGPUs bool) {
-	r.events.work = append(r.events.work, w)
+	r.events.work = push(r.events.work, w)
 	if !betweenGPUs && !f.namesCollective() {
 		return
 	}
@@ -77,7 +77,7 @@ func (r *Reader) keepWork(f fields, w workEvent, betweenGPUs bool) {
 	if call.Collective != "" && call.Collective != "wait" {
 		m.call = r.share(&call)
 	}
-	r.events.pieces = append(r.events.pieces, piece{w, m, stream(r.args.Get("stream"), f.tid())})
+	r.events.pieces = push(r.events.pieces, piece{w, m, stream(r.args.Get("stream"), f.tid())})
 }
 
 // blocks is the size of a grid, or 0 if that is unknown.
