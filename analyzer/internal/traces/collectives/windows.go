@@ -73,6 +73,9 @@ func (j *Job) fitWindowClocks() {
 		}
 	}
 	for _, window := range traces {
+		if len(window) == 0 {
+			continue
+		}
 		for _, r := range matchedJob(window, Options{WorldSize: j.WorldSize}).Ranks {
 			clocks[r.Trace].Clock = r.Clock
 		}
