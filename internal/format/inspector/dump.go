@@ -48,7 +48,8 @@ func (r *Reader) loss() []diag.Problem {
 		return nil
 	}
 	return []diag.Problem{{
-		File: r.name, Cause: "the Inspector lost " + diag.Count(int(r.dropped), "record") + ", since its buffer was full",
+		File:  r.name,
+		Cause: "the Inspector lost " + diag.Count(int(r.dropped), "record") + ", since its buffer was full",
 		Cure: "raise NCCL_INSPECTOR_DUMP_COLL_RING_SIZE and NCCL_INSPECTOR_DUMP_P2P_RING_SIZE, " +
 			"or lower NCCL_INSPECTOR_DUMP_THREAD_INTERVAL_MICROSECONDS",
 	}}

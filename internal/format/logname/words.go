@@ -12,7 +12,8 @@ import (
 // The words of a name that are none of NCCL's own, by what they mean.
 var (
 	// defaultWords say that nothing was forced.
-	defaultWords = strings.Fields("default defaults def dflt auto baseline base stock vanilla untuned unforced unset none")
+	defaultWords = strings.Fields("default defaults def dflt auto baseline base stock vanilla " +
+		"untuned unforced unset none")
 	channelWords = strings.Fields("ch chs chan chans channel channels nch nchan nchannel nchannels nc ctas")
 	// counterWords come before the number of a repeat.
 	counterWords = strings.Fields("r run rep repeat repetition i it iter iteration trial try take attempt round " +

@@ -74,7 +74,8 @@ func (all *rcclTests) add(r rcclRecord, line int) error {
 		Reduces: r.Reduction != "" && r.Reduction != "none",
 		InPlace: r.InPlace.value != 0, printedSetting: nccl.DefaultSetting,
 	}
-	all.tests[len(all.tests)-1].addJSON(row, &jsonPlacement{Time: r.Time, AlgBW: r.AlgBW, BusBW: r.BusBW, Wrong: r.Wrong})
+	result := jsonPlacement{Time: r.Time, AlgBW: r.AlgBW, BusBW: r.BusBW, Wrong: r.Wrong}
+	all.tests[len(all.tests)-1].addJSON(row, &result)
 	return nil
 }
 

@@ -113,7 +113,8 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 type csvRows struct {
 	*csvfile.Reader
 	set *Set
-	// A table that was not counted beforehand is gathered in blocks, since a growing slice needs several times its size.
+	// A table that was not counted beforehand is gathered in blocks,
+	// since a growing slice needs several times its size.
 	full                [][]Sample
 	samples             []Sample
 	count               int

@@ -207,7 +207,8 @@ func (l testLog) shape(c nccl.Collective) Shape {
 	case l.set.IsForComparison:
 	case l.Abridged && !said.Known():
 		l.warn(fmt.Sprintf("some rank lines are missing: the log has %d, and by their numbers and the table "+
-			"it is read as of %s", l.ListedRanks, shape.Over(rules.All).Shape()), "give the whole log, or --nodes and --ranks")
+			"it is read as of %s", l.ListedRanks, shape.Over(rules.All).Shape()),
+			"give the whole log, or --nodes and --ranks")
 	case l.HostsUntold && said.Nodes == 0:
 		l.set.warnOnce(l.name, "rccl-tests writes 1 node for any number of hosts, so the file is read as of "+
 			shape.Over(rules.All).Shape(), "give --nodes")

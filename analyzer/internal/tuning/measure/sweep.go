@@ -92,7 +92,8 @@ func (l testLog) evidence() evidence {
 	named := l.labels.naming
 	nameTells := named.SaysSetting() && !l.ShowsForcing
 	nameAdds := l.labels.Algorithm == nil && named.Algorithm != nccl.DefaultAlgorithm ||
-		l.labels.Protocol == nil && named.Protocol != nccl.DefaultProtocol || l.labels.Channels == nil && named.Channels > 0
+		l.labels.Protocol == nil && named.Protocol != nccl.DefaultProtocol ||
+		l.labels.Channels == nil && named.Channels > 0
 	switch {
 	case l.labels.saySetting() && !nameAdds:
 		return fromFlags
