@@ -75,8 +75,9 @@ func errKinds(oldPath string, oldKind compare.Kind, newPath string, newKind comp
 		why = "a profiler times whole kernels, and a recording each operation inside them"
 	}
 	return diag.Problem{
-		Cause: fmt.Sprintf("%s has %s and %s has %s, whose times do not compare: %s", oldPath, oldKind, newPath, newKind, why),
-		Cure:  "measure both sides in the same way",
+		Cause: fmt.Sprintf("%s has %s and %s has %s, whose times do not compare: %s",
+			oldPath, oldKind, newPath, newKind, why),
+		Cure: "measure both sides in the same way",
 	}
 }
 
@@ -84,7 +85,8 @@ func errKinds(oldPath string, oldKind compare.Kind, newPath string, newKind comp
 func (c *contents) read(source compare.Kind) (*compare.Side, error) {
 	for _, other := range c.kinds() {
 		if other != source {
-			c.warn(c.path, fmt.Sprintf("skipped its %s, and compared its %s", other, source), "name their own folder for those")
+			cause := fmt.Sprintf("skipped its %s, and compared its %s", other, source)
+			c.warn(c.path, cause, "name their own folder for those")
 		}
 	}
 	c.side = &compare.Side{Path: c.path, Kind: source}

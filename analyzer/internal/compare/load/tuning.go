@@ -71,7 +71,8 @@ func (c *contents) readTunings() (all []labelled, err error) {
 func (c *contents) readTuningRules(folder string) (*rules.Config, error) {
 	path := filepath.Join(folder, rulesName)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		c.warn(folder, "only the times without rules are compared, as there is no "+rulesName, "copy the tuning's rules there")
+		const cause = "only the times without rules are compared, as there is no " + rulesName
+		c.warn(folder, cause, "copy the tuning's rules there")
 		return nil, nil
 	}
 	config, err := rules.Load(path)

@@ -118,8 +118,9 @@ func (v View) stepNotes() (notes []string) {
 		notes = append(notes, "No verdict is given: "+s.Doubt+".")
 	}
 	if s.Old.Basis == compare.RepeatingCalls {
-		return append(notes, fmt.Sprintf("A step is one round of the calls that repeat: %d on the old side and %d on the new. "+
-			"A recording cannot see compute, so communication that ran beside it counts in full.", s.Old.Calls, s.New.Calls))
+		const basis = "A step is one round of the calls that repeat: %d on the old side and %d on the new. " +
+			"A recording cannot see compute, so communication that ran beside it counts in full."
+		return append(notes, fmt.Sprintf(basis, s.Old.Calls, s.New.Calls))
 	}
 	return append(notes, "Transfer and waiting count only where no compute ran beside them.")
 }
@@ -128,8 +129,8 @@ func (v View) stepNotes() (notes []string) {
 func (v View) caveats() (all []string) {
 	isSingle := func(r compare.Row) bool { return r.SingleRun }
 	if slices.ContainsFunc(v.Rows, isSingle) || v.Step != nil && v.Step.SingleRun {
-		all = append(all, singleMark+" A side has a single run, so part of the noise is assumed, and only a large change can show. "+
-			"Three runs of each side show smaller ones.")
+		all = append(all, singleMark+" A side has a single run, so part of the noise is assumed, "+
+			"and only a large change can show. Three runs of each side show smaller ones.")
 	}
 	if slices.ContainsFunc(v.Rows, func(r compare.Row) bool { return r.Bytes == 0 }) {
 		all = append(all, "A row of unknown size is the median of calls that may have different sizes.")
