@@ -279,6 +279,7 @@ func tear(random *rand.Rand, outputs []string) string {
 }
 
 func TestTornLogsOfSoundJobsGetNoFinding(t *testing.T) {
+	saysTorn := false
 	for _, job := range []healthtest.Job{{Hosts: 2, GPUs: 1, Graph: true}, withGraph, {Hosts: 1, GPUs: 6, Graph: true}} {
 		var outputs []string
 		for rank := range job.Hosts * job.GPUs {
@@ -288,8 +289,10 @@ func TestTornLogsOfSoundJobsGetNoFinding(t *testing.T) {
 		for seed := range uint64(seeds) {
 			r := diagnose(t, tear(rand.New(rand.NewPCG(seed, 1)), slices.Clone(outputs)))
 			require.Empty(t, r.Findings, "%+v, seed %d", job, seed)
+			saysTorn = saysTorn || strings.Contains(strings.Join(r.Limits, " "), "torn lines")
 		}
 	}
+	assert.True(t, saysTorn)
 }
 
 const seeds = 30

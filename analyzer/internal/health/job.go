@@ -239,3 +239,7 @@ func (j *job) extent(processes []*nccllog.Process) Extent {
 	e.Hosts = distinct(e.Hosts)
 	return e
 }
+
+func (j *job) torn() bool {
+	return slices.ContainsFunc(j.logs, func(log *nccllog.Log) bool { return log.Torn > 0 })
+}

@@ -127,6 +127,7 @@ func limits(jobs []*job, r *Report) (sentences []string) {
 		say(!j.complete(), fmt.Sprintf("The other ranks: the log has %d of %d.", seen, j.setup.Ranks))
 	}
 	say(slices.ContainsFunc(jobs, (*job).deduplicated), "The lines that Ray left out: set RAY_DEDUP_LOGS=0.")
+	say(slices.ContainsFunc(jobs, (*job).torn), "What torn lines said: NCCL_DEBUG_FILE=nccl.%h.%p keeps each rank's apart.")
 	say(r.setUpSeen && r.Nodes == nil, notMeasured)
 	printsVariables := slices.ContainsFunc(jobs, func(j *job) bool {
 		return slices.ContainsFunc(j.logs, func(log *nccllog.Log) bool { return len(log.Assignments) > 0 })
