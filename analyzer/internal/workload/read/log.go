@@ -50,7 +50,7 @@ func (r *reader) readLog(file *recording.File, text io.ReadCloser) error {
 		r.warn(diag.Problem{
 			File:  file.Path,
 			Cause: "this log has no COLL or TUNING line about a call",
-			Cure:  "run with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL,TUNING, " +
+			Cure: "run with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL,TUNING, " +
 				"or check NCCL's set-up in this log with `nccltune diagnose`",
 		})
 	}

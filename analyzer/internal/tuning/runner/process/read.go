@@ -6,8 +6,8 @@ import (
 	"math"
 	"os"
 	"regexp"
-	"strconv"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
