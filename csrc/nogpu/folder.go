@@ -18,8 +18,11 @@ type runFolder struct {
 	variables []string // that put a process on the stand-in
 }
 
-func (f *runFolder) socket() string   { return filepath.Join(f.path, "socket") }
-func (f *runFolder) topology() string { return filepath.Join(f.path, "topology.xml") }
+// topologyFile is the same in every run, since a tuning resumes only under the same variables.
+// cuda/shared_files.c finds it in the run's folder. By its name, diagnose knows that a log is simulated.
+const topologyFile = "/dev/shm/nccl-nogpu-topology.xml"
+
+func (f *runFolder) socket() string { return filepath.Join(f.path, "socket") }
 
 func newRunFolder(library *library, m *machine.Machine) (*runFolder, error) {
 	program, err := os.Executable()
@@ -40,7 +43,7 @@ func newRunFolder(library *library, m *machine.Machine) (*runFolder, error) {
 	settings := strings.Join(slices.Concat(library.settings, describe(library, m)), "\n")
 	err = errors.Join(
 		os.WriteFile(filepath.Join(path, "settings"), []byte(settings+"\n"), 0o600),
-		os.WriteFile(f.topology(), []byte(m.Topology()), 0o600),
+		os.WriteFile(filepath.Join(path, filepath.Base(topologyFile)), []byte(m.Topology()), 0o600),
 	)
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(path))
@@ -86,7 +89,7 @@ func (f *runFolder) setVariables(standIn string, library *library, m *machine.Ma
 		"NCCL_SOCKET_IFNAME=lo", "NCCL_SOCKET_FAMILY=AF_INET", "NCCL_IB_DISABLE=1", "NCCL_RAS_ENABLE=0",
 		"OMPI_MCA_oob_tcp_if_include=lo", "OMPI_MCA_btl=self,vader", "HYDRA_IFACE=lo", "GLOO_SOCKET_IFNAME=lo",
 	}
-	f.setDefault("NCCL_TOPO_FILE", f.topology())
+	f.setDefault("NCCL_TOPO_FILE", topologyFile)
 	if m.NICs > 0 {
 		f.setDefault("NCCL_NET_PLUGIN", "libnccl-net-nogpu.so")
 	}

@@ -1,6 +1,8 @@
-/* Keeps NCCL's shared memory in the folder of the run. In /dev/shm, each killed rank would leave 33 MB. */
+/* Keeps NCCL's shared memory in the folder of the run. In /dev/shm, each killed rank would leave 33 MB.
+ * NCCL finds its topology file the same way. */
 #define _GNU_SOURCE
 #undef _FORTIFY_SOURCE
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -17,7 +19,7 @@
 /* NCCL can open a NULL path. Volatile, or the compiler takes libc's word that nobody does. */
 static const char *relocate(const char *volatile path, char moved[PATH_MAX]) {
   const char prefix[] = SHARED_FOLDER "/nccl-";
-  if (!path || !nccl_load_address() || strncmp(path, prefix, sizeof prefix - 1) != 0) return path;
+  if (!path || strncmp(path, prefix, sizeof prefix - 1) != 0 || !nccl_load_address()) return path;
   snprintf(moved, PATH_MAX, "%s%s", run_folder(), path + strlen(SHARED_FOLDER));
   return moved;
 }
@@ -33,6 +35,13 @@ EXPORT int open(const char *path, int flags, ...) {
 }
 
 EXPORT int __open_2(const char *path, int flags) { return open(path, flags); }
+
+EXPORT FILE *fopen(const char *path, const char *mode) {
+  static FILE *(*libc_fopen)(const char *, const char *);
+  if (!libc_fopen) *(void **)&libc_fopen = dlsym(RTLD_NEXT, "fopen");
+  char moved[PATH_MAX];
+  return libc_fopen(relocate(path, moved), mode);
+}
 
 EXPORT int unlink(const char *path) {
   char moved[PATH_MAX];
