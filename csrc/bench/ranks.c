@@ -100,10 +100,11 @@ static void describe_ranks(const struct bench *b, CUdevice device, int results) 
   CUDA(cuDeviceGetPCIBusId, own.bus, sizeof own.bus, device);
   CUDA(cuDeviceGetName, own.name, sizeof own.name, device);
   size_t bytes = (size_t)b->world.ranks * sizeof own;
-  CUdeviceptr place = b->scratch + (size_t)b->world.rank * sizeof own;
   struct description *all = allocate(bytes);
-  CUDA(cuMemcpyHtoDAsync_v2, place, &own, sizeof own, b->stream);
-  NCCL(ncclAllGather, (void *)place, (void *)b->scratch, sizeof own, TYPE_INT8, b->world.comm, b->stream);
+  all[b->world.rank] = own;
+  /* The others add zeros to each rank's part. An all-gather would fail under NCCL_ALGO=Tree. */
+  CUDA(cuMemcpyHtoDAsync_v2, b->scratch, all, bytes, b->stream);
+  NCCL(ncclAllReduce, (void *)b->scratch, (void *)b->scratch, bytes, TYPE_INT8, OPERATOR_SUM, b->world.comm, b->stream);
   CUDA(cuMemcpyDtoHAsync_v2, all, b->scratch, bytes, b->stream);
   CUDA(cuStreamSynchronize, b->stream);
   for (const struct description *d = all; results >= 0 && d < all + b->world.ranks; d++)
