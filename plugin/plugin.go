@@ -121,7 +121,7 @@ func read(path string, getenv func(string) string) (src *source, warnings []stri
 	for i, p := range diag.Limit(problems, maxWarnings, "which `nccltune check` lists") {
 		warning := diag.At(path, 0, p).Error()
 		if i < min(len(config.Faults), maxWarnings) {
-			warning += "; the rule is ignored"
+			warning += "; the " + config.Subject(p) + " is ignored"
 		}
 		warnings = append(warnings, warning)
 	}

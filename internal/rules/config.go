@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -39,9 +40,18 @@ type Config struct {
 	lines         []string
 	spans         []span // for each rule, the lines that spell it
 	variableSpans []span
+	badVariables  []int // the lines of their faults
 	syntax        syntax
 
 	skipsEvidence bool // that is in comments
+}
+
+// Subject says what one of the faults is in: "rule" or "variable".
+func (c *Config) Subject(fault diag.Problem) string {
+	if slices.Contains(c.badVariables, fault.Line) {
+		return "variable"
+	}
+	return "rule"
 }
 
 // span is lines[from:to].

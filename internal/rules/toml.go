@@ -95,12 +95,16 @@ const weightOfTable = 8
 func (c *Config) decodeTable(from int, lines []string) error {
 	var file tomlFile
 	keys := tomlKeys
-	if strings.Contains(lines[0], "variable") {
+	isVariable := strings.Contains(lines[0], "variable")
+	if isVariable {
 		keys = tomlVariableKeys
 	}
 	if err := tomlfile.Decode(lines, &file, keys); err != nil {
 		fault := diag.At(c.Path, 1, err)
 		fault.Line += from
+		if isVariable {
+			c.badVariables = append(c.badVariables, fault.Line)
+		}
 		return c.add(Rule{Line: fault.Line}, span{}, fault)
 	}
 	if file.Version > variablesVersion {

@@ -74,7 +74,9 @@ func (c *Config) addVariables(table []tomlVariable, from int, lines []string) er
 			err = diag.Problem{Cause: cause, Cure: "keep one"}
 		}
 		if err != nil {
-			c.Faults = append(c.Faults, diag.At(c.Path, from+tomlfile.KeyLine(lines, wrongKey), err))
+			fault := diag.At(c.Path, from+tomlfile.KeyLine(lines, wrongKey), err)
+			c.Faults = append(c.Faults, fault)
+			c.badVariables = append(c.badVariables, fault.Line)
 			continue
 		}
 		c.Variables = append(c.Variables, v)
