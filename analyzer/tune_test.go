@@ -177,7 +177,7 @@ func TestAJobSweepSaysWhatItWasTimedUnder(t *testing.T) {
 		o := finish(t, built(t, t.TempDir(), c.env, slices.Concat([]string{"tune", "--job-sweep"}, c.flags, job)...))
 		require.Zero(t, o.status, o.stderr)
 		assert.Contains(t, o.stdout, c.want)
-		assert.Equal(t, c.env == nil, strings.Contains(o.stdout, "ALLGATHERV"))
+		assert.Equal(t, c.env == nil, strings.Contains(o.stdout, "timed under"))
 		assert.Equal(t, c.env == nil, strings.Contains(o.stderr, "ALLGATHERV"))
 	}
 }

@@ -51,6 +51,21 @@ func TestVariablesReachSendsThroughTheJob(t *testing.T) {
 	r.requireFasterSends(t, path)
 }
 
+// NCCL refuses an all-gather under NCCL_ALGO=Tree, so the benchmark must need none of its own.
+func TestYourHarmfulVariableIsUnsetByATuningThatResumes(t *testing.T) {
+	r := newest(t)
+	s := setup{machine: slightNoise.machine, env: []string{"NCCL_ALGO=Tree", "NCCL_MAX_NCHANNELS=1"}}
+	flags := "--vary NCCL_MAX_NCHANNELS=unset --shapes 1x2 --collectives sendrecv --sizes 16MiB --budget"
+	dir := t.TempDir()
+	tune := append(nccltune(t, "tune", "--dir", dir), strings.Fields(flags)...)
+	r.run(t, s, append(tune, "1"))
+	assert.Contains(t, r.run(t, s, append(tune, "11")).stdout, "1 of them from the journal")
+	config, err := rules.Load(filepath.Join(dir, "rules.toml"))
+	require.NoError(t, err)
+	require.Equal(t, "NCCL_MAX_NCHANNELS=unset", rules.States(config.Variables).String())
+	assert.Equal(t, "NCCL no longer reads it", config.Variables[0].Evidence.Log)
+}
+
 // NCCL compiles each name into the library.
 func TestTheCatalogueKnowsWhichReleasesReadAVariable(t *testing.T) {
 	text, err := os.ReadFile("../../analyzer/internal/tuning/catalogue/catalogue.toml")

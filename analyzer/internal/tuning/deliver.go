@@ -93,5 +93,19 @@ func updateVariables(document *rules.Document, tuning *view.Tuning) error {
 	})
 	hasOlderRules := len(document.Rules()) > len(tuning.Groups.Rules())
 	tuning.OlderRulesAreUnderOthers = hasOlderRules && !slices.Equal(before, after)
+	tuning.UntriedVariables = untriedWithKept(tuning.Result)
 	return document.SetVariables(tuning.FileVariables)
+}
+
+// untriedWithKept lists the file's older variables that the new ones were not validated with.
+func untriedWithKept(result *search.Result) nccl.Variables {
+	found := result.Variables
+	if found == nil || len(found.Kept) == 0 {
+		return nil
+	}
+	validated := found.Base.With(rules.States(found.Kept)...)
+	return slices.DeleteFunc(slices.Clone(result.Under), func(v nccl.Variable) bool {
+		then, _ := validated.Find(v.Name)
+		return then.Value == v.Value
+	})
 }

@@ -21,7 +21,12 @@ func (s *Session) Preview() (preview view.Preview, err error) {
 	if err != nil {
 		return preview, err
 	}
+	document, err := rules.OpenDocument(s.rulesPath())
+	if err != nil {
+		return preview, err
+	}
 	show := func(trial runner.Trial, what string) {
+		trial.Variables = s.unsearched(document.Variables())
 		trial.Folder = runner.LaunchFolder(dir, "N")
 		line := s.processes().Command(trial).Line(s.Env)
 		preview.Commands = append(preview.Commands, fmt.Sprintf("# %s: %s\n%s", trial.Describe(), what, line))

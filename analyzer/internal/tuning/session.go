@@ -70,6 +70,7 @@ func (s *Session) open(ctx context.Context, dir string) error {
 	}
 	identity := s.withBaseline(s.Plan.Identity(s.Env))
 	identity.Nodes = s.nodes()
+	identity.OwnVaried = s.ownVaried().String()
 	s.journal, err = runner.OpenJournal(dir, identity, s.Restart)
 	if err != nil {
 		return err
@@ -139,7 +140,9 @@ func (s *Session) finish(result *search.Result) *search.Result {
 	if result.Variables != nil {
 		result.Samples = append(result.Variables.Samples, result.Samples...)
 	}
-	if s.Plan.Job.Sweep && s.recordingChangesJob() {
+	hasRules := len(result.Groups)+len(result.Checks) > 0
+	restsOnMetric := s.Plan.Job.Metric != "" && result.Variables != nil && !hasRules // whose runs are not recorded
+	if s.Plan.Job.Sweep && s.recordingChangesJob() && !restsOnMetric {
 		result.TimedUnder = launch.AllGatherVVariable + "=0"
 	}
 	return result

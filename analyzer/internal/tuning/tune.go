@@ -62,6 +62,9 @@ func (s *Session) tuneBothLevels(ctx context.Context, w *workload.Workload, targ
 		return nil, err
 	}
 	forFile := document.Variables()
+	if older := s.unsearched(forFile); len(older) > 0 {
+		s.Note(fmt.Sprintf("every launch runs under the variables of %s: %s", s.rulesPath(), older))
+	}
 	var found *variables.Findings
 	if s.Plan.SearchesVariables() {
 		found, forFile, err = s.tuneVariables(ctx, w, forFile, targets)
@@ -165,7 +168,7 @@ func (s *Session) verifyBothLevels(ctx context.Context, config *rules.Config, ta
 	under := s.inEffect(config.Variables)
 	s.search.RunUnder(under)
 	result = &search.Result{}
-	if len(targets) > 0 {
+	if len(targets) > 0 && !found.EndedInFailure() {
 		result, err = s.search.Verify(ctx, targets, config.Rules)
 		if err != nil {
 			return nil, err

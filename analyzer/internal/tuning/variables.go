@@ -24,20 +24,23 @@ func (s *Session) ownVariables(stored []rules.Variable) (own nccl.Variables, fix
 	if s.Plan.Job.Sweep {
 		argv = s.Plan.Job.Command
 	}
-	var names []string
-	for _, states := range s.Plan.Vary {
-		names = append(names, states[0].Name)
-	}
+	names := s.Plan.VariedNames()
 	for _, v := range stored {
 		names = append(names, v.Name)
 	}
 	return launch.OwnVariables(launch.Command{Argv: argv, Env: s.Env}, names...)
 }
 
+// ownVaried has the user's own values of the variables that the plan varies.
+func (s *Session) ownVaried() nccl.Variables {
+	own, _ := s.ownVariables(nil)
+	return slices.DeleteFunc(own, func(v nccl.Variable) bool { return !slices.Contains(s.Plan.VariedNames(), v.Name) })
+}
+
 // maySearch reports whether the plan could search a variable, on some cluster.
 func (s *Session) maySearch(v rules.Variable) bool {
 	_, listed := catalogue.Find(v.Name)
-	isVaried := slices.ContainsFunc(s.Plan.Vary, func(states []nccl.Variable) bool { return states[0].Name == v.Name })
+	isVaried := slices.Contains(s.Plan.VariedNames(), v.Name)
 	return isVaried || s.Plan.Variables && (listed || v.Unset && catalogue.MayUnset(v.Name))
 }
 
@@ -48,6 +51,11 @@ func (s *Session) inEffect(stored []rules.Variable) nccl.Variables {
 		mine, _ := own.Find(v.Name)
 		return !v.HoldsWith(mine.Value) && !v.Overrules(mine.Value)
 	}))
+}
+
+// unsearched are the file's variables that every launch of a tuning runs under.
+func (s *Session) unsearched(stored []rules.Variable) nccl.Variables {
+	return s.inEffect(slices.DeleteFunc(slices.Clone(stored), s.maySearch))
 }
 
 // tuneVariables searches under the file's other variables. It returns all that the file is to have.
@@ -64,7 +72,7 @@ func (s *Session) tuneVariables(
 	if len(ruleTargets) > 0 {
 		request.LaunchesForRules = search.MostLaunches(&s.Plan, ruleTargets)
 	}
-	s.search.RunUnder(s.inEffect(slices.DeleteFunc(slices.Clone(stored), s.maySearch)))
+	s.search.RunUnder(s.unsearched(stored))
 	found, err := s.search.TuneVariables(ctx, request)
 	if err != nil {
 		return nil, nil, err
@@ -72,19 +80,36 @@ func (s *Session) tuneVariables(
 	for i := range found.Kept {
 		found.Kept[i].Evidence.Calls = plan.FormatTargets(targets)
 	}
-	return found, mergeVariables(stored, found, request.User), nil
+	return found, s.mergeVariables(stored, found, targets), nil
 }
 
-// mergeVariables takes an older variable out only if it failed, or if the search covered it and had
-// an answer. One that the user has set was what the search started from, so it stays unless it is replaced.
-func mergeVariables(stored []rules.Variable, found *variables.Findings, own nccl.Variables) []rules.Variable {
+// mergeVariables takes an older variable out only if it failed, or if the search covered it and its calls, and
+// had an answer. One that the user has set was what the search started from, so it stays unless it is replaced.
+func (s *Session) mergeVariables(stored []rules.Variable, found *variables.Findings, targets []runner.Target) []rules.Variable {
+	own, _ := s.ownVariables(nil)
 	kept := rules.States(found.Kept)
 	goes := func(old rules.Variable) bool {
 		_, isReplaced := kept.Find(old.Name)
 		mine, _ := own.Find(old.Name)
-		return isReplaced || found.HasFailed(old.Variable) || found.Covers(old.Name) && !old.HoldsWith(mine.Value)
+		isRefuted := found.Covers(old.Name) && s.repeatsCallsOf(old, targets) && !old.HoldsWith(mine.Value)
+		return isReplaced || isRefuted || found.HasFailed(old.Variable)
 	}
 	return append(slices.DeleteFunc(slices.Clone(stored), goes), found.Kept...)
+}
+
+// repeatsCallsOf reports whether some targets have each collective and shape that a variable was
+// judged on. The job itself stands for any.
+func (s *Session) repeatsCallsOf(old rules.Variable, targets []runner.Target) bool {
+	judged, _ := s.Plan.ParseTargets(old.Evidence.Calls) // calls that cannot be read protect nothing
+	for _, then := range judged {
+		repeats := func(now runner.Target) bool {
+			return now.Job || now.Hosts == then.Hosts && now.Collective == then.Collective
+		}
+		if !slices.ContainsFunc(targets, repeats) {
+			return false
+		}
+	}
+	return true
 }
 
 func (s *Session) verifyVariables(ctx context.Context, config *rules.Config, ruleTargets []runner.Target) (*variables.Findings, error) {
@@ -136,7 +161,8 @@ func appendOnShapes(targets []runner.Target, t runner.Target, shapes []runner.Ho
 	if len(shapes) == 0 {
 		shapes = []runner.Hosts{t.Hosts}
 	}
-	for _, t.Hosts = range shapes {
+	for _, hosts := range shapes {
+		t.Hosts = hosts
 		if !slices.Contains(targets, t) {
 			targets = append(targets, t)
 		}

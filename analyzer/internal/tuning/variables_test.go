@@ -2,12 +2,16 @@ package tuning
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/variables"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
@@ -41,6 +45,7 @@ func TestVariablesAreDeliveredResumedAndVerified(t *testing.T) {
 	assert.Equal(t, "1", config.Variables[0].Replaces)
 	assert.InDelta(t, 0.2, config.Variables[0].Evidence.Gain, 0.001)
 	assert.Contains(t, first.JobScript, "unset SLOW\n")
+	assert.Empty(t, first.TimedUnder, "the metric judged, in runs that were not recorded")
 
 	second, _ := delivered(t, again(s))
 	assert.Equal(t, second.Launches, second.Resumed)
@@ -83,4 +88,79 @@ func TestVariablesAreNotSearchedForAFileThatCannotHoldThem(t *testing.T) {
 	s.RulesPath = s.inDir("rules.conf")
 	_, err := s.Tune(t.Context())
 	assert.ErrorContains(t, err, "CSV cannot hold variables")
+}
+
+func TestAValueThatSilencesTheMetricIsSkipped(t *testing.T) {
+	t.Parallel()
+	s := sweepOfAScript(t, "100 - 100 * ${A:-0}", nccl.Variable{Name: "A", Value: "1"})
+	assert.True(t, tune(t, s).Variables.HasFailed(nccl.Variable{Name: "A", Value: "1"}))
+}
+
+func TestLaunchesUnderAnotherValueOfYoursAreNotReused(t *testing.T) {
+	t.Parallel()
+	s := sweepOfAScript(t, "100 * $A", nccl.Variable{Name: "A", Value: "2"})
+	s.Plan.Budget.Launches = 1
+	s.Env = append(os.Environ(), "A=3")
+	tune(t, s)
+	s = again(s)
+	s.Env = append(os.Environ(), "A=1")
+	assert.Zero(t, tune(t, s).Resumed)
+}
+
+func TestAVerificationResumesOnceTheClusterIsMended(t *testing.T) {
+	t.Parallel()
+	config := &rules.Config{Variables: []rules.Variable{{Variable: nccl.Variable{Name: "A", Value: "1"}}}}
+	s := sweepOfAScript(t, "(100 - 20 * ${A:-0}) / $WORKS", config.Variables[0].Variable)
+	s.Env = append(os.Environ(), "WORKS=0")
+	_, err := s.Verify(t.Context(), config)
+	require.ErrorContains(t, err, "mend that")
+	s = again(s)
+	s.Env = append(os.Environ(), "WORKS=1")
+	result, err := s.Verify(t.Context(), config)
+	require.NoError(t, err)
+	assert.Equal(t, variables.Gains, result.Variables.Verdict)
+}
+
+func TestVariablesThatNowCrashAreStaleThoughTheFileHasRules(t *testing.T) {
+	t.Parallel()
+	const text = "version = 2\n[[variable]]\nname = 'A'\nvalue = '1'\n[[rule]]\ncollective = 'allreduce'\nalgorithm = 'ring'\n"
+	config, err := rules.Read("rules.toml", strings.NewReader(text))
+	require.NoError(t, err)
+	require.Len(t, config.Rules, 1)
+	s := sweepOfAScript(t, "100 / (1 - ${A:-0})", config.Variables[0].Variable)
+	result, err := s.Verify(t.Context(), config)
+	require.NoError(t, err)
+	assert.True(t, result.Variables.IsStale())
+}
+
+func TestASearchOnOtherCallsLeavesAnOlderVariable(t *testing.T) {
+	s := &Session{Plan: plan.New()}
+	old := rules.Variable{Variable: nccl.Variable{Name: "NCCL_BUFFSIZE", Value: "8388608"}}
+	old.Evidence.Calls = "sendrecv on 2x8 at 1MiB-64MiB"
+	searched := variables.Searched{Variable: old.Variable, Rounds: 4}
+	found := &variables.Findings{Verdict: variables.NothingToGain, Searched: []variables.Searched{searched}}
+	for calls, remaining := range map[string]int{
+		"sendrecv on 2x8 at 1KiB-1GiB": 0, "allreduce on 2x8 at 1KiB-1GiB": 1, "sendrecv on 1x8 at 1KiB-1GiB": 1,
+	} {
+		targets, err := s.Plan.ParseTargets(calls)
+		require.NoError(t, err)
+		assert.Len(t, s.mergeVariables([]rules.Variable{old}, found, targets), remaining, calls)
+	}
+}
+
+func TestOlderVariablesThatTheNewWereNotValidatedWithAreNamed(t *testing.T) {
+	base := nccl.Variable{Name: "A", Value: "1"}
+	older := nccl.Variable{Name: "B", Value: "1"}
+	fresh := nccl.Variable{Name: "C", Value: "1"}
+	found := &variables.Findings{Base: nccl.Variables{base}, Kept: []rules.Variable{{Variable: fresh}}}
+	result := &search.Result{Variables: found, Under: nccl.Variables{base, older, fresh}}
+	assert.Equal(t, nccl.Variables{older}, untriedWithKept(result))
+}
+
+func TestADryRunShowsTheFilesVariables(t *testing.T) {
+	s := quiet(t)
+	require.NoError(t, os.WriteFile(s.rulesPath(), []byte("version = 2\n[[variable]]\nname = 'MINE'\nvalue = '1'\n"), 0o666))
+	preview, err := s.Preview()
+	require.NoError(t, err)
+	assert.Contains(t, preview.Commands[0], "MINE=1")
 }

@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -49,6 +50,13 @@ type ban struct {
 	Why   string `toml:"why"`
 }
 
+// covers reads a number as NCCL does, which takes 00 and 0x0 for 0.
+func (b ban) covers(v nccl.Variable) bool {
+	number, err := strconv.ParseInt(v.Value, 0, 64)
+	isItsValue := err == nil && strconv.FormatInt(number, 10) == b.Value
+	return b.Name == v.Name && (b.Value == "" || isItsValue)
+}
+
 type contents struct {
 	Never              []ban    `toml:"never"`
 	Keep               []string `toml:"keep"`
@@ -78,7 +86,7 @@ func Find(name string) (_ Entry, found bool) {
 // Check refuses a variable that is never searched, or that could not be delivered.
 func Check(v nccl.Variable) error {
 	for _, b := range load().Never {
-		if b.Name == v.Name && (b.Value == "" || b.Value == v.Value) {
+		if b.covers(v) {
 			return diag.Problem{Cause: v.String() + " is never searched, since " + b.Why, Cure: "set it in the job's script"}
 		}
 	}

@@ -118,3 +118,11 @@ func TestVariedValuesReplaceTheCatalogues(t *testing.T) {
 	s.Catalogue = false
 	assert.Equal(t, map[string][]string{"NCCL_BUFFSIZE": {"7"}, "MINE": {"unset"}}, tries(s))
 }
+
+func TestABannedValueIsRefusedHoweverItIsSpelt(t *testing.T) {
+	for value, isBanned := range map[string]bool{"0": true, "00": true, "0x0": true, "1": false} {
+		err := Check(nccl.Variable{Name: "NCCL_GRAPH_MIXING_SUPPORT", Value: value})
+		assert.Equal(t, isBanned, err != nil, value)
+	}
+	assert.ErrorContains(t, Check(nccl.Variable{Name: "NCCL_DEBUG", Value: "WARN"}), "never searched")
+}

@@ -14,6 +14,14 @@ import (
 // A search has a few dozen launches, and each value needs some of them.
 const mostVaried, mostValues = 32, 8
 
+// VariedNames are those of the variables in Vary.
+func (p *Plan) VariedNames() (names []string) {
+	for _, states := range p.Vary {
+		names = append(names, states[0].Name)
+	}
+	return names
+}
+
 func (p *Plan) setVary(items []string) error {
 	p.Vary = nil
 	for _, item := range items {
@@ -21,7 +29,7 @@ func (p *Plan) setVary(items []string) error {
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(p.Vary, func(other []nccl.Variable) bool { return other[0].Name == states[0].Name }) {
+		if slices.Contains(p.VariedNames(), states[0].Name) {
 			return fmt.Errorf("%s is given twice; list all its values at once, as in NAME=a,b", states[0].Name)
 		}
 		p.Vary = append(p.Vary, states)

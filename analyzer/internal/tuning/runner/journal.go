@@ -39,6 +39,9 @@ type Identity struct {
 	// Datatype is set where older releases gave nccl-tests a name that it took for float.
 	// It keeps their launches from being reused.
 	Datatype string
+	// OwnVaried has the user's own values of the variables that are varied. A launch
+	// that leaves one of them alone measures something else once they change.
+	OwnVaried string
 	// Nodes names the machines, where they are known before a launch. It may change.
 	Nodes string
 }
@@ -202,6 +205,9 @@ func (j *Journal) key(t Trial) string {
 	}
 	if t.LogsSetup {
 		key += " with its set-up"
+	}
+	if j.identity.OwnVaried != "" {
+		key += fmt.Sprintf(" from %q", j.identity.OwnVaried)
 	}
 	if len(t.Steps) > 0 {
 		key += " in steps " + digestOf(t.Steps)

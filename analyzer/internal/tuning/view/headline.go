@@ -37,6 +37,9 @@ func addHeadline(p *page.Page, r *search.Result) {
 	default:
 		facts = ruleFacts(groups.Rules())
 	}
+	if keepsVariables(r.Variables) && len(facts) > 0 {
+		facts[0].Label += ", by rules alone"
+	}
 	count := page.Fact{Label: "Rules", Value: fmt.Sprint(len(groups.Rules())), Note: "for " + diag.Count(len(groups), "shape")}
 	if len(groups) == 0 {
 		count.Note = ""

@@ -126,6 +126,9 @@ func remarks(r *search.Result) (all []string) {
 	if r.Saving != nil {
 		all = append(all, describeSaving(r.Saving))
 	}
+	if r.Saving != nil && keepsVariables(r.Variables) {
+		all = append(all, "That saving is the rules' alone, and leaves out the gain of the variables.")
+	}
 	if r.ShareOfSends > 0 {
 		all = append(all, describeShareOfSends(r.ShareOfSends))
 	}

@@ -25,12 +25,26 @@ var verdictTexts = map[variables.Verdict]string{
 		"Run again with a larger --budget or allocation.",
 }
 
+func describeVerdict(f *variables.Findings) string {
+	text := verdictTexts[f.Verdict]
+	if f.Verdict == variables.Unfinished && f.LaunchesNeeded > 0 {
+		text += fmt.Sprintf(" It needs %d launches, and more if some fail.", f.LaunchesNeeded)
+	}
+	return text
+}
+
+func keepsVariables(f *variables.Findings) bool { return f != nil && len(f.Kept) > 0 }
+
 func variablesTitle(f *variables.Findings) string {
 	names := map[string]bool{}
 	for _, s := range f.Searched {
 		names[s.Name] = true
 	}
-	return fmt.Sprintf("Variables (%d searched, with %s)", len(names), diag.Count(len(f.Searched), "value"))
+	state := "searched"
+	if f.Verdict == variables.Unfinished {
+		state = "to search"
+	}
+	return fmt.Sprintf("Variables (%d %s, with %s)", len(names), state, diag.Count(len(f.Searched), "value"))
 }
 
 func keptTable(f *variables.Findings) table.Table {
@@ -92,11 +106,15 @@ func variableSentences(f *variables.Findings) (all []string) {
 	for _, v := range f.Validations {
 		all = append(all, describeValidation(v))
 	}
-	if len(f.Kept) > 0 && costRemark(f) != "" {
+	if keepsVariables(f) && costRemark(f) != "" {
 		all = append(all, costRemark(f))
 	}
-	if text := verdictTexts[f.Verdict]; text != "" {
+	if text := describeVerdict(f); text != "" {
 		all = append(all, text)
+	}
+	if f.HasUnjudgedSends {
+		all = append(all, "The job's all-to-all or sends could not be timed, so a gain or a loss there is not seen. "+
+			"Give --job-metric.")
 	}
 	for _, s := range f.Searched {
 		if s.Loss != "" && s.Gain > 0 {
@@ -150,11 +168,9 @@ func callPlot(v *variables.Validation) page.LinePlot {
 		X:     page.Axis{Label: "message size", Scale: page.Log2, Show: showSize},
 		Y:     page.Axis{Label: "time without / time with"},
 	}
-	without := page.Series{Name: "without"}
+	var sizes []float64
 	for _, c := range v.Calls {
-		if c.Shape == v.Calls[0].Shape {
-			without.Points = append(without.Points, page.Point{X: float64(c.Bytes), Y: 1})
-		}
+		sizes = append(sizes, float64(c.Bytes))
 		i := slices.IndexFunc(plot.Series, func(s page.Series) bool { return s.Name == c.Shape.String() })
 		if i < 0 {
 			i = len(plot.Series)
@@ -163,7 +179,8 @@ func callPlot(v *variables.Validation) page.LinePlot {
 		point := page.Point{X: float64(c.Bytes), Y: c.BeforeMicros / c.AfterMicros}
 		plot.Series[i].Points = append(plot.Series[i].Points, point)
 	}
-	plot.Series = append(plot.Series, without)
+	without := []page.Point{{X: slices.Min(sizes), Y: 1}, {X: slices.Max(sizes), Y: 1}}
+	plot.Series = append(plot.Series, page.Series{Name: "without", Points: without})
 	return plot
 }
 
@@ -189,6 +206,9 @@ func (s *screen) verifiedVariables(f *variables.Findings) {
 		s.line(describeValidation(v))
 	}
 	s.paragraphs("The variables " + verifiedStatus(f) + ".")
+	if f.EndedInFailure() {
+		s.paragraphs("Nothing else is verified under variables that fail.")
+	}
 }
 
 func verifiedStatus(f *variables.Findings) string {
@@ -223,7 +243,7 @@ func addVariables(p *page.Page, f *variables.Findings) {
 
 // variableFacts are the headline of the variables that were kept.
 func variableFacts(f *variables.Findings) page.Facts {
-	if f == nil || len(f.Kept) == 0 {
+	if !keepsVariables(f) {
 		return nil
 	}
 	evidence := f.Kept[0].Evidence
@@ -239,6 +259,10 @@ func fileRemarks(t *Tuning) (all []string) {
 	if len(t.RemovedVariables) > 0 {
 		all = append(all, "Removed from the older variables, since this search did not keep them: "+
 			t.RemovedVariables.String()+".")
+	}
+	if len(t.UntriedVariables) > 0 {
+		all = append(all, "The file also keeps "+t.UntriedVariables.String()+", which the new variables "+
+			"were not validated with. Check them together with `nccltune tune verify`.")
 	}
 	if t.OlderRulesAreUnderOthers {
 		all = append(all, "Some older rules in the file were tuned under other variables. "+

@@ -8,11 +8,12 @@ import (
 
 type (
 	variablesJSON struct {
-		Verdict     string              `json:"verdict"`
-		Kept        []rulejson.Variable `json:"kept"`
-		Validations []validationJSON    `json:"validations"`
-		Searched    []searchedJSON      `json:"searched"`
-		Skipped     []skippedJSON       `json:"skipped"`
+		Verdict       string              `json:"verdict"`
+		Kept          []rulejson.Variable `json:"kept"`
+		Validations   []validationJSON    `json:"validations"`
+		Searched      []searchedJSON      `json:"searched"`
+		Skipped       []skippedJSON       `json:"skipped"`
+		UnjudgedSends bool                `json:"unjudged_sends,omitempty"`
 	}
 	validationJSON struct {
 		Variables string     `json:"variables"`
@@ -53,15 +54,25 @@ func newVariablesJSON(f *variables.Findings) *variablesJSON {
 		return nil
 	}
 	return &variablesJSON{
-		string(f.Verdict), table.Map(f.Kept, rulejson.NewVariable), table.Map(f.Validations, newValidationJSON),
-		table.Map(f.Searched, newSearchedJSON), table.Map(f.Skipped, newSkippedJSON),
+		Verdict:       string(f.Verdict),
+		Kept:          table.Map(f.Kept, rulejson.NewVariable),
+		Validations:   table.Map(f.Validations, newValidationJSON),
+		Searched:      table.Map(f.Searched, newSearchedJSON),
+		Skipped:       table.Map(f.Skipped, newSkippedJSON),
+		UnjudgedSends: f.HasUnjudgedSends,
 	}
 }
 
 func newValidationJSON(v *variables.Validation) validationJSON {
 	return validationJSON{
-		v.Variables.String(), v.On, v.Metric, v.Launches, string(v.Status), v.Why, (*gainJSON)(v.Gain),
-		table.Map(v.Calls, newCallJSON),
+		Variables: v.Variables.String(),
+		On:        v.On,
+		Metric:    v.Metric,
+		Launches:  v.Launches,
+		Status:    string(v.Status),
+		Why:       v.Why,
+		Gain:      (*gainJSON)(v.Gain),
+		Calls:     table.Map(v.Calls, newCallJSON),
 	}
 }
 

@@ -40,6 +40,8 @@ type Tuning struct {
 	JobScript string
 	// RemovedVariables were in the file before.
 	RemovedVariables nccl.Variables
+	// UntriedVariables stay in the file, though the new ones were not validated with them.
+	UntriedVariables nccl.Variables
 	// OlderRulesAreUnderOthers says that the variables changed, and some rules were not measured again.
 	OlderRulesAreUnderOthers bool
 }

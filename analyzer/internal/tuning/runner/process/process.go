@@ -48,6 +48,9 @@ func (r *Runner) Run(ctx context.Context, trial runner.Trial) (runner.Outcome, e
 	if err := r.read(trial, &outcome); err != nil {
 		return outcome, err
 	}
+	if !outcome.Failed() && trial.TriesVariables && r.lacksMetric(trial, &outcome) { // the user's own variables gave one
+		outcome.Fail(runner.NoResults, "printed no number that matches "+diag.Quote(r.Plan.Job.Metric))
+	}
 	if outcome.Failed() {
 		outcome.LogTail = logTail(trial.Folder.Log())
 		return outcome, nil
@@ -85,6 +88,10 @@ func writeRules(path string, candidates []rules.Rule) error {
 	return output.NewWriter().WriteText(path, text)
 }
 
+func (r *Runner) lacksMetric(trial runner.Trial, outcome *runner.Outcome) bool {
+	return trial.Job && r.Plan.Job.Metric != "" && outcome.Metric == 0
+}
+
 // checkSetUp finds what no other candidate would mend, in a launch that ended well.
 func (r *Runner) checkSetUp(trial runner.Trial, outcome *runner.Outcome) (cause, cure string) {
 	var ranks layout
@@ -97,7 +104,7 @@ func (r *Runner) checkSetUp(trial runner.Trial, outcome *runner.Outcome) (cause,
 	case ranks.misread != "":
 		return "nccl-tests says " + diag.Quote(ranks.misread),
 			"correct --datatype or --arguments, or build nccl-tests with a CUDA that has the type"
-	case trial.Job && r.Plan.Job.Metric != "" && outcome.Metric == 0 && (asked || trial.NoTuner || !trial.Observe):
+	case r.lacksMetric(trial, outcome) && (asked || trial.NoTuner || !trial.Observe):
 		return "the job's output has no number that matches " + diag.Quote(r.Plan.Job.Metric), "correct the metric"
 	case trial.LogsSetup: // no tuner is loaded, and the search for variables sees what was timed
 	case !asked && ranks.count == 1:

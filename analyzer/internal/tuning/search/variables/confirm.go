@@ -12,8 +12,11 @@ import (
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
+// warnIfNoLog is silent for a search of a framework's variables, which NCCL's log would not show.
 func (s *search) warnIfNoLog(setups []runner.Setup) {
-	if !slices.ContainsFunc(setups, func(setup runner.Setup) bool { return setup.Release != "" }) {
+	hasLog := slices.ContainsFunc(setups, func(setup runner.Setup) bool { return setup.Release != "" })
+	isNCCLs := func(c catalogue.Candidate) bool { return strings.HasPrefix(c.Name, "NCCL_") }
+	if !hasLog && (s.Plan.Variables || slices.ContainsFunc(s.candidates, isNCCLs)) {
 		s.Warn(diag.Problem{
 			Cause: "NCCL's log is not in the launch's output, so only the variables that apply anywhere are " +
 				"searched, and nothing confirms that NCCL reads them",
@@ -27,16 +30,17 @@ func (s *search) warnIfNoLog(setups []runner.Setup) {
 func (s *search) confirm(p factorial.Point) {
 	const leastRounds = 2
 	for _, choice := range p.Choices() {
+		candidate := s.candidates[choice.Factor]
 		var reasons []string
 		for _, r := range s.runs {
 			if r.Point.Has(choice) {
-				reasons = append(reasons, whyIdle(s.candidates[choice.Factor], s.variableOf(choice), s.runs[0].setups, r.setups))
+				reasons = append(reasons, whyIdle(candidate, s.variableOf(choice), s.runs[0].setups, r.setups))
 			}
 		}
 		isOpen := s.space.Allows(s.space.Origin().With(choice))
 		if len(reasons) >= leastRounds && !slices.Contains(reasons, "") && isOpen {
 			s.space.Exclude(choice)
-			s.findings.Skipped = append(s.findings.Skipped, Skipped{s.variablesOf(choice), reasons[0], false})
+			s.findings.Skipped = append(s.findings.Skipped, Skipped{Variables: s.variablesOf(choice), Why: reasons[0]})
 		}
 	}
 }
@@ -56,6 +60,9 @@ func whyIdle(c catalogue.Candidate, v nccl.Variable, before, after []runner.Setu
 	}
 	if _, _, changed := figureChange(c.Figure, before, after); changed || !statesFigure(c.Figure, after) {
 		return ""
+	}
+	if v.Unset {
+		return fmt.Sprintf("unsetting it did not change the %s", c.Figure)
 	}
 	return fmt.Sprintf("NCCL read it, but it did not change the %s", c.Figure)
 }
@@ -91,7 +98,8 @@ func describeLog(c catalogue.Candidate, v nccl.Variable, before, after []runner.
 	if from, to, changed := figureChange(c.Figure, before, after); changed {
 		return fmt.Sprintf("%s: from %d to %d", c.Figure, from, to)
 	}
-	switch isRead := len(valuesRead(v.Name, after)) > 0; {
+	isRead := len(valuesRead(v.Name, after)) > 0
+	switch {
 	case isRead && !v.Unset:
 		return "NCCL read it"
 	case !isRead && len(valuesRead(v.Name, before)) > 0:

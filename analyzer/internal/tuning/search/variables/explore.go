@@ -8,15 +8,21 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/factorial"
 )
 
-// explore runs the design, and reports whether the budget had room for enough of it
-// to say that there is nothing to gain. It leaves as many rounds as validation is likely to need.
-func (s *search) explore(ctx context.Context) (enough bool, err error) {
-	const leastRuns, runsForAValue = 6, 2
+// leastRuns come before a model is fitted.
+const leastRuns = 6
+
+// runsNeeded is how many it takes to say that there is nothing to gain.
+func (s *search) runsNeeded() int { return min(leastRuns+s.space.CountOpen(), usualRounds/2) }
+
+// explore runs the design. It leaves as many rounds as validation is likely to need.
+func (s *search) explore(ctx context.Context) error {
+	const runsForAValue = 2
 	planned := leastRuns + runsForAValue*s.space.CountOpen()
 	forValidation := 2 * usualPairs
 	for len(s.runs) < planned && s.roundsLeft() > forValidation && s.space.CountOpen() > 0 {
-		if err := s.try(ctx, s.space.Next(s.points(), s.model, s.random), "screening variables"); err != nil {
-			return false, err
+		next := s.space.Next(s.points(), s.model, s.random)
+		if err := s.try(ctx, next); err != nil {
+			return err
 		}
 		if len(s.runs) >= leastRuns {
 			s.model = s.fit()
@@ -25,7 +31,7 @@ func (s *search) explore(ctx context.Context) (enough bool, err error) {
 			forValidation = 2 * s.pairsNeeded()
 		}
 	}
-	return len(s.runs) >= min(leastRuns+s.space.CountOpen(), usualRounds/2), nil
+	return nil
 }
 
 // pairsNeeded is how many would show the gain that is now predicted. They take at most 2 in 5 of the rounds.
@@ -49,8 +55,8 @@ func (s *search) points() (all []factorial.Point) {
 }
 
 // try runs a point, and if it fails, finds the cause.
-func (s *search) try(ctx context.Context, p factorial.Point, phase string) error {
-	failed, err := s.runPoint(ctx, p, phase)
+func (s *search) try(ctx context.Context, p factorial.Point) error {
+	failed, err := s.runPoint(ctx, p, "screening variables")
 	if err != nil || failed == nil {
 		return err
 	}
@@ -82,7 +88,10 @@ func (s *search) best(model *factorial.Model) factorial.Point {
 	return model.Best(s.worth, s.leastAdvantage()/2)
 }
 
-func (s *search) leastAdvantage() float64 { return -math.Log1p(-s.Plan.MinGain) }
+// advantageOf is a gain as a fall in the logarithm of the time.
+func advantageOf(gain float64) float64 { return -math.Log1p(-gain) }
+
+func (s *search) leastAdvantage() float64 { return advantageOf(s.Plan.MinGain) }
 
 // worth is the predicted advantage, or minus infinity if a call that matters is clearly slower.
 func (s *search) worth(p factorial.Prediction) float64 {

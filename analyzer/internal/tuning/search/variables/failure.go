@@ -11,11 +11,12 @@ import (
 
 // runPoint keeps the round if it works, and otherwise returns the launch that failed.
 func (s *search) runPoint(ctx context.Context, p factorial.Point, phase string) (failed *runner.Outcome, err error) {
-	r, err := s.measure(ctx, s.gauge, s.variablesOf(p.Choices()...), label{phase: phase})
+	under := s.variablesOf(p.Choices()...)
+	r, err := s.measure(ctx, s.gauge, round{variables: under, isBaseline: len(under) == 0, phase: phase})
 	if err != nil || r.failed != nil {
 		return r.failed, err
 	}
-	s.runs = append(s.runs, run{factorial.Run{Point: p, Logs: r.logs}, r.setups})
+	s.addRun(p, r)
 	s.confirm(p)
 	return nil, nil
 }
@@ -29,13 +30,13 @@ func (s *search) blame(ctx context.Context, p factorial.Point, failed *runner.Ou
 		return err
 	}
 	suspects := s.suspectsIn(p)
-	neverRun := slices.Clone(suspects)
 	for len(suspects) > 0 && s.roundsLeft() > 0 {
 		half := suspects[:(len(suspects)+1)/2]
 		if s.candidates[half[0].Factor].MayHang {
 			half = half[:1]
 		}
-		again, err := s.runExtra(ctx, s.space.Complete(s.space.Origin().With(half...)), phase)
+		part := s.space.Complete(s.space.Origin().With(half...))
+		again, err := s.runExtra(ctx, part, phase)
 		switch {
 		case err != nil:
 			return err
@@ -44,11 +45,15 @@ func (s *search) blame(ctx context.Context, p factorial.Point, failed *runner.Ou
 		case len(half) == 1:
 			s.skipFailed(again, half[0])
 			return nil
+		case again.Failure == runner.WrongResults: // no value outside this part need be taken out
+			suspects = half
+			p = part
+			failed = again
 		default:
 			suspects = half
 		}
 	}
-	s.blameCombination(p, neverRun, failed)
+	s.blameCombination(p, failed)
 	return nil
 }
 
@@ -71,22 +76,22 @@ func (s *search) suspectsIn(p factorial.Point) []factorial.Choice {
 	return suspects
 }
 
-// blameCombination is for a failure that no one value repeats. Wrong results need not come
-// again, so they take out every value that was new. Otherwise a pair of values is out once
-// it has been in two such failures, and in no round that worked.
-func (s *search) blameCombination(p factorial.Point, neverRun []factorial.Choice, failed *runner.Outcome) {
-	if failed.Failure == runner.WrongResults && len(neverRun) > 0 {
-		for _, c := range neverRun {
+// blameCombination is for a failure that no one value repeats. Wrong results need not come in
+// every launch, so they take out all of the point's values, even those that have passed. Otherwise
+// a pair of values is out once it has been in two such failures, and in no round that worked.
+func (s *search) blameCombination(p factorial.Point, failed *runner.Outcome) {
+	choices := p.Choices()
+	if failed.Failure == runner.WrongResults {
+		for _, c := range choices {
 			s.skipFailed(failed, c)
 		}
 		return
 	}
-	choices := p.Choices()
 	s.skipFailed(failed, choices...)
 	for i, a := range choices {
 		for _, b := range choices[i+1:] {
 			failedBefore := slices.ContainsFunc(s.unexplained, func(q factorial.Point) bool { return q.Has(a, b) })
-			if (failedBefore || failed.Failure == runner.WrongResults) && !s.hasRun(a, b) {
+			if failedBefore && !s.hasRun(a, b) {
 				s.space.Exclude(a, b)
 			}
 		}
@@ -111,7 +116,7 @@ func (s *search) allowOneMoreRound() {
 
 func (s *search) skipFailed(failed *runner.Outcome, choices ...factorial.Choice) {
 	s.space.Exclude(choices...)
-	skipped := Skipped{s.variablesOf(choices...), "its launch " + failed.Explain(), true}
+	skipped := Skipped{Variables: s.variablesOf(choices...), Why: "its launch " + failed.Explain(), Failed: true}
 	s.findings.Skipped = append(s.findings.Skipped, skipped)
 	s.Warn(diag.Problem{Cause: skipped.Variables.String() + " is skipped: " + skipped.Why})
 }

@@ -28,15 +28,21 @@ const (
 type Findings struct {
 	Verdict Verdict
 	// Kept has the variables that held. Their evidence is of all of them together.
-	Kept     []rules.Variable
+	Kept []rules.Variable
+	// Base has the variables that every launch had besides: the user's own, and the runner's over them.
+	Base     nccl.Variables
 	Searched []Searched
 	Skipped  []Skipped
 	// Validations are in the order in which they ran.
 	Validations []*Validation
 	// HasTunableCalls says that a tuner sees some of the calls that were timed.
 	HasTunableCalls bool
-	Origin          measure.Origin
-	Samples         []measure.Sample
+	// HasUnjudgedSends says that a swept job has sends which nothing measured.
+	HasUnjudgedSends bool
+	// LaunchesNeeded is the least budget that lets the search finish, or 0 if that is not known.
+	LaunchesNeeded int
+	Origin         measure.Origin
+	Samples        []measure.Sample
 }
 
 // Searched is one value that a search could try.

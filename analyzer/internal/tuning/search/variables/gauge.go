@@ -7,7 +7,6 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
-	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/diag"
@@ -26,6 +25,7 @@ type gauge struct {
 	first           []float64
 	calls           []Call
 	hasUntimedSends bool
+	checksResults   bool
 	// byTime says that the calls' shares are of a workload's time. Otherwise each size counts alike.
 	byTime bool
 }
@@ -91,23 +91,32 @@ func (s *search) jobGauge() *gauge {
 
 func (g *gauge) isJob() bool { return g.trials[0].Job }
 
+// isBlindToSends reports whether a job has sends that neither a time nor a metric speaks for.
+func (g *gauge) isBlindToSends() bool { return g.hasUntimedSends && !g.byMetric }
+
 func (g *gauge) hasCalls(matches func(nccl.Collective) bool) bool {
 	return slices.ContainsFunc(g.calls, func(c Call) bool { return matches(c.Collective) })
 }
 
-// A label is what a round's trials are told of their purpose.
-type label struct{ phase, comparison string }
+// A round is what to run a gauge's launches under, and why.
+type round struct {
+	variables nccl.Variables
+	// isBaseline says that they are the user's own, so that a failure is the cluster's.
+	isBaseline bool
+	// These are as in runner.Trial.
+	phase, comparison string
+}
 
-// measure runs a round under some variables, and stops at a launch that fails.
-func (s *search) measure(ctx context.Context, g *gauge, under nccl.Variables, l label) (reading, error) {
+// measure runs a round, and stops at a launch that fails.
+func (s *search) measure(ctx context.Context, g *gauge, next round) (reading, error) {
 	var outcomes []runner.Outcome
 	var r reading
 	s.rounds--
 	for _, trial := range g.trials {
-		trial.Variables = under
-		trial.TriesVariables = len(under) > 0
-		trial.Phase = l.phase
-		trial.Comparison = l.comparison
+		trial.Variables = next.variables
+		trial.TriesVariables = !next.isBaseline
+		trial.Phase = next.phase
+		trial.Comparison = next.comparison
 		outcome, err := s.Runner.Run(ctx, trial)
 		if err != nil {
 			return r, err
@@ -115,14 +124,14 @@ func (s *search) measure(ctx context.Context, g *gauge, under nccl.Variables, l 
 		if outcome.HasWrongStep() {
 			outcome.Fail(runner.WrongResults, "computed wrong results")
 		}
-		if outcome.Failed() && len(under) == 0 {
+		if outcome.Failed() && next.isBaseline {
 			return r, runner.BrokenCluster(trial, outcome)
 		}
 		if outcome.Failed() {
 			return reading{failed: &outcome}, nil
 		}
 		outcome.Timings = timingsOf(trial, outcome)
-		s.keepSamples(outcome, s.Base.With(under...).String())
+		s.keepSamples(outcome, s.Base.With(next.variables...).String())
 		outcomes = append(outcomes, outcome)
 		r.setups = append(r.setups, outcome.Setup)
 	}
@@ -133,15 +142,6 @@ func (s *search) measure(ctx context.Context, g *gauge, under nccl.Variables, l 
 	}
 	r.logs = g.logsOf(outcomes, s.Plan.Job.HigherIsBetter)
 	return r, nil
-}
-
-// measureBaseline is a gauge's first round, which must time something.
-func (s *search) measureBaseline(ctx context.Context, g *gauge, phase string) (reading, error) {
-	r, err := s.measure(ctx, g, nil, label{phase: phase})
-	if err == nil && len(r.logs) == 0 {
-		return r, errNothingTimed(g)
-	}
-	return r, err
 }
 
 func errNothingTimed(g *gauge) error {
@@ -198,80 +198,6 @@ func logTimes(outcome runner.Outcome) map[runner.Place]float64 {
 	return medians
 }
 
-// findCalls gives each call its share: of the job's time, of the workload's, or else an equal one.
-func (g *gauge) findCalls(outcomes []runner.Outcome, workload []optimize.Use) {
-	var micros []float64
-	for i, outcome := range outcomes {
-		times := logTimes(outcome)
-		for _, t := range outcome.Timings {
-			if log, isNew := times[t.Place]; isNew {
-				g.calls = append(g.calls, Call{Place: t.Place, trial: i})
-				micros = append(micros, math.Exp(log))
-				delete(times, t.Place)
-			}
-		}
-		for _, seen := range outcome.Seen {
-			g.hasUntimedSends = g.hasUntimedSends || isSends(seen.Collective) && seen.Micros == 0
-		}
-	}
-	if g.isJob() {
-		workload = usesOf(outcomes[0].Seen)
-	}
-	total := 0.0
-	for _, use := range workload {
-		nearest := g.nearestCalls(use)
-		for _, i := range nearest {
-			time := use.Calls * micros[i] / float64(len(nearest))
-			g.calls[i].Share += time
-			total += time
-		}
-	}
-	g.byTime = total > 0
-	for i := range g.calls {
-		if g.byTime {
-			g.calls[i].Share /= total
-		} else {
-			g.calls[i].Share = 1 / float64(len(g.calls))
-		}
-	}
-}
-
-func usesOf(observations []measure.Observation) (all []optimize.Use) {
-	for _, seen := range observations {
-		if seen.Micros > 0 {
-			all = append(all, optimize.Use{
-				Collective: seen.Collective, Nodes: seen.Nodes, Ranks: seen.Ranks, Bytes: seen.Bytes, Calls: float64(seen.Calls),
-			})
-		}
-	}
-	return all
-}
-
-// nearestCalls finds the calls that stand for a size of the workload: one of each collective that may be it.
-func (g *gauge) nearestCalls(use optimize.Use) (nearest []int) {
-	const furthest = 4 // times larger or smaller
-	collectives := []nccl.Collective{use.Collective}
-	if !g.isJob() {
-		collectives = runner.BenchmarksFor(use.Collective, use.Ranks)
-	}
-	hasShape := slices.ContainsFunc(g.calls, func(c Call) bool { return c.Ranks == use.Ranks })
-	for _, collective := range collectives {
-		best := -1
-		least := math.Log(furthest)
-		for i, c := range g.calls {
-			distance := math.Abs(math.Log(float64(c.Bytes) / float64(use.Bytes)))
-			if c.Collective == collective && (c.Ranks == use.Ranks || !hasShape) && distance < least {
-				best = i
-				least = distance
-			}
-		}
-		if best >= 0 {
-			nearest = append(nearest, best)
-		}
-	}
-	return nearest
-}
-
 // logsOf takes a call that a launch did not time to be as it was at first, which credits no variable.
 func (g *gauge) logsOf(outcomes []runner.Outcome, higherIsBetter bool) (logs []float64) {
 	times := make([]map[runner.Place]float64, len(outcomes))
@@ -285,34 +211,12 @@ func (g *gauge) logsOf(outcomes []runner.Outcome, higherIsBetter bool) (logs []f
 		}
 		logs = append(logs, log)
 	}
-	if g.byMetric && higherIsBetter {
-		return append(logs, -math.Log(outcomes[0].Metric))
-	} else if g.byMetric {
-		return append(logs, math.Log(outcomes[0].Metric))
+	if !g.byMetric {
+		return logs
 	}
-	return logs
-}
-
-// cost is the change in the logarithm of what is judged, given the changes in a reading.
-func (g *gauge) cost(changes []float64) (cost float64) {
-	if g.byMetric {
-		return changes[len(g.calls)]
+	metric := math.Log(outcomes[0].Metric)
+	if higherIsBetter {
+		metric = -metric
 	}
-	for i, c := range g.calls {
-		if g.byTime {
-			cost += c.Share * math.Exp(changes[i])
-		} else {
-			cost += c.Share * changes[i]
-		}
-	}
-	if g.byTime {
-		return math.Log(cost)
-	}
-	return cost
-}
-
-// matters reports whether a call must not get slower. Where the job's figure judges, it alone does.
-func (g *gauge) matters(c Call) bool {
-	const leastShare = 0.01
-	return !g.byMetric && (!g.byTime || c.Share >= leastShare)
+	return append(logs, metric)
 }

@@ -2,9 +2,9 @@ package variables
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
@@ -13,7 +13,7 @@ import (
 )
 
 // settle validates the best point. If that shows harm, it learns from those rounds, and tries once more.
-func (s *search) settle(ctx context.Context, enough bool) error {
+func (s *search) settle(ctx context.Context) error {
 	const attempts = 2
 	for range attempts {
 		if len(s.runs) < 2 {
@@ -21,8 +21,8 @@ func (s *search) settle(ctx context.Context, enough bool) error {
 		}
 		s.model = s.fit()
 		best := s.best(s.model)
-		if s.worth(s.model.Predict(best)) <= -math.Log1p(-s.leastGain(s.gauge)) {
-			s.findings.Verdict = s.verdictOfNone(enough)
+		if s.worth(s.model.Predict(best)) <= advantageOf(s.leastGain(s.gauge)) {
+			s.findings.Verdict = s.verdictOfNone()
 			return nil
 		}
 		v, err := s.validatePoint(ctx, best)
@@ -32,6 +32,9 @@ func (s *search) settle(ctx context.Context, enough bool) error {
 		s.findings.Verdict = verdictOf[v.Status]
 		if v.Status == Holds {
 			return s.keepIfJobAgrees(ctx, best, v)
+		}
+		if v.failed != nil {
+			s.blameCombination(best, v.failed)
 		}
 		if v.Status != Harmful || s.roundsLeft() < 2*leastPairs {
 			return nil
@@ -46,13 +49,13 @@ var verdictOf = map[Status]Verdict{
 }
 
 // verdictOfNone is for a search that found nothing to validate.
-func (s *search) verdictOfNone(enough bool) Verdict {
+func (s *search) verdictOfNone() Verdict {
 	// That is the standard error of a variable which is changed in half of the runs.
 	noise, _ := s.model.Noise()
 	stdErr := noise * 2 / math.Sqrt(float64(len(s.runs)))
 	const foundAtStdErrs = 3
 	switch {
-	case !enough:
+	case len(s.runs) < s.runsNeeded():
 		return Unfinished
 	case s.space.CountOpen() == 0 && !s.hasChangedAnything():
 		return NothingToTry
@@ -63,17 +66,16 @@ func (s *search) verdictOfNone(enough bool) Verdict {
 }
 
 func (s *search) hasChangedAnything() bool {
-	for _, r := range s.runs {
-		if len(r.Point.Choices()) > 0 {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.runs, func(r run) bool { return len(r.Point.Choices()) > 0 })
 }
 
 func (s *search) validatePoint(ctx context.Context, p factorial.Point) (*Validation, error) {
-	with := s.variablesOf(p.Choices()...)
-	return s.validate(ctx, comparison{s.validationGauge(), with, nil, s.pairsLeft, optimize.LargeGain / 2})
+	return s.validate(ctx, comparison{
+		gauge:     s.validationGauge(),
+		with:      s.variablesOf(p.Choices()...),
+		pairsLeft: s.pairsLeft,
+		claimed:   optimize.LargeGain / 2,
+	})
 }
 
 // validationGauge does not record a job that has a metric.
@@ -95,9 +97,8 @@ func (s *search) learnFrom(p factorial.Point, v *Validation) {
 	s.space.Exclude(whole...)
 	for i, with := range v.with {
 		if len(with.logs) == len(s.gauge.first) { // a job with a metric is validated on that alone
-			s.runs = append(s.runs,
-				run{factorial.Run{Point: p, Logs: with.logs}, with.setups},
-				run{factorial.Run{Point: s.space.Origin(), Logs: v.without[i].logs}, v.without[i].setups})
+			s.addRun(p, with)
+			s.addRun(s.space.Origin(), v.without[i])
 		}
 	}
 }
@@ -115,6 +116,9 @@ func (s *search) keepIfJobAgrees(ctx context.Context, p factorial.Point, first *
 		if onJob.Status == Holds {
 			deciding = onJob
 		}
+		if onJob.failed != nil {
+			s.skipFailed(onJob.failed, p.Choices()...)
+		}
 	}
 	if s.findings.Verdict == Gains {
 		s.keep(p, first, deciding)
@@ -124,11 +128,9 @@ func (s *search) keepIfJobAgrees(ctx context.Context, p factorial.Point, first *
 
 func (s *search) validateOnJob(ctx context.Context, with, without nccl.Variables) (*Validation, error) {
 	pairsLeft := func(done int) int { return min(s.Plan.Job.Runs-done, s.Budget.LaunchesLeft(1)/2) }
-	return s.validate(ctx, comparison{s.jobGauge(), with, without, pairsLeft, s.Plan.MinGain})
-}
-
-func errFailedWithout(failed *runner.Outcome) error {
-	return errors.New("a launch without the variables " + failed.Explain())
+	return s.validate(ctx, comparison{
+		gauge: s.jobGauge(), with: with, without: without, pairsLeft: pairsLeft, claimed: s.Plan.MinGain,
+	})
 }
 
 func describeLoss(place runner.Place, gain float64) string {

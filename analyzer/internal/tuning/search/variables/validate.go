@@ -2,12 +2,14 @@ package variables
 
 import (
 	"context"
+	"errors"
 	"math"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -35,12 +37,14 @@ type Validation struct {
 	Why string
 
 	with, without []reading
+	// failed is a launch that failed with the variables.
+	failed *runner.Outcome
 }
 
 // A Status is what fresh launches made of some variables.
 type Status string
 
-// The statuses. Survived is for a job that ran with them, and of which nothing could be timed.
+// The statuses. Survived is for a job that ran with them, and whose gain could not be timed.
 const (
 	Untested Status = "not tested"
 	Holds    Status = "holds"
@@ -79,33 +83,64 @@ func (s *search) validate(ctx context.Context, c comparison) (*Validation, error
 		v.Metric = s.Plan.Job.Metric
 	}
 	s.findings.Validations = append(s.findings.Validations, v)
-	l := label{"validating variables", rules.DigestWith(nil, c.with)}
-	for settled := false; !settled && c.pairsLeft(v.Pairs) > 0; {
-		for _, isWith := range []bool{v.Pairs%2 == 1, v.Pairs%2 == 0} {
-			side := &v.without
-			under := c.without
-			if isWith {
-				side = &v.with
-				under = c.with
-			}
-			r, err := s.measure(ctx, c.gauge, under, l)
-			if err != nil {
-				return v, err
-			}
-			v.Launches += len(c.gauge.trials)
-			if r.failed != nil && !isWith {
-				return v, errFailedWithout(r.failed)
-			}
-			if r.failed != nil {
-				v.mark(Harmful, "a launch with them "+r.failed.Explain())
-				return v, nil
-			}
-			*side = append(*side, r)
+	for c.pairsLeft(v.Pairs) > 0 {
+		if err := s.runPair(ctx, v, c); err != nil {
+			return v, err
 		}
-		v.Pairs++
-		settled = s.judge(v, c)
+		if v.failed != nil {
+			return v, s.blameVariables(ctx, v, c)
+		}
+		if settled := s.judge(v, c); settled {
+			break
+		}
 	}
 	return v, nil
+}
+
+// round is one side of the comparison.
+func (c comparison) round(isWith bool) round {
+	r := round{variables: c.with, phase: "validating variables", comparison: rules.DigestWith(nil, c.with)}
+	if !isWith {
+		r.variables = c.without
+		r.isBaseline = true
+	}
+	return r
+}
+
+// runPair stops at a launch that fails with the variables.
+func (s *search) runPair(ctx context.Context, v *Validation, c comparison) error {
+	startsWith := v.Pairs%2 == 1
+	for _, isWith := range []bool{startsWith, !startsWith} {
+		r, err := s.measure(ctx, c.gauge, c.round(isWith))
+		if err != nil {
+			return err
+		}
+		v.Launches += len(c.gauge.trials)
+		switch {
+		case r.failed != nil:
+			v.failed = r.failed
+			return nil
+		case isWith:
+			v.with = append(v.with, r)
+		default:
+			v.without = append(v.without, r)
+		}
+	}
+	v.Pairs++
+	return nil
+}
+
+// blameVariables first runs without them again, so that a broken cluster is an error and condemns none.
+func (s *search) blameVariables(ctx context.Context, v *Validation, c comparison) error {
+	v.mark(Harmful, "a launch with them "+v.failed.Explain())
+	check := c.round(false)
+	check.phase = "checking the cluster"
+	s.allowOneMoreRound()
+	_, err := s.measure(ctx, c.gauge, check)
+	if errors.Is(err, runner.ErrBudget) {
+		return nil
+	}
+	return err
 }
 
 func (v *Validation) mark(status Status, why string) {
@@ -115,9 +150,7 @@ func (v *Validation) mark(status Status, why string) {
 
 // judge gives the verdict so far, and reports whether more pairs are unlikely to change it.
 func (s *search) judge(v *Validation, c comparison) (settled bool) {
-	const (
-		settlingAlpha = 0.002
-	)
+	const settlingAlpha = 0.002
 	if len(c.gauge.first) == 0 {
 		v.mark(Survived, "the job ran with them, but none of its calls could be timed")
 		return true
@@ -127,7 +160,8 @@ func (s *search) judge(v *Validation, c comparison) (settled bool) {
 	}
 	costs := func(readings []reading) (all []float64) {
 		for _, r := range readings {
-			all = append(all, c.gauge.cost(floats.SubTo(make([]float64, len(r.logs)), r.logs, c.gauge.first)))
+			changes := floats.SubTo(make([]float64, len(r.logs)), r.logs, c.gauge.first)
+			all = append(all, c.gauge.cost(changes))
 		}
 		return all
 	}
@@ -139,20 +173,25 @@ func (s *search) judge(v *Validation, c comparison) (settled bool) {
 	v.Gain = optimize.GainOf(whole.Difference, whole.Margin(stats.Tail95))
 	v.Calls = s.compareCalls(v, c.gauge)
 	least := s.leastGain(c.gauge)
-	switch slower := slowest(v.Calls); {
+	slower := slowest(v.Calls)
+	switch {
 	case slower != nil:
 		v.mark(Harmful, describeLoss(slower.Place, slower.Gain.Value))
 		return v.Pairs >= usualPairs
-	case v.Gain.High < 0:
-		v.mark(Harmful, "it "+optimize.DescribeLoss(v.Gain.Value))
 	case v.Gain.Value > least && v.Gain.IsProven():
 		v.mark(Holds, "")
+	case c.gauge.isBlindToSends() && !s.Plan.Job.Sweep:
+		v.mark(Survived, "none of its timed calls is clearly slower, but its all-to-all or sends could not be timed")
+		return v.Pairs >= usualPairs
+	case v.Gain.High < 0:
+		v.mark(Harmful, "it "+optimize.DescribeLoss(v.Gain.Value))
 	case v.Gain.Value <= least && v.Gain.High < max(c.claimed, least):
 		v.mark(NoGain, "fresh runs show no gain worth having")
 	default:
 		v.mark(Unproven, "the runs are too noisy to tell its gain from none")
 	}
-	return v.Pairs >= usualPairs && math.Abs(whole.Difference+math.Log1p(-least)) > whole.Margin(settlingAlpha)
+	isClear := math.Abs(whole.Difference-advantageOf(least)) > whole.Margin(settlingAlpha)
+	return v.Pairs >= usualPairs && isClear
 }
 
 // leastGain is any at all in a job's own figure, of which communication is only a part.

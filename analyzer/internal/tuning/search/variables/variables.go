@@ -11,6 +11,7 @@ package variables
 import (
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -84,6 +85,8 @@ type search struct {
 	rounds int
 	// extraRounds counts those that failures have added.
 	extraRounds int
+	// launchesBefore are those that the budget had counted at the start.
+	launchesBefore int
 
 	// There is a factor for each candidate, and a level for each of its tries.
 	candidates []catalogue.Candidate
@@ -105,6 +108,7 @@ type run struct {
 
 func newSearch(r Request) *search {
 	s := &search{Request: r, random: rand.New(rand.NewPCG(1, 1)), until: 1, rounds: usualRounds}
+	s.launchesBefore = r.Budget.Launches
 	s.gauge = s.newGauge(Trials(r.Plan, r.Targets))
 	return s
 }
@@ -113,6 +117,7 @@ func newSearch(r Request) *search {
 func Search(ctx context.Context, r Request) (*Findings, error) {
 	s := newSearch(r)
 	s.findings.Verdict = Unfinished
+	s.findings.Base = r.User.With(r.Base...)
 	if err := s.search(ctx); err != nil && !errors.Is(err, runner.ErrBudget) {
 		return nil, err
 	}
@@ -128,19 +133,24 @@ func (s *search) search(ctx context.Context) error {
 		s.findings.Verdict = NothingToTry
 		return nil
 	}
-	enough, err := s.explore(ctx)
-	if err != nil {
+	needed := s.runsNeeded() + 2*usualPairs
+	s.findings.LaunchesNeeded = s.launchesFor(needed)
+	if err := s.explore(ctx); err != nil {
 		return err
 	}
-	return s.settle(ctx, enough)
+	return s.settle(ctx)
 }
 
 // survey runs the calls as the user does, and learns from the log what is worth trying.
 func (s *search) survey(ctx context.Context) error {
-	first, err := s.measureBaseline(ctx, s.gauge, "reading NCCL's set-up")
+	first, err := s.measure(ctx, s.gauge, round{isBaseline: true, phase: "reading NCCL's set-up"})
 	if err != nil {
 		return err
 	}
+	if len(first.logs) == 0 {
+		return errNothingTimed(s.gauge)
+	}
+	s.findings.HasUnjudgedSends = s.gauge.isBlindToSends()
 	s.findings.HasTunableCalls = s.gauge.hasCalls(nccl.Collective.Tunable)
 	if s.findings.HasTunableCalls {
 		s.until = 1 - s.RulesShare
@@ -149,14 +159,25 @@ func (s *search) survey(ctx context.Context) error {
 	for i, setup := range first.setups {
 		situation.Setups = append(situation.Setups, s.withOwnFeatures(setup, s.gauge.trials[i].Hosts))
 	}
-	s.warnIfNoLog(first.setups)
 	s.candidates = slices.DeleteFunc(catalogue.Candidates(situation), s.skipIfFixed)
+	s.warnIfNoLog(first.setups)
 	s.space = newSpace(s.candidates)
-	limit := mostRounds(min(len(s.candidates), mostVariables(s.Plan)))
-	s.rounds += limit - usualRounds
-	s.Budget.Expect(s.Budget.Most - (mostRounds(mostVariables(s.Plan))-limit)*len(s.gauge.trials))
-	s.runs = []run{{factorial.Run{Point: s.space.Origin(), Logs: first.logs}, first.setups}}
+	s.limitRounds()
+	s.addRun(s.space.Origin(), first)
 	return nil
+}
+
+// limitRounds fits the limit to the variables that apply.
+func (s *search) limitRounds() {
+	expected := mostRounds(mostVariables(s.Plan))
+	limit := min(mostRounds(len(s.candidates)), expected)
+	s.rounds += limit - usualRounds
+	spared := (expected - limit) * len(s.gauge.trials)
+	s.Budget.Expect(s.Budget.Most - spared)
+}
+
+func (s *search) addRun(p factorial.Point, r reading) {
+	s.runs = append(s.runs, run{Run: factorial.Run{Point: p, Logs: r.logs}, setups: r.setups})
 }
 
 // withOwnFeatures adds what the plan says, and what the shape does if there is no log.
@@ -169,10 +190,11 @@ func (s *search) withOwnFeatures(setup runner.Setup, hosts runner.Hosts) runner.
 	}
 	add(runner.OneNode, setup.Nodes == 0 && hosts.Count == 1)
 	add(runner.SeveralNodes, setup.Nodes == 0 && hosts.Count > 1)
-	hasNoTimes := !s.gauge.hasCalls(func(nccl.Collective) bool { return true })
+	hasNoTimes := len(s.gauge.calls) == 0
+	metricJudgesSends := s.gauge.hasUntimedSends && s.gauge.byMetric
 	add(runner.Collectives, hasNoTimes || s.gauge.hasCalls(nccl.Collective.Tunable))
-	add(runner.Sends, hasNoTimes || s.gauge.hasUntimedSends || s.gauge.hasCalls(isSends))
-	add(runner.CheckedResults, !s.Plan.Job.Sweep)
+	add(runner.Sends, hasNoTimes || metricJudgesSends || s.gauge.hasCalls(isSends))
+	add(runner.CheckedResults, s.gauge.checksResults)
 	add(runner.JobMetric, s.gauge.byMetric)
 	setup.Features = features
 	return setup
@@ -185,7 +207,8 @@ func (s *search) skipIfFixed(c catalogue.Candidate) bool {
 		return false
 	}
 	for _, try := range c.Tries {
-		s.findings.Skipped = append(s.findings.Skipped, Skipped{nccl.Variables{try}, "the command sets it itself", false})
+		skipped := Skipped{Variables: nccl.Variables{try}, Why: "the command sets it itself"}
+		s.findings.Skipped = append(s.findings.Skipped, skipped)
 	}
 	return true
 }
@@ -220,6 +243,12 @@ func (s *search) variablesOf(choices ...factorial.Choice) (all nccl.Variables) {
 		all = all.With(s.variableOf(c))
 	}
 	return all
+}
+
+// launchesFor is the least budget that has room for some rounds.
+func (s *search) launchesFor(rounds int) int {
+	launches := s.launchesBefore + rounds*len(s.gauge.trials) + jobLaunches(s.Plan)
+	return int(math.Ceil(float64(launches) / s.until))
 }
 
 // roundsLeft keeps some launches for the job. A budget in launches replaces the usual limit.

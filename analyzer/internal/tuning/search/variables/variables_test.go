@@ -83,6 +83,19 @@ func TestAGainIsRefusedIfACallThatMattersLoses(t *testing.T) {
 	assert.InDelta(t, 0.5, found.Kept[0].Evidence.Gain, 0.01, "of the workload's time")
 }
 
+func TestShapesWithTheSameRanksHaveTheirOwnShares(t *testing.T) {
+	g := &gauge{trials: []runner.Trial{{}}}
+	var workload []optimize.Use
+	for i, nodes := range []int{1, 8} {
+		place := runner.Place{Shape: measure.NewShape(nccl.AllReduce, nodes, 8), Bytes: 1 << 20}
+		g.calls = append(g.calls, Call{Place: place, trial: i})
+		workload = append(workload, optimize.Use{Collective: nccl.AllReduce, Nodes: nodes, Ranks: 8, Bytes: 1 << 20, Calls: 1})
+	}
+	g.shareOut(workload, []float64{10, 30})
+	assert.InDelta(t, 0.25, g.calls[0].Share, 1e-9)
+	assert.InDelta(t, 0.75, g.calls[1].Share, 1e-9)
+}
+
 func TestAValueThatFailsIsSkippedAndListed(t *testing.T) {
 	for _, failure := range []runner.Failure{runner.Hung, runner.Crashed, runner.WrongResults} {
 		w := quiet(2, 2, 1, 1)
@@ -116,7 +129,83 @@ func TestABrokenClusterBlamesNoValue(t *testing.T) {
 	_, err := Search(t.Context(), w.request())
 	require.ErrorContains(t, err, "mend that")
 	assert.Len(t, w.trials, 5)
-	assert.NotContains(t, w.warnings[len(w.warnings)-1], "skipped")
+	assert.Empty(t, w.warnings)
+}
+
+func (w *world) isValidating() bool { return w.trials[len(w.trials)-1].Comparison != "" }
+
+func TestAClusterThatBreaksInValidationIsNotNothingToGain(t *testing.T) {
+	w := quiet(1, 1)
+	w.when(values{"V0": 1}, 0.8)
+	isBroken := false
+	w.fails = func(v values) runner.Failure {
+		isBroken = isBroken || w.isValidating() && v["V0"] == 1
+		if isBroken {
+			return runner.Crashed
+		}
+		return ""
+	}
+	_, err := Search(t.Context(), w.request())
+	require.ErrorContains(t, err, "mend that")
+}
+
+func TestAValueThatCorruptsOnlyOnceIsNeverKept(t *testing.T) {
+	for occasion := 1; occasion <= 7; occasion++ { // the last are in validation
+		w := quiet(1, 1)
+		w.when(values{"V0": 1}, 0.7)
+		w.when(values{"V1": 1}, 0.9)
+		uses := 0
+		w.fails = func(v values) runner.Failure {
+			uses += v["V0"]
+			if v["V0"] == 1 && uses == occasion {
+				return runner.WrongResults
+			}
+			return ""
+		}
+		found := w.search(t)
+		assert.NotContains(t, kept(found), "V0", occasion)
+		assert.True(t, found.HasFailed(nccl.Variable{Name: "V0", Value: "1"}), occasion)
+	}
+}
+
+func TestSendsThatAJobCannotTimeAreNotTakenForNoGain(t *testing.T) {
+	search := func(sweep bool) *Findings {
+		w := quiet(1)
+		w.plan.Job.Command = []string{"train"}
+		w.plan.Job.Sweep = sweep
+		w.untimedSends = true
+		w.when(values{"V0": 1}, 0.5, nccl.AllToAll)
+		return w.search(t)
+	}
+	found := search(false)
+	require.Equal(t, "V0=1", kept(found))
+	assert.Equal(t, rules.JudgedOnBenchmark, found.Kept[0].Evidence.JudgedOn)
+	assert.Equal(t, Survived, found.Validations[1].Status)
+	assert.True(t, search(true).HasUnjudgedSends)
+}
+
+func TestPeerAccessIsTurnedOnOnlyWhereResultsAreChecked(t *testing.T) {
+	for _, unchecked := range []bool{false, true} {
+		w := quiet()
+		w.plan.Variables = true
+		w.plan.Benchmark = []string{"nccl-tests"}
+		w.plan.Budget.Launches = len(collectives)
+		w.unchecked = unchecked
+		w.setup = func(nccl.Variables) runner.Setup { return runner.Setup{Features: []runner.Feature{runner.PCIe}} }
+		isTried := slices.ContainsFunc(w.search(t).Searched, func(s Searched) bool { return s.Name == "NCCL_P2P_LEVEL" })
+		assert.Equal(t, !unchecked, isTried)
+	}
+}
+
+func TestTheBudgetThatIsAskedForSuffices(t *testing.T) {
+	search := func(launches int) *Findings {
+		w := quiet(2, 1)
+		w.plan.Budget.Launches = launches
+		return w.search(t)
+	}
+	needed := search(1).LaunchesNeeded
+	assert.Equal(t, Unfinished, search(needed-1).Verdict)
+	assert.Equal(t, NothingToGain, search(needed).Verdict)
 }
 
 func TestTheThreeAnswersAreToldApart(t *testing.T) {
@@ -206,4 +295,16 @@ func TestVerify(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, found.Verdict, factor)
 	}
+}
+
+func TestABenchmarkDoesNotCondemnWhatASweepOfTheJobFound(t *testing.T) {
+	stored := []rules.Variable{{Variable: nccl.Variable{Name: "V0", Value: "1"}}}
+	stored[0].Evidence.JudgedOn = rules.JudgedOnJob
+	w := quiet()
+	w.when(values{"V0": 1}, 1.1)
+	found, err := Verify(t.Context(), w.request(), stored)
+	require.NoError(t, err)
+	assert.Equal(t, Unfinished, found.Verdict)
+	require.Len(t, w.warnings, 1)
+	assert.Contains(t, w.warnings[0], "found on the job")
 }

@@ -48,6 +48,8 @@ type world struct {
 	jobCost func(values) float64
 	fails   func(values) runner.Failure
 	setup   func(nccl.Variables) runner.Setup
+	// untimedSends is as on releases of NCCL that cannot time a job's all-to-all, and unchecked as with nccl-tests' -c 0.
+	untimedSends, unchecked bool
 
 	runNoise, sampleNoise, outliers float64
 	random                          *rand.Rand
@@ -60,6 +62,7 @@ type world struct {
 func newWorld(seed uint64, counts ...int) *world {
 	w := &world{plan: plan.New(), runNoise: 0.03, sampleNoise: 0.04, random: rand.New(rand.NewPCG(seed, 7))}
 	w.plan.Collectives = collectives
+	w.fails = func(values) runner.Failure { return "" }
 	for i, count := range counts {
 		var states []nccl.Variable
 		for value := range count {
@@ -106,8 +109,8 @@ func (w *world) Run(_ context.Context, trial runner.Trial) (runner.Outcome, erro
 	if w.setup != nil {
 		outcome.Setup = w.setup(trial.Variables)
 	}
-	if w.fails != nil && w.fails(v) != "" {
-		outcome.Fail(w.fails(v), string(w.fails(v)))
+	if failure := w.fails(v); failure != "" {
+		outcome.Fail(failure, string(failure))
 		return outcome, nil
 	}
 	slowness := math.Exp(w.runNoise * w.random.NormFloat64())
@@ -116,7 +119,11 @@ func (w *world) Run(_ context.Context, trial runner.Trial) (runner.Outcome, erro
 		if w.random.Float64() < w.outliers {
 			micros *= 1 + 2*w.random.Float64()
 		}
-		return runner.Timing{Place: runner.Place{Shape: measure.NewShape(c, 2, 16), Bytes: bytes}, Micros: micros}
+		timing := runner.Timing{Place: runner.Place{Shape: measure.NewShape(c, 2, 16), Bytes: bytes}, Micros: micros}
+		if w.unchecked {
+			timing.Wrong = measure.Unchecked
+		}
+		return timing
 	}
 	for _, step := range trial.Steps {
 		outcome.Measured = append(outcome.Measured, runner.Measured{Micros: time(step.Collective, step.Bytes).Micros})
@@ -135,7 +142,10 @@ func (w *world) runJob(trial runner.Trial, time func(nccl.Collective, uint64) ru
 	v := valuesOf(trial.Variables)
 	for _, call := range jobCalls {
 		outcome.Metric += float64(call.Calls) * (w.micros(v, call.Collective, call.Bytes) + w.micros(nil, call.Collective, call.Bytes))
-		if t := time(call.Collective, call.Bytes); trial.Observe {
+		t := time(call.Collective, call.Bytes)
+		if trial.Observe && w.untimedSends && isSends(call.Collective) {
+			outcome.Seen = append(outcome.Seen, measure.Observation{Shape: t.Shape, Bytes: t.Bytes, Calls: call.Calls})
+		} else if trial.Observe {
 			outcome.Timings = append(outcome.Timings, t)
 			outcome.Seen = append(outcome.Seen, measure.Observation{Shape: t.Shape, Bytes: t.Bytes, Micros: t.Micros, Calls: call.Calls})
 		}
