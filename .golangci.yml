@@ -107,6 +107,7 @@ linters:
             - github.com/nccltune/nccltune/analyzer/internal/rankset
             - github.com/nccltune/nccltune/analyzer/internal/stats
             - github.com/nccltune/nccltune/analyzer/internal/traces/kineto
+            - github.com/nccltune/nccltune/analyzer/internal/tuning/catalogue
             - github.com/nccltune/nccltune/analyzer/internal/tuning/measure
             - github.com/nccltune/nccltune/analyzer/internal/tuning/plan
             - github.com/nccltune/nccltune/analyzer/internal/tuning/runner$
@@ -166,7 +167,8 @@ linters:
             - github.com/nccltune/nccltune/analyzer/internal/tuning/optimize
             - github.com/nccltune/nccltune/analyzer/internal/tuning/plan
             - github.com/nccltune/nccltune/analyzer/internal/tuning/runner$
-            - github.com/nccltune/nccltune/analyzer/internal/tuning/search/paired
+            - github.com/nccltune/nccltune/analyzer/internal/tuning/catalogue
+            - github.com/nccltune/nccltune/analyzer/internal/tuning/search/
             - github.com/nccltune/nccltune/analyzer/internal/workload$
           deny:
             - {pkg: "os", desc: analyses do no I/O}

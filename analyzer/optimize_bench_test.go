@@ -24,7 +24,7 @@ func writeLargeSweep(b *testing.B, shapes int) string {
 	w := bufio.NewWriter(file)
 	fmt.Fprintln(w, "collective,size_bytes,algorithm,protocol,channels,nodes,ranks,latency_us,run,placement")
 	random := rand.New(rand.NewPCG(1, 2))
-	pairs := append(nccl.AllReduce.Pairs()[:9:9], nccl.DefaultPair)
+	pairs := slices.Concat(nccl.AllReduce.Pairs()[:9], []nccl.Pair{nccl.DefaultPair})
 	for nodes := 1; nodes <= shapes; nodes++ {
 		for _, pair := range pairs {
 			latency := 10 + 20*random.Float64()

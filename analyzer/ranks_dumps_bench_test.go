@@ -41,7 +41,8 @@ func (p *pickler) once(name string, write func()) *pickler {
 		short, long = "q", "r"
 	}
 	if index < 256 {
-		p.data = append(p.ops(short).data, byte(index))
+		p.ops(short)
+		p.data = append(p.data, byte(index))
 	} else {
 		p.data = binary.LittleEndian.AppendUint32(p.ops(long).data, uint32(index))
 	}
@@ -55,7 +56,8 @@ func (p *pickler) text(s string) *pickler {
 func (p *pickler) int(n int) *pickler {
 	switch {
 	case n < 1<<8:
-		p.data = append(p.ops("K").data, byte(n))
+		p.ops("K")
+		p.data = append(p.data, byte(n))
 	case n < 1<<16:
 		p.data = binary.LittleEndian.AppendUint16(p.ops("M").data, uint16(n))
 	case n <= math.MaxInt32:

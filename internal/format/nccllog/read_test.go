@@ -1,6 +1,7 @@
 package nccllog
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -201,7 +202,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(head + "NET/IB : Using [0]={[0] a:1/IB, [1] b:1/IB} [1]c:1/RoCE [RO]; OOB x\nNCCL_A=1\n" +
 		"n:1:1 [0] a.cc:1 NCCL WARN 1\n" + head + "+ NET[50.0] - NET/0-1 (0)\n" + head + "MNNVL busId 1 fabric UUID 1.2 cliqueId 0x1 state 3 x")
 	f.Fuzz(func(t *testing.T, text string) {
-		if strings.ContainsAny(text, "\x00\xfe\xff") || len(text) < 4 {
+		if slices.ContainsFunc([]byte(text), func(b byte) bool { return b == 0 || b >= 0xfe }) || len(text) < 4 {
 			return
 		}
 		want := readText(t, text)

@@ -13,8 +13,8 @@ func NewLogLines(name string, r io.Reader, maxLine int) *Lines {
 	return NewLines(name, r, maxLine).AsLog()
 }
 
-// AsLog, before the first Scan, allows for output that was printed during
-// `docker build`. It removes the step and the seconds that BuildKit puts before each
+// AsLog allows for output that was printed during `docker build`, and comes before the first
+// Scan. It removes the step and the seconds that BuildKit puts before each
 // line. BuildKit prints the last lines of a failed step twice, and the second time they are empty.
 func (l *Lines) AsLog() *Lines {
 	l.Split(func(data []byte, atEOF bool) (advance int, line []byte, err error) {

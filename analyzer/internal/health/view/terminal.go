@@ -31,29 +31,29 @@ type screen struct{ strings.Builder }
 func (s *screen) line(label, text string) {
 	const width = 110
 	indent := strings.Repeat(" ", len(label))
-	s.WriteString(label)
+	s.Builder.WriteString(label)
 	column := len(label)
 	for i, word := range strings.Fields(table.Printable(text)) {
 		length := utf8.RuneCountInString(word)
 		switch {
 		case i == 0:
 		case column+1+length > width:
-			s.WriteString("\n" + indent)
+			s.Builder.WriteString("\n" + indent)
 			column = len(label)
 		default:
-			s.WriteByte(' ')
+			s.Builder.WriteByte(' ')
 			column++
 		}
-		s.WriteString(word)
+		s.Builder.WriteString(word)
 		column += length
 	}
-	s.WriteByte('\n')
+	s.Builder.WriteByte('\n')
 }
 
 // unfolded is for what people copy or search for.
-func (s *screen) unfolded(label, text string) { s.WriteString(label + table.Printable(text) + "\n") }
+func (s *screen) unfolded(label, text string) { s.Builder.WriteString(label + table.Printable(text) + "\n") }
 
-func (s *screen) heading(text string) { s.WriteString("\n" + text + "\n") }
+func (s *screen) heading(text string) { s.Builder.WriteString("\n" + text + "\n") }
 
 func (s *screen) more(label string, n int, noun string) {
 	if n > 0 {
@@ -89,7 +89,7 @@ func (s *screen) findings(all []health.Finding) {
 	for len(all) > 0 {
 		alike := func(f health.Finding) bool { return f.Kind == all[0].Kind && f.Cure == all[0].Cure }
 		group := slices.DeleteFunc(slices.Clone(all), func(f health.Finding) bool { return !alike(f) })
-		s.WriteByte('\n')
+		s.Builder.WriteByte('\n')
 		for _, f := range first(group, mostOfAKind) {
 			s.finding(f, mostEvidence/min(len(group), mostEvidence))
 		}
@@ -168,7 +168,7 @@ func (s *screen) nodeTests(v View) {
 		return
 	}
 	const mostTests = 20
-	s.WriteByte('\n')
+	s.Builder.WriteByte('\n')
 	_ = table.WriteTerminal(s, testsTable(first(v.Nodes.Tests, mostTests))) // a Builder cannot fail
 	s.more("", len(v.Nodes.Tests)-mostTests, "test")
 }

@@ -89,7 +89,7 @@ func readSlurmOption(kind Kind, word string) (o slurmOption, takesNextWord bool)
 		if !strings.Contains(bareLetters[kind], letter) {
 			return o, o.value == ""
 		}
-		if strings.Contains("IKk", letter) { // whose value is optional
+		if slices.Contains([]string{"I", "K", "k"}, letter) { // whose value is optional
 			break
 		}
 	}

@@ -44,7 +44,7 @@ func TestAnOffsetThatAMissingKernelWouldExplainIsInDoubt(t *testing.T) {
 	assert.True(t, inDoubt(analyze(40_000, 1)), "it lacks the first or the last")
 	s := analyze(40_000, 1).Summarize()
 	assert.Empty(t, s.Sizes, "doubtful pairings are in no average")
-	assert.Equal(t, s.Total(), s.Unsplit)
+	assert.InDelta(t, s.Total(), s.Unsplit, 0)
 	assert.False(t, inDoubt(analyze(40_000, 0)), "only one offset pairs them all")
 	assert.False(t, inDoubt(analyze(0, 1)), "clocks do not agree by chance")
 }

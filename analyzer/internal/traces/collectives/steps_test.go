@@ -41,7 +41,7 @@ func TestStepsAreBrokenDown(t *testing.T) {
 	assert.Equal(t, early, s.Steps[2].Ranks[0].Breakdown)
 	assert.Equal(t, late, s.Steps[2].Ranks[1].Breakdown)
 	assert.EqualValues(t, 2, s.Steps[2].Number)
-	assert.EqualValues(t, 800e3, s.Steps[1].LateLaunch, "a GPU that has run dry waits for the next step's launch")
+	assert.InDelta(t, 800e3, s.Steps[1].LateLaunch, 0, "a GPU that has run dry waits for the next step's launch")
 	assert.InDelta(t, 750e3, s.MeanStep().Compute, 1e-6)
 	assert.InDelta(t, s.Exposed(), 2*3*s.MeanStep().Exposed(), 1e-6)
 }

@@ -2,7 +2,6 @@ package kineto
 
 import (
 	"bytes"
-	"cmp"
 	"hash/maphash"
 	"slices"
 	"strconv"
@@ -58,10 +57,6 @@ var idSeed = maphash.MakeSeed()
 func idOf(v jsonscan.Value) id { return id(maphash.Bytes(idSeed, v.Bytes())) }
 
 type thread struct{ process, number id }
-
-func (t thread) compare(u thread) int {
-	return cmp.Or(cmp.Compare(t.process, u.process), cmp.Compare(t.number, u.number))
-}
 
 // A gpuEvent is anything that a GPU ran.
 type gpuEvent struct {

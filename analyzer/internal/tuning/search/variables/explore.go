@@ -42,7 +42,8 @@ func (s *search) pairsNeeded() int {
 		return usualPairs
 	}
 	noise, _ := s.model.Noise()
-	pairs := math.Ceil(2 * math.Pow(stdErrs*noise/advantage, 2))
+	ratio := stdErrs * noise / advantage
+	pairs := math.Ceil(2 * ratio * ratio)
 	most := min(longestValidation, (len(s.runs)+s.roundsLeft())/5)
 	return max(int(min(pairs, float64(most))), usualPairs)
 }
