@@ -10,8 +10,9 @@ import (
 
 // The operations of a Timeout that is not the watchdog's, and so has no number.
 const (
-	OpGloo  = "a Gloo operation"
-	OpSetup = "the setting up of a group"
+	OpGloo   = "a Gloo operation"
+	OpSetup  = "the setting up of a group"
+	OpDeepEP = "a DeepEP exchange"
 )
 
 // causes tells an error by its words. The first that fits counts.
@@ -57,8 +58,14 @@ var (
 		`ActorDiedError|RayActorError|EngineDeadError|CancelledError`)
 	warningLevel = regexp.MustCompile(`^\[?[WIV]\d{3,4} |^\[[WI] |\bWARNING\b|Warning: `)
 
-	glooTimeout  = regexp.MustCompile(`Timed out waiting \d+ms for (?:recv|send) operation`)
-	setupTimeout = regexp.MustCompile(`wait timeout after|Socket Timeout|` +
+	// ofTheJob marks an exception as one of the job's own connections, and not of a download or a logger.
+	ofTheJob = regexp.MustCompile(`^(?:(?:torch|ray|zmq)\.|RuntimeError|Dist\w+Error|Rendezvous)|` +
+		`^(?:BrokenPipe|ConnectionReset|ConnectionRefused)Error|NCCL|nccl|[Gg]loo|TCPStore`)
+
+	glooTimeout = regexp.MustCompile(`Timed out waiting \d+ms for (?:recv|send) operation|` +
+		`Application timeout caused pair closure|successfully reached monitoredBarrier`)
+	deepEPTimeout = regexp.MustCompile(`DeepEP error: .*timeout`)
+	setupTimeout  = regexp.MustCompile(`wait timeout after|Socket Timeout|` +
 		`Timed out after \d+ seconds waiting for clients|` +
 		`Timed out initializing process group|client socket has timed out|NCCL timeout in`)
 	verdictWords = newPattern(`(?:Detected mismatch between collectives|Ranks? [\d, ]+ failed to pass `+
@@ -87,9 +94,15 @@ func parseException(e *Event, text string) bool {
 	case setupTimeout.MatchString(text):
 		e.Kind = Timeout
 		e.Op = OpSetup
+	case deepEPTimeout.MatchString(text):
+		e.Kind = Timeout
+		e.Op = OpDeepEP
 	default:
 		e.Kind = Failure
 		e.Cause, _ = findCause(text)
+		if e.Cause >= Network && !ofTheJob.MatchString(e.Text) {
+			e.Cause = Exception
+		}
 	}
 	return true
 }

@@ -140,9 +140,11 @@ func (j *job) cameLate(first *wait, late []*wait, parties rankset.Set) finding.F
 	return f
 }
 
+// longestLead is how many collectives a rank is believed to be ahead, where its number may be of another count.
+const longestLead = 8
+
 // behind finds the ranks that are stuck in a collective which other members have finished.
 func (j *job) behind() (findings []finding.Finding) {
-	const mostAheadUnnamed = 8 // beyond which ranks of no named group are more likely in different ones
 	for _, m := range j.meetings {
 		bySeq := m.collectives()
 		if len(bySeq) == 0 {
@@ -154,16 +156,22 @@ func (j *job) behind() (findings []finding.Finding) {
 			ahead = append(ahead, j.finishedInDefaultGroup(lowest.Seq).Without(m.at)...)
 		}
 		lead := bySeq[len(bySeq)-1][0].Seq - lowest.Seq
-		if len(ahead) > 0 && (lowest.Group.Name != "" || m.isWorld && lead <= mostAheadUnnamed) {
+		if len(ahead) > 0 && (lowest.Group.Name != "" || m.isWorld && lead <= longestLead) {
 			findings = append(findings, j.stalled(bySeq[0], rankset.Of(ahead...)))
 		}
 	}
 	return findings
 }
 
+// finishedInDefaultGroup goes by the ranks' counters. Sends and receives put their own
+// numbers in those, so one that is far ahead says nothing of the collective.
 func (j *job) finishedInDefaultGroup(seq int64) (ranks rankset.Set) {
 	for _, rank := range j.heard {
-		if p := j.processes[rank]; p != nil && p.progress != nil && p.progress.Completed >= seq {
+		p := j.processes[rank]
+		if p == nil || p.progress == nil {
+			continue
+		}
+		if lead := p.progress.Completed - seq; lead >= 0 && lead <= longestLead {
 			ranks = append(ranks, rank)
 		}
 	}
@@ -180,10 +188,15 @@ func (j *job) stalled(behind []*wait, ahead rankset.Set) finding.Finding {
 		stuck.Title(), stuck.Agree("is", "are"), w.place(), ahead)
 	f.Sides = j.sidesOf(stuck.Union(ahead))
 	f.Victims = j.waiting.Without(stuck).Without(ahead)
-	if len(stuck) >= len(ahead) {
+	mayLackRanks := len(j.leftOut()) > 0 || j.World < len(j.world)
+	switch {
+	case len(stuck) >= len(ahead):
 		f.Details = []string{fmt.Sprintf("That singles nobody out: %s may have made another call at that number, "+
 			"or a link or a device may have failed.", ahead)}
-	} else {
+	case flightrec.HasRoot(w.operation()) && mayLackRanks:
+		f.Details = []string{"That singles nobody out: some members can finish this collective " +
+			"while others wait for a rank whose output is not here."}
+	default:
 		f.Ranks = stuck
 		f.Details = []string{"Look for a failed device or link, in NCCL_DEBUG=WARN output and for Xid errors in the " +
 			"kernel log; or for a call that differed from the others' at that number."}

@@ -57,6 +57,9 @@ func (j *job) failed(first *errlog.Event, failures failureList) finding.Finding 
 	f := j.newFailure(first, fmt.Sprint("Rank ", first.Rank), culprits)
 	f.Victims = f.Victims.Without(others)
 	f.Sides = slices.Concat(j.sidesOf(culprits), j.sidesOf(others), j.sidesOf(f.Victims))
+	if first.Cause == errlog.WatchdogStuck { // a wait for another rank can block it too
+		j.doubtWitnesses(&f, culprits)
+	}
 	return f
 }
 
@@ -79,6 +82,16 @@ func (j *job) networkFailed(first *errlog.Event, failures failureList) finding.F
 		who = fmt.Sprint("Rank ", first.Rank)
 	}
 	f := j.newFailure(first, who, met)
+	j.doubtWitnesses(&f, met)
+	if absent := j.leftOut(); len(absent) > 0 {
+		f.Ranks = nil
+		f.Details = append(f.Details, fmt.Sprintf("There is no output of %s: look at whether that host died.", absent))
+	}
+	return f
+}
+
+// doubtWitnesses is for an error that a peer can bring about. It blames nobody if most ranks met it.
+func (j *job) doubtWitnesses(f *finding.Finding, met rankset.Set) {
 	if len(met) > 1 && 2*len(met) > len(j.world) {
 		f.Ranks = nil
 	}
@@ -86,7 +99,6 @@ func (j *job) networkFailed(first *errlog.Event, failures failureList) finding.F
 		f.Details = append(f.Details,
 			fmt.Sprintf("%s %s silent, and may be the peer.", silent.Title(), silent.Agree("is", "are")))
 	}
-	return f
 }
 
 // unexplained reports the first sign of trouble, where no line gives an operation or a cause.

@@ -61,10 +61,30 @@ func (c chronology) isConsequence(e *errlog.Event) bool {
 	return !e.Uncaught && precedes(c.inFile[e.File], e) && (e.Rank == unknown || e.Kind == errlog.Exit)
 }
 
-// wasSurvived reports whether the rank went on to issue a collective after an error.
+// wasSurvived reports whether the rank went on after an error: it came to wait
+// for others, or the job ran on for longer than any rank would have waited for it.
 func (j *job) wasSurvived(e *errlog.Event) bool {
 	p := j.processes[e.Rank]
-	return p != nil && p.wait != nil && p.wait.Op != "" && !e.Uncaught && e.Cause != errlog.Network
+	if p == nil || e.Uncaught || e.Cause == errlog.Network {
+		return false
+	}
+	if p.wait != nil && p.wait.Op != "" {
+		return true
+	}
+	canBeCaught := e.Cause == errlog.Exception || e.Cause == errlog.OutOfMemory && !e.Belated
+	if !canBeCaught {
+		return false
+	}
+	isInCollective := p.progress != nil && p.progress.Enqueued > p.progress.Completed && !p.reported
+	return isInCollective || p.lostPeer != nil || j.isLongBeforeWaits(e.Time)
+}
+
+func (j *job) isLongBeforeWaits(t time.Time) bool {
+	if t.IsZero() || len(j.meetings) == 0 {
+		return false
+	}
+	w := j.meetings[0].waits[0]
+	return w.Limit > 0 && !w.Began().IsZero() && w.Began().Sub(t) > w.Limit
 }
 
 func (j *job) failures() (list failureList) {

@@ -67,7 +67,8 @@ func (j *job) silentRanks() []finding.Finding {
 	if fullest == nil {
 		fullest = j.meetings[0]
 		culprits = silent
-		isSupported = !fullest.usual().Group.IsDefault() && isFew(culprits, j.waiting)
+		mayLackOne := slices.ContainsFunc(j.meetings, func(m *meeting) bool { return m.statedSize() != len(m.at) })
+		isSupported = !fullest.usual().Group.IsDefault() && mayLackOne && isFew(culprits, j.waiting)
 	}
 	if len(culprits) == 0 || !isSupported {
 		return nil

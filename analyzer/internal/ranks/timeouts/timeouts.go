@@ -57,7 +57,11 @@ func (j *job) explain() []finding.Finding {
 		return []finding.Finding{j.failedUnnamed(first, findings)}
 	}
 	if first := failures.firstOfTheNetwork(); first != nil {
-		return []finding.Finding{j.networkFailed(first, failures)}
+		if !j.outweighs(findings, first) {
+			return []finding.Finding{j.networkFailed(first, failures)}
+		}
+		findings[0].Details = append(findings[0].Details, mayBeRelated(first))
+		return findings
 	}
 	if len(findings) == 0 {
 		return j.unexplained()
@@ -70,10 +74,23 @@ func (j *job) explain() []finding.Finding {
 		return []finding.Finding{f}
 	}
 	if e := j.lastSurvivedError(); e != nil {
-		findings[0].Details = append(findings[0].Details,
-			fmt.Sprintf("An earlier error may be related, at %s: %s", e.Where(), e.Text))
+		findings[0].Details = append(findings[0].Details, mayBeRelated(e))
 	}
 	return findings
+}
+
+// outweighs reports whether the timeouts explain more than a network error does. A rank
+// that outlived its error, and waits for one that never came, may only have lost that peer.
+func (j *job) outweighs(findings []finding.Finding, networkError *errlog.Event) bool {
+	if len(findings) == 0 || len(findings[0].Ranks) == 0 || findings[0].Kind == finding.Stalled {
+		return false
+	}
+	p := j.processes[networkError.Rank]
+	return p != nil && p.wait != nil && p.wait.Elapsed > 0
+}
+
+func mayBeRelated(e *errlog.Event) string {
+	return fmt.Sprintf("An earlier error may be related, at %s: %s", e.Where(), e.Text)
 }
 
 // explainWaits tries the explanations from the best founded to the least.
