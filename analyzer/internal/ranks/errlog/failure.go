@@ -68,9 +68,10 @@ var (
 	setupTimeout  = regexp.MustCompile(`wait timeout after|Socket Timeout|` +
 		`Timed out after \d+ seconds waiting for clients|` +
 		`Timed out initializing process group|client socket has timed out|NCCL timeout in`)
-	verdictWords = newPattern(`(?:Detected mismatch between collectives|Ranks? [\d, ]+ failed to pass `+
+	verdictWords = newPattern(`(?:Detected mismatch between collectives|DDP expects same model|`+
+		`Ranks? [\d, ]+ failed to pass `+
 		`monitoredBarrier|\[[\d, ]+\] (?:finished collective #|joined but didn't|are the lagging ranks)).*`,
-		"Detected mismatch", "monitoredBarrier", "collective #", "lagging ranks")
+		"Detected mismatch", "DDP expects", "monitoredBarrier", "collective #", "lagging ranks")
 )
 
 func findCause(text string) (Cause, bool) {

@@ -53,8 +53,11 @@ func (j *job) silentRanks() []finding.Finding {
 		if !m.isWorld {
 			lacks = m.members.Intersect(silent)
 		}
-		if w := m.usual(); w.Group.IsDefault() && w.isCollective() {
+		switch w := m.usual(); {
+		case w.Group.IsDefault() && w.isCollective():
 			lacks = lacks.Without(j.finishedInDefaultGroup(w.Seq))
+		case !w.isCollective() && len(lacks) < len(silent): // a transfer waits for one peer, which may be any of them
+			lacks = nil
 		}
 		if fullest == nil && len(lacks) > 0 {
 			fullest = m

@@ -20,6 +20,7 @@ func TestAWitnessIsNotBlamed(t *testing.T) {
 		download    = "requests.exceptions.ConnectionError: ConnectionResetError(104, 'Connection reset by peer')"
 		pairClosed  = "RuntimeError: [pair.cc:547] Application timeout caused pair closure"
 		barrier     = "RuntimeError: Rank 1 successfully reached monitoredBarrier, but received errors while waiting for send/recv from rank 0."
+		otherModel  = "RuntimeError: DDP expects same model across all ranks, but Rank 3 has 10 params, while rank 0 has inconsistent 0 params."
 		noExperts   = "RuntimeError: DeepEP error: CPU recv timeout"
 		rankOneLink = "h:77:77 [1] NCCL INFO comm 0x1 rank 1 nranks 4 cudaDev 1\nh:77:90 [1] net_ib.cc:9 NCCL WARN " + linkError + "\n"
 	)
@@ -30,6 +31,7 @@ func TestAWitnessIsNotBlamed(t *testing.T) {
 		return text
 	}
 	gather := timedOut(6, func(r *report) { r.op = "GATHER" }, 0) + timedOut(6, func(r *report) { r.seq++ }, 1, 2)
+	send := strings.ReplaceAll(inGroup(6, "9", 88, []int{0, 1, 2}, 1), "ALLREDUCE", "SEND")
 	wholeGroup := strings.NewReplacer("ALLREDUCE", "_ALLGATHER_BASE", "Out=4096", "Out=16384").
 		Replace(inGroup(6, "1", 9, []int{0, 1, 2, 3}, 0, 1, 2, 3))
 
@@ -51,6 +53,8 @@ func TestAWitnessIsNotBlamed(t *testing.T) {
 		"a root may wait for a rank that is not seen":   {gather, "stalled []", "not here"},
 		"a root has all its ranks here":                 {"world_size=3\n" + gather, "stalled [0]", ""},
 		"it is outside a group that is whole":           {"[rank4]: serving\n" + wholeGroup, "stalled []", ""},
+		"it may not be the peer of a send":              {send + "[rank0]: up\n[rank2]: up\n", "stalled []", ""},
+		"DDP compared the models in vain":               {waiting(1, 2) + raised(3, otherModel), "stalled []", "PyTorch itself says"},
 		"the others count transfers":                    {waiting(0) + signalled(1, 901, 900) + signalled(2, 901, 900), "stalled []", ""},
 	} {
 		r := analyzeFiles(t, map[string]string{"job.err": tc.text})
