@@ -99,6 +99,10 @@ func TestNodesAloneAreComparedWithEachOtherAndWithTheHardware(t *testing.T) {
 	assert.Equal(t, []string{"slow_node node2"}, found(diagnose(t, runs(470, 200)...)))
 	assert.Equal(t, []string{"low_bandwidth node2"}, found(diagnose(t, runs(200, 200)...)))
 
+	killed := runs(470, 470)
+	killed[2], _, _ = strings.Cut(killed[2], "    16777216")
+	assert.Equal(t, []string{"failing_node node2"}, found(diagnose(t, killed...)))
+
 	shorter := allReduce(h100, 8, 470, "node9")
 	shorter.Last = 4 * mib
 	unlike := append(runs(470, 470), shorter.Text(), allReduce("NVIDIA L4", 8, 10, "node8").Text())

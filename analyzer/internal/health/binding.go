@@ -5,6 +5,7 @@ import "github.com/nccltune/nccltune/internal/format/nccllog"
 // checkBinding finds ranks that are bound to one CPU, or to none near their GPU.
 // That matters for the thread that drives the network, so on one node it is only a note.
 func checkBinding(j *job) {
+	const threadsOfCore = 2
 	withCPUs := func(n int) sightings {
 		return sight(j.processes, affinities, func(a nccllog.Affinity) bool { return a.CPUs == n })
 	}
@@ -25,6 +26,9 @@ func checkBinding(j *job) {
 		j.report(f, bound)
 	case len(bound) > 0:
 		j.note(f.Summary + " That costs little with no network.")
+	case j.needsNetwork() && withCPUs(threadsOfCore).lines() >= enoughLines:
+		j.note("Ranks are bound to two CPUs, which may be the threads of one core. Try mpirun --bind-to none, " +
+			"or srun --cpu-bind=none.")
 	case j.needsNetwork() && j.someLackAffinity():
 		j.note("Some ranks print no CPU affinity where others do. They may be bound to CPUs far from their GPU.")
 	}

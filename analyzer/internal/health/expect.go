@@ -43,9 +43,9 @@ func references(b *Benchmark, j *job) []Reference {
 	}
 	add(publishedFor(b, j))
 	// A ring says nothing of sends, nor a log of a communicator of another size.
-	if b.ringLike() && b.Ranks == j.setup.Ranks && b.Ranks > 1 {
-		add(estimateOf(j))
-		add(linksOf(j))
+	if b.ringLike() && b.Ranks == j.setup.Ranks && b.Ranks > 1 && b.Known() {
+		add(estimateOf(b.Shape, j))
+		add(linksOf(b.Shape, j))
 	}
 	return found
 }
@@ -120,12 +120,12 @@ func nicLinks(j *job) nccllog.Values[nccllog.Link] {
 }
 
 // estimateOf is what the rings of the slowest rank carry, by NCCL's own figures.
-func estimateOf(j *job) (Reference, bool) {
+func estimateOf(shape nccl.Shape, j *job) (Reference, bool) {
 	r := Reference{Basis: Estimate, What: "that NCCL estimates"}
 	for _, p := range j.processes {
 		for _, seen := range p.Rings {
 			each := seen.Value.IntraGBps
-			if j.setup.Nodes > 1 {
+			if shape.Nodes > 1 {
 				each = seen.Value.InterGBps
 			}
 			if gbps := float64(seen.Value.Channels) * each; gbps > 0 && (r.GBps == 0 || gbps < r.GBps) {
@@ -138,12 +138,13 @@ func estimateOf(j *job) (Reference, bool) {
 }
 
 // linksOf is what a node's NICs carry, one for each GPU, or on one node the NVLinks of a GPU.
-func linksOf(j *job) (Reference, bool) {
+func linksOf(shape nccl.Shape, j *job) (Reference, bool) {
 	p := topologyOf(j)
 	r := Reference{Basis: Links}
-	if j.setup.Nodes > 1 {
+	if shape.Nodes > 1 {
 		nics := nicLinks(j)
-		nics = nics[:min(len(nics), j.localRanks())]
+		gpus := cmp.Or(j.localRanks(), shape.Ranks/shape.Nodes)
+		nics = nics[:min(len(nics), gpus)]
 		for _, nic := range nics {
 			r.GBps += nic.Value.GBps
 			r.Source = joinSource(p.File, nics[0].Line)

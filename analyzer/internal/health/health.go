@@ -50,6 +50,7 @@ var checks = []func(*job){
 // Diagnose checks all that was read.
 func Diagnose(in *read.Inputs) *Report {
 	jobs := splitJobs(in.Logs)
+	jobs = addEnvironments(jobs, in.Environments)
 	r := &Report{}
 	for _, j := range jobs {
 		r.addJob(j)

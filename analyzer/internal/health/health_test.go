@@ -17,6 +17,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/health/healthtest"
 	"github.com/nccltune/nccltune/analyzer/internal/health/read"
 	"github.com/nccltune/nccltune/analyzer/internal/health/view"
+	"github.com/nccltune/nccltune/internal/nccl"
 )
 
 // diagnose takes the text of each file.
@@ -81,6 +82,10 @@ func drop(hosts, pattern string) edit { return change(hosts, pattern+`.*`, "") }
 
 func script(line string) edit { return func(log string) string { return line + "\n" + log } }
 
+func onGPU(name string) edit {
+	return script("#  Rank  0 Group  0 Pid 1 on node0 device  0 [0x1b] " + name)
+}
+
 const all = `node\d`
 
 var (
@@ -133,6 +138,8 @@ var networkScenarios = []scenario{
 		append(toSockets, say(all, "NET/Socket : Using [0]hsn0:10.0.0.1<0>"))...),
 	fault("sockets before a first call", threeNodes, "socket_fallback"+everyHost, "ibv_devinfo",
 		append(toSockets, drop(all, "Channel"))...),
+	fault("FastSocket", threeNodes, "socket_fallback"+everyHost, "TCP too",
+		change(all, `Using network IB`, "Using network FastSocket"), change(all, `NET/IB/\d/GDRDMA`, "NET/FastSocket/0")),
 	fault("libfabric over TCP", threeNodes, "socket_fallback"+everyHost, "FI_PROVIDER",
 		say(all, "NET/OFI Selected Provider is tcp (found 2 nics)"), change(all, "/GDRDMA", "")),
 
@@ -140,8 +147,7 @@ var networkScenarios = []scenario{
 	fault("no GPUDirect on a NIC", threeNodes, "no_gdr node2", "too far",
 		change("node2", "IB/1/GDRDMA", "IB/1"), say("node2", "GPU Direct RDMA Disabled for GPU 1 / HCA 1 (distance 6 > 4)")),
 	sound("no GPUDirect on sends", threeNodes, change(all, `\[send\] via NET/IB/(\d)/GDRDMA`, "[send] via NET/IB/${1}")),
-	sound("no GPUDirect on a GeForce", threeNodes, change(all, "/GDRDMA", ""),
-		script("#  Rank  0 Group  0 Pid 1 on node0 device  0 [0x1b] NVIDIA GeForce RTX 4090")),
+	sound("no GPUDirect on a GeForce", threeNodes, change(all, "/GDRDMA", ""), onGPU("NVIDIA GeForce RTX 4090")),
 
 	fault("a NIC missing", threeNodes, "missing_nic node2", "ibstat", change("node2", ` \[1\]mlx5_1:1/IB`, "")),
 	sound("a NIC more", threeNodes, change("node2", ` \[RO\]`, " [2]mlx5_9:1/RoCE [RO]")),
@@ -173,6 +179,9 @@ var nvlinkScenarios = []scenario{
 	fault("NVLS missing on a host", healthtest.Job{Hosts: 2, GPUs: 8}, "nvls_off node1", "fabric manager",
 		change("node1", `support is available`, "support is not available")),
 	sound("no NVLS anywhere", oneNode, noNVLS),
+	fault("no NVLS on H800s", oneNode, "nvls_off node0", "fabric manager", noNVLS, onGPU("NVIDIA H800")),
+	fault("no NVLS on H20s", oneNode, "nvls_off node0", "fabric manager", noNVLS, onGPU("NVIDIA H20")),
+	sound("no NVLS on PCIe cards", oneNode, noNVLS, onGPU("NVIDIA H800 PCIe")),
 
 	fault("an NVLink domain unused", threeNodes, "mnnvl_off"+everyHost, "NCCL_CUMEM_ENABLE", set(all, "NCCL_CUMEM_ENABLE", "0."),
 		say(all, "MNNVL busId 0x1 fabric UUID a1.b2 cliqueId 0x7ffe state 3 healthMask 0x0")),
@@ -232,6 +241,57 @@ func TestEachFaultIsFoundAndItsHarmlessTwinIsNot(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestWhatMayBeTheHardwareIsOnlyANote(t *testing.T) {
+	twoNodes := healthtest.Job{Hosts: 2, GPUs: 8}
+	assert.Empty(t, diagnose(t, twoNodes.Log()).Notes)
+	for note, spoil := range map[string]edit{
+		"8 GPUs share 1 NIC":    change(all, ` \[[1-7]\]mlx5_\d:1/IB`, ""),
+		"threads of one core":   change(all, "to 0-31", "to 0,64"),
+		"NVLS is not available": noNVLS,
+	} {
+		r := diagnose(t, spoil(twoNodes.Log()))
+		assert.Empty(t, found(r), note)
+		require.Len(t, r.Notes, 1, note)
+		assert.Contains(t, r.Notes[0], note)
+	}
+}
+
+// Before NCCL 2.20 no line counts the nodes, and a rank in the middle of a ring never touches the network.
+func TestOneRankOfAnOldReleaseIsNotTakenForOneNode(t *testing.T) {
+	log := healthtest.Job{Hosts: 2, GPUs: 8, Graph: true}.RankLog(3)
+	for _, spoil := range []edit{drop(all, `comm \S+ rank 3 nRanks`), drop(all, "Channel.*NET"), change(all, "16 coll", "2 coll")} {
+		log = spoil(log)
+	}
+	table := healthtest.Table{
+		Collective: nccl.AllReduce, Hosts: []string{"node0", "node1"}, GPUs: 8, GPU: "A GPU",
+		Last: 4 << 30, BusGBps: 360, Log: log,
+	}
+	r := diagnose(t, table.Text())
+	assert.Empty(t, found(r))
+	require.Len(t, r.Benchmarks, 1)
+	assert.Equal(t, "allreduce on 2x8", r.Benchmarks[0].Title())
+	require.Len(t, r.Benchmarks[0].References, 2)
+	assert.Equal(t, "of a node's 8 NICs", r.Benchmarks[0].References[1].What)
+}
+
+func TestAnEnvironmentInAFileOfItsOwnIsChecked(t *testing.T) {
+	const environment = "NCCL_IB_DISABLED=1\nNCCL_CROSS_NIC=true\n"
+	log := set(all, "NCCL_CROSS_NIC", "0.")(oneNode.Log())
+	assert.Equal(t, []string{"misspelt_variable", "invalid_variable"}, found(diagnose(t, environment, log)))
+
+	other := healthtest.Job{Hosts: 1, GPUs: 8, ID: 1}.Log()
+	assert.Equal(t, []string{"misspelt_variable"}, found(diagnose(t, environment, log, other)))
+
+	_, err := read.Paths([]string{"-"}, read.Options{Stdin: strings.NewReader(environment)})
+	assert.ErrorContains(t, err, "NCCL_DEBUG=INFO")
+}
+
+func TestTheVerdictOnAJobThatWarnedSaysSo(t *testing.T) {
+	const warning = "node0:4000:4100 [0] misc/shmutils.cc:93 NCCL WARN Error while attaching to shared memory\n"
+	assert.NotContains(t, diagnose(t, oneNode.Log()).Verdict(), "warnings")
+	assert.Contains(t, diagnose(t, oneNode.Log()+warning).Verdict(), "NCCL printed warnings")
 }
 
 func TestAFileForEachRankIsOneJob(t *testing.T) {

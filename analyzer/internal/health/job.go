@@ -57,6 +57,18 @@ func splitJobs(logs []*nccllog.Log) []*job {
 	return gather(logs, runs)
 }
 
+// addEnvironments gives the files that only name variables to the one job. Among several, they are of none.
+func addEnvironments(jobs []*job, environments []*nccllog.Log) []*job {
+	switch {
+	case len(environments) == 0:
+	case len(jobs) == 1:
+		jobs[0].logs = append(jobs[0].logs, environments...)
+	default:
+		jobs = append(jobs, &job{logs: environments})
+	}
+	return jobs
+}
+
 func namesCommunicators(log *nccllog.Log) bool {
 	return slices.ContainsFunc(log.Processes, func(p *nccllog.Process) bool { return len(p.CommIDs) > 0 })
 }
@@ -168,7 +180,8 @@ func (j *job) uses(transport nccllog.Transport) bool {
 
 // needsNetwork holds from start-up on, though NCCL connects only at a first call.
 func (j *job) needsNetwork() bool {
-	return j.uses(nccllog.Net) || j.setup.Nodes > 1 && !j.usesMNNVL()
+	severalNodes := j.setup.Nodes > 1 || j.setup.Nodes == 0 && j.setup.Ranks > 1 && len(j.hosts) > 1
+	return j.uses(nccllog.Net) || severalNodes && !j.usesMNNVL()
 }
 
 func (j *job) usesMNNVL() bool {

@@ -55,7 +55,6 @@ func (r *Report) addBrokenLaunches(s *survey.Result) {
 func (r *Report) addMissingNodes(s *survey.Result) {
 	for _, node := range s.Missing {
 		f := describeFault(nodes.Fault{Kind: nodes.FailingNode})
-		f.Kind = Kind(nodes.FailingNode)
 		f.Summary = fmt.Sprintf("Only %d of %s started on %s.", node.Ranks, diag.Count(s.Shape.GPUs, "rank"), node.Name)
 		if node.Ranks == 0 {
 			f.Summary = fmt.Sprintf("No rank started on %s.", node.Name)
@@ -161,7 +160,6 @@ func (r *Report) addFinalRun(s *survey.Result) {
 	}
 	if len(run.Hosts) == 1 {
 		f = describeFault(nodes.Fault{Kind: nodes.FailingNode})
-		f.Kind = Kind(nodes.FailingNode)
 		f.Summary = run.Hosts[0] + " fails on its own."
 	}
 	if run.Outcome.Failure == runner.WrongResults {

@@ -1,15 +1,22 @@
 package health
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
 )
 
-func overSockets(c nccllog.Connection) bool { return c.Network == nccllog.SocketNetwork }
+// fastSocket is the network of Google's plugin for TCP.
+const fastSocket = "FastSocket"
+
+func isTCP(network string) bool { return network == nccllog.SocketNetwork || network == fastSocket }
+
+func overSockets(c nccllog.Connection) bool { return isTCP(c.Network) }
 
 func overRDMA(c nccllog.Connection) bool { return c.Transport == nccllog.Net && !overSockets(c) }
 
@@ -20,7 +27,7 @@ func checkSockets(j *job) {
 	}
 	sockets := firstOf(sight(j.processes, connections, overSockets), j.events(nccllog.PluginOverTCP))
 	if !j.uses(nccllog.Net) {
-		sockets = firstOf(sockets, sight(j.processes, networks, equals(nccllog.SocketNetwork)))
+		sockets = firstOf(sockets, sight(j.processes, networks, isTCP))
 	}
 	if len(sockets) == 0 {
 		return
@@ -50,6 +57,8 @@ func socketCause(j *job) cause {
 	}
 	return likeliest(
 		cause{j.setTo("NCCL_NET", "Socket", "socket"), "Unset NCCL_NET."},
+		cause{sight(j.processes, networks, equals(fastSocket)),
+			"The FastSocket plugin is TCP too. Load the plugin for the nodes' GPU NICs in its place. " + onlyEthernet},
 		cause{j.events(nccllog.PluginOverTCP),
 			"libfabric found no faster provider than TCP. Check FI_PROVIDER, and that fi_info lists the device."},
 		cause{j.events(nccllog.NetPluginFailed),
@@ -174,6 +183,18 @@ func checkNICs(j *job) {
 		j.report(f, said)
 	}
 	checkMixedNICs(j)
+	noteFewNICs(j)
+}
+
+// noteFewNICs is for a shortage that all hosts share, which the log cannot tell from the way they were built.
+func noteFewNICs(j *job) {
+	const gpusForEach = 4
+	most := len(j.setup.NICs)
+	if most == 0 || j.has(SocketFallback) || j.localRanks() < gpusForEach*most {
+		return
+	}
+	j.note(fmt.Sprintf("A node's %d GPUs share %s. If it has more, check NCCL_IB_HCA, and ibstat where the job runs.",
+		j.localRanks(), diag.Count(most, "NIC")))
 }
 
 // checkMixedNICs goes by the connections, since many hosts have a RoCE NIC

@@ -13,8 +13,6 @@ func (r *Report) AddNodes(v nodes.Verdict) {
 	r.Nodes = &v
 	for _, fault := range v.Faults {
 		f := describeFault(fault)
-		f.Kind = Kind(fault.Kind)
-		f.Hosts = fault.Hosts
 		for _, e := range fault.Evidence {
 			f.Evidence = append(f.Evidence, nodeEvidence(e))
 		}
@@ -33,6 +31,14 @@ func (r *Report) Exclude() (hosts []string) {
 }
 
 func describeFault(fault nodes.Fault) Finding {
+	f := wordFault(fault)
+	f.Kind = Kind(fault.Kind)
+	f.Hosts = fault.Hosts
+	return f
+}
+
+// wordFault gives the summary, the cost and the cure.
+func wordFault(fault nodes.Fault) Finding {
 	const pace = "A collective runs at the pace of its slowest part."
 	hosts := strings.Join(fault.Hosts, " and ")
 	share := ""

@@ -9,10 +9,11 @@ import (
 )
 
 var (
-	// onNVLinkBoard are the GPUs that are sold only on boards on which NVLink joins them all.
-	onNVLinkBoard = regexp.MustCompile(`(?:A100|A800)-SXM|H[18]00 80GB HBM3|H100.SXM|\bH200$|\bG?B[23]00\b`)
-	// withMulticast are those of them whose switches can reduce.
-	withMulticast = regexp.MustCompile(`H[18]00 80GB HBM3|H100.SXM|\bH200$|\bG?B[23]00\b`)
+	// withMulticast are the GPUs that are sold only on NVLink boards, and whose switches can reduce.
+	// The PCIe and NVL cards of a family have that word after its name.
+	withMulticast = regexp.MustCompile(`H[18]00(?: 80GB HBM3|.SXM)|\bH(?:800|200|20)$|\bG?B[23]00\b`)
+	// onNVLinkBoard are all that are sold only on boards on which NVLink joins them all.
+	onNVLinkBoard = regexp.MustCompile(`A[18]00-SXM|` + withMulticast.String())
 )
 
 func toSwitch(l nccllog.Link) bool { return l.Kind == "NVL" && strings.HasPrefix(l.To, "NVS/") }
@@ -92,6 +93,8 @@ func checkNVLS(j *job) {
 		f.Cure = "Check that the fabric manager runs, and that the driver and NCCL are for CUDA 12.1 or later. " +
 			"A virtual machine may not be given it."
 		j.report(f, missing, firstOf(found, switches))
+	case len(missing) > 0 && j.setup.GPU == "" && j.looksLikeHopper():
+		j.note("NVLS is not available. On the NVSwitches of Hopper or later that is a fault: check the fabric manager.")
 	case capable && len(found)+len(missing) == 0 && j.setup.Channels.Collective > 0 && !j.setup.NVLS:
 		j.note("NCCL does not mention NVLS on GPUs that have it. It needs release 2.17, built for CUDA 12.1 or later.")
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
 	"github.com/nccltune/nccltune/analyzer/internal/health/read"
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
@@ -23,6 +24,12 @@ type comparison struct {
 	unusedRows int
 }
 
+// A testKey is the same for runs that can be compared.
+type testKey struct {
+	name  string
+	hosts int
+}
+
 // leastPlaces is the fewest nodes or pairs among which one can be odd.
 const leastPlaces = 3
 
@@ -31,11 +38,13 @@ func compareRuns(in *read.Inputs) comparison {
 	c := comparison{tables: map[string]*read.Benchmark{}}
 	logs := map[string]bool{}
 	names := testNames(in.Benchmarks)
+	ends := usualEnds(names, in.Benchmarks)
 	for i := range in.Benchmarks {
 		b := &in.Benchmarks[i]
 		logs[strings.TrimSuffix(filepath.Base(b.File), ".gz")] = true
 		if len(b.Hosts) == 1 || len(b.Hosts) == 2 {
-			run := nodes.Run{Hosts: b.Hosts, Test: names[i], Failed: failed(b), Source: joinSource(b.File, b.Line)}
+			run := nodes.Run{Hosts: b.Hosts, Test: names[i], Source: joinSource(b.File, b.Line)}
+			run.Failed = failed(b, ends[testKey{names[i], len(b.Hosts)}])
 			run.Bandwidth = peakOf(curveOf(b.Rows)).BusGBps
 			c.runs = append(c.runs, run)
 			c.tables[run.Source] = b
@@ -54,13 +63,9 @@ func compareRuns(in *read.Inputs) comparison {
 }
 
 func (c *comparison) dropLoneTests() {
-	type test struct {
-		name  string
-		hosts int
-	}
-	places := map[test]map[string]bool{}
+	places := map[testKey]map[string]bool{}
 	for _, r := range c.runs {
-		t := test{r.Test, len(r.Hosts)}
+		t := testKey{r.Test, len(r.Hosts)}
 		if places[t] == nil {
 			places[t] = map[string]bool{}
 		}
@@ -68,7 +73,7 @@ func (c *comparison) dropLoneTests() {
 	}
 	c.runs = slices.DeleteFunc(c.runs, func(r nodes.Run) bool {
 		table := c.tables[r.Source]
-		lone := len(places[test{r.Test, len(r.Hosts)}]) < leastPlaces || table != nil && table.Ranks < 2
+		lone := len(places[testKey{r.Test, len(r.Hosts)}]) < leastPlaces || table != nil && table.Ranks < 2
 		if lone && table == nil {
 			c.unusedRows++
 		}
@@ -79,7 +84,35 @@ func (c *comparison) dropLoneTests() {
 	})
 }
 
-func failed(b *read.Benchmark) bool { return b.Failure != "" || len(b.Rows) == 0 }
+// failed also holds for a sweep that stops well before the others of its test, as one does that
+// hangs and is killed. It prints no error, and its peak would pass for a slow node's.
+func failed(b *read.Benchmark, usualEnd float64) bool {
+	stopsEarly := b.LastBytes > 0 && 2*largestSize(b) < usualEnd
+	return b.Failure != "" || len(b.Rows) == 0 || stopsEarly
+}
+
+func largestSize(b *read.Benchmark) float64 {
+	var largest uint64
+	for _, row := range b.Rows {
+		largest = max(largest, row.Bytes)
+	}
+	return float64(largest)
+}
+
+// usualEnds has the size at which the median run of each test ends. A heading's last size
+// may be more than fits in a GPU.
+func usualEnds(names []string, benchmarks []read.Benchmark) map[testKey]float64 {
+	all := map[testKey][]float64{}
+	for i := range benchmarks {
+		t := testKey{names[i], len(benchmarks[i].Hosts)}
+		all[t] = append(all[t], largestSize(&benchmarks[i]))
+	}
+	usual := map[testKey]float64{}
+	for t, ends := range all {
+		usual[t] = stats.Median(ends)
+	}
+	return usual
+}
 
 // testNames gives equal names to the benchmarks that can be compared. A name has the GPU, the
 // largest size and what was forced only if others of its collective and shape differ in that.
@@ -116,21 +149,17 @@ func forcedDetail(b *read.Benchmark) string {
 }
 
 func addDetail(names []string, benchmarks []read.Benchmark, detail func(*read.Benchmark) string) {
-	type test struct {
-		name  string
-		hosts int
-	}
-	first := map[test]string{}
-	differs := map[test]bool{}
+	first := map[testKey]string{}
+	differs := map[testKey]bool{}
 	for i := range benchmarks {
-		t := test{names[i], len(benchmarks[i].Hosts)}
+		t := testKey{names[i], len(benchmarks[i].Hosts)}
 		if _, seen := first[t]; !seen {
 			first[t] = detail(&benchmarks[i])
 		}
 		differs[t] = differs[t] || first[t] != detail(&benchmarks[i])
 	}
 	for i := range benchmarks {
-		if text := detail(&benchmarks[i]); text != "" && differs[test{names[i], len(benchmarks[i].Hosts)}] {
+		if text := detail(&benchmarks[i]); text != "" && differs[testKey{names[i], len(benchmarks[i].Hosts)}] {
 			names[i] += ", " + text
 		}
 	}

@@ -19,6 +19,9 @@ func (r *Report) Verdict() string {
 	if r.setUpSeen {
 		sentences = append(sentences, "No fault found in NCCL's set-up.")
 	}
+	if r.setUpSeen && len(r.Warnings) > 0 {
+		sentences = append(sentences, "NCCL printed warnings, which are worth a look.")
+	}
 	if r.Nodes != nil {
 		sentences = append(sentences, "No node or link is slower than the others.")
 	}
@@ -114,7 +117,7 @@ func limits(jobs []*job, r *Report) (sentences []string) {
 		}
 	}
 	all := func(holds func(*job) bool) bool {
-		return r.setUpSeen && !slices.ContainsFunc(jobs, func(j *job) bool { return !holds(j) })
+		return r.setUpSeen && !slices.ContainsFunc(jobs, func(j *job) bool { return len(j.processes) > 0 && !holds(j) })
 	}
 	noTopology := all(func(j *job) bool { return !j.showsTopology() })
 	unconnected := all(func(j *job) bool { return len(j.setup.Transports) == 0 && j.setup.Ranks != 1 })

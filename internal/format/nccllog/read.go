@@ -104,6 +104,10 @@ func (r *Reader) read(number int, text string) bool {
 	r.log.Lines++
 	p := r.process(line.Before, line.PID, number)
 	p.Lines++
+	hasPrefix := len(line.Before) > len(p.Host)
+	if hasPrefix && strings.IndexByte(line.Before, '"') >= 0 {
+		line.Message = beforeClosingQuote(line.Message)
+	}
 	at := source{line: number, text: r.trimSuffixes(line.Message)}
 	if len(at.text) > longestMessage {
 		at.text = textfile.Shorten(at.text)
@@ -114,7 +118,7 @@ func (r *Reader) read(number int, text string) bool {
 		r.budget.Spend((len(p.Warnings) - known) * 2 * len(at.text))
 	}
 	r.readMessage(p, line.Device, at)
-	return len(line.Before) == len(p.Host) || !strings.Contains(strings.TrimLeft(line.Before, " "), "  ")
+	return !hasPrefix || !strings.Contains(strings.TrimLeft(line.Before, " "), "  ")
 }
 
 // findLast finds the last of NCCL's lines in text. Any before it has lost its end.
@@ -133,19 +137,32 @@ func (r *Reader) findLast(line *Line, text string) (found bool) {
 	return found
 }
 
-// trimSuffixes removes what Ray, a colour or a JSON log put after a message.
+// beforeClosingQuote ends a message that is a field of JSON or CSV, as log services export them.
+func beforeClosingQuote(message string) string {
+	for i := 0; i < len(message); i++ {
+		switch message[i] {
+		case '\\':
+			i++
+		case '"':
+			field := strings.TrimSuffix(message[:i], `\n`)
+			return strings.TrimSuffix(field, `\r`)
+		}
+	}
+	return message
+}
+
+// trimSuffixes removes what Ray or a colour put after a message.
 func (r *Reader) trimSuffixes(message string) string {
 	if message == "" {
 		return message
 	}
 	switch message[len(message)-1] {
-	case ']', 'm', ')', '}', ',', '"':
+	case ']', 'm', ')':
 		if before, leftOut := CutRepeated(message); leftOut > 0 {
 			r.log.Deduplicated = true
 			message = before
 		}
 		message, _, _ = strings.Cut(message, "\x1b")
-		message, _, _ = strings.Cut(message, `\n"`)
 	}
 	for strings.HasSuffix(message, " ") {
 		message = message[:len(message)-1]

@@ -1,6 +1,7 @@
 package nccllog
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -160,6 +161,10 @@ func TestPrefixesAndSuffixesChangeNothing(t *testing.T) {
 		"containerd": {"2026-01-02T03:04:05.678901234Z stdout F ", ""},
 		"BuildKit":   {"#12 3.456 ", ""},
 		"Docker":     {`{"log":"`, `\n","stream":"stdout","time":"2026-01-02T03:04:05Z"}`},
+		"a terminal": {`{"log":"`, `\r\n","stream":"stdout"}`},
+		"JSON":       {`{"time": 1767323045, "message": "`, `", "pod": "worker-0"}`},
+		"a JSON key": {`    "textPayload": "`, `",`},
+		"CSV":        {`1767323045,"`, `",worker-0`},
 		"a colour":   {"\x1b[0m", ""},
 		"NCCL's own": {"[2026-01-02 03:04:05] ", ""},
 		"a job":      {"NCCL test run 3: ", ""},
@@ -172,6 +177,17 @@ func TestPrefixesAndSuffixesChangeNothing(t *testing.T) {
 		assert.Equal(t, want, log.Setup(), launcher)
 		assert.Len(t, log.Processes, 1, launcher)
 		assert.Equal(t, launcher == "Ray", log.Deduplicated, launcher)
+	}
+}
+
+func TestNodesOfOldReleasesAreUnknownIfAHostMayBeMissing(t *testing.T) {
+	for ranksInLog, nodes := range map[int]int{1: 0, 4: 0, 7: 2, 8: 2} {
+		var text strings.Builder
+		for rank := range ranksInLog {
+			const line = "n%d:%d:1 [0] NCCL INFO comm 0x55 rank %[2]d nranks 8 cudaDev 0 busId 8d000 - Init COMPLETE\n"
+			fmt.Fprintf(&text, line, rank/4, rank)
+		}
+		assert.Equal(t, nccl.Shape{Nodes: nodes, Ranks: 8}, readText(t, text.String()).Setup().Shape, ranksInLog)
 	}
 }
 

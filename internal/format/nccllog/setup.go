@@ -12,7 +12,8 @@ import (
 // what most of them say. What the log does not show is the zero value.
 type Setup struct {
 	Release string
-	// Shape is that of the largest communicator. Before NCCL 2.20, its nodes are the hosts in the log.
+	// Shape is that of the largest communicator. Before NCCL 2.20, its nodes are
+	// the hosts in the log, and unknown if the log may lack a host.
 	nccl.Shape
 	// Hosts are in order of name.
 	Hosts []string
@@ -137,9 +138,23 @@ func (s *Setup) place(processes []*Process) {
 	}
 	slices.Sort(s.Hosts)
 	s.Hosts = slices.Compact(s.Hosts)
-	if s.Nodes == 0 && s.Ranks > 0 {
+	if s.Nodes == 0 && s.Ranks > 0 && s.hasEveryHost(processes) {
 		s.Nodes = min(len(s.Hosts), s.Ranks)
 	}
+}
+
+// hasEveryHost allows for ranks whose lines were torn, if they are too few to fill a host.
+func (s *Setup) hasEveryHost(processes []*Process) bool {
+	seen := map[int]bool{}
+	for _, p := range processes {
+		if p.World().Ranks == s.Ranks {
+			for _, rank := range p.Ranks() {
+				seen[rank] = true
+			}
+		}
+	}
+	missing := s.Ranks - len(seen)
+	return missing*len(s.Hosts) < len(seen)
 }
 
 func (s *Setup) connect(connections Values[Connection]) {

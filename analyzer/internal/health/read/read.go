@@ -19,6 +19,8 @@ type Inputs struct {
 	Logs       []*nccllog.Log
 	Benchmarks []Benchmark
 	Results    []Result
+	// Environments are the files that only name variables, as a job's output does under NCCL_DEBUG_FILE.
+	Environments []*nccllog.Log
 	// Files are all that were opened, and Used counts those that held something.
 	Files    []string
 	Used     int
@@ -64,8 +66,14 @@ func Paths(paths []string, options Options) (*Inputs, error) {
 			unusable.Add(diag.At(file.Path, 0, err))
 		}
 	}
+	if in.Used == 0 {
+		for _, log := range in.Environments {
+			unusable.Add(diag.At(log.File, 0, errNothing))
+		}
+	}
 	in.Warnings = append(in.Warnings, unusable.Problems()...)
 	if in.Used > 0 {
+		in.Used += len(in.Environments)
 		return in.Inputs, nil
 	}
 	if len(in.Warnings) == 0 {
@@ -119,6 +127,7 @@ func (in *reader) readFile(path string) error {
 	text := in.buffers.Decode(file)
 	head, _ := text.Peek(headSize)
 	before := in.size()
+	environments := len(in.Environments)
 	switch {
 	case nccltests.IsJSON(head), nccltests.IsRCCLResults(head):
 		err = in.readJSON(path, text)
@@ -129,7 +138,7 @@ func (in *reader) readFile(path string) error {
 	}
 	if in.size() > before {
 		in.Used++
-	} else if err == nil {
+	} else if err == nil && len(in.Environments) == environments {
 		return errNothing
 	}
 	return err
@@ -155,8 +164,11 @@ func (in *reader) readLog(path string, text *bufio.Reader) error {
 	in.Warnings = append(in.Warnings, lines.Clipped()...)
 	tests, skipped := parser.Finish()
 	in.addBenchmarks(path, tests)
-	if len(log.Processes) > 0 || len(log.Assignments) > 0 && len(tests) > 0 {
+	switch {
+	case len(log.Processes) > 0, len(log.Assignments) > 0 && len(tests) > 0:
 		in.Logs = append(in.Logs, log)
+	case len(log.Assignments) > 0:
+		in.Environments = append(in.Environments, log)
 	}
 	var tally diag.Tally
 	for _, problem := range skipped {

@@ -18,6 +18,8 @@ func TestHostLists(t *testing.T) {
 		"a, b":                {"a", "b"},
 		"n[08-10,3]-ib m":     {"n08-ib", "n09-ib", "n10-ib", "n3-ib", "m"},
 		"":                    nil,
+		"16":                  nil,
+		"016":                 {"016"},
 		"n[1":                 nil,
 		"n[2-1]":              nil,
 		"n[1-999999999]":      nil,
@@ -42,10 +44,22 @@ func TestASummaryKeepsItsGoodRows(t *testing.T) {
 	assert.Equal(t, 4, in.Warnings[0].Line)
 }
 
-func TestALogMayBeginWithJSON(t *testing.T) {
-	in, err := fromStdin(`{"event": "start"}` + "\nn:1:1 [0] NCCL INFO Using network IB\n")
-	require.NoError(t, err)
-	assert.Equal(t, "IB", in.Logs[0].Setup().Network)
+func TestALogMayBeginLikeAnotherKindOfFile(t *testing.T) {
+	for _, start := range []string{`{"event": "start"}`, "Running on 2 nodes, to measure busbw", "nodes=2, metric=busbw"} {
+		in, err := fromStdin(start + "\nn:1:1 [0] NCCL INFO Using network IB\n")
+		require.NoError(t, err, start)
+		assert.Equal(t, "IB", in.Logs[0].Setup().Network)
+	}
+}
+
+func TestASummaryIsKnownHoweverItWasSaved(t *testing.T) {
+	for _, text := range []string{
+		"\ufeffNodes;BusBW\r\nn1;20\r\n", "busbw\thosts\n20\tn1\n", "\"busbw\", \"nodes\"\r\n20, n1\r\n",
+	} {
+		in, err := fromStdin(text)
+		require.NoError(t, err, text)
+		assert.Len(t, in.Results, 1, text)
+	}
 }
 
 func TestRowsWithNoHeadingAreRead(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -44,6 +45,9 @@ var summaryLayout = csvfile.Layout{Columns: []csvfile.Column{
 	logColumn:       {Name: "file"},
 }}
 
+// hostsHeading is a whole cell, unlike the same word in a sentence that a job's script printed.
+var hostsHeading = regexp.MustCompile(`(?:^|[,;\t])[ "#]*(?:nodes|hosts)[ "]*(?:[,;\t\r\n]|$)`)
+
 // isSummary looks for a line that names the two required columns. That of nccl-tests names no hosts.
 func isSummary(head []byte) bool {
 	head = bytes.ToLower(head)
@@ -51,8 +55,7 @@ func isSummary(head []byte) bool {
 		return false
 	}
 	for line := range bytes.Lines(head) {
-		hasHosts := bytes.Contains(line, []byte("nodes")) || bytes.Contains(line, []byte("hosts"))
-		if hasHosts && bytes.Contains(line, []byte("busbw")) && bytes.ContainsAny(line, ",;\t") {
+		if bytes.Contains(line, []byte("busbw")) && hostsHeading.Match(line) {
 			return true
 		}
 	}
@@ -121,8 +124,16 @@ func readResult(table *csvfile.Reader) (r Result, err error) {
 // maxHosts is the most hosts in one row.
 const maxHosts = 4096
 
+var nodeCount = regexp.MustCompile(`^[1-9]\d*$`)
+
 // expandHosts reads names that commas or spaces part, where "n[01-02,05]" is three, as in Slurm.
 func expandHosts(list string) (hosts []string, err error) {
+	if nodeCount.MatchString(list) {
+		return nil, diag.Problem{
+			Cause: diag.Quote(list) + " looks like a count of nodes, and runs on different counts cannot be compared",
+			Cure:  "write the names of the nodes, as in n1,n2 or n[1-2]",
+		}
+	}
 	const separators = ", "
 	for rest := strings.Trim(list, separators); rest != ""; rest = strings.TrimLeft(rest, separators) {
 		end := strings.IndexAny(rest+",", separators+"[")

@@ -82,7 +82,10 @@ func (v View) addNodes(p *page.Page) {
 	p.Add(page.Paragraph("In a matrix, a slow node is a dark row, and a slow link one dark cell. " +
 		"A pair that failed has lost 100%, and one that did not run is blank."))
 	timed := slices.DeleteFunc(slices.Clone(v.Nodes.Tests), func(t nodes.Test) bool { return t.Typical == 0 })
-	p.Add(page.SideBySide(table.Map(first(timed, mostPlots), testPlot)))
+	// Tests of single nodes come first in a verdict, but a matrix tells more than their bars.
+	pairs := slices.DeleteFunc(slices.Clone(timed), func(t nodes.Test) bool { return t.Alone })
+	alone := slices.DeleteFunc(timed, func(t nodes.Test) bool { return !t.Alone })
+	p.Add(page.SideBySide(table.Map(first(slices.Concat(pairs, alone), mostPlots), testPlot)))
 }
 
 func (v View) addBenchmarks(p *page.Page) {

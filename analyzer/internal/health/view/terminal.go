@@ -51,7 +51,9 @@ func (s *screen) line(label, text string) {
 }
 
 // unfolded is for what people copy or search for.
-func (s *screen) unfolded(label, text string) { s.Builder.WriteString(label + table.Printable(text) + "\n") }
+func (s *screen) unfolded(label, text string) {
+	s.Builder.WriteString(label + table.Printable(text) + "\n")
+}
 
 func (s *screen) heading(text string) { s.Builder.WriteString("\n" + text + "\n") }
 
