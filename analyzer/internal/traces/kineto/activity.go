@@ -53,9 +53,11 @@ type Work struct {
 
 // add takes work that starts no earlier than what was added before.
 func (a *Activity) add(w Work) {
+	packed := a.Packed
 	for _, n := range [...]int64{w.Start - a.lastStart, w.Length(), int64(w.Label), w.Blocks} {
-		a.Packed = binary.AppendVarint(a.Packed, n)
+		packed = binary.AppendVarint(packed, n)
 	}
+	a.Packed = packed
 	a.lastStart = w.Start
 }
 

@@ -33,10 +33,11 @@ type threadTimeline [cpuLayers][]cpuEvent
 
 // noteOnCPU keeps an event that may explain an idle GPU.
 func (r *Reader) noteOnCPU(f fields, layer cpuLayer) {
-	if duration, _ := f.dur().Scaled(3); duration < briefestOnCPU[layer] {
+	duration, _ := f.dur().Scaled(3)
+	if duration < briefestOnCPU[layer] {
 		return
 	}
-	s, ok := f.span()
+	s, ok := f.spanLasting(duration)
 	if !ok {
 		return
 	}

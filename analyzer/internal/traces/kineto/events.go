@@ -85,6 +85,9 @@ type workName struct {
 	kind         WorkKind
 	communicates bool
 	collective   string // that the name gives
+
+	lastGrid   []byte
+	lastBlocks int64
 }
 
 // A launch is the CPU's call into CUDA or HIP.
@@ -141,9 +144,14 @@ func (f fields) namesCollective() bool { return len(f.Value(12)) > 0 }
 func (f fields) thread() thread { return thread{idOf(f.pid()), idOf(f.tid())} }
 
 func (f fields) span() (Span, bool) {
-	start, startOK := f.ts().Scaled(3)
-	duration, durationOK := f.dur().Scaled(3)
-	return Span{start, start + duration}, startOK && durationOK && plausibleSpan(start, duration)
+	duration, hasDuration := f.dur().Scaled(3)
+	s, ok := f.spanLasting(duration)
+	return s, ok && hasDuration
+}
+
+func (f fields) spanLasting(duration int64) (Span, bool) {
+	start, hasStart := f.ts().Scaled(3)
+	return Span{start, start + duration}, hasStart && plausibleSpan(start, duration)
 }
 
 func (r *Reader) readEvent(f fields) {
@@ -184,7 +192,8 @@ func (r *Reader) readLaunch(f fields) {
 		return
 	}
 	duration, _ := f.dur().Scaled(3) // a launch without one still links its kernel
-	l := launch{Span{start, start + min(max(duration, 0), maxDuration)}, correlation, f.thread(), r.events.position}
+	duration = min(max(duration, 0), maxDuration)
+	l := launch{Span{start, start + duration}, correlation, f.thread(), r.events.position}
 	if n := len(r.events.launches); n == 0 || r.events.launches[n-1].thread.process != l.thread.process {
 		r.events.pids[l.thread.process] = r.text(f.pid())
 	}

@@ -1,6 +1,7 @@
 package kineto
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 	"strconv"
@@ -53,7 +54,7 @@ func (r *Reader) readKernel(f fields) {
 		r.events.work = push(r.events.work, workEvent{gpuEvent: event})
 	case timed:
 		r.events.computeKernels++
-		r.keepWork(f, workEvent{event, name, blocks(f.grid())}, false)
+		r.keepWork(f, workEvent{event, name, name.blocksOf(f.grid())}, false)
 	}
 }
 
@@ -78,6 +79,19 @@ func (r *Reader) keepWork(f fields, w workEvent, betweenGPUs bool) {
 		m.call = r.share(&call)
 	}
 	r.events.pieces = push(r.events.pieces, piece{w, m, stream(r.args.Get("stream"), f.tid())})
+}
+
+// blocksOf parses a grid only if it differs from the last of that kernel.
+func (n *workName) blocksOf(grid jsonscan.Value) int64 {
+	const longestKept = 64
+	if len(grid) > longestKept {
+		return blocks(grid)
+	}
+	if !bytes.Equal(grid, n.lastGrid) {
+		n.lastGrid = append(n.lastGrid[:0], grid...)
+		n.lastBlocks = blocks(grid)
+	}
+	return n.lastBlocks
 }
 
 // blocks is the size of a grid, or 0 if that is unknown.

@@ -47,7 +47,7 @@ func (u Union) add(s Span) Union {
 	case last >= 0 && s.Start <= u[last].End:
 		u[last].End = max(u[last].End, s.End)
 	default:
-		u = append(u, s)
+		u = push(u, s)
 	}
 	return u
 }
