@@ -184,6 +184,19 @@ func TestSeveralGPUsInOneFile(t *testing.T) {
 	assert.Equal(t, []int{2, 6}, got.rankNumbers())
 }
 
+func TestMergedRanksWithOneGPUNumberAreNotTakenOnTrust(t *testing.T) {
+	merged := mergedTrace(0, 4, threeSteps(4, 0, 1000, 0)...)
+	for want, sameGPUs := range map[string]*strings.Replacer{
+		"2 GPUs": strings.NewReplacer(`"pid": 2,`, `"pid": 0,`, `"device": 2`, `"device": 0`,
+			`"pid": 3,`, `"pid": 1,`, `"device": 3`, `"device": 1`),
+		"1 GPU": strings.NewReplacer(`"pid": 1,`, `"pid": 0,`, `"pid": 2,`, `"pid": 0,`, `"pid": 3,`, `"pid": 0,`,
+			`"device"`, `"unknown"`),
+	} {
+		_, o := reportOf(t, tempFile(t, "merged.json", sameGPUs.Replace(merged)))
+		assert.Contains(t, o.stderr, "4 processes launch work on what looks like "+want)
+	}
+}
+
 func TestAnOldExtractSaysWhatItCannotTell(t *testing.T) {
 	r, _ := reportOf(t, filepath.Join("internal", "traces", "kineto", "testdata", "version1.extract.json"))
 	assert.Equal(t, 6, r.Kernels)

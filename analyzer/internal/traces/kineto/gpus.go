@@ -20,6 +20,8 @@ type gpu struct {
 // MaxGPUs is the most that one file may hold.
 const MaxGPUs = 1024
 
+const unmergedCure = "give the ranks' own traces, not merged"
+
 // linkGPUs returns the trace of the first GPU that communicates, with the rest
 // as its Others. If none does, it is that of the busiest.
 func (r *Reader) linkGPUs(h Header) (*Trace, error) {
@@ -30,12 +32,14 @@ func (r *Reader) linkGPUs(h Header) (*Trace, error) {
 		t.flatten()
 	}
 	if !e.severalGPUs {
+		h.Problems = append(h.Problems, e.sharedGPUs(h.Source, 1)...)
 		return r.link(h, e), nil
 	}
 	parts := e.splitByGPU()
+	h.Problems = append(h.Problems, e.sharedGPUs(h.Source, len(parts))...)
 	if len(parts) > MaxGPUs {
 		cause := fmt.Sprintf("the trace holds %d GPUs, and the most is %d", len(parts), MaxGPUs)
-		return nil, diag.Problem{Cause: cause, Cure: "give the ranks' own traces, not merged"}
+		return nil, diag.Problem{Cause: cause, Cure: unmergedCure}
 	}
 	var traces []*Trace
 	var busiest *Trace
@@ -66,6 +70,17 @@ func (r *Reader) linkGPUs(h Header) (*Trace, error) {
 		traces[0].Others = append(traces[0].Others, t)
 	}
 	return traces[0], nil
+}
+
+// sharedGPUs warns of merged ranks that cannot be told apart, as happens when they
+// are on several hosts, or when each sees only its own GPU.
+func (e *events) sharedGPUs(path string, gpus int) []diag.Problem {
+	if len(e.pids) <= gpus || len(e.kernels) == 0 {
+		return nil
+	}
+	const text = "%d processes launch work on what looks like %s, so the times of several ranks may be added up"
+	cause := fmt.Sprintf(text, len(e.pids), diag.Count(gpus, "GPU"))
+	return []diag.Problem{{File: path, Cause: cause, Cure: unmergedCure}}
 }
 
 // splitByGPU gives each GPU its own events, and those of the process that drives
