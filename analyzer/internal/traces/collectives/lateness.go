@@ -73,7 +73,7 @@ func (j *Job) explainLateness(s *Summary) *Lateness {
 		l.Ranks = s.LateNode.Ranks
 	case s.Straggler:
 		l.Ranks = rankset.Set{s.Latest.Trace.Rank}
-	case 20*s.Waiting < s.Total():
+	case !s.waitingMatters():
 		return nil
 	}
 	arrivals := lateArrivals(j.Operations, l.Ranks)
@@ -92,6 +92,13 @@ func (j *Job) explainLateness(s *Summary) *Lateness {
 		return nil
 	}
 	return l
+}
+
+// waitingMatters keeps the jitter of a sound job from being explained as a fault.
+func (s *Summary) waitingMatters() bool {
+	const ofKernels, ofStep = 0.05, 0.02
+	step := s.MeanStep()
+	return s.Waiting >= ofKernels*s.Total() && step.Waiting >= ofStep*step.Duration
 }
 
 func lateArrivals(ops []*Operation, suspects rankset.Set) (arrivals []lateArrival) {

@@ -236,3 +236,22 @@ func TestPictureGroupsRanksAndSetsTheLatestApart(t *testing.T) {
 	assert.InDelta(t, 1200e3, loading.Length(), 40e3)
 	assert.InDelta(t, 1000e3, waiting.Length(), 40e3)
 }
+
+func TestRanksThatAreNearlyAsLateAreNamed(t *testing.T) {
+	s := training{ranks: 8, steps: 3, layers: 1, work: func(rank, _ int) workload {
+		w := usualWork
+		w.loading += map[int]float64{1: 2950, 3: 1500, 4: 2950, 6: 3000}[rank]
+		return w
+	}}.summarize(t, Options{})
+	assert.Equal(t, 6, s.Latest.Trace.Rank)
+	assert.Equal(t, rankset.Set{1, 4}, s.NearlyAsLate)
+
+	alone := training{ranks: 8, steps: 3, layers: 1, work: only(rankset.Set{6}, func(w *workload) { w.loading += 3000 })}
+	assert.Empty(t, alone.summarize(t, Options{}).NearlyAsLate)
+}
+
+func TestJitterIsNoCause(t *testing.T) {
+	s := training{ranks: 8, steps: 3, layers: 4, work: only(nil, nil)}.summarize(t, Options{})
+	require.Greater(t, s.Waiting, s.Total()/20)
+	assert.Nil(t, s.Lateness)
+}

@@ -101,13 +101,23 @@ func (j *Job) timeBySteps() (steps []StepTime) {
 		}
 	}
 	for i := range steps {
-		for _, r := range steps[i].Ranks {
-			steps[i].add(r.Breakdown, 1/float64(len(steps[i].Ranks)))
-		}
+		steps[i].Breakdown = meanOfRanks(steps[i].Ranks)
 	}
 	start := func(s StepTime) int64 { return s.Ranks[0].Rank.OnJobClock(s.Ranks[0].Span.Start) }
 	slices.SortStableFunc(steps, func(a, b StepTime) int { return cmp.Compare(start(a), start(b)) })
 	return steps
+}
+
+// meanOfRanks leaves out the ranks without Activity, unless all are.
+func meanOfRanks(ranks []RankStep) (mean Breakdown) {
+	seen := slices.DeleteFunc(slices.Clone(ranks), func(r RankStep) bool { return r.Rank.Activity == nil })
+	if len(seen) > 0 {
+		ranks = seen
+	}
+	for _, r := range ranks {
+		mean.add(r.Breakdown, 1/float64(len(ranks)))
+	}
+	return mean
 }
 
 // steps leaves out those that launched nothing, as the one does that a profiler

@@ -78,3 +78,16 @@ func TestStepsOfExtractsWithoutActivity(t *testing.T) {
 	s := Analyze(traces, Options{}).Summarize()
 	assert.Equal(t, Breakdown{Duration: 2000e3, Unsplit: 450e3, Unseen: 1550e3}, s.MeanStep())
 }
+
+func TestAnOldExtractDoesNotDiluteTheMeanStep(t *testing.T) {
+	scripts := kinetotest.Scripts(2)
+	for _, s := range scripts {
+		s.Step(0, 0, 1000)
+		s.Run(item{Name: "gemm", Start: 10, Duration: 600})
+		s.AllReduce(20, 700, 900)
+	}
+	traces := kinetotest.Read(t, scripts...)
+	traces[1].Activity = nil
+	mean := Analyze(traces, Options{}).Summarize().MeanStep()
+	assert.Equal(t, []float64{1000e3, 600e3, 200e3, 0}, []float64{mean.Duration, mean.Compute, mean.Transfer, mean.Unseen})
+}

@@ -34,6 +34,44 @@ func (s *Summary) blame(ops []*Operation, byRank map[*Rank]*RankTime) {
 		}
 	}
 	s.findStraggler()
+	if s.LatenessMatters && s.LateNode == nil {
+		s.NearlyAsLate = nearlyAsLate(ops, s.Latest)
+	}
+}
+
+// nearlyAsLate finds the ranks that hardly wait for the latest, though they share
+// most of the collectives that it delays. Blame falls on the last to arrive, however narrowly.
+func nearlyAsLate(ops []*Operation, latest *RankTime) rankset.Set {
+	const hardly = 0.1 // of the mean wait
+	type waits struct{ own, mean float64 }
+	byRank := map[int]waits{}
+	for _, op := range ops {
+		if !op.blamesLast() || op.Last.Rank != latest.Rank {
+			continue
+		}
+		mean := op.meanWait()
+		for _, m := range op.Members {
+			wait, _ := m.Wait()
+			sum := byRank[m.Rank.Rank]
+			byRank[m.Rank.Rank] = waits{sum.own + float64(wait), sum.mean + mean}
+		}
+	}
+	var ranks []int
+	for rank, sum := range byRank {
+		if rank != latest.Trace.Rank && sum.mean > latest.Delay/2 && sum.own < hardly*sum.mean {
+			ranks = append(ranks, rank)
+		}
+	}
+	return rankset.Of(ranks...)
+}
+
+// meanWait is of all members but the last to arrive.
+func (op *Operation) meanWait() (mean float64) {
+	for _, m := range op.Members {
+		wait, _ := m.Wait()
+		mean += float64(wait) / float64(len(op.Members)-1)
+	}
+	return mean
 }
 
 func (s *Summary) findStraggler() {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -52,9 +53,10 @@ type Summary struct {
 	// Straggler if it stands out, and the waiting matters.
 	Latest                     *RankTime
 	Straggler, LatenessMatters bool
-	LateNode                   *NodeTime // that stands out, where no rank does
-	Caused                     float64   // by all ranks
-	Lateness                   *Lateness // nil if there is little waiting, or the traces cannot tell
+	LateNode                   *NodeTime   // that stands out, where no rank does
+	NearlyAsLate               rankset.Set // as the Latest, in the collectives that it enters last
+	Caused                     float64     // by all ranks
+	Lateness                   *Lateness   // nil if there is little waiting, or the traces cannot tell
 }
 
 // CollectiveTime is the time of one kind of operation.

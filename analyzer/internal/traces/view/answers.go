@@ -104,13 +104,20 @@ func (r *Report) stragglerAnswer() string {
 	record := fmt.Sprintf("arrives last in %d of its %s and causes %s of the waiting",
 		s.Latest.Last, diag.Count(s.Latest.Shared, "collective"), diag.Percent(s.Latest.Caused/s.Caused))
 	if s.Straggler {
-		return fmt.Sprintf("The straggler is %s: it %s.", who, record)
+		return fmt.Sprintf("The straggler is %s: it %s.%s", who, record, r.nearlyAsLate())
 	}
 	if !s.LatenessMatters {
 		return fmt.Sprintf("There is no straggler: no rank delays the others much. The latest is %s, by %s in all.",
 			who, showTime(s.Latest.Delay))
 	}
-	return fmt.Sprintf("No rank stands out as a straggler. The latest, %s, %s.", who, record)
+	return fmt.Sprintf("No rank stands out as a straggler. The latest, %s, %s.%s", who, record, r.nearlyAsLate())
+}
+
+func (r *Report) nearlyAsLate() string {
+	if len(r.summary.NearlyAsLate) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" Mending it alone gains little, with %s nearly as late.", r.summary.NearlyAsLate)
 }
 
 func nameNode(n *collectives.NodeTime) string { return cmp.Or(n.Host, fmt.Sprintf("node %d", n.Node)) }
@@ -159,8 +166,8 @@ func (r *Report) tuningAnswer() string {
 	if slices.ContainsFunc(sizes, func(t *sizeTime) bool { return t.LowerBound }) {
 		bound = "at most "
 	}
-	answer := fmt.Sprintf("Tuning can act on %s%s of the time, first on %s of %s (%s).", bound, r.share(moving),
-		top.Kind, showSize(float64(top.Bytes)), r.share(top.Moving))
+	answer := fmt.Sprintf("Tuning can act on %s%s of the communication time, first on %s of %s (%s).",
+		bound, r.share(moving), top.Kind, showSize(float64(top.Bytes)), r.share(top.Moving))
 	if r.summary.Waiting > 2*moving {
 		answer += " Waiting costs far more: mend that first."
 	}

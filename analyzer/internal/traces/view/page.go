@@ -85,7 +85,7 @@ func (r *Report) facts() page.Facts {
 	waiting := page.Fact{Label: "Waiting for other ranks", Value: "unknown", Note: "needs two traces"}
 	if r.canSplit() {
 		waiting.Value = r.share(s.Waiting)
-		waiting.Note = r.share(s.Transfer) + " is transfer"
+		waiting.Note = "of communication; " + r.share(s.Transfer) + " is transfer"
 	}
 	straggler := page.Fact{Label: "Straggler", Value: "unknown"}
 	if s.Straggler {
@@ -104,11 +104,14 @@ func (r *Report) facts() page.Facts {
 	}
 	if sizes := r.tunable(); len(sizes) > 0 {
 		tune.Value = showSize(float64(sizes[0].Bytes))
-		tune.Note = fmt.Sprintf("%s, %s of the time", sizes[0].Kind, r.share(sizes[0].Moving))
+		tune.Note = fmt.Sprintf("%s, %s of communication", sizes[0].Kind, r.share(sizes[0].Moving))
 	}
 	total := page.Fact{
 		Label: "Communication per rank", Value: showTime(r.perRank(s.Total())),
 		Note: showTime(r.perRank(s.Exposed())) + " exposed",
+	}
+	if len(s.Steps) > 1 {
+		total.Note = "in the whole profile; " + total.Note
 	}
 	if s.Lateness != nil && straggler.Note != "" {
 		straggler.Note += ", by " + causePhrases[s.Lateness.Causes[0].Kind]

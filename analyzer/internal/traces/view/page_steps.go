@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/page"
@@ -61,7 +62,11 @@ func (r *Report) stepPlot() page.BarPlot {
 		}
 	}
 	plot.Series = make([]page.BarSeries, idlePart.color+1) // those that stay empty are not drawn
-	for _, part := range r.toldParts() {
+	parts := r.toldParts()
+	if slices.ContainsFunc(bars, func(b breakdown) bool { return b.Unseen > 0 }) {
+		parts = append(parts, unsplitPart, unseenPart) // which the mean of the other ranks lacks
+	}
+	for _, part := range parts {
 		plot.Series[part.color] = series(part.name, bars, part.of)
 	}
 	return plot

@@ -94,7 +94,9 @@ func (r *Report) stepBrief() table.Table {
 		shown("per rank", showTime, func(p stepPart) float64 { return p.of(mean) }),
 		shown("share", diag.Percent, func(p stepPart) float64 { return p.of(mean) / mean.Duration }))
 	if s := r.summary; s.Straggler {
-		if own := s.MeanStepOf(s.Latest.Rank); own.Duration > 0 {
+		own := s.MeanStepOf(s.Latest.Rank)
+		sameParts := own.Unseen == 0 || mean.Unseen > 0
+		if own.Duration > 0 && sameParts {
 			name := fmt.Sprintf("on rank %d", s.Latest.Trace.Rank)
 			columns = append(columns, shown(name, showTime, func(p stepPart) float64 { return p.of(own) }))
 		}
