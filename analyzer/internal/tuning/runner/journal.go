@@ -284,5 +284,8 @@ func (j *Journal) Seconds() (seconds float64) {
 // Discard empties the file.
 func (j *Journal) Discard() error { return j.file.Truncate(0) }
 
-// Close unlocks the file.
-func (j *Journal) Close() error { return j.file.Close() }
+// Close unlocks the file. Closing alone would not, while a child that is being started still shares it.
+func (j *Journal) Close() error {
+	_ = syscall.Flock(int(j.file.Fd()), syscall.LOCK_UN) // fails where there are no locks
+	return j.file.Close()
+}
