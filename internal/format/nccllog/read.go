@@ -24,6 +24,9 @@ func Read(name string, r io.Reader) (*Log, error) {
 // A Reader reads one log after another. The ranks of a job print much the same
 // lines, so it parses each only once. Its zero value is ready.
 type Reader struct {
+	// SawHost, if it is set, is told the host of each new process whose line begins with that name.
+	SawHost func(name string)
+
 	matches     map[formKey]match
 	connections map[string]Connection
 	texts       map[string]string
@@ -202,6 +205,9 @@ func (r *Reader) process(before string, pid, line int) *Process {
 		r.banners = nil
 		r.processes[processKey{p.Host, pid}] = p
 		r.log.Processes = append(r.log.Processes, p)
+		if r.SawHost != nil && before == host {
+			r.SawHost(p.Host)
+		}
 	}
 	r.latest = p
 	return p

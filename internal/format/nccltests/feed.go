@@ -25,6 +25,10 @@ func (p *Parser) Add(number int, line []byte) {
 	}
 }
 
+// AddHost stands in for the lines of NCCL's that were left out. A host's name may begin with
+// digits, which must be told from the cell that it follows.
+func (p *Parser) AddHost(name string) { p.reader.hosts.add(name) }
+
 // Finish returns the tests, and what had to be skipped.
 func (p *Parser) Finish() ([]Test, []diag.Problem) {
 	p.reader.finish()

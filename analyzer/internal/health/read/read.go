@@ -159,6 +159,7 @@ func (in *Inputs) readJSON(path string, r io.Reader) error {
 
 func (in *reader) readLog(path string, text *bufio.Reader) error {
 	parser := nccltests.NewParser(path)
+	in.logs.SawHost = parser.AddHost
 	lines := in.buffers.Lines(path, text, nccllog.MaxLine).AsLog()
 	log, err := in.logs.Read(path, lines, parser.Add)
 	in.Warnings = append(in.Warnings, lines.Clipped()...)
