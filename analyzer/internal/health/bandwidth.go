@@ -45,6 +45,8 @@ type Benchmark struct {
 	collectives []nccl.Collective
 	// split says that several groups ran at once, and shared the hardware.
 	split bool
+	// flattersNetwork says that it may show more than the network carries, as Tree and NVLS do on two nodes.
+	flattersNetwork bool
 }
 
 // Title reads "allreduce on 2x8".
@@ -84,6 +86,9 @@ func newBenchmark(in *read.Benchmark, curve []Point, j *job) Benchmark {
 	if b.Ranks == 0 || b.Ranks == j.setup.Ranks && j.setup.Nodes > 0 {
 		b.Shape = j.setup.Shape
 	}
+	algorithm := cmp.Or(j.variable(nccl.AlgorithmVariable), in.Variables["ALGO"])
+	b.flattersNetwork = b.Nodes == 2 && b.Ranks > 2 && slices.Contains(b.collectives, nccl.AllReduce) &&
+		!strings.EqualFold(algorithm, "Ring")
 	b.References = references(&b, j)
 	b.rate(j)
 	b.Tune = tuneCommand(&b)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/health"
 	"github.com/nccltune/nccltune/analyzer/internal/health/healthtest"
+	"github.com/nccltune/nccltune/analyzer/internal/health/view"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -80,6 +81,19 @@ func TestADipLeadsToTune(t *testing.T) {
 	assert.EqualValues(t, 4*mib, b.Dips[0].Bytes)
 	assert.Equal(t, "nccltune tune --collectives allreduce --shapes 1x8 --sizes 2MiB-16MiB", strings.Join(b.Tune, " "))
 	assert.Empty(t, r.Findings)
+
+	var page strings.Builder
+	require.NoError(t, view.View{Report: r}.Page().Write(&page))
+	assert.Equal(t, 1, strings.Count(page.String(), `<rect data-series="band0"`))
+}
+
+func TestTwoNodesMayShowMoreThanTheirNetworkCarries(t *testing.T) {
+	limits := func(table healthtest.Table) string { return strings.Join(diagnose(t, table.Text()).Limits, " ") }
+	table := allReduce(h100, 8, 470, "node0", "node1")
+	assert.Contains(t, limits(table), "NCCL_ALGO=Ring")
+	table.Log = set(all, "NCCL_ALGO", "Ring")(healthtest.Job{Hosts: 2, GPUs: 8}.Log())
+	assert.NotContains(t, limits(table), "NCCL_ALGO=Ring")
+	assert.NotContains(t, limits(allReduce(h100, 8, 360, "node0", "node1", "node2")), "NCCL_ALGO=Ring")
 }
 
 func TestWrongResultsAndFailures(t *testing.T) {

@@ -131,6 +131,8 @@ func limits(jobs []*job, r *Report) (sentences []string) {
 	}
 	say(slices.ContainsFunc(jobs, (*job).deduplicated), "The lines that Ray left out: set RAY_DEDUP_LOGS=0.")
 	say(slices.ContainsFunc(jobs, (*job).torn), "What torn lines said: NCCL_DEBUG_FILE=nccl.%h.%p keeps each rank's apart.")
+	say(slices.ContainsFunc(r.Benchmarks, func(b Benchmark) bool { return b.flattersNetwork }),
+		"What the network carries: an all-reduce on two nodes can show more, unless you set NCCL_ALGO=Ring.")
 	say(r.setUpSeen && r.Nodes == nil, notMeasured)
 	printsVariables := slices.ContainsFunc(jobs, func(j *job) bool {
 		return slices.ContainsFunc(j.logs, func(log *nccllog.Log) bool { return len(log.Assignments) > 0 })

@@ -70,7 +70,8 @@ func TestRowsWithNoHeadingAreRead(t *testing.T) {
 
 func TestDigitsOfAHostsNameAreNoWrongResults(t *testing.T) {
 	const said = "38dcf168f605:1:1 [0] NCCL INFO Connected all rings\n"
-	in, err := fromStdin(said + "  1048576  262144  float  sum  -1  45.0  23.30  40.78  0" + said + "  45.0  23.30  40.78  0\n")
+	const placement = "  45.0  23.30  40.78  0"
+	in, err := fromStdin(said + "  1048576  262144  float  sum  -1" + placement + said + placement + "\n")
 	require.NoError(t, err)
 	require.Len(t, in.Benchmarks[0].Rows, 2)
 	assert.Zero(t, in.Benchmarks[0].Rows[0].Wrong)

@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -124,9 +125,11 @@ func curvePlot(b health.Benchmark) page.LinePlot {
 		level := []page.Point{{X: from, Y: r.GBps}, {X: to, Y: r.GBps}}
 		plot.Series = append(plot.Series, page.Series{Name: basisNames[r.Basis], Points: level})
 	}
-	if len(b.Dips) > 0 {
-		dips := table.Map(b.Dips, func(d health.Dip) page.Point { return point(d.Point) })
-		plot.Series = append(plot.Series, page.Series{Name: "dips", Points: dips, NoLine: true})
+	// A point would lie under the curve's own. The bands of neighbouring powers of two meet.
+	for _, dip := range b.Dips {
+		bytes := float64(dip.Bytes)
+		band := page.Band{Name: "dips", From: bytes / math.Sqrt2, To: bytes * math.Sqrt2, Series: len(plot.Series)}
+		plot.Bands = append(plot.Bands, band)
 	}
 	return plot
 }
