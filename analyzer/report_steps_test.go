@@ -1,6 +1,7 @@
 package analyzer
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -182,6 +183,30 @@ func TestSeveralGPUsInOneFile(t *testing.T) {
 	}
 	got, _ := reportOf(t, tempFile(t, "merged.json", mergedTrace(0, 8, s[0], s[1])))
 	assert.Equal(t, []int{2, 6}, got.rankNumbers())
+}
+
+func TestRanksMergedInOrderOfTimeKeepTheirOwnCPU(t *testing.T) {
+	scripts := kinetotest.Scripts(2)
+	for rank, s := range scripts {
+		loaded := 100 + 400*float64(rank)
+		s.Step(0, 0, 9000+500*float64(rank))
+		for i := range 8 {
+			at := float64(i)
+			s.Run(kinetotest.Item{Name: "gemm", Launched: loaded + 10*at, Start: loaded + 8 + 1000*at, Duration: 1000})
+		}
+		s.AllReduce(loaded+90, loaded+8010, 8600)
+	}
+	want, _ := reportOf(t, folderOf(t, scriptFiles(map[string]string{}, ".", scripts)))
+
+	merged := kinetotest.Script{WorldSize: 2, Events: slices.Concat(scripts[0].Events, scripts[1].Events)}
+	start := func(event string) float64 {
+		var e perfettoEvent
+		require.NoError(t, json.Unmarshal([]byte(event), &e))
+		return e.Start
+	}
+	slices.SortStableFunc(merged.Events, func(a, b string) int { return cmp.Compare(start(a), start(b)) })
+	got, _ := reportOf(t, tempFile(t, "merged.json", merged.String()))
+	assert.Equal(t, want, got)
 }
 
 func TestMergedRanksWithOneGPUNumberAreNotTakenOnTrust(t *testing.T) {

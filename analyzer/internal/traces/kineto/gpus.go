@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sort"
 
@@ -161,28 +162,33 @@ func (e *events) takeCPU(file, process *events) {
 	e.steps = process.steps
 }
 
+// distance is in events of the file.
+func (l *launch) distance(event gpuEvent) float64 {
+	return math.Abs(float64(l.position - event.position))
+}
+
 // nearestLaunch goes by the place in the file, since merged ranks reuse each other's correlations.
 func (e *events) nearestLaunch(event gpuEvent) (nearest *launch) {
-	distance := func(l *launch) int32 { return max(l.position-event.position, event.position-l.position) }
 	first := sort.Search(len(e.launches), func(i int) bool { return e.launches[i].correlation >= event.correlation })
 	for i := first; i < min(len(e.launches), first+MaxGPUs) && e.launches[i].correlation == event.correlation; i++ {
-		if l := &e.launches[i]; nearest == nil || distance(l) < distance(nearest) {
+		if l := &e.launches[i]; nearest == nil || l.distance(event) < nearest.distance(event) {
 			nearest = l
 		}
 	}
 	return nearest
 }
 
-// driverOf finds the process that launched most of a GPU's work.
+// driverOf finds the process that launched a GPU's work. Near launches count most:
+// in a file sorted by time, queued work is nearer to a later rank's launch than to its own.
 func (e *events) driverOf(part *events) (driver id) {
 	const plenty = 256
-	votes := map[id]int{}
+	votes := map[id]float64{}
 	for _, w := range part.work[:min(len(part.work), plenty)] {
 		l := e.nearestLaunch(w.gpuEvent)
 		if l == nil {
 			continue
 		}
-		votes[l.thread.process]++
+		votes[l.thread.process] += math.Pow(l.distance(w.gpuEvent), -2)
 		if votes[l.thread.process] > votes[driver] {
 			driver = l.thread.process
 		}
