@@ -38,9 +38,10 @@ func byProcess(log string) map[string]string {
 	process := regexp.MustCompile(`^[\w-]+:\d+:`)
 	files := map[string]string{}
 	for line := range strings.Lines(log) {
-		files[process.FindString(line)] += line
+		if name := process.FindString(line); name != "" {
+			files[name] += line
+		}
 	}
-	delete(files, "")
 	return files
 }
 

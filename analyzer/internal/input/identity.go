@@ -14,10 +14,16 @@ type Identity struct {
 
 // Identify sees through symbolic links, hard links and relative paths.
 func Identify(path string) Identity {
-	if info, err := os.Stat(path); err == nil {
-		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-			return Identity{device: uint64(stat.Dev), inode: stat.Ino} //nolint:unconvert // Dev is an int32 on macOS
-		}
+	info, err := os.Stat(path)
+	if err != nil {
+		return Identity{future: Resolve(path)}
+	}
+	return identityOf(path, info)
+}
+
+func identityOf(path string, info os.FileInfo) Identity {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return Identity{device: uint64(stat.Dev), inode: stat.Ino} //nolint:unconvert // Dev is an int32 on macOS
 	}
 	return Identity{future: Resolve(path)}
 }

@@ -27,14 +27,16 @@ type Walker struct {
 }
 
 // FirstVisit reports whether the walker has not met the file before, under any name.
-func (w *Walker) FirstVisit(path string) bool {
-	if w.Visited(path) {
+func (w *Walker) FirstVisit(path string) bool { return w.firstVisitOf(Identify(path)) }
+
+func (w *Walker) firstVisitOf(identity Identity) bool {
+	if w.seen[identity] {
 		return false
 	}
 	if w.seen == nil {
 		w.seen = map[Identity]bool{}
 	}
-	w.seen[Identify(path)] = true
+	w.seen[identity] = true
 	return true
 }
 
@@ -91,7 +93,7 @@ func (w *Walker) filesBelow(folder string) ([]File, error) {
 				w.Problems = append(w.Problems, diag.At(entry.Path, 0, err))
 			}
 			files = append(files, below...)
-		case entry.Mode().IsRegular() && w.FirstVisit(entry.Path):
+		case entry.Mode().IsRegular() && w.firstVisitOf(identityOf(entry.Path, entry.FileInfo)):
 			files = append(files, entry)
 		}
 	}

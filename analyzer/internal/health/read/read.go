@@ -6,6 +6,9 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"runtime"
+	"slices"
+	"sync"
 
 	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/internal/diag"
@@ -53,17 +56,16 @@ func Paths(paths []string, options Options) (*Inputs, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := newReader()
-	in.Warnings = problems
-	in.opener.Stdin = options.Stdin
+	opener := input.Opener{Stdin: options.Stdin}
 	if options.Progress != nil {
-		in.opener.Progress = options.Progress(size)
+		opener.Progress = options.Progress(size)
 	}
+	in := &Inputs{Warnings: problems}
 	var unusable diag.Tally
-	for _, file := range files {
-		in.Files = append(in.Files, file.Path)
-		if err := in.readFile(file.Path); err != nil {
-			unusable.Add(diag.At(file.Path, 0, err))
+	for _, part := range readInParts(files, opener) {
+		in.add(part.Inputs)
+		for _, problem := range part.unusable {
+			unusable.Add(problem)
 		}
 	}
 	if in.Used == 0 {
@@ -74,7 +76,7 @@ func Paths(paths []string, options Options) (*Inputs, error) {
 	in.Warnings = append(in.Warnings, unusable.Problems()...)
 	if in.Used > 0 {
 		in.Used += len(in.Environments)
-		return in.Inputs, nil
+		return in, nil
 	}
 	if len(in.Warnings) == 0 {
 		return nil, diag.Problem{File: paths[0], Cause: "the folder has no file", Cure: "check the path"}
@@ -90,6 +92,7 @@ func find(paths []string, hasStdin bool) (files []input.File, size int64, proble
 	var walker input.Walker
 	for _, path := range paths {
 		if path == input.Stdin && hasStdin {
+			files = slices.DeleteFunc(files, func(f input.File) bool { return f.Path == path }) // it can be read once
 			files = append(files, input.File{Path: path})
 			continue
 		}
@@ -105,16 +108,52 @@ func find(paths []string, hasStdin bool) (files []input.File, size int64, proble
 	return files, size, walker.Problems, nil
 }
 
-// A reader is the state of one call of Paths.
+// A reader reads some of the files, one after another.
 type reader struct {
 	*Inputs
+	unusable []diag.Problem
+
 	opener  input.Opener
 	buffers textfile.Buffers
 	logs    nccllog.Reader
 }
 
-func newReader() *reader {
-	return &reader{Inputs: &Inputs{}, opener: input.Opener{Buffer: bufio.NewReaderSize(nil, input.BufferSize)}}
+func newReader(opener input.Opener) *reader {
+	opener.Buffer = bufio.NewReaderSize(nil, input.BufferSize)
+	return &reader{Inputs: &Inputs{}, opener: opener}
+}
+
+// readInParts gives each processor a run of the files, and returns what they read in the files' order.
+func readInParts(files []input.File, opener input.Opener) (parts []*reader) {
+	const mostParts = 8
+	each := len(files)/min(runtime.GOMAXPROCS(0), mostParts) + 1
+	var running sync.WaitGroup
+	for own := range slices.Chunk(files, each) {
+		in := newReader(opener)
+		parts = append(parts, in)
+		running.Go(func() { in.readFiles(own) })
+	}
+	running.Wait()
+	return parts
+}
+
+func (in *reader) readFiles(files []input.File) {
+	for _, file := range files {
+		in.Files = append(in.Files, file.Path)
+		if err := in.readFile(file.Path); err != nil {
+			in.unusable = append(in.unusable, diag.At(file.Path, 0, err))
+		}
+	}
+}
+
+func (in *Inputs) add(more *Inputs) {
+	in.Logs = append(in.Logs, more.Logs...)
+	in.Benchmarks = append(in.Benchmarks, more.Benchmarks...)
+	in.Results = append(in.Results, more.Results...)
+	in.Environments = append(in.Environments, more.Environments...)
+	in.Files = append(in.Files, more.Files...)
+	in.Used += more.Used
+	in.Warnings = append(in.Warnings, more.Warnings...)
 }
 
 // readFile keeps what a damaged file holds before the damage.
