@@ -15,7 +15,8 @@ $(BUILD)/test/libnccl-example.so: csrc/host/vendor.c $(HEADERS)
 	$(VENDOR_CC) -DV4 -DTRACE_VARIABLE='"NCCL_TUNER_CONFIG_FILE"'
 
 LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/libnccl-tuner-none.so $(BUILD)/nccltune-host $(addprefix $(BUILD)/test/,scenarios recorded posing) $(VENDOR_TUNERS)
-GO_TEST               = NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test -count=1
+# Left to itself, the race detector sleeps for a second at the end of each package.
+GO_TEST               = GORACE=atexit_sleep_ms=0 NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test -count=1
 
 # Tests, vet and the linter all take -race, so that each package is compiled once for them.
 CHECKED = -race -vet=off

@@ -78,7 +78,7 @@ func say(hosts, added string) edit {
 
 func set(hosts, name, value string) edit { return say(hosts, name+" set by environment to "+value) }
 
-func drop(hosts, pattern string) edit { return change(hosts, pattern+`.*`, "") }
+func drop(pattern string) edit { return change(all, pattern+`.*`, "") }
 
 func script(line string) edit { return func(log string) string { return line + "\n" + log } }
 
@@ -137,7 +137,7 @@ var networkScenarios = []scenario{
 	fault("sockets on Slingshot", threeNodes, "socket_fallback"+everyHost, "Slingshot interfaces",
 		append(toSockets, say(all, "NET/Socket : Using [0]hsn0:10.0.0.1<0>"))...),
 	fault("sockets before a first call", threeNodes, "socket_fallback"+everyHost, "ibv_devinfo",
-		append(toSockets, drop(all, "Channel"))...),
+		append(toSockets, drop("Channel"))...),
 	fault("FastSocket", threeNodes, "socket_fallback"+everyHost, "TCP too",
 		change(all, `Using network IB`, "Using network FastSocket"), change(all, `NET/IB/\d/GDRDMA`, "NET/FastSocket/0")),
 	fault("libfabric over TCP", threeNodes, "socket_fallback"+everyHost, "FI_PROVIDER",
@@ -173,9 +173,9 @@ var nvlinkScenarios = []scenario{
 	sound("shared memory on PCIe", oneNode, toSHM, noNVLS),
 	sound("shared memory with NVLS forced", oneNode, toSHM, set(all, "NCCL_NVLS_ENABLE", "1.")),
 
-	fault("NVLS turned off", oneNode, "nvls_off node0", "SGLang", drop(all, "NVLS multicast"), set(all, "NCCL_NVLS_ENABLE", "0.")),
+	fault("NVLS turned off", oneNode, "nvls_off node0", "SGLang", drop("NVLS multicast"), set(all, "NCCL_NVLS_ENABLE", "0.")),
 	sound("NVLS turned off on A100s", oneNode,
-		drop(all, "NVLS multicast"), set(all, "NCCL_NVLS_ENABLE", "0."), change(all, "CUMEM", "CUMEM/read")),
+		drop("NVLS multicast"), set(all, "NCCL_NVLS_ENABLE", "0."), change(all, "CUMEM", "CUMEM/read")),
 	fault("NVLS missing on a host", healthtest.Job{Hosts: 2, GPUs: 8}, "nvls_off node1", "fabric manager",
 		change("node1", `support is available`, "support is not available")),
 	sound("no NVLS anywhere", oneNode, noNVLS),
@@ -261,7 +261,7 @@ func TestWhatMayBeTheHardwareIsOnlyANote(t *testing.T) {
 // Before NCCL 2.20 no line counts the nodes, and a rank in the middle of a ring never touches the network.
 func TestOneRankOfAnOldReleaseIsNotTakenForOneNode(t *testing.T) {
 	log := healthtest.Job{Hosts: 2, GPUs: 8, Graph: true}.RankLog(3)
-	for _, spoil := range []edit{drop(all, `comm \S+ rank 3 nRanks`), drop(all, "Channel.*NET"), change(all, "16 coll", "2 coll")} {
+	for _, spoil := range []edit{drop(`comm \S+ rank 3 nRanks`), drop("Channel.*NET"), change(all, "16 coll", "2 coll")} {
 		log = spoil(log)
 	}
 	table := healthtest.Table{
