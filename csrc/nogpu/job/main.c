@@ -99,6 +99,7 @@ static void join(struct unique_id id, int first_rank, int ranks, int per_node, b
 }
 
 int main(int argc, char **argv) {
+  setlinebuf(stdout); /* so that no rank tears the lines of another */
   bool blocking = argc < 2 || strcmp(argv[1], "--nonblocking") != 0;
   char **arguments = argv + 1 + !blocking;
   int nodes = arguments[0] && arguments[1] ? atoi(arguments[0]) : -1;
