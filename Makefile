@@ -41,12 +41,12 @@ $(BUILD)/libnccl-tuner-none.so:
 $(BUILD)/nccltune-host: csrc/host/serve.c $(HOST) $(HEADERS)
 	$(HOST_CC)
 
-BENCH = $(wildcard csrc/bench/*) csrc/launcher.h csrc/event_names.h $(HEADERS)
+BENCH = $(wildcard csrc/bench/*) $(wildcard csrc/*.h) $(HEADERS)
 
 $(BUILD)/nccltune-bench: $(filter-out %/switch.c,$(BENCH)) | $(BUILD)/libnccltune-switch.so
 	$(HOST_CC)
 
-$(BUILD)/libnccltune-switch.so: csrc/bench/switch.c $(filter %.h,$(BENCH))
+$(BUILD)/libnccltune-switch.so: csrc/bench/switch.c csrc/release.c $(filter %.h,$(BENCH))
 	$(HOST_CC) -fPIC -shared -fvisibility=hidden -Wl,-soname,$(@F)
 
 $(BUILD)/test/posing: LDFLAGS += -rdynamic

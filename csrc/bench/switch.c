@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../baseline.h"
 #include "../event_names.h"
+#include "../winning_cell.h"
 #include "nccl_profiler.h"
 #include "nccl_tuner.h"
 
@@ -20,6 +22,8 @@ static int chosen = NO_RULES;
 static bool watching;
 static struct observation seen;
 static int *event_mask;
+static struct release release;
+static float offered[MOST_CELLS]; /* the costs before the plugin answered */
 
 #define PLUGIN(version) ((const ncclTuner_v##version##_t *)dlsym(plugin, "ncclTunerPlugin_v" #version))
 static const ncclTuner_v3_t *v3;
@@ -67,30 +71,22 @@ static void name_rules(int candidate) {
   for (int i = 0; i < NUM_VARIABLES; i++) setenv(variables[i], candidate == GIVEN_RULES ? given[i] : own[i], true);
 }
 
-/* What NCCL passes to init. The plugin is entered by the version that NCCL chose here. */
-struct communicator {
-  int abi;
-  size_t ranks, nodes;
-  ncclDebugLogger_t log;
-  uint64_t id;
-  ncclNvlDomainInfo_v5_t *domains;
-  ncclTunerConstants_v5_t *constants;
-};
-
-static ncclResult_t open_context(void **context, struct communicator c) {
+/* The plugin is entered by the version that NCCL chose here. */
+static ncclResult_t open_context(void **context, struct init_arguments c) {
   if (c.abi < 5) return (c.abi == 3 ? v3->init : v4->init)(c.ranks, c.nodes, c.log, context);
-  return (c.abi == 5 ? v5->init : v6->init)(context, c.id, c.ranks, c.nodes, c.log, c.domains, c.constants);
+  return (c.abi == 5 ? v5->init : v6->init)(context, c.comm_id, c.ranks, c.nodes, c.log, c.domains, c.constants);
 }
 
 /* A context is an array of the plugin's. A vendor's tuner may edit NCCL's constants, and must do so only once. */
-static ncclResult_t open_contexts(void **context, struct communicator c) {
+static ncclResult_t open_contexts(void **context, struct init_arguments c) {
   void **contexts = plugin ? calloc((size_t)candidates, sizeof *contexts) : NULL;
   if (!contexts) return ncclInvalidUsage;
   *context = contexts;
   seen.nodes = (int)c.nodes;
+  release = find_release(c.log, c.abi < 5);
   ncclResult_t result = ncclSuccess;
   for (int i = candidates - 1; i >= 0 && result == ncclSuccess; i--) {
-    struct communicator own = c;
+    struct init_arguments own = c;
     ncclTunerConstants_v5_t copy;
     if (c.constants && i != GIVEN_RULES) own.constants = memcpy(&copy, c.constants, sizeof copy);
     name_rules(i);
@@ -100,16 +96,16 @@ static ncclResult_t open_contexts(void **context, struct communicator c) {
 }
 
 static ncclResult_t init_v3(size_t ranks, size_t nodes, ncclDebugLogger_t log, void **context) {
-  return open_contexts(context, (struct communicator){.abi = 3, .ranks = ranks, .nodes = nodes, .log = log});
+  return open_contexts(context, (struct init_arguments){.abi = 3, .ranks = ranks, .nodes = nodes, .log = log});
 }
 
 static ncclResult_t init_v4(size_t ranks, size_t nodes, ncclDebugLogger_t log, void **context) {
-  return open_contexts(context, (struct communicator){.abi = 4, .ranks = ranks, .nodes = nodes, .log = log});
+  return open_contexts(context, (struct init_arguments){.abi = 4, .ranks = ranks, .nodes = nodes, .log = log});
 }
 
 static ncclResult_t init_v5(void **context, uint64_t id, size_t ranks, size_t nodes, ncclDebugLogger_t log,
                             ncclNvlDomainInfo_v5_t *domains, ncclTunerConstants_v5_t *constants) {
-  return open_contexts(context, (struct communicator){5, ranks, nodes, log, id, domains, constants});
+  return open_contexts(context, (struct init_arguments){5, id, ranks, nodes, log, domains, constants});
 }
 
 static void *current(void *context) { return ((void **)context)[chosen]; }
@@ -124,7 +120,7 @@ extern ncclTuner_v6_t ncclTunerPlugin_v6;
 /* NCCL takes another path for a tuner that has getChunkSize, so this has one only when the plugin does. */
 static ncclResult_t init_v6(void **context, uint64_t id, size_t ranks, size_t nodes, ncclDebugLogger_t log,
                             ncclNvlDomainInfo_v5_t *domains, ncclTunerConstants_v5_t *constants) {
-  ncclResult_t result = open_contexts(context, (struct communicator){6, ranks, nodes, log, id, domains, constants});
+  ncclResult_t result = open_contexts(context, (struct init_arguments){6, id, ranks, nodes, log, domains, constants});
   if (result == ncclSuccess && v6->getChunkSize) ncclTunerPlugin_v6.getChunkSize = get_chunk_size;
   return result;
 }
@@ -136,17 +132,17 @@ static ncclResult_t finalize(void *context) {
   return ncclSuccess;
 }
 
+static bool is_watched(int cells) { return watching && cells <= MOST_CELLS; }
+
 static void note_offers(const float *costs, int cells) {
-  seen.asked = true;
+  memcpy(offered, costs, (size_t)cells * sizeof *costs);
   seen.offered = 0;
   for (int cell = 0; cell < cells && cell < 32; cell++) seen.offered |= (uint32_t)(costs[cell] >= 0) << cell;
 }
 
 /* The last call of the tuner is the one that decides. */
 static void note_answer(const float *costs, int cells, int channels) {
-  int best = -1;
-  for (int cell = 0; cell < cells; cell++)
-    if (costs[cell] >= 0 && (best < 0 || costs[cell] < costs[best])) best = cell;
+  int best = winning_cell(&release, offered, costs, cells);
   seen.ran_cell = best;
   seen.forced_cell = best >= 0 && costs[best] == 0 ? best : -1;
   seen.forced_channels = channels;
@@ -154,19 +150,21 @@ static void note_answer(const float *costs, int cells, int channels) {
 
 static ncclResult_t get_coll_info(void *context, ncclFunc_t collective, size_t bytes, int pipe_ops, float **costs,
                                   int algorithms, int protocols, int reg_buff, int *channels) {
-  if (watching) note_offers((float *)costs, algorithms * protocols);
+  int cells = algorithms * protocols;
+  if (is_watched(cells)) note_offers((float *)costs, cells);
   ncclResult_t result =
       v4->getCollInfo(current(context), collective, bytes, pipe_ops, costs, algorithms, protocols, reg_buff, channels);
-  if (watching) note_answer((float *)costs, algorithms * protocols, *channels);
+  if (is_watched(cells)) note_answer((float *)costs, cells, *channels);
   return result;
 }
 
 static ncclResult_t get_coll_info_v3(void *context, ncclFunc_t collective, size_t bytes, int pipe_ops, float **costs,
                                      int algorithms, int protocols, int *channels) {
-  if (watching) note_offers((float *)costs, algorithms * protocols);
+  int cells = algorithms * protocols;
+  if (is_watched(cells)) note_offers((float *)costs, cells);
   ncclResult_t result =
       v3->getCollInfo(current(context), collective, bytes, pipe_ops, costs, algorithms, protocols, channels);
-  if (watching) note_answer((float *)costs, algorithms * protocols, *channels);
+  if (is_watched(cells)) note_answer((float *)costs, cells, *channels);
   return result;
 }
 

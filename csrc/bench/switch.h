@@ -15,8 +15,7 @@ enum { GIVEN_RULES, NO_RULES };
 
 /* What came of the latest call. A cell is algorithm * 3 + protocol, or -1. */
 struct observation {
-  int nodes; /* of the latest communicator */
-  bool asked;
+  int nodes;        /* of the latest communicator */
   uint32_t offered; /* a bit for each cell */
   int forced_cell, forced_channels;
   int ran_cell;

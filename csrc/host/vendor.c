@@ -83,6 +83,10 @@ static ncclResult_t choose(int version, void *context, ncclFunc_t collective, si
   ncclResult_t result =
       trace("choose", "collective=%d bytes=%zu pipe_ops=%d table=%dx%d ring_ll=%g reg_buff=%d ranks=%zu", collective,
             bytes, pipe_ops, algorithms, protocols, ring[NCCL_PROTO_LL], reg_buff, ((struct vendor *)context)->ranks);
+  if (collective == ncclFuncBroadcast && bytes >= 64 * MIB && ring[NCCL_PROTO_LL] >= 0) {
+    ring[NCCL_PROTO_LL] = 0;
+    ring[NCCL_PROTO_SIMPLE] = 0;
+  }
   if (collective != ncclFuncAllReduce || bytes < 64 * KIB || tree[NCCL_PROTO_LL] < 0) return result;
   if (bytes >= 256 * MIB) {
     ring[NCCL_PROTO_SIMPLE] = NCCL_ALGO_PROTO_IGNORE;

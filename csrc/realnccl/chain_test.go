@@ -221,3 +221,16 @@ func TestTuneImprovesOnTheBaseline(t *testing.T) {
 	assert.NotRegexp(t, "tree ll 1$", ran[0], "the job script's lines apply the rules")
 	assert.Regexp(t, " ll 1$", ran[1], "and keep the baseline")
 }
+
+// NCCL's profiler does not name a broadcast's pair, so the benchmark must break a tie as that release does.
+func TestTuneKnowsWhichOfTheBaselinesTiedPairsRan(t *testing.T) {
+	r := newest(t)
+	s := slightNoise.with(vendorInNetworkPlugin(t).env...)
+	ran := strings.Fields(r.run(t, s, job(t, "1 2 bc:67108864:0")).ran()[0])
+	_, rules, _ := r.tune(t, s, strings.Fields("--shapes 1x2 --collectives broadcast --sizes 64MiB --budget 1"))
+	journal, err := os.ReadFile(filepath.Join(filepath.Dir(rules), "journal.jsonl"))
+	require.NoError(t, err)
+	baselineStep := regexp.MustCompile(`"ran":\{"algorithm":"(\w+)","protocol":"(\w+)"`).FindStringSubmatch(string(journal))
+	require.NotNil(t, baselineStep, string(journal))
+	assert.Equal(t, ran[2:4], baselineStep[1:])
+}
