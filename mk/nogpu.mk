@@ -20,7 +20,7 @@ $(BUILD)/nogpu/lib/libnccl-net-nogpu.so: csrc/nogpu/network/network.c
 $(BUILD)/nogpu/libnccl-profiler-stamps.so: csrc/gputest/stamps.c $(HEADERS)
 	$(NOGPU_CC) -Iinclude -fPIC -shared
 
-NOGPU_CLIENT = $(addprefix csrc/nogpu/job/,api.c api.h job.h operations.c)
+NOGPU_CLIENT = $(addprefix csrc/nogpu/job/,api.c api.h job.h operations.c) csrc/fail.h
 
 $(BUILD)/nogpu/job: $(NOGPU_CLIENT) csrc/nogpu/job/main.c csrc/nogpu/job/steps.c
 	$(NOGPU_CC)

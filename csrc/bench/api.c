@@ -2,24 +2,11 @@
 #include "api.h"
 
 #include <dlfcn.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 struct api api;
 
-/* Exit handlers are skipped: CUDA's would wait for kernels that never end. */
-void fail(const char *format, ...) {
-  char text[2048];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(text, sizeof text, format, arguments);
-  va_end(arguments);
-  fflush(NULL);
-  dprintf(STDERR_FILENO, "nccltune-bench: %s\n", text);
-  _exit(1);
-}
+const char program_name[] = "nccltune-bench";
 
 void *allocate(size_t bytes) {
   void *memory = calloc(1, bytes + 1);

@@ -5,6 +5,8 @@
 
 #include <stddef.h>
 
+#include "../fail.h"
+
 #ifdef REAL_HEADERS
 #include <cuda.h>
 #include <nccl.h>
@@ -104,7 +106,6 @@ void check_nccl(ncclResult_t result, const char *name);
 #define CUDA(name, ...) check_cuda(api.name(__VA_ARGS__), #name)
 #define NCCL(name, ...) check_nccl(api.name(__VA_ARGS__), #name)
 
-_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void *allocate(size_t bytes);
 
 #endif

@@ -40,6 +40,8 @@ void combine(const struct bench *b, double *values, int count, ncclRedOp_t opera
 void start_watchdog(const char *folder);
 void set_watchdog(double seconds);
 
+#define PAGE_BYTES 4096
+
 /* calls.c */
 struct call {
   enum collective collective;
@@ -48,6 +50,7 @@ struct call {
   size_t count; /* the elements of one block */
   /* A buffer has one block, or one for each rank. */
   size_t input_blocks, output_blocks;
+  size_t most_blocks; /* the greater of the two */
   CUdeviceptr input, output;
 };
 

@@ -7,8 +7,8 @@ struct call lay_out(const struct bench *b, const struct step *step, int number) 
   struct call c = {step->collective, step->datatype, sizes[step->datatype], .input_blocks = 1, .output_blocks = 1};
   if (c.collective == REDUCE_SCATTER || c.collective == ALL_TO_ALL) c.input_blocks = ranks;
   if (c.collective == ALL_GATHER || c.collective == ALL_TO_ALL) c.output_blocks = ranks;
-  size_t blocks = c.input_blocks > c.output_blocks ? c.input_blocks : c.output_blocks;
-  c.count = step->bytes / c.element_bytes / blocks;
+  c.most_blocks = c.input_blocks > c.output_blocks ? c.input_blocks : c.output_blocks;
+  c.count = step->bytes / c.element_bytes / c.most_blocks;
 
   size_t stride = (step->bytes + 15) / 16 * 16;
   size_t places = stride && b->capacity / stride ? b->capacity / stride : 1;

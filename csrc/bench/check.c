@@ -74,16 +74,15 @@ struct windows {
 };
 
 static struct windows windows_of(const struct call *c) {
-  size_t blocks = c->input_blocks > c->output_blocks ? c->input_blocks : c->output_blocks;
-  size_t budget = CHECKED_BYTES / c->element_bytes / blocks + 2;
+  size_t budget = CHECKED_BYTES / c->element_bytes / c->most_blocks + 2;
   if (c->count <= budget) return (struct windows){1, c->count, 0};
-  size_t count = blocks < WINDOWS / 2 ? WINDOWS / blocks : 2;
+  size_t count = c->most_blocks < WINDOWS / 2 ? WINDOWS / c->most_blocks : 2;
   return (struct windows){count, budget / count, c->count - budget / count};
 }
 
 static size_t window_start(struct windows w, size_t i) { return i == 0 ? 0 : w.last_start * i / (w.count - 1); }
 
-/* The values of one window of the input or of the output, into room for one element more. */
+/* The values of one window of the input or of the output, into a buffer with 8 bytes to spare. */
 static void make_values(const struct team *g, const struct call *c, bool of_output, size_t block, size_t start,
                         size_t length, char *values) {
   uint64_t codes[LARGEST + 1];
@@ -128,8 +127,7 @@ static size_t visit(const struct bench *b, const struct call *c, bool outputs) {
 
 /* Whole pages, which costs a GPU nothing more. */
 static void clear(const struct bench *b, size_t bytes) {
-  const size_t page = 4096;
-  size_t length = (bytes + page - 1) / page * page;
+  size_t length = (bytes + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
   CUDA(cuMemsetD8Async, b->input, 0, length, b->stream);
   CUDA(cuMemsetD8Async, b->output, 0, length, b->stream);
 }

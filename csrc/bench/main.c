@@ -13,7 +13,6 @@
 #include "bench.h"
 
 #define GIB ((size_t)1 << 30)
-#define PAGE 4096
 
 /* NCCL then finds the library by its name, since it is loaded: 2.27.3 would not take a path. */
 static const struct switcher *load_switcher(const struct script *s) {
@@ -31,11 +30,11 @@ static void make_buffers(struct bench *b) {
   size_t available, total;
   CUDA(cuMemGetInfo_v2, &available, &total);
   size_t reserve = GIB + (total / 16 < 4 * GIB ? total / 16 : 4 * GIB);
-  double room = available > reserve ? (double)((available - reserve) / 2) : 0;
-  combine(b, &room, 1, OPERATOR_MIN);
+  double most_bytes = available > reserve ? (double)((available - reserve) / 2) : 0;
+  combine(b, &most_bytes, 1, OPERATOR_MIN);
   for (const struct step *s = b->script.steps; s < b->script.steps + b->script.step_count; s++)
-    if ((double)s->bytes <= room && s->bytes > b->capacity) b->capacity = s->bytes;
-  size_t bytes = b->capacity / PAGE * PAGE + PAGE;
+    if ((double)s->bytes <= most_bytes && s->bytes > b->capacity) b->capacity = s->bytes;
+  size_t bytes = b->capacity / PAGE_BYTES * PAGE_BYTES + PAGE_BYTES;
   CUDA(cuMemAlloc_v2, &b->input, bytes);
   CUDA(cuMemAlloc_v2, &b->output, bytes);
   CUDA(cuMemsetD8Async, b->input, 0, bytes, b->stream);

@@ -2,24 +2,12 @@
 #include "api.h"
 
 #include <dlfcn.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 struct api api;
 
-void fail(const char *format, ...) {
-  char text[512];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(text, sizeof text, format, arguments);
-  va_end(arguments);
-  fflush(NULL);
-  dprintf(STDERR_FILENO, "job: %s\n", text);
-  _exit(1);
-}
+const char program_name[] = "job";
 
 void check(int result, const char *name) {
   if (result != 0 && !(result == NCCL_IN_PROGRESS && strncmp(name, "nccl", 4) == 0)) fail("%s gave %d", name, result);

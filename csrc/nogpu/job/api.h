@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../../fail.h"
+
 enum { NCCL_IN_PROGRESS = 7 };
 
 struct unique_id {
@@ -66,9 +68,6 @@ extern struct api {
 } api;
 
 void load_api(void);
-
-/* Ends the process with status 1. */
-_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 void check(int result, const char *name);
 #define CALL(name, ...) check(api.name(__VA_ARGS__), #name)
