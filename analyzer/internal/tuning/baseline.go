@@ -20,6 +20,7 @@ func (s *Session) FindBaseline(choice string) error {
 		return err
 	}
 	s.Baseline = found.Baseline
+	s.baselineIsChosen = choice != "" || s.Env.Get(launch.BaselineVariable) != ""
 	for _, p := range found.Warnings {
 		s.Warn(p)
 	}
@@ -57,9 +58,23 @@ func (s *Session) withBaseline(identity runner.Identity) runner.Identity {
 	if s.Baseline.Path == "" {
 		return identity
 	}
+	if !s.baselineIsChosen {
+		identity.FormerSetup = identity.Setup
+	}
 	identity.Setup += " against " + s.Baseline.Digest
 	if config := s.Env.Get(launch.BaselineConfigVariable); config != "" {
 		identity.Setup += " with " + config
 	}
 	return identity
+}
+
+// resumeAgainstPlainNCCL finishes a tuning as release 0.1.0 began it, which knew of no other tuner.
+func (s *Session) resumeAgainstPlainNCCL(dir string) {
+	s.Warn(diag.Problem{
+		File: dir,
+		Cause: "an earlier release measured these launches against plain NCCL, so the baseline stays none, " +
+			"and the rules will replace the tuner " + s.Baseline.Path,
+		Cure: "use --restart to measure against that tuner and keep it",
+	})
+	s.Baseline = launch.Baseline{Off: true}
 }

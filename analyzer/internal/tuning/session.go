@@ -37,13 +37,14 @@ type Session struct {
 	Warn     func(diag.Problem)
 	Note     func(string)
 
-	builtIn       process.BuiltIn
-	warnedOfTuner bool
-	health        healthChecks
-	warned        []diag.Problem
-	journal       *runner.Journal
-	search        *search.Search
-	witness       witness
+	builtIn          process.BuiltIn
+	baselineIsChosen bool
+	warnedOfTuner    bool
+	health           healthChecks
+	warned           []diag.Problem
+	journal          *runner.Journal
+	search           *search.Search
+	witness          witness
 }
 
 // Progress is reported before each launch.
@@ -74,6 +75,9 @@ func (s *Session) open(ctx context.Context, dir string) error {
 	s.journal, err = runner.OpenJournal(dir, identity, s.Restart)
 	if err != nil {
 		return err
+	}
+	if s.journal.HasFormerSetup {
+		s.resumeAgainstPlainNCCL(dir)
 	}
 	s.journal.Runner = runner.Func(s.launch)
 	s.witness = witness{Runner: s.journal}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/rules"
+	"github.com/nccltune/nccltune/internal/version"
 )
 
 const journalVersion = 1
@@ -32,6 +33,8 @@ func LaunchFolder(dir, name string) Folder { return Folder(filepath.Join(dir, "l
 type Identity struct {
 	// Setup covers what would make them mean something else. If it changes, the journal is refused.
 	Setup string
+	// FormerSetup may stand in for Setup in a journal that release 0.1.0 began.
+	FormerSetup string
 	// Scope covers what is to be measured. If it changes, what still applies is reused.
 	Scope string
 	// ObservedJob and Job tell the job's launches from another job's.
@@ -56,6 +59,8 @@ type Journal struct {
 	Resumed int
 	// Rescoped says that the file has outcomes for another scope.
 	Rescoped bool
+	// HasFormerSetup says that its outcomes were measured under the identity's FormerSetup, which goes on.
+	HasFormerSetup bool
 	// LastResumed has, for each shape, the last good run of a benchmark that was answered from the file.
 	LastResumed map[Hosts]Outcome
 	// OtherNodes is where some outcome in the file was measured, if not on the identity's nodes.
@@ -73,6 +78,7 @@ type Journal struct {
 // An entry is a heading, an outcome, or with neither the withdrawal of one.
 type entry struct {
 	Version int      `json:"version,omitempty"`
+	Release string   `json:"release,omitempty"` // 0.1.0 wrote none
 	Setup   string   `json:"plan,omitempty"`
 	Scope   string   `json:"scope,omitempty"`
 	Key     string   `json:"key,omitempty"`
@@ -120,7 +126,9 @@ func (j *Journal) open(restart bool) error {
 		return nil
 	}
 	j.Rescoped = !j.IsEmpty()
-	return j.append(entry{Version: journalVersion, Setup: j.identity.Setup, Scope: j.identity.Scope})
+	return j.append(entry{
+		Version: journalVersion, Release: version.Number, Setup: j.identity.Setup, Scope: j.identity.Scope,
+	})
 }
 
 // load returns how many bytes to keep, which leaves out a line that a kill cut
@@ -137,6 +145,7 @@ func (j *Journal) load(r io.Reader) (kept int64, heading entry, err error) {
 		kept += int64(advance)
 		return advance, line, err
 	})
+	var namesNoRelease bool
 	for number := 1; lines.Scan(); number++ {
 		var e entry
 		switch err := json.Unmarshal(lines.Bytes(), &e); {
@@ -148,6 +157,7 @@ func (j *Journal) load(r io.Reader) (kept int64, heading entry, err error) {
 			return 0, heading, diag.Problem{Line: number, Cause: cause, Cure: "upgrade nccltune"}
 		case e.Version > 0:
 			heading = e
+			namesNoRelease = namesNoRelease || e.Release == ""
 		case e.Outcome != nil:
 			e.Outcome.typeOldFailure()
 			j.outcomes[e.Key] = *e.Outcome
@@ -164,6 +174,11 @@ func (j *Journal) load(r io.Reader) (kept int64, heading entry, err error) {
 	}
 	if j.IsEmpty() {
 		return 0, heading, nil
+	}
+	if namesNoRelease && j.identity.FormerSetup != "" && heading.Setup == j.identity.FormerSetup {
+		j.identity.Setup = heading.Setup
+		j.HasFormerSetup = true
+		return kept, heading, nil
 	}
 	const cause = "the plan has changed since these launches were measured: " +
 		"its launcher, benchmark, datatype, graphs, split, --baseline or NCCL_ variables differ"
