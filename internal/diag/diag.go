@@ -22,18 +22,22 @@ type Problem struct {
 
 // Error reads "file:line: cause; cure".
 func (p Problem) Error() string {
-	var b strings.Builder
-	switch {
-	case p.File != "" && p.Line > 0:
-		fmt.Fprintf(&b, "%s:%d: ", p.File, p.Line)
-	case p.File != "":
-		b.WriteString(p.File + ": ")
+	text := p.Cause
+	if p.File != "" {
+		text = Place(p.File, p.Line) + ": " + text
 	}
-	b.WriteString(p.Cause)
 	if p.Cure != "" {
-		b.WriteString("; " + p.Cure)
+		text += "; " + p.Cure
 	}
-	return b.String()
+	return text
+}
+
+// Place reads "file:line", or "file" for line 0.
+func Place(file string, line int) string {
+	if line <= 0 {
+		return file
+	}
+	return file + ":" + strconv.Itoa(line)
 }
 
 // At places err in a file. A Problem keeps whatever position it already has.
@@ -72,6 +76,14 @@ func Quote(s string) string {
 		return fmt.Sprintf("%q...", strings.ToValidUTF8(s[:most], ""))
 	}
 	return fmt.Sprintf("%q", s)
+}
+
+// Cut keeps at most so many bytes of a text, in whole characters, and puts a mark after one that was longer.
+func Cut(text string, most int, mark string) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + mark
 }
 
 // Count reads "1 rule" or "3 rules".

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -132,28 +133,14 @@ func (p *pair) judge(options Options) Change {
 }
 
 // Count is how many rows have a verdict.
-func (r *Result) Count(v Verdict) (n int) {
-	for _, row := range r.Rows {
-		if row.Verdict == v {
-			n++
-		}
-	}
-	return n
+func (r *Result) Count(v Verdict) int {
+	return lists.Count(r.Rows, func(row Row) bool { return row.Verdict == v })
 }
 
 // NewlyWrong counts the sizes with wrong results on the new side, and none on the old.
-func (r *Result) NewlyWrong() (n int) {
-	for _, row := range r.Rows {
-		if row.New.Wrong && !row.Old.Wrong {
-			n++
-		}
-	}
-	for _, size := range r.OnlyNew {
-		if size.Wrong {
-			n++
-		}
-	}
-	return n
+func (r *Result) NewlyWrong() int {
+	inBoth := lists.Count(r.Rows, func(row Row) bool { return row.New.Wrong && !row.Old.Wrong })
+	return inBoth + lists.Count(r.OnlyNew, func(size Unpaired) bool { return size.Wrong })
 }
 
 // NewlyCrashes reports whether a benchmark crashed on the new side, and none on the old.

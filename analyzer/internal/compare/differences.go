@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -91,8 +92,7 @@ func (v values) of(name string) string { return cmp.Or(strings.Join(v.byName[nam
 
 func valueDifferences(what string, old, now values) (all []Difference) {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(old.byName)), maps.Keys(now.byName))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range lists.Distinct(names) {
 		if d := (Difference{what, name, old.of(name), now.of(name)}); d.Old != d.New {
 			all = append(all, d)
 		}
@@ -166,23 +166,21 @@ func (m Measurement) DescribeRan() string {
 
 // ranDifferences joins neighbouring rows with the same change.
 func ranDifferences(rows []Row) (all []Difference) {
-	for len(rows) > 0 {
-		first := rows[0]
-		d := Difference{What: "ran", Old: first.Old.DescribeRan(), New: first.New.DescribeRan()}
-		end := slices.IndexFunc(rows, func(r Row) bool {
-			return r.Series != first.Series || r.Old.DescribeRan() != d.Old || r.New.DescribeRan() != d.New
-		})
-		if end < 0 {
-			end = len(rows)
-		}
-		if first.RanDiffers() {
-			d.Name = first.Series.String() + ", " + first.DescribeBytes()
-			if end > 1 {
-				d.Name += " to " + rows[end-1].DescribeBytes()
+	changeOf := func(r Row) Difference {
+		return Difference{What: "ran", Name: r.Series.String(), Old: r.Old.DescribeRan(), New: r.New.DescribeRan()}
+	}
+	for _, series := range lists.SplitBy(rows, func(r Row) Series { return r.Series }) {
+		for _, alike := range lists.SplitBy(series, changeOf) {
+			if !alike[0].RanDiffers() {
+				continue
+			}
+			d := changeOf(alike[0])
+			d.Name += ", " + alike[0].DescribeBytes()
+			if len(alike) > 1 {
+				d.Name += " to " + alike[len(alike)-1].DescribeBytes()
 			}
 			all = append(all, d)
 		}
-		rows = rows[end:]
 	}
 	return all
 }

@@ -1,6 +1,9 @@
 package health
 
-import "github.com/nccltune/nccltune/internal/format/nccllog"
+import (
+	"github.com/nccltune/nccltune/internal/format/nccllog"
+	"github.com/nccltune/nccltune/internal/lists"
+)
 
 // checkBinding finds ranks that are bound to one CPU, or to none near their GPU.
 // That matters for the thread that drives the network, so on one node it is only a note.
@@ -37,12 +40,9 @@ func checkBinding(j *job) {
 // someLackAffinity is the only sign of a binding to the wrong socket before NCCL 2.28.
 func (j *job) someLackAffinity() bool {
 	with := len(sight(j.processes, affinities, anything))
-	without := 0
-	for _, p := range j.processes {
-		if len(p.Affinities) == 0 && len(p.Channels) > 0 {
-			without++
-		}
-	}
+	without := lists.Count(j.processes, func(p *nccllog.Process) bool {
+		return len(p.Affinities) == 0 && len(p.Channels) > 0
+	})
 	// Fewer than this share of the processes may all have had the line torn.
 	const share = 4
 	return with > 0 && without >= enoughLines && without*share >= with && !j.deduplicated()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -130,7 +131,7 @@ func estimateOf(shape nccl.Shape, j *job) (Reference, bool) {
 			}
 			if gbps := float64(seen.Value.Channels) * each; gbps > 0 && (r.GBps == 0 || gbps < r.GBps) {
 				r.GBps = gbps
-				r.Source = joinSource(p.File, seen.Line)
+				r.Source = diag.Place(p.File, seen.Line)
 			}
 		}
 	}
@@ -144,10 +145,10 @@ func linksOf(shape nccl.Shape, j *job) (Reference, bool) {
 	if shape.Nodes > 1 {
 		nics := nicLinks(j)
 		gpus := cmp.Or(j.localRanks(), shape.Ranks/shape.Nodes)
-		nics = nics[:min(len(nics), gpus)]
+		nics = lists.First(nics, gpus)
 		for _, nic := range nics {
 			r.GBps += nic.Value.GBps
-			r.Source = joinSource(p.File, nics[0].Line)
+			r.Source = diag.Place(p.File, nics[0].Line)
 		}
 		r.What = fmt.Sprintf("of a node's %s", diag.Count(len(nics), "NIC"))
 		return r, r.GBps > 0 && !j.has(SocketFallback)
@@ -163,7 +164,7 @@ func linksOf(shape nccl.Shape, j *job) (Reference, bool) {
 			byGPU[link.From] += link.GBps
 			if byGPU[link.From] > r.GBps {
 				r.GBps = byGPU[link.From]
-				r.Source = joinSource(p.File, seen.Line)
+				r.Source = diag.Place(p.File, seen.Line)
 			}
 		}
 	}

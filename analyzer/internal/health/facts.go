@@ -10,6 +10,7 @@ import (
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -207,7 +208,7 @@ func nicsText(p *nccllog.Process) string {
 	case p.Networks.Usual() == nccllog.SocketNetwork:
 		return diag.Some(p.Interfaces.Distinct(), named)
 	case len(names) > 0:
-		return fmt.Sprintf("%d %s: %s", len(names), strings.Join(distinct(kinds), " and "), diag.Some(names, named))
+		return fmt.Sprintf("%d %s: %s", len(names), strings.Join(lists.Distinct(kinds), " and "), diag.Some(names, named))
 	}
 	return showIf(p.NICCounts, func(n int) string { return fmt.Sprint(n) })
 }

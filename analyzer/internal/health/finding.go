@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A Kind names a sort of finding. Scripts depend on the values.
@@ -63,7 +64,7 @@ func (e *Extent) join(other Extent) {
 	e.Ranks = nil
 	e.RankCount += other.RankCount
 	e.Runs += other.Runs
-	e.Hosts = distinct(append(slices.Clone(e.Hosts), other.Hosts...))
+	e.Hosts = lists.Distinct(append(slices.Clone(e.Hosts), other.Hosts...))
 }
 
 // Evidence is a line of a log, or a measurement.
@@ -75,8 +76,6 @@ type Evidence struct {
 	// Ranks counts those that print such a line, and is 0 for a measurement.
 	Ranks int
 }
-
-func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 var kindWords = map[Kind]string{
 	SocketFallback: "fallback to sockets",

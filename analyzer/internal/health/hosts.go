@@ -9,6 +9,7 @@ import (
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A side is the hosts that agree on a matter.
@@ -45,7 +46,7 @@ func hostsOf[T comparable](sides []side[T]) (hosts []string) {
 	for _, s := range sides {
 		hosts = append(hosts, s.hosts...)
 	}
-	return distinct(hosts)
+	return lists.Distinct(hosts)
 }
 
 func sightingsOf[T comparable](sides []side[T]) (all sightings) {

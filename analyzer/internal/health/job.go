@@ -3,7 +3,9 @@ package health
 import (
 	"slices"
 
+	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A job is the processes of one run. Only they are compared with each other.
@@ -246,10 +248,9 @@ func (j *job) extent(processes []*nccllog.Process) Extent {
 			e.Hosts = append(e.Hosts, p.Host)
 		}
 	}
-	slices.Sort(e.Ranks)
-	e.Ranks = slices.Compact(e.Ranks)
+	e.Ranks = rankset.Of(e.Ranks...)
 	e.RankCount = max(e.RankCount+len(e.Ranks), 1)
-	e.Hosts = distinct(e.Hosts)
+	e.Hosts = lists.Distinct(e.Hosts)
 	return e
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/health/survey"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // DiagnoseSurvey reports on what was measured just now. final is the logs and the table of all the sound
@@ -124,7 +125,7 @@ func describeUnexplained(s *survey.Result, failed []nodes.Run) Finding {
 			f.Evidence = append(f.Evidence, evidence)
 		}
 	}
-	f.Hosts = distinct(f.Hosts)
+	f.Hosts = lists.Distinct(f.Hosts)
 	return f
 }
 
@@ -167,7 +168,7 @@ func (r *Report) addFinalRun(s *survey.Result) {
 		f.Summary = "The benchmark got wrong results."
 		f.Cost = "A job would compute with corrupt data."
 	}
-	f.Hosts = distinct(run.Hosts)
+	f.Hosts = lists.Distinct(run.Hosts)
 	f.Evidence = []Evidence{failureEvidence(run.Hosts, run.Outcome)}
 	r.Findings = append(r.Findings, f)
 }

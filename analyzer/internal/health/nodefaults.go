@@ -6,6 +6,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // AddNodes adds a comparison of nodes and pairs, whose bandwidths are in GB/s, and a finding for each fault.
@@ -27,7 +28,7 @@ func (r *Report) Exclude() (hosts []string) {
 			hosts = append(hosts, f.Hosts...)
 		}
 	}
-	return distinct(hosts)
+	return lists.Distinct(hosts)
 }
 
 func describeFault(fault nodes.Fault) Finding {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // MaxRank is the highest rank that any input may name.
@@ -18,7 +19,7 @@ const MaxRank = 1<<20 - 1
 type Set []int
 
 // Of makes a set of ranks in any order.
-func Of(ranks ...int) Set { return slices.Compact(slices.Sorted(slices.Values(ranks))) }
+func Of(ranks ...int) Set { return lists.Distinct(ranks) }
 
 // Through is the ranks from 0 to last.
 func Through(last int) Set {

@@ -271,13 +271,10 @@ func recordAffinity(p *Process, m []string, at source) {
 
 // isMask goes by the text where that tells. Every release that prints a list names itself in each process.
 func isMask(cpus, release string) bool {
-	const firstWithList = 27
 	if strings.Contains(cpus, "-") {
 		return false
 	}
-	_, minor, _ := strings.Cut(release, ".")
-	minor, _, _ = strings.Cut(minor, ".")
-	return strings.ContainsAny(cpus, "abcdef") || atoi(minor) < firstWithList
+	return strings.ContainsAny(cpus, "abcdef") || nccl.ParseVersion(release).Before(2, 27)
 }
 
 // cpusInList counts "0-15,32". Words are none.

@@ -31,8 +31,5 @@ func (b *Budget) Err() error {
 // Shorten copies a name or a message out of its line, which may be long, and cuts it to a sane length.
 func Shorten(text string) string {
 	const longest = 1024 // NCCL's longest message
-	if len(text) > longest {
-		return strings.ToValidUTF8(text[:longest], "") + "..."
-	}
-	return strings.Clone(text)
+	return strings.Clone(diag.Cut(text, longest, "..."))
 }

@@ -98,18 +98,13 @@ type (
 func (v View) JSON() JSON {
 	return JSON{
 		Old: newSideJSON(v.Old), New: newSideJSON(v.New), Regression: v.HasRegression(),
-		Rows:        list(v.Rows, newRowJSON),
-		OnlyOld:     list(v.OnlyOld, newUnpairedJSON),
-		OnlyNew:     list(v.OnlyNew, newUnpairedJSON),
+		Rows:        table.Map(v.Rows, newRowJSON),
+		OnlyOld:     table.Map(v.OnlyOld, newUnpairedJSON),
+		OnlyNew:     table.Map(v.OnlyNew, newUnpairedJSON),
 		Step:        newStepJSON(v.Step),
-		Differences: list(v.Differences, func(d compare.Difference) differenceJSON { return differenceJSON(d) }),
+		Differences: table.Map(v.Differences, func(d compare.Difference) differenceJSON { return differenceJSON(d) }),
 		Warnings:    append([]diag.Problem{}, v.Warnings...),
 	}
-}
-
-// list is never null.
-func list[From, To any](items []From, convert func(From) To) []To {
-	return append([]To{}, table.Map(items, convert)...)
 }
 
 // tidy rounds away the last digits, which logarithms disturb.

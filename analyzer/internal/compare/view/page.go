@@ -11,6 +11,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/output/page"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // pageSeries is how many series get a section.
@@ -94,7 +95,7 @@ func (v View) stepPlot() page.BarPlot {
 func (v View) addSeries(p *page.Page) {
 	all := v.bySeries()
 	slices.SortStableFunc(all, func(a, b []compare.Row) int { return cmp.Compare(urgency(b), urgency(a)) })
-	for _, rows := range all[:min(len(all), pageSeries)] {
+	for _, rows := range lists.First(all, pageSeries) {
 		p.Add(page.Heading(rows[0].Series.String()))
 		if len(rows) > 1 {
 			p.Add(page.SideBySide{ratioPlot(rows), timePlot(rows)})

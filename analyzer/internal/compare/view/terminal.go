@@ -3,11 +3,11 @@ package view
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/compare"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // Past so many rows, a terminal gets only those that changed; and of a list, only so many lines.
@@ -18,53 +18,44 @@ const (
 
 const whereAll = "; --json and --xlsx have all."
 
-// A screen collects text, which cannot fail.
-type screen struct{ strings.Builder }
-
-func (s *screen) lines(lines ...string) {
-	for _, line := range lines {
-		fmt.Fprintln(s, table.Printable(line))
-	}
-}
-
-func (s *screen) section(title string, t table.Table) {
-	s.lines("", title)
-	_ = table.WriteTerminal(s, t)
+func writeSection(s *table.Screen, title string, t table.Table) {
+	s.Heading(title)
+	s.Table(t)
 }
 
 // Text has the answer first, and its evidence after.
 func (v View) Text() string {
-	var s screen
-	s.lines("old: "+describeSide(v.Old), "new: "+describeSide(v.New), "", v.headline())
-	s.lines(v.answers()...)
+	s := &table.Screen{}
+	s.Lines("old: "+describeSide(v.Old), "new: "+describeSide(v.New), "", v.headline())
+	s.Lines(v.answers()...)
 	if v.Step != nil {
-		s.section("Where the time went", v.stepTable())
-		s.lines(v.stepNotes()...)
+		writeSection(s, "Where the time went", v.stepTable())
+		s.Lines(v.stepNotes()...)
 	}
-	v.writeRows(&s)
+	v.writeRows(s)
 	if lines := v.unpaired(); len(lines) > 0 {
-		s.lines("")
-		s.lines(lines[:min(len(lines), terminalLines)]...)
-		s.more(len(lines) - terminalLines)
+		s.Lines("")
+		s.Lines(lists.First(lines, terminalLines)...)
+		writeMore(s, len(lines)-terminalLines)
 	}
 	if len(v.Differences) > 0 {
-		s.section("What else differs", differencesTable(v.Differences[:min(len(v.Differences), terminalLines)]))
-		s.more(len(v.Differences) - terminalLines)
+		writeSection(s, "What else differs", differencesTable(lists.First(v.Differences, terminalLines)))
+		writeMore(s, len(v.Differences)-terminalLines)
 	}
 	if caveats := v.caveats(); len(caveats) > 0 {
-		s.lines("")
-		s.lines(caveats...)
+		s.Lines("")
+		s.Lines(caveats...)
 	}
 	return s.String()
 }
 
-func (s *screen) more(lines int) {
+func writeMore(s *table.Screen, lines int) {
 	if lines > 0 {
-		s.lines(fmt.Sprintf("And %d more%s", lines, whereAll))
+		s.Lines(fmt.Sprintf("And %d more%s", lines, whereAll))
 	}
 }
 
-func (v View) writeRows(s *screen) {
+func (v View) writeRows(s *table.Screen) {
 	left := 0
 	for _, rows := range v.bySeries() {
 		shown := rows
@@ -73,11 +64,11 @@ func (v View) writeRows(s *screen) {
 		}
 		left += len(rows) - len(shown)
 		if len(shown) > 0 {
-			s.section(rows[0].Series.String(), seriesTable(shown))
+			writeSection(s, rows[0].Series.String(), seriesTable(shown))
 		}
 	}
 	if left > 0 {
-		s.lines("", "Not shown: "+diag.Count(left, "size")+" with no change"+whereAll)
+		s.Lines("", "Not shown: "+diag.Count(left, "size")+" with no change"+whereAll)
 	}
 }
 

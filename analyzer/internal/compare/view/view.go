@@ -11,6 +11,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/compare"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A View is a result, and the warnings that reading its inputs gave.
@@ -149,31 +150,19 @@ func describeSide(s *compare.Side) string {
 }
 
 // bySeries cuts the rows where the series changes.
-func (v View) bySeries() (all [][]compare.Row) {
-	from := 0
-	for i, row := range v.Rows {
-		if i+1 == len(v.Rows) || v.Rows[i+1].Series != row.Series {
-			all = append(all, v.Rows[from:i+1])
-			from = i + 1
-		}
-	}
-	return all
+func (v View) bySeries() [][]compare.Row {
+	return lists.SplitBy(v.Rows, func(r compare.Row) compare.Series { return r.Series })
 }
 
 // unpaired has a line for each series of which only one side has some sizes.
-func (v View) unpaired() (lines []string) {
-	for _, side := range []struct {
-		name  string
-		sizes []compare.Unpaired
-	}{{"old", v.OnlyOld}, {"new", v.OnlyNew}} {
-		var sizes []string
-		for i, size := range side.sizes {
-			sizes = append(sizes, size.DescribeBytes())
-			if i+1 == len(side.sizes) || side.sizes[i+1].Series != size.Series {
-				lines = append(lines, fmt.Sprintf("Only %s: %s: %s", side.name, size.Series, describeSizes(sizes)))
-				sizes = nil
-			}
-		}
+func (v View) unpaired() []string {
+	return slices.Concat(describeUnpaired("old", v.OnlyOld), describeUnpaired("new", v.OnlyNew))
+}
+
+func describeUnpaired(side string, all []compare.Unpaired) (lines []string) {
+	for _, series := range lists.SplitBy(all, func(u compare.Unpaired) compare.Series { return u.Series }) {
+		sizes := table.Map(series, compare.Unpaired.DescribeBytes)
+		lines = append(lines, fmt.Sprintf("Only %s: %s: %s", side, series[0].Series, describeSizes(sizes)))
 	}
 	return lines
 }

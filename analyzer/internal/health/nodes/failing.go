@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A tally counts runs over all tests.
@@ -23,7 +24,7 @@ func (t *tally) add(failed []Run, runs int) {
 func (t *tally) mostlyFails() bool { return 2*len(t.failed) > t.runs }
 
 func (t *tally) fault(kind Kind, hosts ...string) Fault {
-	hosts = distinct(hosts)
+	hosts = lists.Distinct(hosts)
 	alone := !slices.ContainsFunc(t.failed, func(r Run) bool { return len(r.Hosts) > 1 })
 	return Fault{Kind: kind, Hosts: hosts, Evidence: []Evidence{{Alone: alone, Bad: t.failed, Runs: t.runs}}}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // Shares of the typical bandwidth.
@@ -164,12 +165,7 @@ func (c *comparison) isUndecided(host string, blamed bool) bool {
 // the routes' doing, as where the nodes hang on two switches and are fast within each.
 func (c *comparison) isOftenFast(host string) bool {
 	halfway := (c.Levels[host] + c.reference) / 2
-	fast := 0
-	for _, cell := range c.passed[host] {
-		if cell.Bandwidth > halfway {
-			fast++
-		}
-	}
+	fast := lists.Count(c.passed[host], func(cell Cell) bool { return cell.Bandwidth > halfway })
 	return 3*fast > len(c.passed[host])
 }
 

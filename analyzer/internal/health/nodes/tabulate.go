@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // tabulate sorts runs into tests and cells.
 func tabulate(given []Run) (tests []Test, unused int) {
 	var runs []Run
 	for _, r := range given {
-		r.Hosts = distinct(r.Hosts)
+		r.Hosts = lists.Distinct(r.Hosts)
 		if len(r.Hosts) == 1 || len(r.Hosts) == 2 {
 			runs = append(runs, r)
 		}
@@ -29,7 +30,7 @@ func tabulate(given []Run) (tests []Test, unused int) {
 		tests[len(tests)-1].add(r)
 	}
 	for i := range tests {
-		tests[i].Hosts = distinct(tests[i].Hosts)
+		tests[i].Hosts = lists.Distinct(tests[i].Hosts)
 		for j := range tests[i].Cells {
 			cell := &tests[i].Cells[j]
 			cell.Bandwidth = stats.Median(bandwidths(cell.Passed))
@@ -51,8 +52,6 @@ func (t *Test) add(r Run) {
 		cell.Failed = append(cell.Failed, r)
 	}
 }
-
-func distinct(hosts []string) []string { return slices.Compact(slices.Sorted(slices.Values(hosts))) }
 
 func bandwidths(runs []Run) []float64 {
 	all := make([]float64, len(runs))

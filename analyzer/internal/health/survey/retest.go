@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A seating is a round of disjoint pairs in the making.
@@ -30,7 +31,7 @@ func (s *survey) retests(hosts []string) [][]string {
 	if len(hosts) == 3 && len(undecided) > 0 { // the only pair to compare with cannot run beside a suspect's
 		return roundRobin(hosts, s.counts[retest])
 	}
-	good := without(without(hosts, undecided), s.Verdict.Exclude())
+	good := lists.Without(lists.Without(hosts, undecided), s.Verdict.Exclude())
 	var unexplained []string
 	for _, f := range s.Verdict.Faults {
 		if len(f.Hosts) == 2 && s.needsRepeat(f) {
@@ -40,7 +41,7 @@ func (s *survey) retests(hosts []string) [][]string {
 			unexplained = append(unexplained, f.Hosts...)
 		}
 	}
-	good = without(good, unexplained)
+	good = lists.Without(good, unexplained)
 	for _, host := range unexplained {
 		if partner, found := s.leastMet(host, good, &round); found && s.met[pairOf(host, partner)] == 0 {
 			round.add(host, partner)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -44,7 +45,7 @@ func (s *survey) nextRound(hosts []string) (phase, []runner.Group) {
 	if pairs := s.retests(hosts); len(pairs) > 0 && s.counts[retest] < mostRetests {
 		return retest, s.groups(pairs)
 	}
-	sound := s.withoutFailingLinks(without(hosts, s.Verdict.Exclude()))
+	sound := s.withoutFailingLinks(lists.Without(hosts, s.Verdict.Exclude()))
 	if s.counts[together] > 0 || len(sound)*s.Shape.GPUs < 2 {
 		return "", nil
 	}
@@ -99,15 +100,15 @@ func (s *survey) withoutFailingLinks(hosts []string) []string {
 	for _, f := range s.Verdict.Faults {
 		link := pairOf(f.Hosts...)
 		if s.failed[link] > 0 && s.failed[link] == s.met[link] && slices.Contains(hosts, link[0]) {
-			hosts = without(hosts, link[1:])
+			hosts = lists.Without(hosts, link[1:])
 		}
 	}
 	return hosts
 }
 
 // groups keeps the logs of each node's first pair.
-func (s *survey) groups(lists [][]string) (groups []runner.Group) {
-	for _, hosts := range lists {
+func (s *survey) groups(hostLists [][]string) (groups []runner.Group) {
+	for _, hosts := range hostLists {
 		keep := len(hosts) == 2 && (!s.logged[hosts[0]] || !s.logged[hosts[1]])
 		groups = append(groups, runner.Group{Hosts: hosts, Steps: []runner.Step{s.step(len(hosts))}, KeepFiles: keep})
 	}
@@ -146,8 +147,4 @@ func roundRobin(hosts []string, round int) (pairs [][]string) {
 		}
 	}
 	return pairs
-}
-
-func without(hosts, unwanted []string) []string {
-	return slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return slices.Contains(unwanted, host) })
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // MostLaunches allows for a launcher that dies twice. Each launch goes on where the one before ended.
@@ -62,12 +63,12 @@ func (r *Result) LinksTried() (tried, all int) {
 	ran := map[pair]bool{}
 	for _, t := range r.Verdict.Tests {
 		for _, cell := range t.Cells {
-			if len(without(cell.Hosts, bad)) == 2 {
+			if len(lists.Without(cell.Hosts, bad)) == 2 {
 				ran[pairOf(cell.Hosts...)] = true
 			}
 		}
 	}
-	sound := len(without(r.Hosts, bad))
+	sound := len(lists.Without(r.Hosts, bad))
 	return len(ran), sound * (sound - 1) / 2
 }
 
@@ -82,7 +83,7 @@ func (r *Result) LogFolders() (final, others []string) {
 		}
 	}
 	for _, group := range r.Logged {
-		if len(without(group.Hosts, shown)) > 0 {
+		if len(lists.Without(group.Hosts, shown)) > 0 {
 			others = append(others, string(group.Outcome.Folder))
 		}
 	}

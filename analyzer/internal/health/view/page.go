@@ -10,6 +10,8 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
 	"github.com/nccltune/nccltune/analyzer/internal/output/page"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -86,7 +88,7 @@ func (v View) addNodes(p *page.Page) {
 	// Tests of single nodes come first in a verdict, but a matrix tells more than their bars.
 	pairs := slices.DeleteFunc(slices.Clone(timed), func(t nodes.Test) bool { return t.Alone })
 	alone := slices.DeleteFunc(timed, func(t nodes.Test) bool { return !t.Alone })
-	p.Add(page.SideBySide(table.Map(first(slices.Concat(pairs, alone), mostPlots), testPlot)))
+	p.Add(page.SideBySide(table.Map(lists.First(slices.Concat(pairs, alone), mostPlots), testPlot)))
 }
 
 func (v View) addBenchmarks(p *page.Page) {
@@ -94,9 +96,9 @@ func (v View) addBenchmarks(p *page.Page) {
 		return
 	}
 	p.Add(page.Heading("Bus bandwidth"))
-	for _, b := range first(mostTellingFirst(v.Benchmarks), mostPlots) {
+	for _, b := range lists.First(mostTellingFirst(v.Benchmarks), mostPlots) {
 		p.Add(page.Paragraph(benchmarkText(b)+" "+b.Reason), curvePlot(b))
-		details := append([]string{"From " + place(b.File, b.Line)}, table.Map(b.References, referenceText)...)
+		details := append([]string{"From " + diag.Place(b.File, b.Line)}, table.Map(b.References, referenceText)...)
 		for _, dip := range b.Dips {
 			details = append(details, "Dip: "+dipText(dip))
 		}
@@ -140,7 +142,7 @@ func benchmarksTable(all []health.Benchmark) table.Table {
 	}
 	return table.New("benchmarks", columns, table.Map(all, func(b health.Benchmark) []table.Cell {
 		return []table.Cell{
-			table.Text(place(b.File, b.Line)), table.Text(b.Title()), table.Float(b.Peak.BusGBps),
+			table.Text(diag.Place(b.File, b.Line)), table.Text(b.Title()), table.Float(b.Peak.BusGBps),
 			table.Text(string(b.Rating)), table.Int(len(b.Dips)),
 		}
 	}))

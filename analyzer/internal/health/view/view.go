@@ -37,21 +37,11 @@ func whom(e health.Extent) string {
 	return ranks + " on " + hosts
 }
 
-func place(file string, line int) string {
-	if line == 0 {
-		return file
-	}
-	return fmt.Sprintf("%s:%d", file, line)
-}
-
 func evidenceText(e health.Evidence) string {
 	const longest = 160
-	text := strings.TrimSpace(e.Text)
-	if len(text) > longest {
-		text = strings.ToValidUTF8(text[:longest], "") + "..."
-	}
+	text := diag.Cut(strings.TrimSpace(e.Text), longest, "...")
 	if e.File != "" {
-		text = place(e.File, e.Line) + ": " + text
+		text = diag.Place(e.File, e.Line) + ": " + text
 	}
 	if e.Ranks > 0 {
 		text += " (" + diag.Count(e.Ranks, "rank") + ")"

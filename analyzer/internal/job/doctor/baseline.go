@@ -141,9 +141,9 @@ func (s *baselineSearch) search() {
 	name := s.env.Get(launch.TunerVariable)
 	isNone := strings.EqualFold(name, baseline.None)
 	switch {
-	case isNone && (s.release.version == nil || !s.release.before(2, 28)):
+	case isNone && (s.release.Version == nil || !s.release.Before(2, 28)):
 		s.Off = true
-		if path, _ := s.networkPlugin(); s.release.version == nil && inspect(path).hasTuner {
+		if path, _ := s.networkPlugin(); s.release.Version == nil && inspect(path).hasTuner {
 			s.warn(launch.TunerVariable+" is none, but NCCL before 2.28 would load the tuner in "+path+" all the same",
 				"on such a release, give --baseline "+launch.Quote(path))
 		}
@@ -210,7 +210,7 @@ func (s *baselineSearch) take(path, value string) {
 	switch {
 	case isLibraryName(name) && len(found) > 0 && found[0] == path:
 		s.Name = name
-	case s.release.loadsPaths() && (s.release.version != nil || strings.Contains(value, "/")):
+	case s.release.loadsPaths() && (s.release.Version != nil || strings.Contains(value, "/")):
 		s.Name = path
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -67,9 +68,9 @@ func (e *examination) checkProvenance(config *rules.Config, releases []release) 
 		e.note("rules", "%s was tuned on a simulated cluster", config.Path)
 	}
 	for _, p := range all {
-		tuned := parseVersion(p.NCCLVersion)
+		tuned := nccl.ParseVersion(p.NCCLVersion)
 		same := func(found release) bool {
-			return slices.Equal(tuned, found.version[:min(len(tuned), len(found.version))])
+			return slices.Equal(tuned, found.Version[:min(len(tuned), len(found.Version))])
 		}
 		if tuned != nil && releases != nil && !slices.ContainsFunc(releases, same) {
 			e.problem("rules",

@@ -97,28 +97,28 @@ func Loadable(path string) error {
 		cause := "wrong architecture: it is built for " + name(f.Machine) + ", and this machine is " + name(want)
 		return diag.Problem{File: path, Cause: cause, Cure: rebuild}
 	}
-	if has := systemGlibc(); has != nil && has.before(neededGlibc(f)...) {
+	if has := systemGlibc(); has != nil && has.Before(neededGlibc(f)...) {
 		cause := fmt.Sprintf("it needs glibc %s, and this system has %s", neededGlibc(f), has)
 		return diag.Problem{File: path, Cause: cause, Cure: rebuild}
 	}
 	return nil
 }
 
-func neededGlibc(f *elf.File) (newest version) {
+func neededGlibc(f *elf.File) (newest nccl.Version) {
 	needs, _ := f.DynamicVersionNeeds() // a library may need none
 	for _, library := range needs {
 		for _, need := range library.Needs {
-			if number, ok := strings.CutPrefix(need.Dep, "GLIBC_"); ok && newest.before(parseVersion(number)...) {
-				newest = parseVersion(number)
+			if number, ok := strings.CutPrefix(need.Dep, "GLIBC_"); ok && newest.Before(nccl.ParseVersion(number)...) {
+				newest = nccl.ParseVersion(number)
 			}
 		}
 	}
 	return newest
 }
 
-func systemGlibc() version {
+func systemGlibc() nccl.Version {
 	out, _ := exec.Command("getconf", "GNU_LIBC_VERSION").Output() // the real loading has the last word
-	return parseVersion(string(out))
+	return nccl.ParseVersion(string(out))
 }
 
 // checkLoading does what NCCL does, in the C host, with recording off.

@@ -3,49 +3,28 @@ package doctor
 import (
 	"bytes"
 	"debug/elf"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
+	"github.com/nccltune/nccltune/internal/nccl"
 )
-
-// A version is nil if it is not known.
-type version []int
-
-var versionPattern = regexp.MustCompile(`\d{1,4}(\.\d{1,4}){1,2}`)
-
-func parseVersion(text string) (v version) {
-	for part := range strings.FieldsFuncSeq(versionPattern.FindString(text), func(r rune) bool { return r == '.' }) {
-		n, _ := strconv.Atoi(part)
-		v = append(v, n)
-	}
-	return v
-}
-
-func (v version) String() string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint([]int(v)), "[]"), " ", ".")
-}
-
-func (v version) before(parts ...int) bool { return slices.Compare(v, parts) < 0 }
 
 // A release is an NCCL that the job may use.
 type release struct {
-	version
+	nccl.Version
 	path string
 }
 
 // loadsPaths is false for the releases that take only a plugin's file name or short name.
-func (r release) loadsPaths() bool { return r.before(2, 27) || !r.before(2, 27, 5) }
+func (r release) loadsPaths() bool { return r.Before(2, 27) || !r.Before(2, 27, 5) }
 
 func (r release) tunerABI() int {
 	for i, minor := range []int{22, 24, 28, 30} {
-		if r.before(2, minor) {
+		if r.Before(2, minor) {
 			return 2 + i
 		}
 	}
@@ -67,14 +46,14 @@ func (e *examination) checkNCCL(given string) []release {
 		versions = append(versions, r.String())
 		which := strings.TrimSuffix("NCCL "+r.String()+" at "+r.path, " at ")
 		switch {
-		case r.before(2, 21):
+		case r.Before(2, 21):
 			e.problem("nccl", "%s is too old to load this tuner", which).cure("upgrade to NCCL 2.22 or later")
 		case !r.loadsPaths() && strings.Contains(name, "/"):
 			e.problem("nccl", "%s cannot load a path in %s", which, launch.TunerVariable).
 				cure("give the bare file name, and put its folder in LD_LIBRARY_PATH, as `nccltune run` does")
-		case r.before(2, 22):
+		case r.Before(2, 22):
 			e.note("nccl", "%s shows a tuner no costs, so rules for LL128 or a default pair never apply", which)
-		case r.before(2, 27) && e.profiles():
+		case r.Before(2, 27) && e.profiles():
 			e.note("nccl", "%s gives no GPU timings, which need 2.27", which)
 		default:
 			e.ok("nccl", "%s", which)
@@ -98,7 +77,7 @@ func FindNCCL(env launch.Environment, given string) (path, version string) {
 // findNCCL has at most two: that of the Python on PATH, which PyTorch prefers,
 // and that of the loader's path.
 func (e *examination) findNCCL(given string) (found []release) {
-	if v := parseVersion(given); v != nil && strings.HasPrefix(given, v.String()) && !strings.Contains(given, "/") {
+	if v := nccl.ParseVersion(given); v != nil && strings.HasPrefix(given, v.String()) && !strings.Contains(given, "/") {
 		return []release{{v, ""}}
 	}
 	places := [][]string{{given}}
@@ -108,7 +87,7 @@ func (e *examination) findNCCL(given string) (found []release) {
 	for _, paths := range places {
 		for _, path := range paths {
 			if v := versionOf(path); v != nil {
-				if len(found) == 0 || !slices.Equal(found[0].version, v) {
+				if len(found) == 0 || !slices.Equal(found[0].Version, v) {
 					found = append(found, release{v, path})
 				}
 				break
@@ -149,12 +128,12 @@ func (e *examination) systemLibraries() (paths []string) {
 }
 
 // versionOf reads the file's real name, or else the line that NCCL prints of itself.
-func versionOf(path string) version {
+func versionOf(path string) nccl.Version {
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return nil
 	}
-	if v := parseVersion(filepath.Base(target)); len(v) == 3 {
+	if v := nccl.ParseVersion(filepath.Base(target)); len(v) == 3 {
 		return v
 	}
 	f, err := elf.Open(target)
@@ -164,7 +143,7 @@ func versionOf(path string) version {
 	defer f.Close()
 	for _, after := range bytes.Split(constants(f), []byte("NCCL version "))[1:] {
 		head := string(after[:min(len(after), 16)])
-		if v := parseVersion(head); len(v) == 3 && strings.HasPrefix(head, v.String()) {
+		if v := nccl.ParseVersion(head); len(v) == 3 && strings.HasPrefix(head, v.String()) {
 			return v
 		}
 	}

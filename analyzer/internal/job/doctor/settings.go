@@ -53,7 +53,7 @@ func (e *examination) checkRecording(releases []release) {
 	} else {
 		e.ok("recording", "%s can be written", folder)
 	}
-	hasAllGatherV := func(r release) bool { return !r.before(2, 29, 2) }
+	hasAllGatherV := func(r release) bool { return !r.Before(2, 29, 2) }
 	isAffected := releases == nil || slices.ContainsFunc(releases, hasAllGatherV)
 	if e.profiles() && isAffected && e.env.Get(launch.AllGatherVVariable) != "0" {
 		e.note("recording", "no GPU times would be recorded on NCCL 2.29.2 or later").

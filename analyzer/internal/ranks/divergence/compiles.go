@@ -31,11 +31,7 @@ func Status(c *torchtrace.Compile) string {
 func FirstLine(text string) string {
 	const most = 200
 	line, _, _ := strings.Cut(text, "\n")
-	line = strings.TrimSpace(line)
-	if len(line) > most {
-		return strings.ToValidUTF8(line[:most], "") + " ..."
-	}
-	return line
+	return diag.Cut(strings.TrimSpace(line), most, " ...")
 }
 
 func (co *cohort) compareCompiles() ([]finding.Finding, finding.Check) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/textfile"
 )
 
@@ -138,9 +139,5 @@ func newFrame(function, file, line string) flightrec.Frame {
 // excerpt copies as much of a message as a finding can quote.
 func excerpt(text string) string {
 	const most = 300
-	text = strings.TrimSpace(text)
-	if len(text) > most {
-		return strings.ToValidUTF8(text[:most], "") + " ..."
-	}
-	return strings.Clone(textfile.Valid(text))
+	return strings.Clone(textfile.Valid(diag.Cut(strings.TrimSpace(text), most, " ...")))
 }

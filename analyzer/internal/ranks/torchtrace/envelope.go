@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/input/jsonscan"
+	"github.com/nccltune/nccltune/internal/diag"
 )
 
 // An envelope is the JSON of a header line. Its body is good until the next.
@@ -74,10 +75,4 @@ func amount(v jsonscan.Value) float64 {
 // longestKept bounds a message, since every rank's is kept.
 const longestKept = 4 << 10
 
-func clip(text string) string {
-	text = strings.TrimSpace(text)
-	if len(text) > longestKept {
-		text = strings.ToValidUTF8(text[:longestKept], "") + " ..."
-	}
-	return text
-}
+func clip(text string) string { return diag.Cut(strings.TrimSpace(text), longestKept, " ...") }

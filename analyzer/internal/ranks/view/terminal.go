@@ -16,7 +16,7 @@ func (r Report) Terminal() string {
 	const mostFindings = 20
 	const mostRuntimes = 10
 	const widestLabel = 40
-	var out strings.Builder
+	var out table.Screen
 	line := func(indent, text string) { out.WriteString(indent + table.Printable(text) + "\n") }
 	line("", r.scope()+".")
 	if len(r.Findings) == 0 {
@@ -47,7 +47,7 @@ func (r Report) Terminal() string {
 	}
 	show := func(t table.Table) {
 		out.WriteByte('\n')
-		_ = table.WriteTerminal(&out, t) // a Builder cannot fail
+		out.Table(t)
 	}
 	show(checksTable(r.Checks))
 	if rows := widest(r.Compiles.Runtimes, mostRuntimes); len(rows) > 0 {

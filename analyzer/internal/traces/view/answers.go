@@ -227,5 +227,3 @@ func (r *Report) rankBrief(ranks []*rankTime) table.Table {
 		shown("waited", showTime, func(t *rankTime) float64 { return t.Waiting }),
 		shown("exposed", showTime, (*rankTime).Exposed)))
 }
-
-func first[T any](rows []T, n int) []T { return rows[:min(n, len(rows))] }

@@ -3,6 +3,7 @@ package view
 import (
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // jsonBreakdown is the mean of the ranks. What the traces cannot tell is null.
@@ -65,7 +66,7 @@ func latenessInJSON(l *collectives.Lateness) *jsonLateness {
 	}
 	culprit := func(c collectives.Culprit) jsonCulprit { return jsonCulprit{c.Name, c.Annotation, c.Time / 1e3} }
 	causes := table.Map(l.Causes, func(c cause) jsonCause {
-		return jsonCause{string(c.Kind), c.Time / 1e3, c.Slowdown, table.Map(first(c.Culprits, mostCulprits), culprit)}
+		return jsonCause{string(c.Kind), c.Time / 1e3, c.Slowdown, table.Map(lists.First(c.Culprits, mostCulprits), culprit)}
 	})
 	return &jsonLateness{append([]int{}, l.Ranks...), l.Operations, l.Delay / 1e3, causes}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 type cause = collectives.Cause
@@ -146,7 +147,7 @@ func (r *Report) latenessBrief(most int) table.Table {
 	delay := r.summary.Lateness.Delay
 	rows := slices.DeleteFunc(r.causeRows(shownCulprits), func(c causeRow) bool { return c.culprit.Time < delay/100 })
 	slices.SortStableFunc(rows, func(a, b causeRow) int { return cmp.Compare(b.culprit.Time, a.culprit.Time) })
-	return tableOf(slices.Values(first(rows, most)), list(
+	return tableOf(slices.Values(lists.First(rows, most)), list(
 		text("cause", func(c causeRow) string { return string(c.Kind) }),
 		shown("delay", showTime, func(c causeRow) float64 { return c.culprit.Time }),
 		shown("share", diag.Percent, func(c causeRow) float64 { return c.culprit.Time / delay }),

@@ -11,6 +11,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A page is the same length for a thousand ranks as for sixteen: its tables
@@ -38,7 +39,7 @@ func (r *Report) Page() *page.Page {
 	if warnings := r.warnings(); len(warnings) > 0 {
 		p.Add(page.Details{
 			Summary: diag.Count(len(warnings), "warning") + " about the files",
-			Blocks:  []page.Block{page.List(first(warnings, foldedRows))},
+			Blocks:  []page.Block{page.List(lists.First(warnings, foldedRows))},
 		})
 	}
 	r.addSteps(p)
@@ -153,7 +154,7 @@ func splitSeries[T any](r *Report, rows []T, scale float64, timeOf func(T) colle
 }
 
 func (r *Report) timePlot() page.BarPlot {
-	rows := first(r.summary.Collectives, briefRows)
+	rows := lists.First(r.summary.Collectives, briefRows)
 	return page.BarPlot{
 		Title: "Time per rank, by collective", Value: timeAxis, Horizontal: true,
 		Labels: table.Map(rows, func(t collectiveTime) string { return t.Name }),
@@ -179,7 +180,7 @@ func (r *Report) waitPlot() page.BarPlot {
 
 func (r *Report) causedPlot() page.BarPlot {
 	// In order of size, since one bar among a thousand could not be seen.
-	ranks := first(r.latestRanks(), briefRows)
+	ranks := lists.First(r.latestRanks(), briefRows)
 	return page.BarPlot{
 		Title: "Waiting caused in the other ranks", Value: timeAxis, Horizontal: true,
 		Labels: table.Map(ranks, func(t *rankTime) string { return fmt.Sprintf("rank %d", t.Trace.Rank) }),
@@ -211,13 +212,13 @@ func (r *Report) bandwidthPlot() page.LinePlot {
 	sizes := slices.Collect(pointers(slices.Concat(r.summary.Sizes, r.summary.Exchanges)))
 	sizes = slices.DeleteFunc(sizes, func(t *sizeTime) bool { return math.IsNaN(t.BusBandwidth) })
 	slices.SortStableFunc(sizes, func(a, b *sizeTime) int { return cmp.Compare(b.Moving, a.Moving) })
-	groups := groupBy(slices.Values(first(sizes, points)), func(t *sizeTime) collectives.Class {
+	groups := groupBy(slices.Values(lists.First(sizes, points)), func(t *sizeTime) collectives.Class {
 		return collectives.Class{Kind: t.Kind, Shape: t.Shape, Bypass: t.Bypass}
 	})
 	if len(groups) > curves || len(sizes) > points {
 		plot.Title += ", for the sizes that take most time"
 	}
-	for _, group := range first(groups, curves) {
+	for _, group := range lists.First(groups, curves) {
 		s := page.Series{Name: group[0].Kind.String()}
 		if bypass := group[0].Bypass; bypass != "" {
 			s.Name += " (" + string(bypass) + ")"

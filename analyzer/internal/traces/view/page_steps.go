@@ -9,6 +9,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 func (r *Report) stepFact() page.Fact {
@@ -52,7 +53,7 @@ func (r *Report) stepPlot() page.BarPlot {
 		if len(steps) > most {
 			plot.Title += fmt.Sprintf(", for the first %d", most)
 		}
-		for i, step := range first(steps, most) {
+		for i, step := range lists.First(steps, most) {
 			label := strconv.FormatInt(step.Number, 10)
 			if !r.marksSteps() {
 				label = fmt.Sprintf("window %d", i+1)

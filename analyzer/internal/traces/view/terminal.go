@@ -3,30 +3,30 @@ package view
 import (
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // WriteSummary writes the answers, their caveats and the top of the evidence.
 func (r *Report) WriteSummary(w io.Writer) error {
 	const rows = 5
-	var b strings.Builder
+	var b table.Screen
 	fmt.Fprintf(&b, "%s\n", r.scope())
 	paragraph := func(prefix string, lines []string) {
 		for i, line := range lines {
 			if i == 0 {
 				b.WriteByte('\n')
 			}
-			fmt.Fprintln(&b, prefix+table.Printable(line))
+			b.Lines(prefix + line)
 		}
 	}
 	section := func(title string, all int, t table.Table) {
 		if all > rows {
 			title += fmt.Sprintf(" (%d of %d)", rows, all)
 		}
-		fmt.Fprintf(&b, "\n%s\n", title)
-		_ = table.WriteTerminal(&b, t) // a Builder does not fail
+		b.Heading(title)
+		b.Table(t)
 	}
 	paragraph("", r.answers())
 	paragraph("Caveat: ", r.job.Caveats)
@@ -37,13 +37,13 @@ func (r *Report) WriteSummary(w io.Writer) error {
 		section("Where the time goes", 0, r.timeBrief())
 	}
 	if ranks := r.latestRanks(); r.summary.Latest != nil {
-		section("Who is late", len(ranks), r.rankBrief(first(ranks, rows)))
+		section("Who is late", len(ranks), r.rankBrief(lists.First(ranks, rows)))
 	}
 	if r.summary.Lateness != nil {
 		section("Why it is late", 0, r.latenessBrief(rows))
 	}
 	if sizes := r.tunable(); len(sizes) > 0 {
-		section("Sizes worth tuning", len(sizes), r.tuningBrief(first(sizes, rows)))
+		section("Sizes worth tuning", len(sizes), r.tuningBrief(lists.First(sizes, rows)))
 	}
 	_, err := io.WriteString(w, b.String())
 	return err

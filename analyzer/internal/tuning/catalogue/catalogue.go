@@ -4,7 +4,6 @@ package catalogue
 
 import (
 	_ "embed"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -101,10 +100,8 @@ func MayUnset(name string) bool {
 
 // ExistsIn reports whether a release, such as "2.27.3", reads the variable. One that is unknown is taken to.
 func (e Entry) ExistsIn(release string) bool {
-	var since, minor int
-	_, _ = fmt.Sscanf(e.Since, "2.%d", &since)
-	_, err := fmt.Sscanf(release, "2.%d", &minor)
-	return err != nil || minor >= since
+	version := nccl.ParseVersion(release)
+	return version == nil || !version.Before(nccl.ParseVersion(e.Since)...)
 }
 
 func (e Entry) appliesTo(s runner.Setup) bool {

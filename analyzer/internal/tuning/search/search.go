@@ -21,6 +21,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/paired"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/variables"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -233,13 +234,8 @@ func provenRules(g *optimize.Group, checks []*Check) (all []rules.Rule) {
 }
 
 // Count is how many rules have a status.
-func (r *Result) Count(status Status) (n int) {
-	for _, c := range r.Checks {
-		if c.Status == status {
-			n++
-		}
-	}
-	return n
+func (r *Result) Count(status Status) int {
+	return lists.Count(r.Checks, func(c *Check) bool { return c.Status == status })
 }
 
 // Simulated reports whether any measurement was.

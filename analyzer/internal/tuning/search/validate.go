@@ -10,6 +10,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -194,7 +195,7 @@ func (v *validation) compare(ctx context.Context, round int) error {
 		return runner.ErrBudget
 	}
 	open = slices.Compact(open)
-	open = open[:min(len(open), left-1)]
+	open = lists.First(open, left-1)
 
 	noPlugin := &layer{}
 	turns := append([]*layer{noPlugin}, open...)

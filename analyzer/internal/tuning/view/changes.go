@@ -44,15 +44,15 @@ func rulingTable(name string, all []optimize.Ruling) table.Table {
 	return table.New(name, columns, rows)
 }
 
-func (s *screen) changes(c optimize.Changes) {
+func writeChanges(s *table.Screen, c optimize.Changes) {
 	if len(c.Removed) > 0 {
-		s.paragraphs(removedHeading + ":")
-		s.table(rulingTable("removed", c.Removed))
+		s.Paragraphs(removedHeading + ":")
+		writeTable(s, rulingTable("removed", c.Removed))
 	}
 	if len(c.Kept) > 0 {
-		s.paragraphs(keptHeading + ":")
-		s.table(rulingTable("kept", c.Kept))
-		s.paragraphs("`nccltune tune verify` measures them on their own.")
+		s.Paragraphs(keptHeading + ":")
+		writeTable(s, rulingTable("kept", c.Kept))
+		s.Paragraphs("`nccltune tune verify` measures them on their own.")
 	}
 }
 

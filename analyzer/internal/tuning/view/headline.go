@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -159,12 +160,7 @@ func addProvenance(p *page.Page, from Provenance) {
 		date += " to " + last
 	}
 	const mostHosts = 16
-	hosts := "Hosts: " + strings.Join(from.Hosts, ", ")
-	if len(from.Hosts) == 0 {
-		hosts = "Hosts: the measurements do not name them"
-	} else if len(from.Hosts) > mostHosts {
-		hosts = fmt.Sprintf("Hosts: %s and %d more", strings.Join(from.Hosts[:mostHosts], ", "), len(from.Hosts)-mostHosts)
-	}
+	hosts := "Hosts: " + cmp.Or(diag.Some(from.Hosts, mostHosts), "the measurements do not name them")
 	variables := "Variables: " + strings.Join(from.Variables, " ")
 	switch {
 	case len(from.Variables) > 0 && !from.AllVariables:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -17,13 +18,13 @@ func OtherVariables(groups optimize.Groups, inFile nccl.Variables) (warnings []d
 	}
 	for _, r := range groups.Rules() {
 		measured, _ := nccl.ParseVariables(r.Evidence.MeasuredUnder) // which is how they were written
-		if missing := notIn(inFile, measured); len(missing) > 0 {
+		if missing := lists.Without(measured, inFile); len(missing) > 0 {
 			add(diag.Problem{
 				Cause: "new rules were measured under " + missing.String() + ", which their file does not set",
 				Cure:  "give the job the same, in its script or as [[variable]] in a rules file in TOML",
 			})
 		}
-		if extra := notIn(measured, inFile); len(extra) > 0 {
+		if extra := lists.Without(inFile, measured); len(extra) > 0 {
 			add(diag.Problem{
 				Cause: "the file keeps its " + extra.String() + ", which the measurements of the new rules do not show",
 				Cure:  "confirm the rules with `nccltune tune verify`, or name another output",
@@ -31,8 +32,4 @@ func OtherVariables(groups optimize.Groups, inFile nccl.Variables) (warnings []d
 		}
 	}
 	return warnings
-}
-
-func notIn(others, variables nccl.Variables) nccl.Variables {
-	return slices.DeleteFunc(slices.Clone(variables), func(v nccl.Variable) bool { return slices.Contains(others, v) })
 }

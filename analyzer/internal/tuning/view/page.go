@@ -11,6 +11,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // Page shows the curves, and the config that they led to.
@@ -95,7 +96,7 @@ func shownCurves(g *optimize.Group) []*curves.Curve {
 	}
 	all := slices.Clone(g.All())
 	slices.SortStableFunc(all, func(a, b *curves.Curve) int { return cmp.Compare(priority(b), priority(a)) })
-	return all[:min(len(all), most)]
+	return lists.First(all, most)
 }
 
 func plots(g *optimize.Group) page.Block {

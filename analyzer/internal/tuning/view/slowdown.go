@@ -27,11 +27,11 @@ func SlowdownWarnings(rulesPath string, worstFirst []search.Slowdown) (warnings 
 	return warnings
 }
 
-// slowdown follows the count of the rules that hold, which alone would look like good news.
-func (s *screen) slowdown(worstFirst []search.Slowdown) {
+// writeSlowdown follows the count of the rules that hold, which alone would look like good news.
+func writeSlowdown(s *table.Screen, worstFirst []search.Slowdown) {
 	if len(worstFirst) > 0 {
 		const text = "The baseline itself has become slower: it takes up to %.1f times as long as the rules' evidence says."
-		s.line(fmt.Sprintf(text, worstFirst[0].Ratio()))
+		s.Lines(fmt.Sprintf(text, worstFirst[0].Ratio()))
 	}
 }
 

@@ -184,30 +184,30 @@ func callPlot(v *variables.Validation) page.LinePlot {
 	return plot
 }
 
-func (s *screen) variables(f *variables.Findings) {
+func writeVariables(s *table.Screen, f *variables.Findings) {
 	if f == nil {
 		return
 	}
-	s.paragraphs(variablesTitle(f))
+	s.Paragraphs(variablesTitle(f))
 	if len(f.Kept) > 0 {
-		s.table(keptTable(f))
+		writeTable(s, keptTable(f))
 	}
-	s.paragraphs(variableSentences(f)...)
+	s.Paragraphs(variableSentences(f)...)
 	if len(f.Skipped) > 0 {
-		s.table(skippedTable(f.Skipped))
+		writeTable(s, skippedTable(f.Skipped))
 	}
 }
 
-func (s *screen) verifiedVariables(f *variables.Findings) {
+func writeVerifiedVariables(s *table.Screen, f *variables.Findings) {
 	if f == nil {
 		return
 	}
 	for _, v := range f.Validations {
-		s.line(describeValidation(v))
+		s.Lines(describeValidation(v))
 	}
-	s.paragraphs("The variables " + verifiedStatus(f) + ".")
+	s.Paragraphs("The variables " + verifiedStatus(f) + ".")
 	if f.EndedInFailure() {
-		s.paragraphs("Nothing else is verified under variables that fail.")
+		s.Paragraphs("Nothing else is verified under variables that fail.")
 	}
 }
 

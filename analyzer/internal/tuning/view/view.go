@@ -59,67 +59,53 @@ type Preview struct {
 	JobRuns int
 }
 
-// A screen collects text, which cannot fail, so that only writing it can.
-type screen struct{ strings.Builder }
-
-func (s *screen) line(text string) { fmt.Fprintln(s, table.Printable(text)) }
-
-func (s *screen) paragraphs(texts ...string) {
-	for _, text := range texts {
-		s.line(text)
-		s.line("")
-	}
+func writeTable(s *table.Screen, t table.Table) {
+	s.Table(t)
+	s.Lines("")
 }
 
-func (s *screen) table(t table.Table) {
-	_ = table.WriteTerminal(s, t)
-	s.line("")
-}
-
-func (s *screen) rules(g *optimize.Group) {
+func writeRules(s *table.Screen, g *optimize.Group) {
 	if len(g.Rules) > 0 {
-		s.table(ruleTable(g))
+		writeTable(s, ruleTable(g))
 	}
-	s.paragraphs(conclusions(g)...)
+	s.Paragraphs(conclusions(g)...)
 }
 
-func (s *screen) closing(r *search.Result) {
-	for _, remark := range remarks(r) {
-		s.line(remark)
-	}
-	s.line(effort(r) + ".")
+func writeClosing(s *table.Screen, r *search.Result) {
+	s.Lines(remarks(r)...)
+	s.Lines(effort(r) + ".")
 	if r.Simulated() {
-		s.line("These figures are SIMULATED: no GPU was involved.")
+		s.Lines("These figures are SIMULATED: no GPU was involved.")
 	}
 }
 
-func (s *screen) writeTo(w io.Writer) error {
+func flush(s *table.Screen, w io.Writer) error {
 	_, err := io.WriteString(w, s.String())
 	return err
 }
 
 // WriteTerminal gives every size, and then the rules.
 func (o *Optimization) WriteTerminal(w io.Writer) error {
-	var s screen
+	s := &table.Screen{}
 	for _, g := range o.Groups {
-		s.paragraphs(fmt.Sprintf("%s, by %s", title(g), o.Metric))
-		s.table(sizeTable(g))
-		s.rules(g)
+		s.Paragraphs(fmt.Sprintf("%s, by %s", title(g), o.Metric))
+		writeTable(s, sizeTable(g))
+		writeRules(s, g)
 	}
-	s.changes(o.Changes)
+	writeChanges(s, o.Changes)
 	if o.Saving != nil {
-		s.paragraphs(describeSaving(o.Saving))
+		s.Paragraphs(describeSaving(o.Saving))
 	}
-	return s.writeTo(w)
+	return flush(s, w)
 }
 
 // WriteTerminal ends with the lines for the job script.
 func (t *Tuning) WriteTerminal(w io.Writer) error {
-	var s screen
-	s.variables(t.Variables)
+	s := &table.Screen{}
+	writeVariables(s, t.Variables)
 	for _, g := range t.Groups {
-		s.paragraphs(title(g))
-		s.rules(g)
+		s.Paragraphs(title(g))
+		writeRules(s, g)
 	}
 	var dropped []*search.Check
 	for _, c := range t.Checks {
@@ -128,43 +114,42 @@ func (t *Tuning) WriteTerminal(w io.Writer) error {
 		}
 	}
 	if len(dropped) > 0 {
-		s.paragraphs("Dropped in validation:")
-		s.table(checkTable(dropped))
+		s.Paragraphs("Dropped in validation:")
+		writeTable(s, checkTable(dropped))
 	}
-	s.changes(t.Changes)
-	for _, remark := range fileRemarks(t) {
-		s.line(remark)
-	}
-	s.closing(t.Result)
+	writeChanges(s, t.Changes)
+	s.Lines(fileRemarks(t)...)
+	writeClosing(s, t.Result)
 	if t.JobScript != "" {
-		fmt.Fprint(&s, "\nPut this in the job script:\n\n", t.JobScript)
+		s.Lines("", "Put this in the job script:", "")
+		s.WriteString(t.JobScript)
 	} else if t.IsComplete() && !slices.ContainsFunc(t.Groups, (*optimize.Group).IsTooNoisy) {
-		fmt.Fprint(&s, "\nThere are no rules, so the job needs no plugin.\n")
+		s.Lines("", "There are no rules, so the job needs no plugin.")
 	}
-	return s.writeTo(w)
+	return flush(s, w)
 }
 
 // WriteTerminal lists every rule.
 func (v Verification) WriteTerminal(w io.Writer) error {
-	var s screen
+	s := &table.Screen{}
 	if len(v.Checks) == 0 && v.Variables == nil {
-		s.line("The file has no rules, so there is nothing to verify.")
-		return s.writeTo(w)
+		s.Lines("The file has no rules, so there is nothing to verify.")
+		return flush(s, w)
 	}
-	s.verifiedVariables(v.Variables)
+	writeVerifiedVariables(s, v.Variables)
 	if len(v.Checks) > 0 {
-		s.table(checkTable(v.Checks))
-		s.line(fmt.Sprintf("Of %s: %d hold, %d stale, %d not tested.",
+		writeTable(s, checkTable(v.Checks))
+		s.Lines(fmt.Sprintf("Of %s: %d hold, %d stale, %d not tested.",
 			diag.Count(len(v.Checks), "rule"), v.Count(search.Holds), v.Count(search.Stale), v.Count(search.NotTested)))
 	}
-	s.slowdown(v.Slowdowns)
+	writeSlowdown(s, v.Slowdowns)
 	if v.Variables.IsStale() {
-		s.line("Tune again with `nccltune tune --variables --restart`.")
+		s.Lines("Tune again with `nccltune tune --variables --restart`.")
 	} else if v.Count(search.Stale) > 0 {
-		s.line("Tune again with `nccltune tune --restart`.")
+		s.Lines("Tune again with `nccltune tune --restart`.")
 	}
-	s.closing(v.Result)
-	return s.writeTo(w)
+	writeClosing(s, v.Result)
+	return flush(s, w)
 }
 
 // WriteTerminal writes a shell script.

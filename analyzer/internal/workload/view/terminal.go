@@ -19,7 +19,7 @@ const (
 
 // WriteTerminal writes the answer first, and its evidence after.
 func (v View) WriteTerminal(w io.Writer) error {
-	var out strings.Builder
+	var out table.Screen
 	fmt.Fprintf(&out, "%s\nNo tuner can touch: %s\n", v.headline(), v.untunable())
 	for _, f := range v.findings() {
 		fmt.Fprintf(&out, "%s: %s\n", f.Title, table.Printable(f.Text))
@@ -57,7 +57,7 @@ func (v View) barsTable(g workload.Group) table.Table {
 }
 
 // section writes nothing for an empty table.
-func section(out *strings.Builder, title string, t table.Table, most int) {
+func section(out *table.Screen, title string, t table.Table, most int) {
 	var rows [][]table.Cell
 	more := 0
 	for row := range t.Rows {
@@ -70,8 +70,8 @@ func section(out *strings.Builder, title string, t table.Table, most int) {
 	if len(rows) == 0 {
 		return
 	}
-	fmt.Fprintf(out, "\n%s\n", title)
-	_ = table.WriteTerminal(out, table.New("", t.Columns, rows)) // a Builder cannot fail
+	out.Heading(title)
+	out.Table(table.New("", t.Columns, rows))
 	if more > 0 {
 		fmt.Fprintf(out, "and %d more; --json and --xlsx have all\n", more)
 	}

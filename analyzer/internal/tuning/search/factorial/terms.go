@@ -2,6 +2,8 @@ package factorial
 
 import (
 	"slices"
+
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A condition holds where a factor's level is in a range.
@@ -92,6 +94,5 @@ func factorsOf(terms []*term) (factors []int) {
 			factors = append(factors, c.factor)
 		}
 	}
-	slices.Sort(factors)
-	return slices.Compact(factors)
+	return lists.Distinct(factors)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -157,7 +158,7 @@ func (s *search) isTooNoisy(series *series) bool {
 	open := 0
 	for _, p := range ladder {
 		isOpen := func(c *candidate) bool { return optimize.GainOf(c.advantage, closeStdErrs*c.stdErr).IsTooNoisy() }
-		if slices.ContainsFunc(first(p.ranking(), 2), isOpen) {
+		if slices.ContainsFunc(lists.First(p.ranking(), 2), isOpen) {
 			open++
 		}
 	}

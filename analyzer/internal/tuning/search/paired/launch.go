@@ -8,6 +8,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -153,7 +154,7 @@ func (s *search) run(ctx context.Context, trial runner.Trial, groups []group) (r
 func (s *search) record(outcome runner.Outcome, groups []group) (rest []group) {
 	measured := outcome.Measured
 	for i, g := range groups {
-		done := first(measured, len(g))
+		done := lists.First(measured, len(g))
 		measured = measured[len(done):]
 		s.recordGroup(g, done)
 		if len(done) < len(g) {

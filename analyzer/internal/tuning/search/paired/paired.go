@@ -18,6 +18,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -123,12 +124,7 @@ func Tune(ctx context.Context, r Request, fileOf func(*Findings) []rules.Rule) (
 func (s *search) follow(ctx context.Context, phases []phase) (complete bool, err error) {
 	complete = true
 	for i, p := range phases {
-		moreImportant := 0
-		for _, later := range phases[i+1:] {
-			if later.priority > p.priority {
-				moreImportant++
-			}
-		}
+		moreImportant := lists.Count(phases[i+1:], func(later phase) bool { return later.priority > p.priority })
 		left := s.launchesLeft()
 		if left <= moreImportant {
 			complete = false

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -67,7 +68,7 @@ func (s *search) ladderHeats() (heats []heat) {
 			}
 			// A rule spans sizes, so what leads next door is tried here too.
 			for _, neighbour := range ladder[max(i-1, 0):min(i+2, len(ladder))] {
-				for _, setting := range first(neighbour.contenders(s.Options.LeastAdvantage()), 1) {
+				for _, setting := range lists.First(neighbour.contenders(s.Options.LeastAdvantage()), 1) {
 					if p.find(setting) == nil {
 						settings = append(settings, setting)
 					}
@@ -82,8 +83,6 @@ func (s *search) ladderHeats() (heats []heat) {
 	}
 	return heats
 }
-
-func first[T any](all []T, n int) []T { return all[:min(n, len(all))] }
 
 // admit turns settings into the candidates of a place, less those that are out.
 func (s *search) admit(p *place, settings []nccl.Setting) (all []*candidate) {
@@ -111,7 +110,7 @@ func (p *place) contenders(leastAdvantage float64) (all []nccl.Setting) {
 			all = append(all, c.Setting)
 		}
 	}
-	return first(all, most)
+	return lists.First(all, most)
 }
 
 // newChannelCounts halves the count of the promising pairs a few times, unless
@@ -170,8 +169,8 @@ func (s *search) raceBetweenSizes(ctx context.Context, t turn) error {
 		ladder := series.where((*place).isTimed)
 		for i := 1; i < len(ladder) && s.Plan.Refine; i++ {
 			settings := slices.Concat(
-				first(ladder[i-1].gainers(s.Options.LeastAdvantage()), fromEachSide),
-				first(ladder[i].gainers(s.Options.LeastAdvantage()), fromEachSide))
+				lists.First(ladder[i-1].gainers(s.Options.LeastAdvantage()), fromEachSide),
+				lists.First(ladder[i].gainers(s.Options.LeastAdvantage()), fromEachSide))
 			if len(settings) == 0 {
 				continue
 			}

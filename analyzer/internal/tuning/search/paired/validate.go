@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -88,7 +89,7 @@ func (s *search) trimmed() (pieces []*piece) {
 func closeGaps(pieces []*piece) {
 	for i, below := range pieces {
 		last := below.places[len(below.places)-1]
-		next := first(below.series.within(rules.Range{Min: last.bytes + 1, Max: rules.NoLimit}), 1)
+		next := lists.First(below.series.within(rules.Range{Min: last.bytes + 1, Max: rules.NoLimit}), 1)
 		if len(next) == 0 {
 			continue
 		}

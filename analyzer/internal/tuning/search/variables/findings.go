@@ -8,6 +8,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/factorial"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -106,11 +107,7 @@ func (s *search) describeCandidates() (all []Searched) {
 		for i, try := range c.Tries {
 			choice := factorial.Choice{Factor: factor, Level: i + 1}
 			searched := Searched{Variable: try, Risk: c.Risk}
-			for _, r := range s.runs {
-				if r.Point.Has(choice) {
-					searched.Rounds++
-				}
-			}
+			searched.Rounds = lists.Count(s.runs, func(r run) bool { return r.Point.Has(choice) })
 			if s.model != nil && searched.Rounds > 0 {
 				s.estimate(&searched, best.With(choice), best.With(factorial.Choice{Factor: factor}))
 			}
