@@ -19,6 +19,7 @@ func (s *Session) FindBaseline(choice string) error {
 	if err != nil {
 		return err
 	}
+	found = found.KeptBy(s.Library)
 	s.Baseline = found.Baseline
 	s.baselineIsChosen = choice != "" || s.Env.Get(launch.BaselineVariable) != ""
 	for _, p := range found.Warnings {

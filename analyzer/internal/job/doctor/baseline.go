@@ -37,8 +37,27 @@ func (f FoundBaseline) Note() string {
 		"(--baseline none turns it off)"
 }
 
+// KeptBy turns the baseline off, with a warning, if the library cannot chain to it.
+// Such a library would fail the job over the baseline's digest.
+func (f FoundBaseline) KeptBy(library string) FoundBaseline {
+	if f.Path == "" || !inspect(library).predatesBaselines {
+		return f
+	}
+	f.Warnings = append(f.Warnings, cannotKeep(library, f.Path))
+	f.Baseline = launch.Baseline{Off: true}
+	return f
+}
+
+func cannotKeep(library, tuner string) diag.Problem {
+	return diag.Problem{
+		Cause: library + " is of release 0.1.0, which cannot keep the tuner " + tuner + " and takes its place",
+		Cure:  useOneRelease + ", or give --baseline none",
+	}
+}
+
 // AddTo has a setup chain to the baseline.
 func (f FoundBaseline) AddTo(s *launch.Setup) {
+	f = f.KeptBy(s.Library)
 	s.Baseline = f.Baseline
 	s.Warnings = append(s.Warnings, f.Warnings...)
 	if f.Path != "" {

@@ -18,7 +18,10 @@ import (
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
-const useRun = "start the job with `nccltune run`"
+const (
+	useRun        = "start the job with `nccltune run`"
+	useOneRelease = "use the library and nccltune of one release"
+)
 
 // logPrefix starts the lines that the library logs, in every release.
 const logPrefix = "TUNER/nccltune: "
@@ -157,6 +160,11 @@ func (e *examination) checkLoading(names []string, releases []release, config *r
 			"NCCL would load %s, which is another tuner, %s", e.Library, diag.Quote(tuner)).cure(useRun)
 		return
 	}
+	if e.Baseline != "" && inspect(e.Library).predatesBaselines {
+		p := cannotKeep(e.Library, e.Baseline)
+		e.problem("loading", "%s", p.Cause).cure(p.Cure)
+		return
+	}
 	said, err := askOnce(h)
 	switch {
 	case err != nil:
@@ -165,7 +173,7 @@ func (e *examination) checkLoading(names []string, releases []release, config *r
 		e.problem("loading", "NCCL would run untuned: %s", said)
 	case said != "" && config != nil && !strings.Contains(said, "digest "+config.Digest()):
 		e.problem("loading", "the library reads other rules than nccltune does: %s", said).
-			cure("use the library and nccltune of one release")
+			cure(useOneRelease)
 	default:
 		e.ok("loading", "%s loads as tuner v%d, and answers", e.Library, abi)
 	}

@@ -98,6 +98,8 @@ type contents struct {
 	hasTuner, isOurs bool
 	// readsRules says that it has a use of its own for NCCL_TUNER_CONFIG_FILE, as NVIDIA's example does.
 	readsRules bool
+	// predatesBaselines says that it is ours, of release 0.1.0, which can keep no other tuner.
+	predatesBaselines bool
 }
 
 var tunerSymbol = regexp.MustCompile(`^ncclTunerPlugin_v[2-6]$`)
@@ -116,6 +118,7 @@ func inspect(path string) (c contents) {
 		text := constants(f)
 		c.isOurs = bytes.Contains(text, []byte(logPrefix))
 		c.readsRules = bytes.Contains(text, []byte(launch.ConfigVariable))
+		c.predatesBaselines = c.isOurs && !bytes.Contains(text, []byte(launch.BaselineVariable))
 	}
 	return c
 }
