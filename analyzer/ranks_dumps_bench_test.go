@@ -68,9 +68,17 @@ func (p *pickler) int(n int) *pickler {
 	return p
 }
 
+// A dumpStyle is what the entries of a job's dumps hold.
+type dumpStyle struct {
+	name   string
+	frames int
+	sizes  int  // different ones, in turn
+	timed  bool // as under TORCH_NCCL_ENABLE_TIMING
+}
+
 // pickledDump is that of a rank which takes turns in the default group and in its host's,
-// with 50 sizes and 10 call sites. Its last collective is unfinished, or for an idle rank not issued.
-func pickledDump(rank, world, entries int, idle bool) []byte {
+// with 10 call sites. Its last collective is unfinished, or for an idle rank not issued.
+func pickledDump(style dumpStyle, rank, world, entries int, idle bool) []byte {
 	p := &pickler{memo: map[string]int{}}
 	host := rank / 8
 	names := []string{fmt.Sprint(1 + host), "0"}
@@ -89,7 +97,10 @@ func pickledDump(rank, world, entries int, idle bool) []byte {
 			state, retired = "scheduled", "\x89"
 		}
 		p.ops("}(").text("frames").ops("](")
-		for _, line := range []int{1, 2, 100 + i%10} {
+		for line := range style.frames {
+			if line == style.frames/2 {
+				line = 1000 + i%10
+			}
 			p.once(fmt.Sprint("frame ", line), func() {
 				p.ops("}(").text("name").text("step").text("filename").text("/job/train.py").text("line").int(line).ops("u")
 			})
@@ -98,25 +109,48 @@ func pickledDump(rank, world, entries int, idle bool) []byte {
 		p.ops("e").text("record_id").int(i).text("pg_id").int(1 - g).text("process_group").text(names[g]).text(descriptions[g]).ops("\x86")
 		p.text("thread_name").text("python").text("thread_id").text("139851527792448")
 		p.text("collective_seq_id").int(1 + i/2).text("p2p_seq_id").int(0).text("op_id").int(1 + i/2).text("profiling_name").text("nccl:all_reduce")
-		p.text("time_created_ns").int(int(someTime.Add(time.Duration(i)*time.Millisecond).UnixNano()) + rank)
-		for _, side := range []string{"input", "output"} {
-			p.text(side + "_sizes").ops("](](").int(1024 * (1 + i%50)).ops("ee").text(side + "_dtypes").ops("](").text("BFloat16").ops("e")
+		created := int(someTime.Add(time.Duration(i)*time.Millisecond).UnixNano()) + rank
+		p.text("time_created_ns").int(created)
+		if style.timed {
+			p.data = binary.BigEndian.AppendUint64(p.text("duration_ms").ops("G").data, math.Float64bits(float64(i)/7))
 		}
-		p.text("state").text(state).text("time_discovered_started_ns").ops("N").text("time_discovered_completed_ns").ops("N")
+		for _, side := range []string{"input", "output"} {
+			p.text(side + "_sizes").ops("](](").int(1024 * (1 + i%style.sizes)).ops("ee").text(side + "_dtypes").ops("](").text("BFloat16").ops("e")
+		}
+		p.text("state").text(state)
+		for _, key := range []string{"time_discovered_started_ns", "time_discovered_completed_ns"} {
+			p.text(key)
+			if style.timed {
+				p.int(created + 1000)
+			} else {
+				p.ops("N")
+			}
+		}
 		p.text("retired").ops(retired).text("timeout_ms").int(600_000).text("is_p2p").ops("\x89u")
 	}
 	return p.ops("eu.").data
 }
 
 // BenchmarkRanksDumps holds the command against md5sum over the same 1,024 pickles
-// of 2,000 entries. The targets are 4x its time and 441 MiB.
+// of 2,000 entries, 293 MB or more. The targets are 4x its time and 441 MiB.
 func BenchmarkRanksDumps(b *testing.B) {
+	for _, style := range []dumpStyle{
+		{name: "short-stacks", frames: 11, sizes: 50},
+		{name: "deep-stacks", frames: 40, sizes: 50, timed: true},
+		{name: "no-size-repeats", frames: 40, sizes: 2000, timed: true},
+	} {
+		b.Run(style.name, func(b *testing.B) { benchmarkDumps(b, style) })
+	}
+}
+
+func benchmarkDumps(b *testing.B, style dumpStyle) {
+	b.Helper()
 	const world, idle = 1024, 700
 	program, dir := hosttest.Path(b, "nccltune"), b.TempDir()
 	var paths []string
 	size := 0
 	for rank := range world {
-		dump := pickledDump(rank, world, 2000, rank == idle)
+		dump := pickledDump(style, rank, world, 2000, rank == idle)
 		size += len(dump)
 		paths = append(paths, filepath.Join(dir, fmt.Sprint("rank_", rank)))
 		require.NoError(b, os.WriteFile(paths[rank], dump, 0o600))

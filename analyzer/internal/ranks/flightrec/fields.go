@@ -33,18 +33,30 @@ var fieldsByKey = map[string]field{
 	"output_sizes": fieldOutputSizes, "output_dtypes": fieldOutputDtypes,
 }
 
-// fields has an entry's values, by field.
-type fields [fieldCount]value
+// places has the index of each field's value among the items of an entry's dictionary, or zero.
+type places [fieldCount]uint32
 
-// sort puts the items of an entry's dictionary in their places. Entries share
-// their keys, so each is looked up once for a dump.
-func (f *fields) sort(t *tree, items []value) {
-	*f = fields{}
+// placesOf looks each key up once for a dump, since entries share them.
+func placesOf(t *tree, items []value) (p places) {
 	for i := 0; i+1 < len(items); i += 2 {
 		key := t.node(items[i])
 		if key.field == 0 {
 			key.field = max(fieldsByKey[string(t.bytes(items[i]))], fieldUnused)
 		}
-		f[key.field] = items[i+1]
+		p[key.field] = uint32(i + 1)
 	}
+	return p
+}
+
+// fields are the values of an entry.
+type fields struct {
+	items  []value
+	places *places
+}
+
+func (f fields) get(which field) value {
+	if place := f.places[which]; place > 0 {
+		return f.items[place]
+	}
+	return 0
 }

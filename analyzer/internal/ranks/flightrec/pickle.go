@@ -15,6 +15,10 @@ type unpickler struct {
 	marks []int
 	memo  []value
 	err   error
+
+	templates templates
+	// noTemplates lets a test hold the two ways of reading against each other.
+	noTemplates bool
 }
 
 var (
@@ -28,9 +32,17 @@ const unset value = -2
 // parse makes at most so many values, counting each place in the memo as one.
 func (u *unpickler) parse(t *tree, data []byte, most int) (value, error) {
 	t.reset(data)
-	*u = unpickler{tree: t, stack: u.stack[:0], marks: u.marks[:0], memo: u.memo[:0]}
+	*u = unpickler{
+		tree: t, stack: u.stack[:0], marks: u.marks[:0], memo: u.memo[:0],
+		noTemplates: u.noTemplates,
+	}
 	for u.err == nil {
-		most -= u.runCommon(most)
+		if !u.noTemplates && most > len(u.memo) {
+			if made := u.pushByTemplate(); made > 0 {
+				most -= made
+				continue
+			}
+		}
 		height := len(u.stack)
 		nodes := len(u.nodes)
 		switch op := byte(u.uint(1)); {
@@ -82,12 +94,15 @@ func (u *unpickler) pushText(lengthWidth uint64) {
 	u.push(u.add(node{kind: kindText, start: uint32(u.pos - length), length: uint32(length)}))
 }
 
+// boolean reads NEWTRUE and NEWFALSE.
+func boolean(op byte) value { return integer(int64(0x89 - op)) }
+
 func (u *unpickler) scalar(op byte) bool {
 	switch op {
 	case 'N':
 		u.push(0)
-	case 0x88, 0x89: // NEWTRUE, NEWFALSE
-		u.push(integer(int64(0x89 - op)))
+	case 0x88, 0x89:
+		u.push(boolean(op))
 	case 'K':
 		u.push(integer(int64(u.uint(1))))
 	case 'M':
@@ -170,6 +185,9 @@ func (u *unpickler) remember(index uint64) {
 		u.fail(errMalformed)
 		return
 	}
+	if index < uint64(len(u.memo)) {
+		u.templates.forget()
+	}
 	for uint64(len(u.memo)) <= index {
 		u.memo = append(u.memo, unset)
 	}
@@ -219,5 +237,6 @@ func (u *unpickler) extendTop(k kind, items []value) {
 		u.fail(errMalformed)
 		return
 	}
+	target.template = 0 // which it no longer fits
 	u.extend(target, items)
 }

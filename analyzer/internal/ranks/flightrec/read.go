@@ -38,6 +38,7 @@ type Reader struct {
 	mu     sync.Mutex
 	ranks  map[string][]int // by their text
 	stacks map[uint64][]Frame
+	calls  map[string]*Call // by callKey
 	idle   []*extractor
 
 	maxBytes, maxValues int // replace the limits in tests

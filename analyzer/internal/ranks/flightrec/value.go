@@ -34,6 +34,7 @@ func (v value) isInteger() bool { return v&1 != 0 }
 type node struct {
 	start, length uint32
 	frame         uint32 // of a stack frame, one more than the index of its hash, once that is known
+	template      uint32 // of a dictionary that was read by one, its id
 	kind          kind
 	field         field // of a text that is a key, once it is known
 	grown         bool  // the items have room up to the next power of two
