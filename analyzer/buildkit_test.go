@@ -27,3 +27,16 @@ func TestLogsFromDockerBuildReadAsPlainOnes(t *testing.T) {
 		assert.Equal(t, run(""), run("#14 27.31 "), command)
 	}
 }
+
+func TestCompareReadsALogFromDockerBuild(t *testing.T) {
+	const plain = "../examples/sweep/default-1.log"
+	benchmark, err := os.ReadFile(plain)
+	require.NoError(t, err)
+	var built strings.Builder
+	for line := range strings.Lines(string(benchmark)) {
+		built.WriteString("#14 27.31 " + line)
+	}
+	path := tempFile(t, "build.log", built.String())
+	got := strings.ReplaceAll(succeed(t, "compare", plain, path).stdout, path, plain)
+	assert.Equal(t, succeed(t, "compare", plain, plain).stdout, got)
+}

@@ -21,7 +21,7 @@ type setupLog struct {
 // readSetupLog has, with an error, what came before it.
 func (c *contents) readSetupLog(path string, text io.Reader) (setupLog, error) {
 	parser := nccltests.NewParser(path)
-	log, err := c.logReader.Read(path, textfile.NewLines(path, text, nccllog.MaxLine), parser.Add)
+	log, err := c.logReader.Read(path, textfile.NewLogLines(path, text, nccllog.MaxLine), parser.Add)
 	tests, _ := parser.Finish() // the reader of measurements reports what is skipped
 	crashed := func(t nccltests.Test) bool { return t.Crashed() }
 	return setupLog{log, len(tests) > 0, slices.ContainsFunc(tests, crashed)}, err
