@@ -3,6 +3,7 @@ package nccl
 import (
 	"cmp"
 	"fmt"
+	"math/bits"
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
@@ -99,3 +100,9 @@ func (s Setting) Compare(t Setting) int {
 	return cmp.Or(cmp.Compare(s.Algorithm, t.Algorithm),
 		cmp.Compare(s.Protocol, t.Protocol), cmp.Compare(s.Channels, t.Channels))
 }
+
+// ChannelsOrGuess is the count of a setting that ran, or a usual one where NCCL does not say.
+func (s Setting) ChannelsOrGuess() int { return cmp.Or(s.Channels, MaxChannels/2) }
+
+// FewerChannels is the greatest power of two below a count of two or more.
+func FewerChannels(count int) int { return 1 << (bits.Len(uint(count-1)) - 1) }

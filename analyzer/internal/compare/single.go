@@ -21,9 +21,6 @@ var (
 // enoughSizes is how many show the scatter of a series.
 const enoughSizes = 11
 
-// madToDeviation scales a median absolute deviation to the standard deviation of normal noise.
-const madToDeviation = 1.4826
-
 // estimateSingle is for the sizes of a series that have no repeats on some side. Their scatter is
 // the largest that anything shows: the calls, the placements, the sizes, or the other side's repeats.
 func estimateSingle(series []*pair, usualScatter float64, alpha alphas) {
@@ -68,7 +65,7 @@ func differencesAndGaps(series []*pair) (differences, gaps []float64) {
 // scatterOf is that of a whole series.
 func scatterOf(series []*pair) float64 {
 	differences, gaps := differencesAndGaps(series)
-	return max(roughness(differences), madToDeviation*stats.Median(gaps))
+	return max(roughness(differences), stats.DeviationsPerMAD*stats.Median(gaps))
 }
 
 // usualScatter is the median series', since one among many will look quiet by chance.
@@ -126,7 +123,7 @@ func roughness(differences []float64) float64 {
 			fromNeighbour = append(fromNeighbour, math.Abs(d-differences[i-1])/math.Sqrt2)
 		}
 	}
-	deviation := madToDeviation * min(stats.Median(fromCentre), stats.Median(fromNeighbour))
+	deviation := stats.DeviationsPerMAD * min(stats.Median(fromCentre), stats.Median(fromNeighbour))
 	if len(differences) < enoughSizes {
 		return min(deviation, mostAmongFew)
 	}

@@ -68,12 +68,14 @@ func collectivesOf(t *nccltests.Test) []nccl.Collective {
 	return t.Possible()
 }
 
+const unnamedTest = "a test"
+
 func collectiveName(t *nccltests.Test) string {
 	var names []string
 	for _, c := range collectivesOf(t) {
 		names = append(names, c.String())
 	}
-	return cmp.Or(strings.Join(names, " or "), "a test")
+	return cmp.Or(strings.Join(names, " or "), unnamedTest)
 }
 
 // newBenchmark takes a table that has a curve.

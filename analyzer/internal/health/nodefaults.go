@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/health/nodes"
@@ -24,7 +25,7 @@ func (r *Report) AddNodes(v nodes.Verdict) {
 // Exclude lists the nodes that are slow or that fail, in order.
 func (r *Report) Exclude() (hosts []string) {
 	for _, f := range r.Findings {
-		if f.Kind == Kind(nodes.SlowNode) || f.Kind == Kind(nodes.FailingNode) {
+		if nodes.Kind(f.Kind).Excludes() {
 			hosts = append(hosts, f.Hosts...)
 		}
 	}
@@ -106,7 +107,8 @@ func joinSource(file string, line int) string { return fmt.Sprintf("%s:%d", file
 // splitSource takes any other Source for a file's name.
 func splitSource(source string) (file string, line int) {
 	colon := strings.LastIndexByte(source, ':')
-	if _, err := fmt.Sscan(source[colon+1:], &line); err != nil || colon < 0 {
+	line, err := strconv.Atoi(source[colon+1:])
+	if err != nil || colon < 0 {
 		return source, 0
 	}
 	return source[:colon], line

@@ -2,7 +2,6 @@ package health
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -122,7 +121,7 @@ func testNames(benchmarks []read.Benchmark) []string {
 		b := &benchmarks[i]
 		names[i] = collectiveName(&b.Test)
 		if b.Known() && len(b.Hosts) > 0 {
-			names[i] += ", " + diag.Count(b.Ranks/len(b.Hosts), "GPU") + " a node"
+			names[i] += gpusPerNodeText(b.Ranks / len(b.Hosts))
 		}
 	}
 	for _, detail := range []func(*read.Benchmark) string{gpuDetail, sizeDetail, forcedDetail} {
@@ -130,6 +129,8 @@ func testNames(benchmarks []read.Benchmark) []string {
 	}
 	return names
 }
+
+func gpusPerNodeText(gpus int) string { return ", " + diag.Count(gpus, "GPU") + " a node" }
 
 func gpuDetail(b *read.Benchmark) string { return b.GPU }
 
@@ -170,11 +171,9 @@ func resultName(r read.Result) string {
 	if c, err := nccl.ParseCollective(r.Test); err == nil {
 		name = c.String()
 	}
-	if name == "" {
-		name = "a test"
-	}
+	name = cmp.Or(name, unnamedTest)
 	if r.GPUsPerNode > 0 {
-		name += fmt.Sprintf(", %s a node", diag.Count(r.GPUsPerNode, "GPU"))
+		name += gpusPerNodeText(r.GPUsPerNode)
 	}
 	return name
 }

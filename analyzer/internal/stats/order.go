@@ -24,6 +24,9 @@ func Median[T Number](values []T) T {
 	return low + (high-low)/2 // the sum of two timestamps may overflow
 }
 
+// DeviationsPerMAD scales a median absolute deviation to the standard deviation of normal noise.
+const DeviationsPerMAD = 1.4826
+
 // Quantile is the value that lies a fraction of the way from the least to the
 // greatest, by rank. Between two ranks it is the lower, so it is always one of
 // the values. It is 0 for no values.

@@ -45,6 +45,9 @@ func Bonferroni(alpha float64, comparisons int) float64 { return alpha / float64
 // Mean is the arithmetic mean, and NaN for no values.
 func Mean(values []float64) float64 { return stat.Mean(values, nil) }
 
+// GeometricMean is the mean whose ratios are those of a test on logarithms.
+func GeometricMean(values []float64) float64 { return stat.GeometricMean(values, nil) }
+
 // Paired holds the differences of a paired t-test, one for each pair.
 type Paired []float64
 

@@ -20,8 +20,8 @@ import (
 
 func (s *Session) inDir(name string) string { return filepath.Join(s.Dir, name) }
 
-func (s *Session) rulesPath() string        { return cmp.Or(s.RulesPath, s.inDir("rules.toml")) }
-func (s *Session) measurementsPath() string { return s.inDir("measurements.csv") }
+func (s *Session) rulesPath() string        { return cmp.Or(s.RulesPath, s.inDir(runner.RulesName)) }
+func (s *Session) measurementsPath() string { return s.inDir(runner.MeasurementsName) }
 func (s *Session) pagePath() string         { return s.inDir("report.html") }
 
 // checkOutputs refuses now what Deliver could not write, or would destroy.

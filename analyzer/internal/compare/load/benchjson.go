@@ -66,10 +66,10 @@ func benchSamples(t view.BenchTable, run string) (samples []measure.Sample, err 
 	}
 	nodes, ranks := shape.Stored()
 	like.Shape = measure.NewShape(collective, nodes, ranks)
-	add := func(bytes uint64, placement string, timing view.BenchTiming) {
+	add := func(bytes uint64, inPlace bool, timing view.BenchTiming) {
 		s := like
 		s.Bytes = bytes
-		s.Placement = placement
+		s.Placement = measure.PlacementOf(inPlace)
 		s.Values[measure.Latency] = timing.Micros
 		s.Wrong = measure.Unchecked
 		if timing.Wrong != nil {
@@ -78,8 +78,8 @@ func benchSamples(t view.BenchTable, run string) (samples []measure.Sample, err 
 		samples = append(samples, s)
 	}
 	for _, row := range t.Rows {
-		add(row.Bytes, "out-of-place", row.OutOfPlace)
-		add(row.Bytes, "in-place", row.InPlace)
+		add(row.Bytes, false, row.OutOfPlace)
+		add(row.Bytes, true, row.InPlace)
 	}
 	return samples, nil
 }

@@ -15,12 +15,6 @@ import (
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
-// The files that `tune` leaves in its folder.
-const (
-	measurementsName = "measurements.csv"
-	rulesName        = "rules.toml"
-)
-
 // tunedSetting names the times under a tuning's rules.
 const tunedSetting = "tuned"
 
@@ -31,8 +25,8 @@ func isTuning(path string) bool {
 		return err == nil
 	}
 	folder := filepath.Dir(path)
-	return filepath.Base(path) == measurementsName &&
-		(exists(runner.JournalPath(folder)) || exists(filepath.Join(folder, rulesName)))
+	return filepath.Base(path) == runner.MeasurementsName &&
+		(exists(runner.JournalPath(folder)) || exists(filepath.Join(folder, runner.RulesName)))
 }
 
 // readTunings gives two series of each: the times without its rules, and those with them. The other
@@ -46,7 +40,7 @@ func (c *contents) readTunings() (all []labelled, err error) {
 			return nil, err
 		}
 		known := len(set.Samples)
-		if err := set.Read(filepath.Join(folder, measurementsName), measure.Labels{}); err != nil {
+		if err := set.Read(filepath.Join(folder, runner.MeasurementsName), measure.Labels{}); err != nil {
 			return nil, err
 		}
 		for _, s := range set.Samples[known:] {
@@ -69,9 +63,9 @@ func (c *contents) readTunings() (all []labelled, err error) {
 
 // readTuningRules is nil for a tuning that wrote its rules elsewhere.
 func (c *contents) readTuningRules(folder string) (*rules.Config, error) {
-	path := filepath.Join(folder, rulesName)
+	path := filepath.Join(folder, runner.RulesName)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		const cause = "only the times without rules are compared, as there is no " + rulesName
+		const cause = "only the times without rules are compared, as there is no " + runner.RulesName
 		c.warn(folder, cause, "copy the tuning's rules there")
 		return nil, nil
 	}

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -56,11 +57,12 @@ func note(r compare.Row) string {
 }
 
 func differencesTable(differences []compare.Difference) table.Table {
+	const notStated = "not stated"
 	type row = compare.Difference
 	return table.Of(slices.Values(differences), []table.Field[row]{
 		text("what", func(d row) string { return strings.TrimSpace(d.What + " " + d.Name) }),
-		text("old", func(d row) string { return orNotStated(d.Old) }),
-		text("new", func(d row) string { return orNotStated(d.New) }),
+		text("old", func(d row) string { return cmp.Or(d.Old, notStated) }),
+		text("new", func(d row) string { return cmp.Or(d.New, notStated) }),
 	})
 }
 

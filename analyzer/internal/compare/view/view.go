@@ -2,7 +2,6 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -209,5 +208,3 @@ func sign(x float64) string {
 func showInterval(c compare.Change) string {
 	return "[" + showChange(c.Low) + ", " + showChange(c.High) + "]"
 }
-
-func orNotStated(text string) string { return cmp.Or(text, "not stated") }

@@ -4,8 +4,9 @@ package nodes
 
 import (
 	"cmp"
-	"maps"
 	"slices"
+
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A Run is one benchmark's result on one node or on two.
@@ -45,6 +46,9 @@ const (
 )
 
 var kinds = []Kind{FailingNode, SlowNode, FailingLink, SlowLink, SlowPair, FailedRun}
+
+// Excludes reports whether a job should leave out the host of such a fault.
+func (k Kind) Excludes() bool { return k == SlowNode || k == FailingNode }
 
 // A Fault is one node or one pair, with what every test shows of it.
 type Fault struct {
@@ -130,14 +134,13 @@ func Judge(runs []Run) Verdict {
 }
 
 // Exclude lists the nodes that are slow or keep failing, in order.
-func (v *Verdict) Exclude() []string {
-	hosts := map[string]bool{}
+func (v *Verdict) Exclude() (hosts []string) {
 	for _, f := range v.Faults {
-		if f.Kind == SlowNode || f.Kind == FailingNode {
-			hosts[f.Hosts[0]] = true
+		if f.Kind.Excludes() {
+			hosts = append(hosts, f.Hosts[0])
 		}
 	}
-	return slices.Sorted(maps.Keys(hosts))
+	return lists.Distinct(hosts)
 }
 
 func (v *Verdict) find(kind Kind, hosts []string) int {

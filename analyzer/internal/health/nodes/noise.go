@@ -65,7 +65,6 @@ func (c *comparison) estimateNoise() noise {
 // spread estimates a standard deviation from the median absolute deviation. Leaving suspects out cuts the
 // lower tail short, so the upper half alone counts where that is wider.
 func spread(deviations []float64) float64 {
-	const deviationsPerMAD = 1.4826
 	const leastForHalf = 4
 	var all, upper []float64
 	for _, d := range deviations {
@@ -75,7 +74,7 @@ func spread(deviations []float64) float64 {
 		}
 	}
 	if len(upper) < leastForHalf {
-		return deviationsPerMAD * stats.Median(all)
+		return stats.DeviationsPerMAD * stats.Median(all)
 	}
-	return deviationsPerMAD * max(stats.Median(all), stats.Median(upper))
+	return stats.DeviationsPerMAD * max(stats.Median(all), stats.Median(upper))
 }

@@ -115,7 +115,7 @@ func (v View) JSON() JSON {
 		Verdict:    v.Verdict(),
 		Simulated:  v.Simulated,
 		Findings:   table.Map(v.Findings, toFinding),
-		Exclude:    v.exclude(),
+		Exclude:    append([]string{}, v.Exclude()...),
 		Benchmarks: table.Map(v.Benchmarks, toBenchmark),
 		NodeTests:  table.Map(tests, toNodeTest),
 		Setup:      table.Map(v.Facts, toFact),

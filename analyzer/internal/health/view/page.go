@@ -32,7 +32,7 @@ func (v View) Page() *page.Page {
 		verdict.Text = simulatedLabel
 	}
 	p.Add(verdict)
-	if len(v.exclude()) > 0 {
+	if len(v.Exclude()) > 0 {
 		p.Add(page.Paragraph("To leave the nodes out:"), page.Code(v.excludeFlag()))
 	}
 	v.addFindings(p)

@@ -41,7 +41,7 @@ func (v View) Terminal() string {
 		s.Wrapped("", simulatedLabel)
 	}
 	writeFindings(s, v.Findings)
-	if len(v.exclude()) > 0 {
+	if len(v.Exclude()) > 0 {
 		s.Lines("", "To leave the nodes out: "+v.excludeFlag())
 	}
 	writeBenchmarks(s, v.Benchmarks)

@@ -2,6 +2,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -75,12 +76,7 @@ func (v View) holders(e health.Extent) string {
 
 var factLabels = map[string]string{"gpu": "GPU", "nics": "NICs", "gpudirect": "GPUDirect", "nvls": "NVLS"}
 
-func factLabel(name string) string {
-	if label, special := factLabels[name]; special {
-		return label
-	}
-	return name
-}
+func factLabel(name string) string { return cmp.Or(factLabels[name], name) }
 
 // benchmarkText reads "allreduce on 1x8: normal, with a peak of 470.2 GB/s at 8 GiB."
 func benchmarkText(b health.Benchmark) string {
@@ -107,11 +103,6 @@ func dipText(d health.Dip) string {
 
 func tuneText(b health.Benchmark) string { return shellquote.Join(b.Tune...) }
 
-// exclude lists the nodes to leave out, never as nil.
-func (v View) exclude() []string {
-	return append([]string{}, v.Exclude()...)
-}
-
 func (v View) excludeFlag() string {
-	return "--exclude=" + shellquote.Join(strings.Join(v.exclude(), ","))
+	return "--exclude=" + shellquote.Join(strings.Join(v.Exclude(), ","))
 }

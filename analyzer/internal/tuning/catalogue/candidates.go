@@ -100,14 +100,11 @@ func (s Situation) mayUnset(name string) bool {
 		return slices.Contains(setup.Features, runner.CheckedResults)
 	})
 	_, listed := Find(name)
-	showsReads := slices.ContainsFunc(s.Setups, func(setup runner.Setup) bool { return len(setup.Read) > 0 })
-	return MayUnset(name) && (s.wasRead(name) || listed && !showsReads) &&
+	return MayUnset(name) && (s.wasRead(name) || listed && !runner.ShowReads(s.Setups)) &&
 		(isChecked || !slices.Contains(load().UnsetOnlyIfChecked, name))
 }
 
-func (s Situation) wasRead(name string) bool {
-	return slices.ContainsFunc(s.Setups, func(setup runner.Setup) bool { return len(setup.Read[name]) > 0 })
-}
+func (s Situation) wasRead(name string) bool { return len(runner.ValuesRead(name, s.Setups)) > 0 }
 
 // NeededTry is the index of the first of another candidate's tries that lets one of this candidate's work.
 // It is -1 if that needs no change, or if none would do.

@@ -276,10 +276,7 @@ func (l testLog) appendSamples(samples []Sample, like Sample) []Sample {
 		s.Bytes = row.Bytes * uint64(l.Aggregated)
 		s.Datatype = row.Type
 		s.Wrong = row.Wrong
-		s.Placement = "out-of-place"
-		if row.InPlace {
-			s.Placement = "in-place"
-		}
+		s.Placement = PlacementOf(row.InPlace)
 		if l.OutOfBounds && firstWrong < 0 { // the footer does not say where
 			s.Wrong = 1
 		}

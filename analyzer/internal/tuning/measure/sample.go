@@ -74,6 +74,14 @@ const Unchecked = nccltests.Unchecked
 // InJob is the Placement of a sample from a recording, which does not tell where the buffers lay.
 const InJob = "job"
 
+// PlacementOf is the Placement of a benchmark's sample.
+func PlacementOf(inPlace bool) string {
+	if inPlace {
+		return "in-place"
+	}
+	return "out-of-place"
+}
+
 // A Sample is one timing of one setting.
 type Sample struct {
 	Shape
@@ -101,6 +109,11 @@ type Origin struct {
 	Hardware    string `json:"hardware,omitempty"`
 	NCCLVersion string `json:"nccl_version,omitempty"`
 	Simulated   bool   `json:"simulated"`
+}
+
+// Evidence is that of a rule which was measured there, before its gain is known.
+func (o Origin) Evidence() rules.Evidence {
+	return rules.Evidence{Hardware: o.Hardware, NCCLVersion: o.NCCLVersion, Simulated: o.Simulated}
 }
 
 // SetTime fills in the latency and the bus bandwidth.

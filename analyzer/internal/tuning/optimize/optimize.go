@@ -32,7 +32,13 @@ type Options struct {
 func Defaults() Options { return Options{MinGain: 0.02, Extend: 1.5} }
 
 // LeastAdvantage is MinGain as a difference of logarithms.
-func (o *Options) LeastAdvantage() float64 { return -math.Log1p(-o.MinGain) }
+func (o *Options) LeastAdvantage() float64 { return AdvantageOf(o.MinGain) }
+
+// AdvantageOf is a fraction of the time that is saved, as a fall in the logarithm of the time.
+func AdvantageOf(saved float64) float64 { return -math.Log1p(-saved) }
+
+// FractionSaved undoes AdvantageOf.
+func FractionSaved(advantage float64) float64 { return -math.Expm1(-advantage) }
 
 // FiveRanges are the fixed ranges of NVIDIA's optimizer.
 var FiveRanges = []rules.Range{
@@ -99,8 +105,7 @@ type Gain struct{ Value, Low, High float64 }
 // the interval from being narrower than any measurement can be.
 func GainOf(advantage, margin float64) *Gain {
 	margin = max(margin, stats.CriticalZ(stats.Tail95)*curves.LeastStdErr)
-	fraction := func(advantage float64) float64 { return -math.Expm1(-advantage) }
-	return &Gain{fraction(advantage), fraction(advantage - margin), fraction(advantage + margin)}
+	return &Gain{FractionSaved(advantage), FractionSaved(advantage - margin), FractionSaved(advantage + margin)}
 }
 
 // Prove makes a gain the evidence of a rule.
@@ -128,7 +133,7 @@ func (p *pool) gain() *Gain {
 
 // evidence averages a piece's gain over its measured sizes.
 func (g *Group) evidence(p piece) rules.Evidence {
-	e := rules.Evidence{Hardware: g.Origin.Hardware, NCCLVersion: g.Origin.NCCLVersion, Simulated: g.Origin.Simulated}
+	e := g.Origin.Evidence()
 	e.BaselineTime = g.BaselineTime(p.bytes)
 	var pooled pool
 	from, to := g.indexes(p.bytes)

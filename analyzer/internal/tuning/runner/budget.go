@@ -14,6 +14,14 @@ import (
 // ErrBudget ends whatever is under way. What has been found so far stands.
 var ErrBudget = errors.New("the budget ran out")
 
+// IgnoreBudget drops ErrBudget, for work whose results so far stand.
+func IgnoreBudget(err error) error {
+	if errors.Is(err, ErrBudget) {
+		return nil
+	}
+	return err
+}
+
 // A Limit has 0 for what is not limited.
 type Limit struct {
 	Launches int

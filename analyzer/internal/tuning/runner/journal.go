@@ -26,6 +26,12 @@ const journalVersion = 1
 // JournalPath is where a folder's journal is.
 func JournalPath(dir string) string { return filepath.Join(dir, "journal.jsonl") }
 
+// The results that a tuning leaves beside its journal.
+const (
+	RulesName        = "rules.toml"
+	MeasurementsName = "measurements.csv"
+)
+
 // LaunchFolder is for the files of one launch.
 func LaunchFolder(dir, name string) Folder { return Folder(filepath.Join(dir, "launches", name)) }
 

@@ -1,5 +1,7 @@
 package runner
 
+import "slices"
+
 // A Setup is what NCCL's log says of a launch that tries variables. Its JSON is the journal's format.
 type Setup struct {
 	Release string `json:"release,omitempty"`
@@ -10,6 +12,19 @@ type Setup struct {
 	// Read has the values of each variable that NCCL says it read. Ranks that differ give several.
 	Read    map[string][]string `json:"read,omitempty"`
 	Figures map[Figure]int      `json:"figures,omitempty"`
+}
+
+// ShowReads reports whether some log names the variables that NCCL read.
+func ShowReads(setups []Setup) bool {
+	return slices.ContainsFunc(setups, func(s Setup) bool { return len(s.Read) > 0 })
+}
+
+// ValuesRead lists those that the logs show of a variable.
+func ValuesRead(name string, setups []Setup) (values []string) {
+	for _, s := range setups {
+		values = append(values, s.Read[name]...)
+	}
+	return values
 }
 
 // A Feature is something that a launch has, and that some variables need in order to matter.

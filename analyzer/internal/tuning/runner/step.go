@@ -55,12 +55,9 @@ func CallsFor(bytes uint64) int {
 
 // Timing is what was measured of a step, for a shape that the caller fills in.
 func (s Step) Timing(m Measured) Timing {
-	t := Timing{Micros: m.Micros, Placement: "out-of-place", Datatype: s.Datatype, Wrong: m.Wrong}
+	t := Timing{Micros: m.Micros, Placement: measure.PlacementOf(s.InPlace), Datatype: s.Datatype, Wrong: m.Wrong}
 	t.Collective = s.Collective
 	t.Bytes = s.Bytes
-	if s.InPlace {
-		t.Placement = "in-place"
-	}
 	if !s.Check {
 		t.Wrong = measure.Unchecked
 	}

@@ -68,3 +68,6 @@ func DescribeUntuned(observations []measure.Observation) string {
 	}
 	return strings.Join(parts, "; ")
 }
+
+// OnlyOwnChoice is the Why of a shape for which NCCL offers no candidate.
+const OnlyOwnChoice = "NCCL offers nothing but its own choice, as when NCCL_ALGO and NCCL_PROTO are set"

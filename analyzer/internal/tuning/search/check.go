@@ -49,6 +49,13 @@ func (c *Check) mark(status Status, why string) {
 	c.unproven = false
 }
 
+// noteHosts is for multi-node NVLink, where NCCL counts fewer nodes than the rule was measured on.
+func (c *Check) noteHosts(hosts runner.Hosts) {
+	if c.group.Ranks == hosts.Ranks() && c.group.Nodes < hosts.Count {
+		c.Rule.Evidence.Hosts = hosts.Count
+	}
+}
+
 func (c *Check) matches(place runner.Place) bool {
 	return c.Rule.Collective == place.Collective && c.Rule.Bytes.Contains(place.Bytes) &&
 		c.Rule.Fits(uint64(place.Nodes), uint64(place.Ranks))

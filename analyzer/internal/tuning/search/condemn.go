@@ -111,7 +111,7 @@ func (v *validation) failingAlone(ctx context.Context, l *layer, trial runner.Tr
 		}
 		outcome, err := v.Runner.Run(ctx, trial)
 		if err != nil {
-			return l.suspects(), ignoreBudget(err)
+			return l.suspects(), runner.IgnoreBudget(err)
 		}
 		if outcome.Failed() {
 			culprits = append(culprits, own...)

@@ -55,7 +55,7 @@ func (s *Search) compareJob(ctx context.Context, all []rules.Rule) error {
 			}
 			outcome, err := s.Runner.Run(ctx, trial)
 			if err != nil {
-				return ignoreBudget(err)
+				return runner.IgnoreBudget(err)
 			}
 			if outcome.Failed() {
 				c.Failure = outcome.Explain()

@@ -30,7 +30,7 @@ func (w *sweep) run(ctx context.Context, budget window) (enough bool, err error)
 		pace = jobPace
 	}
 	if err := w.probe(ctx, "probing"); err != nil {
-		return false, ignoreBudget(err)
+		return false, runner.IgnoreBudget(err)
 	}
 	err = w.tryPairs(ctx, budget.at(pace.pairs), budget.at(pace.finals))
 	if err == nil {
@@ -45,7 +45,7 @@ func (w *sweep) run(ctx context.Context, budget window) (enough bool, err error)
 	w.estimate()
 	enough = w.Budget.LaunchesLeft(budget.at(pace.finals)) > 0 || !slices.ContainsFunc(w.slots, (*slot).lacksTimings)
 	w.noteUnmeasured(enough)
-	return enough, ignoreBudget(err)
+	return enough, runner.IgnoreBudget(err)
 }
 
 // tryPairs times every offered pair once, and again unless it clearly lost.
@@ -60,7 +60,7 @@ func (w *sweep) tryPairs(ctx context.Context, until, atLatest float64) error {
 	if err := w.introduce(ctx, atLatest, "the pairs"); err != nil {
 		return err
 	}
-	closeOnes := func(s *slot) []*candidate { return s.leaders(closeStdErrs, channelHeadroom/2, 3) }
+	closeOnes := func(s *slot) []*candidate { return s.leaders(closeStdErrs, optimize.ChannelHeadroom/2, 3) }
 	return w.round(ctx, until, "timing the pairs", false, closeOnes)
 }
 
@@ -221,7 +221,7 @@ func (w *sweep) noteUnmeasured(enough bool) {
 		case waiting[u.Shape]:
 			u.Why = "no run of a candidate gave a time"
 		default:
-			u.Why = "NCCL offers nothing but its own choice, as when NCCL_ALGO and NCCL_PROTO are set"
+			u.Why = runner.OnlyOwnChoice
 		}
 		w.result.Unmeasured = append(w.result.Unmeasured, u)
 	}

@@ -192,8 +192,8 @@ func (s *Search) tuneTarget(ctx context.Context, target runner.Target, w window)
 		for i := range g.Rules {
 			own[i].group = g
 			settled = settled && (own[i].Status != NotTested || own[i].Gain != nil || g.IsFallback(i))
-			if !target.Job && g.Ranks == target.Hosts.Ranks() && g.Nodes < target.Hosts.Count {
-				own[i].Rule.Evidence.Hosts = target.Hosts.Count
+			if !target.Job {
+				own[i].noteHosts(target.Hosts)
 			}
 		}
 		own = own[len(g.Rules):]
@@ -273,12 +273,4 @@ func (s *Search) nextWindow(parts int) window {
 	}
 	spent := s.Budget.Spent()
 	return window{spent, spent + (1-forJob-spent)/float64(parts)}
-}
-
-// ignoreBudget is for work whose results so far stand when the budget ends.
-func ignoreBudget(err error) error {
-	if errors.Is(err, runner.ErrBudget) {
-		return nil
-	}
-	return err
 }

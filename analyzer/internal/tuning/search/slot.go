@@ -3,7 +3,6 @@ package search
 import (
 	"cmp"
 	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
@@ -17,8 +16,7 @@ const (
 	// A lead of this many standard errors settles a comparison with the default.
 	provenStdErrs = 6
 	// A candidate within this many standard errors of the best stays in the race.
-	closeStdErrs    = 2
-	channelHeadroom = optimize.ChannelHeadroom
+	closeStdErrs = 2
 	// negligible is a difference between two settings that is not worth a launch.
 	negligible = 0.005
 	// leastRuns is how often a winner and the default are measured, however clear.
@@ -98,18 +96,17 @@ func (s *slot) addChannelCounts(mostChannels int) bool {
 	const mostHalved = 3
 	before := len(s.candidates)
 	halved := 0
-	for i, c := range s.leaders(1, channelHeadroom, before) {
+	for i, c := range s.leaders(1, optimize.ChannelHeadroom, before) {
 		if c.expanded || c.isDeadEnd() || halved == mostHalved || !c.ran.Exact() ||
 			rules.Uncapped(c.ran.Algorithm, s.Nodes > 1) {
 			continue
 		}
 		c.expanded = true
-		own := cmp.Or(c.ran.Channels, nccl.MaxChannels/2) // NCCL before 2.24 does not say
+		own := c.ran.ChannelsOrGuess()
 		if own == 1 {
 			continue
 		}
-		powerOfTwoBelow := 1 << (bits.Len(uint(own-1)) - 1)
-		s.add(nccl.Setting{Pair: c.ran.Pair, Channels: powerOfTwoBelow}, c)
+		s.add(nccl.Setting{Pair: c.ran.Pair, Channels: nccl.FewerChannels(own)}, c)
 		halved++
 		if i == 0 && c.parent == nil && own < mostChannels {
 			s.add(nccl.Setting{Pair: c.ran.Pair, Channels: mostChannels}, c)

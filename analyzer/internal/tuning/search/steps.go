@@ -90,13 +90,9 @@ func (s *Search) addGroups(r *Result, hosts runner.Hosts, found *paired.Findings
 func checkIn(g *optimize.Group, hosts runner.Hosts, v paired.Verdict) *Check {
 	check := checkOf(v)
 	check.group = g
-	check.Rule.Evidence = rules.Evidence{
-		Hardware: g.Origin.Hardware, NCCLVersion: g.Origin.NCCLVersion, Simulated: g.Origin.Simulated,
-		BaselineTime: g.BaselineTime(v.Rule.Bytes),
-	}
-	if g.Ranks == hosts.Ranks() && g.Nodes < hosts.Count {
-		check.Rule.Evidence.Hosts = hosts.Count
-	}
+	check.Rule.Evidence = g.Origin.Evidence()
+	check.Rule.Evidence.BaselineTime = g.BaselineTime(v.Rule.Bytes)
+	check.noteHosts(hosts)
 	return check
 }
 

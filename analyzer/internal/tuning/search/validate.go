@@ -68,7 +68,7 @@ func (s *Search) validate(ctx context.Context, checks []*Check, target runner.Ta
 	for _, c := range checks {
 		c.conclude(s.options)
 	}
-	return ignoreBudget(err)
+	return runner.IgnoreBudget(err)
 }
 
 // validationTargets lists the sizes to validate on: a benchmark's, those

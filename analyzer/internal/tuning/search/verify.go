@@ -34,7 +34,7 @@ func (s *Search) Verify(ctx context.Context, targets []runner.Target, all []rule
 	for i, target := range targets {
 		until := s.nextWindow(len(targets) - i).to
 		nodes, err := s.nodesOf(ctx, target, all)
-		if ignoreBudget(err) != nil {
+		if runner.IgnoreBudget(err) != nil {
 			return nil, err
 		}
 		var overall, here []*Check

@@ -3,13 +3,13 @@ package view
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/page"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
+	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
@@ -80,18 +80,9 @@ func jobFacts(c *search.JobComparison) page.Facts {
 	}
 	return page.Facts{
 		lead,
-		{Label: "Before", Value: show(geometricMean(c.Without)), Note: unit},
-		{Label: "After", Value: show(geometricMean(c.With)), Note: "with the rules"},
+		{Label: "Before", Value: show(stats.GeometricMean(c.Without)), Note: unit},
+		{Label: "After", Value: show(stats.GeometricMean(c.With)), Note: "with the rules"},
 	}
-}
-
-// geometricMean is the mean whose ratios the gains are.
-func geometricMean(values []float64) float64 {
-	sum := 0.0
-	for _, value := range values {
-		sum += math.Log(value)
-	}
-	return math.Exp(sum / float64(len(values)))
 }
 
 func workloadFacts(s *optimize.Saving) page.Facts {

@@ -100,14 +100,10 @@ func (s *search) addSamples(c *Collective, p *place, slowness map[int]float64) {
 }
 
 func (s *search) timingAt(p *place, micros float64, inPlace bool) runner.Timing {
-	t := runner.Timing{
+	return runner.Timing{
 		Place:  runner.Place{Shape: s.shapeOf(p.series.collective), Bytes: p.bytes},
-		Micros: micros, Placement: "out-of-place", Datatype: p.series.datatypeIn(s.Plan),
+		Micros: micros, Placement: measure.PlacementOf(inPlace), Datatype: p.series.datatypeIn(s.Plan),
 	}
-	if inPlace {
-		t.Placement = "in-place"
-	}
-	return t
 }
 
 func (s *search) withheld(series *series) (all []curves.Rejection) {
@@ -145,7 +141,7 @@ func (s *search) unmeasured(series *series) *runner.Untuned {
 		f := s.failed[0]
 		u.Why = fmt.Sprintf("every other pair is not offered or failed, such as %s (%s)", f.Pair, f.why)
 	case ranOwnChoice:
-		u.Why = "NCCL offers nothing but its own choice, as when NCCL_ALGO and NCCL_PROTO are set"
+		u.Why = runner.OnlyOwnChoice
 	default:
 		u.Why = "NCCL ran none of the candidates, as when it asks no tuner"
 	}

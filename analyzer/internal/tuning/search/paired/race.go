@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"math/bits"
 	"slices"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
@@ -15,8 +15,6 @@ import (
 const (
 	// A candidate within this many standard errors of the best stays in the race.
 	closeStdErrs = 2
-	// channelHeadroom is how far behind a pair may be, in logarithms, and still win with other channels.
-	channelHeadroom = 0.3
 	// leastRepeats times a candidate in place and out of place.
 	leastRepeats = 2
 	// The repeats of a launch aim at this standard error for each candidate, if they can within mostRepeats.
@@ -123,31 +121,28 @@ func (s *search) newChannelCounts(p *place) (all []nccl.Setting) {
 	for _, best := range ranking {
 		pair := best.ran.Pair
 		behind := ranking[0].advantage - best.advantage - math.Hypot(best.stdErr, ranking[0].stdErr)
-		if slices.Contains(pairs, pair) || len(pairs) == mostPairs || behind > channelHeadroom || !pair.Exact() ||
+		if slices.Contains(pairs, pair) || len(pairs) == mostPairs || behind > optimize.ChannelHeadroom || !pair.Exact() ||
 			rules.Uncapped(pair.Algorithm, s.shape.Nodes > 1) {
 			continue
 		}
 		pairs = append(pairs, pair)
 		fewest := fewestChannels(ranking, pair)
 		harm := best.advantage - fewest.advantage - closeStdErrs*math.Hypot(best.stdErr, fewest.stdErr)
-		count := fewest.channels()
+		count := fewest.ran.ChannelsOrGuess()
 		for step := 0; step < halvings && count > 1 && harm <= 0; step++ {
-			count = 1 << (bits.Len(uint(count-1)) - 1)
+			count = nccl.FewerChannels(count)
 			all = append(all, nccl.Setting{Pair: pair, Channels: count})
 		}
-		if most := p.series.mostChannels(); len(pairs) == 1 && best.Channels == 0 && best.channels() < most {
+		if most := p.series.mostChannels(); len(pairs) == 1 && best.Channels == 0 && best.ran.ChannelsOrGuess() < most {
 			all = append(all, nccl.Setting{Pair: pair, Channels: most})
 		}
 	}
 	return slices.DeleteFunc(all, func(setting nccl.Setting) bool { return p.find(setting) != nil })
 }
 
-// channels is a guess where NCCL does not say.
-func (c *candidate) channels() int { return cmp.Or(c.ran.Channels, nccl.MaxChannels/2) }
-
 func fewestChannels(all []*candidate, pair nccl.Pair) (fewest *candidate) {
 	for _, c := range all {
-		if c.ran.Pair == pair && (fewest == nil || c.channels() < fewest.channels()) {
+		if c.ran.Pair == pair && (fewest == nil || c.ran.ChannelsOrGuess() < fewest.ran.ChannelsOrGuess()) {
 			fewest = c
 		}
 	}

@@ -143,7 +143,7 @@ func (s *search) harm(piece *piece) string {
 		l := s.freshLead(piece.rule.Setting, []*place{p})
 		if l.launches > 0 && l.advantage < min(worst, -l.margin(stats.Bonferroni(stats.Tail95, len(piece.places)))) {
 			worst = l.advantage
-			harm = "it " + optimize.DescribeLoss(-math.Expm1(-worst)) + " at " + nccl.FormatSize(p.bytes)
+			harm = "it " + optimize.DescribeLoss(optimize.FractionSaved(worst)) + " at " + nccl.FormatSize(p.bytes)
 		}
 	}
 	return harm

@@ -47,11 +47,10 @@ func (s *search) confirm(p factorial.Point) {
 
 // whyIdle is empty unless the logs of a round show that a value was not read, or changed nothing.
 func whyIdle(c catalogue.Candidate, v nccl.Variable, before, after []runner.Setup) string {
-	read := valuesRead(v.Name, after)
-	showsReads := slices.ContainsFunc(after, func(setup runner.Setup) bool { return len(setup.Read) > 0 })
+	read := runner.ValuesRead(v.Name, after)
 	isOwn := func(value string) bool { return strings.EqualFold(value, v.Value) }
 	switch {
-	case !c.Logged || !showsReads:
+	case !c.Logged || !runner.ShowReads(after):
 		return ""
 	case len(read) > 0 && !slices.ContainsFunc(read, isOwn) && (!v.Unset || slices.Contains(read, c.Current)):
 		return "NCCL read " + diag.Quote(read[0]) + " instead, so the job or a plugin sets it"
@@ -65,13 +64,6 @@ func whyIdle(c catalogue.Candidate, v nccl.Variable, before, after []runner.Setu
 		return fmt.Sprintf("unsetting it did not change the %s", c.Figure)
 	}
 	return fmt.Sprintf("NCCL read it, but it did not change the %s", c.Figure)
-}
-
-func valuesRead(name string, setups []runner.Setup) (values []string) {
-	for _, setup := range setups {
-		values = append(values, setup.Read[name]...)
-	}
-	return values
 }
 
 func statesFigure(f runner.Figure, setups []runner.Setup) bool {
@@ -98,11 +90,11 @@ func describeLog(c catalogue.Candidate, v nccl.Variable, before, after []runner.
 	if from, to, changed := figureChange(c.Figure, before, after); changed {
 		return fmt.Sprintf("%s: from %d to %d", c.Figure, from, to)
 	}
-	isRead := len(valuesRead(v.Name, after)) > 0
+	isRead := len(runner.ValuesRead(v.Name, after)) > 0
 	switch {
 	case isRead && !v.Unset:
 		return "NCCL read it"
-	case !isRead && len(valuesRead(v.Name, before)) > 0:
+	case !isRead && len(runner.ValuesRead(v.Name, before)) > 0:
 		return "NCCL no longer reads it"
 	}
 	return "nothing"

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/factorial"
 )
 
@@ -89,10 +90,7 @@ func (s *search) best(model *factorial.Model) factorial.Point {
 	return model.Best(s.worth, s.leastAdvantage()/2)
 }
 
-// advantageOf is a gain as a fall in the logarithm of the time.
-func advantageOf(gain float64) float64 { return -math.Log1p(-gain) }
-
-func (s *search) leastAdvantage() float64 { return advantageOf(s.Plan.MinGain) }
+func (s *search) leastAdvantage() float64 { return optimize.AdvantageOf(s.Plan.MinGain) }
 
 // worth is the predicted advantage, or minus infinity if a call that matters is clearly slower.
 func (s *search) worth(p factorial.Prediction) float64 {

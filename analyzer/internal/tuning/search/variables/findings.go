@@ -1,12 +1,12 @@
 package variables
 
 import (
-	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/factorial"
 	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -84,12 +84,11 @@ func (f *Findings) HasFailed(v nccl.Variable) bool {
 
 // keep makes a point's values the result. The logs are those of the first validation, and the gain that of the deciding one.
 func (s *search) keep(p factorial.Point, first, deciding *Validation) {
-	origin := s.findings.Origin
 	for _, choice := range p.Choices() {
 		c := s.candidates[choice.Factor]
 		kept := rules.Variable{Variable: s.variableOf(choice), Replaces: c.Current}
 		kept.Evidence = rules.VariableEvidence{
-			Evidence: rules.Evidence{Hardware: origin.Hardware, NCCLVersion: origin.NCCLVersion, Simulated: origin.Simulated},
+			Evidence: s.findings.Origin.Evidence(),
 			Launches: deciding.Launches, JudgedOn: deciding.On,
 			Log: describeLog(c, kept.Variable, first.without[0].setups, first.with[0].setups),
 		}
@@ -120,8 +119,8 @@ func (s *search) describeCandidates() (all []Searched) {
 func (s *search) estimate(searched *Searched, with, without factorial.Point) {
 	after := s.model.Predict(s.space.Complete(with))
 	before := s.model.Predict(without)
-	searched.Gain = -math.Expm1(s.gauge.cost(after.Changes) - s.gauge.cost(before.Changes))
+	searched.Gain = optimize.FractionSaved(s.gauge.cost(before.Changes) - s.gauge.cost(after.Changes))
 	if i := s.slowerCall(after); i >= 0 && !floats.Equal(after.Changes, before.Changes) {
-		searched.Loss = describeLoss(s.gauge.calls[i].Place, -math.Expm1(after.Changes[i]))
+		searched.Loss = describeLoss(s.gauge.calls[i].Place, optimize.FractionSaved(-after.Changes[i]))
 	}
 }

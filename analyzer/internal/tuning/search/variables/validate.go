@@ -2,7 +2,6 @@ package variables
 
 import (
 	"context"
-	"errors"
 	"math"
 
 	"gonum.org/v1/gonum/floats"
@@ -137,10 +136,7 @@ func (s *search) blameVariables(ctx context.Context, v *Validation, c comparison
 	check.phase = "checking the cluster"
 	s.allowOneMoreRound()
 	_, err := s.measure(ctx, c.gauge, check)
-	if errors.Is(err, runner.ErrBudget) {
-		return nil
-	}
-	return err
+	return runner.IgnoreBudget(err)
 }
 
 func (v *Validation) mark(status Status, why string) {
@@ -190,7 +186,7 @@ func (s *search) judge(v *Validation, c comparison) (settled bool) {
 	default:
 		v.mark(Unproven, "the runs are too noisy to tell its gain from none")
 	}
-	isClear := math.Abs(whole.Difference-advantageOf(least)) > whole.Margin(settlingAlpha)
+	isClear := math.Abs(whole.Difference-optimize.AdvantageOf(least)) > whole.Margin(settlingAlpha)
 	return v.Pairs >= usualPairs && isClear
 }
 

@@ -10,7 +10,6 @@ package variables
 
 import (
 	"context"
-	"errors"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -118,7 +117,7 @@ func Search(ctx context.Context, r Request) (*Findings, error) {
 	s := newSearch(r)
 	s.findings.Verdict = Unfinished
 	s.findings.Base = r.User.With(r.Base...)
-	if err := s.search(ctx); err != nil && !errors.Is(err, runner.ErrBudget) {
+	if err := s.search(ctx); runner.IgnoreBudget(err) != nil {
 		return nil, err
 	}
 	s.findings.Searched = s.describeCandidates()

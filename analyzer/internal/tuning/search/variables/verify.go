@@ -2,7 +2,6 @@ package variables
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
@@ -38,7 +37,7 @@ func Verify(ctx context.Context, r Request, stored []rules.Variable) (*Findings,
 			v = onJob
 		}
 	}
-	if err != nil && !errors.Is(err, runner.ErrBudget) {
+	if runner.IgnoreBudget(err) != nil {
 		return nil, err
 	}
 	s.findings.Verdict = verdictOf[v.Status]
