@@ -92,10 +92,33 @@ func TestRecordingsThatWentThroughASpreadsheet(t *testing.T) {
 	for name, text := range map[string]string{
 		"semicolons":   "\ufeff" + strings.NewReplacer(",", ";", ".", ",", "\n", "\r\n").Replace(calls),
 		"index column": "," + strings.TrimSuffix(strings.ReplaceAll(calls, "\n", "\n7,"), "7,"),
+		"exponents":    strings.NewReplacer(",1048576,", ",1.048576E+06,", ",4096,", ",4.096e+03,").Replace(calls),
+		"thousands":    strings.ReplaceAll(calls, ",1048576,", `,"1,048,576",`),
+		"pandas":       strings.ReplaceAll(calls, ",0\n", ",0.0\n"),
 		"no last end":  strings.TrimSpace(calls),
 	} {
 		rows, problems := spellCalls(text)
 		assert.Equal(t, want, append(rows, problems...), name)
+	}
+}
+
+func TestANumberThatHasLostDigitsEndsARecording(t *testing.T) {
+	const rest = ",1,a,0,,0,1,2,allreduce,%s,int8,ring,ll,1,0,1.2E+03,0\n"
+	read := func(time, size string) *Timings {
+		r, err := NewTimings("f", strings.NewReader(TimingsHeader+"\n"+time+fmt.Sprintf(rest, size)))
+		require.NoError(t, err)
+		return r
+	}
+	r := read("1.798199836094529E+09", "1.048576E+06")
+	require.True(t, r.Next())
+	assert.Equal(t, int64(1798199836094529), r.Timing().UnixMicro)
+	assert.Equal(t, uint64(1048576), r.Timing().Bytes)
+	assert.InDelta(t, 1200, r.Timing().Micros, 0)
+
+	for cell, r := range map[string]*Timings{`time "1.80E+09"`: read("1.80E+09", "8"), `bytes "1.05E+06"`: read("5", "1.05E+06")} {
+		assert.False(t, r.Next())
+		assert.ErrorAs(t, r.Err(), new(RoundedError))
+		assert.ErrorContains(t, r.Err(), "f:2: "+cell+" has lost its last digits")
 	}
 }
 
@@ -126,10 +149,10 @@ func TestCommunicationAsPeopleSaveIt(t *testing.T) {
 		rows, _ := spellCommunication(text)
 		assert.Equal(t, []string{"{NCCL 32 1024} 1048576", "{NCCL 32 1024} 1048576"}, rows, text)
 	}
-	rows, problems := spellCommunication(plain + "'=1+1,1,1,8\nNCCL,1,1,1.05E+06\nNCCL,1,1,4,096\nNCCL,1,8\n")
+	rows, problems := spellCommunication(plain + "'=1+1,1,1,8\nNCCL,1,1,4,096\nNCCL,1,8\nNCCL,1,1,1.05E+06\nNCCL,1,1,8\n")
 	assert.Equal(t, "{=1+1 1 1} 8", rows[1])
 	assert.Len(t, rows, 2)
-	assert.Regexp(t, `f:4: .*lost its last digits.*f:5: the row has 5 cells.*f:6: Communication is empty`, fmt.Sprint(problems))
+	assert.Regexp(t, `f:4: the row has 5 cells.*f:5: Communication is empty.*f:6: .*lost its last digits`, fmt.Sprint(problems))
 }
 
 func FuzzRecordings(f *testing.F) {

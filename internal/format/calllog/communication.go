@@ -54,6 +54,7 @@ type Communication struct {
 	row     AllReduce
 	skipped diag.Tally
 	err     error
+	rounded error
 
 	plain     *bufio.Reader
 	labels    map[string]*Label
@@ -92,6 +93,10 @@ func (r *Communication) Next() bool {
 		err := r.table.Fault()
 		if err == nil {
 			r.row.Bytes, err = r.table.Size(bytesColumn)
+		}
+		if err != nil && r.table.Rounding(bytesColumn) != nil {
+			r.rounded = RoundedError{r.place(r.table.Problem(err))}
+			return false
 		}
 		if err != nil {
 			r.skipped.Add(r.place(r.table.Problem(err)))
@@ -176,7 +181,7 @@ func (r *Communication) Err() error {
 		err = r.table.Err()
 	}
 	if err == nil {
-		return nil
+		return r.rounded
 	}
 	return r.place(diag.At(r.name, 0, err))
 }

@@ -44,11 +44,13 @@ type rows struct {
 func newRows(name string, r io.Reader, headers ...string) (*rows, error) {
 	t := &rows{name: name}
 	in := textfile.Decode(r)
+	head, _ := in.Peek(in.Size()) // an error comes again when the file is read
+	isResaved := hasRewrittenNumbers(head)
 	for i, header := range headers {
 		t.header = header
 		t.columns = strings.Split(header, ",")
 		t.extended = i > 0
-		if head, _ := in.Peek(len(header) + 1); string(head) == header+"\n" {
+		if !isResaved && bytes.HasPrefix(head, []byte(header+"\n")) {
 			t.lines = textfile.NewDecodedLines(name, in, MaxLine)
 			return t, nil
 		}
@@ -113,7 +115,7 @@ func (t *rows) nextLine() ([]byte, bool) {
 		ok := t.lines.Scan()
 		return t.lines.Bytes(), ok
 	}
-	for t.resaved.Next() {
+	for t.fatal == nil && t.resaved.Next() {
 		line, err := t.rewrite()
 		if err == nil {
 			return line, true
@@ -121,39 +123,6 @@ func (t *rows) nextLine() ([]byte, bool) {
 		t.skipped.Add(t.resaved.Problem(err))
 	}
 	return nil, false
-}
-
-var (
-	textColumns = []string{
-		"host", "digest", "comm", "collective", "offered", "nccl_algorithm", "nccl_protocol",
-		"algorithm", "protocol", "datatype", "untimed",
-	}
-	decimalColumns = []string{"time", "nccl_time_us", "gpu_time_us", "gpu_start_us"}
-	launchColumns  = []string{"gpu_start_us", "launch", "untimed"}
-)
-
-// rewrite makes the line that the plugin wrote from the tolerant reader's row.
-func (t *rows) rewrite() ([]byte, error) {
-	var cells []string
-	err := t.resaved.Fault()
-	for i := 0; i < len(t.columns) && err == nil; i++ {
-		text := t.resaved.Text(i)
-		switch column := t.columns[i]; {
-		case !t.extended && slices.Contains(launchColumns, column):
-			continue
-		case text == "" || slices.Contains(textColumns, column):
-		case slices.Contains(decimalColumns, column):
-			var f float64
-			f, err = t.resaved.Float(i)
-			text = strconv.FormatFloat(f, 'f', 6, 64)
-		default:
-			var n uint64
-			n, err = t.resaved.Size(i)
-			text = strconv.FormatUint(n, 10)
-		}
-		cells = append(cells, text)
-	}
-	return []byte(strings.Join(cells, ",")), err
 }
 
 // origin reads the n cells from the format to the number of ranks, which few

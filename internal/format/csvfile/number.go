@@ -137,17 +137,28 @@ func (t *Reader) Float(column int) (float64, error) {
 	return f, nil
 }
 
+// Rounding is an error for a number such as 1.05E+06, whose last whole digits are lost.
+func (t *Reader) Rounding(column int) error {
+	cell := t.cell(column)
+	if !strings.ContainsAny(cell, "eE") || !looksNumeric(cell) {
+		return nil
+	}
+	mantissa, exponent, _ := strings.Cut(strings.ToLower(plain(cell)), "e")
+	_, decimals, _ := strings.Cut(strings.ReplaceAll(mantissa, ",", "."), ".")
+	if e, _ := strconv.Atoi(exponent); decimals == "" || len(decimals) >= e {
+		return nil
+	}
+	return t.badCell(column, "has lost its last digits, as when a spreadsheet shortens a long number",
+		"format the column as whole numbers and save it again from the original")
+}
+
 func (t *Reader) whole(column int) (*big.Int, error) {
+	if err := t.Rounding(column); err != nil {
+		return nil, err
+	}
 	s, err := t.number(column, true)
 	if err != nil {
 		return nil, err
-	}
-	if mantissa, exponent, found := strings.Cut(strings.ToLower(s), "e"); found {
-		_, decimals, _ := strings.Cut(mantissa, ".")
-		if e, _ := strconv.Atoi(exponent); decimals != "" && len(decimals) < e {
-			return nil, t.badCell(column, "has lost its last digits, as when a spreadsheet shortens a long number",
-				"format the column as whole numbers and save it again from the original")
-		}
 	}
 	n, ok := new(big.Rat).SetString(s)
 	if !ok || !n.IsInt() {

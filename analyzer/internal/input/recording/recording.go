@@ -6,6 +6,7 @@
 package recording
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -153,7 +154,8 @@ func (r *Reader) ReadCalls(file *File, text io.ReadCloser) error {
 // KeepPartial turns the error of a file that breaks off after some rows, as a
 // crash can leave one, into a warning.
 func (r *Reader) KeepPartial(file *File, err error) error {
-	if err == nil || file.Rows == 0 {
+	_, isRounded := errors.AsType[calllog.RoundedError](err)
+	if err == nil || file.Rows == 0 || isRounded {
 		return err
 	}
 	p := diag.At(file.Path, 0, err)
