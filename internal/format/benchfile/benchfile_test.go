@@ -80,3 +80,21 @@ func TestAScriptIsReadBack(t *testing.T) {
 	_, err = ReadScript(strings.NewReader(want.Text()[:40]))
 	assert.Error(t, err)
 }
+
+func FuzzScript(f *testing.F) {
+	f.Add(Script{Ranks: 2, Groups: []int{0, 1}, NCCL: "a b", Candidates: []nccl.Setting{nccl.DefaultSetting}, Steps: []Step{{Bytes: 8}}}.Text())
+	f.Fuzz(func(t *testing.T, text string) {
+		if s, err := ReadScript(strings.NewReader(text)); err == nil {
+			assert.Less(t, len(s.Groups)+len(s.Candidates)+len(s.Steps), len(text), "each takes a line")
+		}
+	})
+}
+
+func FuzzGroups(f *testing.F) {
+	f.Add("AND 0x2")
+	f.Fuzz(func(t *testing.T, text string) {
+		if groups, err := Groups(text, 4); err == nil && groups != nil {
+			assert.Len(t, groups, 4)
+		}
+	})
+}

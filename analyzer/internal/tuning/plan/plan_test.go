@@ -71,6 +71,7 @@ func TestBadPlans(t *testing.T) {
 
 func FuzzPlan(f *testing.F) {
 	f.Add(Template)
+	f.Add(`vary = ['NCCL_IB_HCA="a,b",c,unset']`)
 	f.Fuzz(func(t *testing.T, text string) {
 		p := New()
 		if p.read("f", strings.NewReader(text)) != nil {
@@ -128,4 +129,18 @@ func TestOnlyLaunchesThatMeasuredTheWrongDatatypeAreNotReused(t *testing.T) {
 		p.Benchmark = nil
 		assert.Empty(t, p.Identity(nil).Datatype, "the built-in benchmark has always known %s", typed)
 	}
+}
+
+func FuzzTargets(f *testing.F) {
+	f.Add("sendrecv on 2x8 at 1MiB-64MiB; alltoall on 1x4 at 8-1K")
+	f.Fuzz(func(t *testing.T, text string) {
+		p := New()
+		targets, err := p.ParseTargets(text)
+		if err != nil {
+			return
+		}
+		again, err := p.ParseTargets(FormatTargets(targets))
+		require.NoError(t, err)
+		assert.Equal(t, targets, again)
+	})
 }

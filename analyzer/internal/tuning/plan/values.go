@@ -41,7 +41,8 @@ func parseHosts(s string) (runner.Hosts, error) {
 func parseCollective(s string) (nccl.Collective, error) {
 	c, err := nccl.ParseCollective(s)
 	if err == nil && !c.Tunable() && c != nccl.AllToAll && c != nccl.SendRecv {
-		err = fmt.Errorf("NCCL never asks a tuner about %s; with --variables, tune %s for it", c, runner.BenchmarksFor(c, 2)[0])
+		err = fmt.Errorf("NCCL never asks a tuner about %s; with --variables, tune %s for it",
+			c, runner.BenchmarksFor(c, 2)[0])
 	}
 	return c, err
 }

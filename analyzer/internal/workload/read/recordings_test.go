@@ -221,6 +221,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(j["timings_000.csv"].String())
 	f.Add(calllog.CommunicationHeader + "\nA,1,1,18446744073709551615\nA,1,1,0\n")
 	f.Add(coll("h:1:1 [0]", "AllGather", 8, 7, "0xa", 2) + "h:1:1 [0] NCCL INFO AllGather [Symmetric]: 32 Bytes -> Kernel K\nh:1:1 [0] NCCL INFO 64 Bytes -> Algo 1 proto 0 time 9.5\n")
+	f.Add("h:1:1 [0] NCCL INFO 64 Bytes -> Algo 1 proto 0 time 9.5 [repeated 9x across cluster]\n")
 	f.Add(`{"header":{"id":"0xa","rank":1,"n_ranks":4},"coll_perf":{"coll":"AllGather","coll_msg_size_bytes":100,"coll_exec_time_us":12}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		w, err := Workload([]string{"-"}, Options{Stdin: strings.NewReader(text)}, analysis.New(analysis.Options{}))
