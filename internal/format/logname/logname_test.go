@@ -49,6 +49,8 @@ func TestVariants(t *testing.T) {
 		"slurm-1024.out slurm-2048.out":                   "|",
 		"2026-01-02_1601.log 2026-01-04_0930.log":         "|",
 		"h100_baseline.log h100_p2p_off.log":              "|p2p off",
+		"cfg1.log cfg2.log cfg3.log":                      "cfg1|cfg2|cfg3",
+		"algo-_proto-_1.log algo-_proto-_2.log":           "|",
 		"buffsize_4M.log buffsize_8M.log":                 "4|8",
 		"IB_DISABLE=0/run1.log IB_DISABLE=1/run1.log":     "disable0|disable1",
 		"cfgA/all_reduce_1.log cfgB/all_reduce_perf2.log": "a|b",

@@ -46,3 +46,13 @@ func findValues(names []Name) map[string]bool {
 	}
 	return isValue
 }
+
+// Numbers gives the numbers in a name that may count repeats, or be values of something: all but
+// dates and those after a word such as "run". Those in a file's name come before those in its folder's.
+func (n Name) Numbers() []uint64 {
+	values := make([]uint64, len(n.numbers))
+	for i, number := range n.numbers {
+		values[i] = number.value
+	}
+	return values
+}

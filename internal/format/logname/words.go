@@ -17,9 +17,10 @@ var (
 	channelWords = strings.Fields("ch chs chan chans channel channels nch nchan nchannel nchannels nc ctas")
 	// counterWords come before the number of a repeat.
 	counterWords = strings.Fields("r run rep repeat repetition i it iter iteration trial try take attempt round " +
-		"pass seed sample job slurm o")
+		"pass seed sample job slurm o day batch session node host")
 	// valueWords come before a value, however small.
-	valueWords = strings.Fields("disable disabled enable enabled level algo algorithm proto protocol qp qps nic")
+	valueWords = strings.Fields("disable disabled enable enabled level algo algorithm proto protocol qp qps nic " +
+		"cfg config setting variant")
 	// Next to a name of NCCL's, these words make it no setting: "no_nvls", "nvls_off", "min_nchannels".
 	wordsBefore = strings.Fields("no not non without wo disable disabled except exclude ^ vs")
 	wordsAfter  = strings.Fields("off on disable disabled enable enabled vs")
@@ -34,12 +35,15 @@ var (
 	// stamp is a date with its time, or a commit.
 	stamp = regexp.MustCompile(`20\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?:[T_ -]\d\d[-_:.]?\d\d(?:[-_:.]?\d\d)?)?` +
 		`|\b\d+[a-f]+\d[0-9a-f]{4,}\b|\b[a-f]+\d+[a-f][0-9a-f]{4,}\b`)
-	camelHump = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
+	// emptyValue is what a script makes of "algo-${ALGO}_" when nothing is forced.
+	emptyValue = regexp.MustCompile(`(?i)(algo|proto)(?:rithm|col)?[-_=][-_.,]`)
+	camelHump  = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
 )
 
 // split cuts a name into words and numbers, in lower case. Each of NCCL's names is one word.
 func split(name string) []string {
 	name = stamp.ReplaceAllLiteralString(name, " ")
+	name = emptyValue.ReplaceAllString(name, "$1 default ")
 	spaced := strings.ToLower(camelHump.ReplaceAllString(name, "$1 $2"))
 	var words []string
 	for _, word := range wordOrNumber.FindAllString(spaced, -1) {

@@ -164,35 +164,3 @@ func variablesOf(values map[string]string) nccl.Variables {
 	}
 	return nccl.NewVariables(list...)
 }
-
-// echoes are the variables that a script has printed, for the tests to come.
-type echoes struct{ lasting, nextOnly map[string]string }
-
-var echoedVariable = regexp.MustCompile(`(?:^|[\s,;("'])([A-Z][A-Z0-9_]*)=("[^"]*"|'[^']*'|[^\s"';]*)`)
-
-// read takes a line that is neither NCCL's nor the benchmark's. A variable on a
-// command line or in a heading is for one test. An export or a listing of the environment lasts.
-func (e *echoes) read(text string) {
-	if !strings.Contains(text, "CCL_") && !strings.Contains(text, "FI_") && !strings.Contains(text, "UCX_") {
-		return // a job's log has millions of other lines
-	}
-	isForOne := strings.Contains(text, "_perf") || strings.HasPrefix(text, "#") ||
-		len(strings.Fields(text)) > 1 && assignment.MatchString(text)
-	target := e.lasting
-	if isForOne && !strings.Contains(text, "export ") {
-		target = e.nextOnly
-	}
-	for _, m := range echoedVariable.FindAllStringSubmatch(text, -1) {
-		if nccl.ConcernsNCCL(m[1]) && len(target) < mostVariables {
-			target[keep(m[1])] = keep(strings.Trim(m[2], `"',`))
-		}
-	}
-}
-
-// take gives the variables of the test that starts.
-func (e *echoes) take() map[string]string {
-	all := maps.Clone(e.lasting)
-	maps.Copy(all, e.nextOnly)
-	clear(e.nextOnly)
-	return all
-}

@@ -95,7 +95,7 @@ func decodeJSON(name string, r io.Reader) (file jsonFile, err error) {
 	return file, nil
 }
 
-var forcing = regexp.MustCompile(`^NCCL_(ALGO|PROTO|M(?:IN|AX)_NCHANNELS)=(.*)`)
+var forcing = regexp.MustCompile(`^NCCL_` + forcingNames + `=(.*)`)
 
 func readJSON(name string, r io.Reader) (Test, error) {
 	t := Test{Line: 1, Aggregated: 1, Variables: map[string]string{}, clues: newClues()}
@@ -131,7 +131,7 @@ func readJSON(name string, r io.Reader) (Test, error) {
 	t.Failure = strings.TrimSpace(strings.Join(file.Errors, " "))
 	for _, result := range file.Results {
 		row := Row{
-			Bytes: result.Size, Count: result.Count, Type: result.Type,
+			Bytes: result.Size, Count: result.Count, Type: keep(strings.TrimSpace(result.Type)),
 			Reduces: result.Reduction != "" && result.Reduction != "none",
 			Rooted:  result.Root.set && result.Root.value >= 0, printedSetting: nccl.DefaultSetting,
 		}

@@ -11,9 +11,11 @@ var (
 	streamTag = regexp.MustCompile(
 		`(?:[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+ [\d:]{8} \d{4})?(?:\[[^\[\]]*\])*<std(?:out|err)>:`)
 	colour = regexp.MustCompile("\x1b\\[[0-9;]*[A-Za-z]")
-	// usualPrefix is a rank ("0: ", "[0] ") or a timestamp.
-	usualPrefix = regexp.MustCompile(`^(?:\s*\d+: |\s*\[[^\]]*\]:? ?|\d{4}-\d\d-\d\d[T ][\d:.,+Z-]+:? )+`)
-	digits      = regexp.MustCompile(`\s*\d+`)
+	// usualPrefix is a rank ("0: ", "[0] "), a timestamp, Cloud Build's step, or BuildKit's mark on a terminal.
+	// Brackets with quotes in them are a command, as Python prints one.
+	usualPrefix = regexp.MustCompile(`^(?:\s*\d+: |\s*\[[^\]'"]*\]:? ?|\d{4}-\d\d-\d\d[T ][\d:.,+Z-]+:? ` +
+		`|Step #\d+(?: - "[^"]*")?: |\s*=> => # )+`)
+	digits = regexp.MustCompile(`\s*\d+`)
 )
 
 // prefixes strips what a launcher or a logger put before each line.

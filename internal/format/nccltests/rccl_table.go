@@ -21,7 +21,11 @@ type rcclTable struct {
 }
 
 func readRCCLTable(name string, r io.Reader) ([]Test, error) {
-	rows, err := csvfile.NewReader(name, r, csvfile.Layout{})
+	text, err := readWhole(name, r, "\n")
+	if err != nil {
+		return nil, err
+	}
+	rows, err := csvfile.NewReader(name, text.Drain(), csvfile.Layout{})
 	if err != nil {
 		return nil, err
 	}

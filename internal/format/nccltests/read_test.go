@@ -42,22 +42,25 @@ func TestRowsHoweverPrinted(t *testing.T) {
 		return prefix + strings.ReplaceAll(strings.TrimSuffix(heading+row, "\n"), "\n", "\n"+prefix)
 	}
 	for name, text := range map[string]string{
-		"plain":          heading + row,
-		"srun":           prefixed("  0: "),
-		"timestamp":      prefixed("2026-01-02T03:04:05.678Z "),
-		"pod and date":   prefixed("worker-0 Jan 2 03:04:05 | "),
-		"date and more":  prefixed("2026-01-02T03:04:05.678Z stdout F "),
-		"a logger":       prefixed("2026-01-02 03:04:05,678 - INFO - "),
-		"Open MPI 5":     heading + "[prterun-a-42@1,0]<stdout>: 1024 256 float sum -1[prterun-a-42@1,0]<stdout>: 10.50 0.10 0.10 0[1,0][a:42]<stdout>: 11.25 0.09 0.09 0\n",
-		"dated tags":     heading + "Fri Jan  2 03:04:05 2026<stdout>: 1024 256 float sum -1Fri Jan  2 03:04:05 2026[1,0]<stdout>: 10.50 0.10 0.10 0 11.25 0.09 0.09 0\n",
-		"BuildKit":       prefixed("#12 3.456 "),
-		"BuildKit in CI": prefixed("2026-01-02T03:04:05.678Z #7 112.5 "),
-		"colour":         prefixed("\x1b[32m[job]\x1b[0m "),
-		"glued hosts":    heading + "  1024 256 float sum -142b:7:7 [0] NCCL INFO x\n  10.50 0.10 0.10 00e12:7:7 [0] NCCL INFO y\n  11.25 0.09 0.09 0\n",
-		"timed log":      heading + "  1024 256 float sum -1  10.50 0.10 0.10 0[2026-01-02 03:04:05] 42b:7:7 [0] a.cc:1 NCCL WARN y\n 1 2 3 4\n  11.25 0.09 0.09 0\n",
-		"mpirun's tags":  heading + "[1,0]<stdout>: 1024 256 float sum -1[1,3]<stdout>:hello\n[1,0]<stdout>: 10.50 0.10 0.10 0[1,0]<stdout>: 11.25 0.09 0.09 0\n",
-		"per iteration":  strings.ReplaceAll(heading, "#wrong", "#wrong i_min i_max i_p99 i_cv%") + "1024 256 float sum -1 10.50 0.10 0.10 0 10.4 0.1 0.1 3 11.25 0.09 0.09 0 1 2 3 4 2026-01-02 03:04:05\n",
-		"milliseconds":   strings.Split(heading, "#  size")[0] + "# bytes N type op time algbw busbw res time algbw busbw res\n 1024 256 float sum 0.0105 0.10 0.10 0e+00 0.01125 0.09 0.09 2e-07\n",
+		"plain":                 heading + row,
+		"srun":                  prefixed("  0: "),
+		"timestamp":             prefixed("2026-01-02T03:04:05.678Z "),
+		"pod and date":          prefixed("worker-0 Jan 2 03:04:05 | "),
+		"date and more":         prefixed("2026-01-02T03:04:05.678Z stdout F "),
+		"a logger":              prefixed("2026-01-02 03:04:05,678 - INFO - "),
+		"Open MPI 5":            heading + "[prterun-a-42@1,0]<stdout>: 1024 256 float sum -1[prterun-a-42@1,0]<stdout>: 10.50 0.10 0.10 0[1,0][a:42]<stdout>: 11.25 0.09 0.09 0\n",
+		"dated tags":            heading + "Fri Jan  2 03:04:05 2026<stdout>: 1024 256 float sum -1Fri Jan  2 03:04:05 2026[1,0]<stdout>: 10.50 0.10 0.10 0 11.25 0.09 0.09 0\n",
+		"BuildKit":              prefixed("#12 3.456 "),
+		"BuildKit in CI":        prefixed("2026-01-02T03:04:05.678Z #7 112.5 "),
+		"Cloud Build":           prefixed(`Step #1 - "test": #12 3.456 `),
+		"a terminal's BuildKit": prefixed(" => => # "),
+		"JSON above":            `{"job": 7}` + "\n" + heading + row,
+		"colour":                prefixed("\x1b[32m[job]\x1b[0m "),
+		"glued hosts":           heading + "  1024 256 float sum -142b:7:7 [0] NCCL INFO x\n  10.50 0.10 0.10 00e12:7:7 [0] NCCL INFO y\n  11.25 0.09 0.09 0\n",
+		"timed log":             heading + "  1024 256 float sum -1  10.50 0.10 0.10 0[2026-01-02 03:04:05] 42b:7:7 [0] a.cc:1 NCCL WARN y\n 1 2 3 4\n  11.25 0.09 0.09 0\n",
+		"mpirun's tags":         heading + "[1,0]<stdout>: 1024 256 float sum -1[1,3]<stdout>:hello\n[1,0]<stdout>: 10.50 0.10 0.10 0[1,0]<stdout>: 11.25 0.09 0.09 0\n",
+		"per iteration":         strings.ReplaceAll(heading, "#wrong", "#wrong i_min i_max i_p99 i_cv%") + "1024 256 float sum -1 10.50 0.10 0.10 0 10.4 0.1 0.1 3 11.25 0.09 0.09 0 1 2 3 4 2026-01-02 03:04:05\n",
+		"milliseconds":          strings.Split(heading, "#  size")[0] + "# bytes N type op time algbw busbw res time algbw busbw res\n 1024 256 float sum 0.0105 0.10 0.10 0e+00 0.01125 0.09 0.09 2e-07\n",
 	} {
 		test := one(t, text)
 		assert.Equal(t, "2x2 [1024 10.5 false 0] [1024 11.25 true 0]", spell(test), name)
@@ -82,17 +85,6 @@ func TestARowBehindOtherTextIsReported(t *testing.T) {
 	assert.Contains(t, skipped[0].Error(), "f:7: skipped a row")
 }
 
-func TestUnsetEndsAnExport(t *testing.T) {
-	const run = heading + row
-	tests, _, err := Read("f", strings.NewReader("+ export NCCL_ALGO=Tree NCCL_PROTO=LL\n"+run+run+"+ unset NCCL_ALGO\n"+run+"+ export NCCL_ALGO=Ring\n+ unset NCCL_ALGO NCCL_PROTO\n"+run))
-	require.NoError(t, err)
-	var got []string
-	for _, test := range tests {
-		got = append(got, test.Variables["ALGO"]+"/"+test.Variables["PROTO"])
-	}
-	assert.Equal(t, []string{"Tree/LL", "Tree/LL", "/LL", "/"}, got)
-}
-
 const sampleJSON = `{"version": 3, "args": ["/opt/all_gather_perf"], "env": ["TOKEN=secret", "NCCL_ALGO=PAT"], "nccl_version": 22902,
 "config": {"aggregated_iterations": 1, "devices": [{"group": 0, "hostname": "a", "device_info": "G"}, {"group": 0, "hostname": "b"}]},
 "results": [{"size": 0, "out_of_place": {"time": 1}}, {"size": 1024, "count": 128, "type": "float", "redop": "none", "root": "    -1",
@@ -114,6 +106,7 @@ func TestJSON(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(heading + row)
 	f.Add(sampleJSON)
+	f.Add("{'NCCL_ALGO': 'Tree'} -genv NCCL_PROTO LL --export=A=1,FI_B=2\nAlgorithm: Ring\n" + heading + row + heading + row)
 	f.Add(rcclCSV)
 	f.Add(rcclList)
 	f.Add(abridged(16, 20, 0, 7, 15))

@@ -34,12 +34,14 @@ func (t *tableReader) header(fields []string) {
 	t.perIteration = slices.Contains(fields, "i_min")
 }
 
+const typeNames = `u?int(?:8|32|64)?|char|half|float|double|bfloat16|f(?:p)?8_?e\dm\d`
+
 const number = `(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|-?nan|inf)`
 
 var (
 	leadingCells = regexp.MustCompile(
-		`^\s*(\d{1,19})\s+(\d{1,19})\s+(u?int(?:8|32|64)?|char|half|float|double|bfloat16|f(?:p)?8_?e\dm\d)` +
-			`(?:\s+(sum|prod|max|min|avg|mulsum|none))?`)
+		`^\s*(\d{1,19})\s+(\d{1,19})\s+(` + typeNames + `)(?:\s+(sum|prod|max|min|avg|mulsum|none))?`)
+	typeCell  = regexp.MustCompile(`^(?:` + typeNames + `)$`)
 	rootCell  = regexp.MustCompile(`^\s+(-1|\d+)(?:$|[^.\d])`)
 	placement = regexp.MustCompile(
 		`^\s*(` + number + `)\s+(` + number + `)\s+(` + number + `)\s+(N/A|` + number + `)\*?`)

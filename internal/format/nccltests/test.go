@@ -7,6 +7,7 @@
 package nccltests
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"math"
@@ -52,6 +53,8 @@ type Test struct {
 	Variables map[string]string
 	// ShowsForcing says that those which are absent were not set, and that no tuner can have forced a setting.
 	ShowsForcing bool
+	// SharesHeading says that some are only those that a script announced above an earlier test.
+	SharesHeading bool
 	Conditions
 	Rows []Row
 	// Failure is the first error that the run printed.
@@ -95,7 +98,7 @@ func Read(name string, r io.Reader) (tests []Test, skipped []diag.Problem, err e
 		tests, err = readRCCLJSON(name, in)
 	case isRCCLTable(head):
 		tests, err = readRCCLTable(name, in)
-	case jsonStart.Match(head):
+	case jsonStart.Match(head) && !bytes.Contains(head, []byte("\n#")): // a script may print JSON above a log
 		tests = make([]Test, 1)
 		tests[0], err = readJSON(name, in)
 	default:

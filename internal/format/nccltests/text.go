@@ -34,8 +34,7 @@ type textReader struct {
 	line     int
 	prefixes prefixes
 	hosts    hosts
-	script   map[string]string // variables that a script announced between tests
-	echoes   echoes
+	script   script
 	tests    []Test
 	skipped  diag.Tally
 	kept     int // rows and rank lines of the finished tests
@@ -43,15 +42,15 @@ type textReader struct {
 	err      error // a limit was passed
 
 	stage    stage
-	promised int // line of a heading that announces a run
+	promised int               // line of a heading that announces a run
+	shared   map[string]string // the setting of a heading above an earlier test
 	test     Test
 	devices  []device
 	table    tableReader
 }
 
 func newTextReader(name string) *textReader {
-	t := &textReader{name: name, hosts: hosts{}, script: map[string]string{}}
-	t.echoes = echoes{lasting: map[string]string{}, nextOnly: map[string]string{}}
+	t := &textReader{name: name, hosts: hosts{}, script: newScript()}
 	t.finish()
 	return t
 }
@@ -89,6 +88,7 @@ func (t *textReader) finish() {
 	if t.test.Line > 0 {
 		t.endRow()
 		t.test.place(t.devices)
+		t.test.takeHeading(t.shared)
 		t.test.Conditions = t.test.clues.conditions(len(t.test.logged) > 0)
 		t.test.clues = clues{}
 		t.kept += t.test.entries() + len(t.devices)
@@ -96,10 +96,11 @@ func (t *textReader) finish() {
 	}
 	t.stage = nothing
 	t.promised = 0
+	t.shared = nil
 	t.devices = nil
 	t.table = tableReader{}
 	t.test = Test{
-		Aggregated: 1, Variables: maps.Clone(t.script), nodesByRanks: map[int]int{}, clues: newClues(),
+		Aggregated: 1, Variables: maps.Clone(t.script.exported), nodesByRanks: map[int]int{}, clues: newClues(),
 		selections: map[nccllog.Selection]bool{}, logged: map[nccl.Collective]bool{},
 	}
 }
@@ -110,7 +111,7 @@ func (t *textReader) enter(s stage) {
 	}
 	if t.stage == nothing {
 		t.test.Line = t.line
-		t.test.clues.echoed = t.echoes.take()
+		t.test.clues.echoed, t.shared = t.script.start()
 	}
 	t.stage = s
 }
@@ -164,8 +165,7 @@ func (t *textReader) noteKilled(text string) {
 }
 
 var (
-	setByEnvironment = regexp.MustCompile(`^NCCL_(ALGO|PROTO|M(?:IN|AX)_NCHANNELS) set by environment to (\S+?)\.?$`)
-	assignment       = regexp.MustCompile(`\b(?:NCCL_)?(ALGO|PROTO|M(?:IN|AX)_NCHANNELS)=["']?([^\s"']*)`)
+	setByEnvironment = regexp.MustCompile(`^NCCL_` + forcingNames + ` set by environment to (\S+?)\.?$`)
 	libraryVersion   = regexp.MustCompile(`^[NR]CCL version (?:: )?(\d+\.\d+\.\d+)`)
 )
 
@@ -190,51 +190,6 @@ func (t *textReader) ncclSays(message string) {
 		t.test.Variables[keep(m[1])] = keep(m[2])
 	} else if m := libraryVersion.FindStringSubmatch(message); m != nil {
 		t.test.NCCLVersion = keep(m[1])
-	}
-}
-
-// scriptSays picks up the settings that a sweep script echoes between tests.
-func (t *textReader) scriptSays(text string) {
-	if m := libraryVersion.FindStringSubmatch(text); m != nil {
-		t.test.NCCLVersion = keep(m[1])
-	}
-	if _, names, found := strings.Cut(text, "unset "); found {
-		t.unset(names)
-	}
-	if !strings.Contains(text, "=") {
-		return
-	}
-	t.echoes.read(text)
-	found := assignment.FindAllStringSubmatch(text, -1)
-	if len(found) == 0 {
-		return
-	}
-	if t.stage >= tableLines ||
-		t.promised > 0 && t.stage == nothing && strings.HasPrefix(text, "#") && t.test.Variables[found[0][1]] != "" {
-		t.finish()
-	}
-	// A variable given for one command does not outlive it; an exported one does.
-	for _, m := range found {
-		t.test.Variables[keep(m[1])] = keep(m[2])
-		if strings.Contains(text, "export ") {
-			t.script[keep(m[1])] = keep(m[2])
-		}
-	}
-	if strings.HasPrefix(text, "#") && t.stage == nothing {
-		t.promised = t.line
-	}
-}
-
-// unset ends what a script exported, from the next test on.
-func (t *textReader) unset(names string) {
-	for _, name := range strings.Fields(strings.ReplaceAll(names, ";", " ")) {
-		delete(t.echoes.lasting, name)
-		if name, ok := strings.CutPrefix(name, "NCCL_"); ok {
-			delete(t.script, name)
-			if t.stage == nothing {
-				delete(t.test.Variables, name)
-			}
-		}
 	}
 }
 

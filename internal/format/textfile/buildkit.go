@@ -65,13 +65,23 @@ func (b *buildKit) unwrap(line []byte, number int) []byte {
 	return line[size:]
 }
 
+// findStepMark looks past any other # in the prefix, such as that of Cloud Build's "Step #1:".
 func findStepMark(line []byte) (at, size int) {
 	const longestPrefix = 120
-	at = bytes.IndexByte(line[:min(len(line), longestPrefix)], '#')
-	if at < 0 || at > 0 && line[at-1] != ' ' && line[at-1] != '\t' {
-		return 0, 0
+	prefix := line[:min(len(line), longestPrefix)]
+	for ; ; at++ {
+		next := bytes.IndexByte(prefix[at:], '#')
+		if next < 0 {
+			return 0, 0
+		}
+		at += next
+		if at > 0 && line[at-1] != ' ' && line[at-1] != '\t' {
+			continue
+		}
+		if mark := stepMark.Find(line[at:]); mark != nil {
+			return at, len(mark)
+		}
 	}
-	return at, len(stepMark.Find(line[at:]))
 }
 
 // isRecap follows the two rules of dashes between which a failed step's last lines come again.

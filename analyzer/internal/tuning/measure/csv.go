@@ -76,6 +76,10 @@ type faults []error
 func (f faults) full() bool { return len(f) >= 10 }
 
 func (set *Set) readCSV(name string, r io.Reader) error {
+	r, count, err := set.countAhead(name, r, tableRows)
+	if err != nil {
+		return err
+	}
 	t, err := csvfile.NewReader(name, &boundedTable{Reader: r}, csvfile.Layout{Columns: csvColumns})
 	if err != nil {
 		return err
@@ -85,10 +89,6 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 			File: name, Cause: "the table has no metric",
 			Cure: "add a column named one of " + strings.Join(metricNames, ", "),
 		}
-	}
-	count, err := set.countRows(name)
-	if err != nil {
-		return err
 	}
 	rows := csvRows{Reader: t, set: set, samples: make([]Sample, 0, count), seen: map[csvCell]int{}, texts: newTexts()}
 	for !rows.bad.full() && t.Next() {
@@ -113,7 +113,7 @@ func (set *Set) readCSV(name string, r io.Reader) error {
 type csvRows struct {
 	*csvfile.Reader
 	set *Set
-	// A table that was not counted beforehand is gathered in blocks,
+	// What was not counted beforehand is gathered in blocks,
 	// since a growing slice needs several times its size.
 	full                [][]Sample
 	samples             []Sample

@@ -10,7 +10,6 @@ import (
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/calllog"
 	"github.com/nccltune/nccltune/internal/format/csvfile"
-	"github.com/nccltune/nccltune/internal/format/nccltests"
 )
 
 // An item is a file to read, or a folder that is a recording.
@@ -19,6 +18,29 @@ type item struct {
 	recording *calllog.Files
 	// isLoose is true of a file in a folder that has no manifest. It may be anything.
 	isLoose bool
+	// isBesideManifest is true of a file that was named along with the manifest of its folder, as by sweep/*.
+	isBesideManifest bool
+}
+
+// manifestsFirst lets a manifest speak for the logs of its folder, even if they were named before it.
+func manifestsFirst(items []item) (ordered []item) {
+	manifests := map[string]item{} // by folder
+	for _, i := range items {
+		if plainName(i.path) == ManifestName {
+			manifests[filepath.Dir(i.path)] = i
+		}
+	}
+	isPlaced := map[string]bool{}
+	for _, i := range items {
+		manifest, found := manifests[filepath.Dir(i.path)]
+		if found && !isPlaced[manifest.path] {
+			isPlaced[manifest.path] = true
+			ordered = append(ordered, manifest)
+		}
+		i.isBesideManifest = found
+		ordered = append(ordered, i) // a manifest's second turn is passed over, like that of a log which it lists
+	}
+	return ordered
 }
 
 // list says what to read of a folder: its recording, its manifest or its tables.
@@ -92,12 +114,13 @@ func (set *Set) listLoose(entries []input.File) (items []item, err error) {
 
 // readLoose reads a file that nobody has said is a log, so that it is no error if it is not one.
 func (set *Set) readLoose(path string, r io.Reader, labels Labels) error {
-	if twin, found := set.sweep.twinOf(path); found {
-		set.warn(path, 0, "skipped a file that is taken for the same run as "+twin, "rename it if it is of another")
+	if set.skipTwin(path) {
 		return nil
 	}
-	tests, skipped, err := nccltests.Read(path, r)
+	tests, skipped, err := set.readTests(path, r)
 	switch {
+	case isPastLimit(err):
+		return err
 	case err != nil:
 		p := diag.At(path, 0, err)
 		p.Cause = "skipped the file: " + p.Cause
@@ -111,12 +134,16 @@ func (set *Set) readLoose(path string, r io.Reader, labels Labels) error {
 	return nil
 }
 
-// twinOf finds the other form of a run that was saved both as text and by -J or -Z.
+// skipTwin passes over the other form of a run that was saved both as text and by -J or -Z.
 // The two differ in their digits, so they would pass for repeats with no noise.
-func (s *sweep) twinOf(path string) (twin string, found bool) {
+func (set *Set) skipTwin(path string) bool {
 	isResults := func(path string) bool { return extension(path) == ".json" || extension(path) == ".csv" }
-	twin, found = s.byStem[stem(path)]
-	return twin, found && (isResults(path) || isResults(twin))
+	twin, found := set.sweep.byStem[stem(path)]
+	if !found || !isResults(path) && !isResults(twin) {
+		return false
+	}
+	set.warn(path, 0, "skipped a file that is taken for the same run as "+twin, "rename it if it is of another")
+	return true
 }
 
 func stem(path string) string {

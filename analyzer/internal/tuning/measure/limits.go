@@ -1,16 +1,11 @@
 package measure
 
 import (
+	"errors"
 	"fmt"
 	"io"
-	"os"
-	"slices"
-	"strings"
 
-	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/internal/diag"
-	"github.com/nccltune/nccltune/internal/format/csvfile"
-	"github.com/nccltune/nccltune/internal/format/textfile"
 )
 
 const (
@@ -52,30 +47,8 @@ func (b *boundedTable) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// countRows runs through a table before it is parsed, which takes a small part of the time and
-// no memory, so that one past a limit is refused at once. It gives 0 for what cannot be read twice.
-func (set *Set) countRows(path string) (rows int, err error) {
-	const notData = 100 // the header, and titles
-	info, statErr := os.Stat(path)
-	isReopenable := statErr == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/")
-	if !isReopenable || !slices.Contains(set.Files, path) {
-		return 0, nil
-	}
-	file, err := input.Open(path)
-	if err != nil {
-		return 0, err
-	}
-	defer file.Close()
-	lines := textfile.NewLines(path, &boundedTable{Reader: file}, csvfile.MaxLine)
-	for lines.Scan() {
-		if line := lines.Bytes(); len(line) > 0 && line[0] != '#' && slices.ContainsFunc(line, isDigit) {
-			rows++
-		}
-		if len(set.Samples)+rows > MaxSamples+notData {
-			return 0, diag.At(path, lines.Number(), errTooMany)
-		}
-	}
-	return rows, lines.Err()
+// isPastLimit tells too many measurements in all, which skipping a file does not cure.
+func isPastLimit(err error) bool {
+	p, isProblem := errors.AsType[diag.Problem](err)
+	return isProblem && p.Cause == errTooMany.Cause
 }
-
-func isDigit(b byte) bool { return '0' <= b && b <= '9' }

@@ -19,6 +19,15 @@ func TestTooManyRowsAreRefusedBeforeTheyAreParsed(t *testing.T) {
 	assert.NotContains(t, err.Error(), "unknown collective")
 }
 
+func TestAPipeIsCountedAndKeepsItsText(t *testing.T) {
+	text, rows, err := new(Set).countAhead("standard input", strings.NewReader(plainLog+tableLine), logRows)
+	require.NoError(t, err)
+	assert.Equal(t, 2, rows)
+	kept, err := io.ReadAll(text)
+	require.NoError(t, err)
+	assert.Equal(t, plainLog+tableLine, string(kept))
+}
+
 func TestATableEndsAtItsLimit(t *testing.T) {
 	_, err := io.ReadAll(&boundedTable{Reader: strings.NewReader("more"), read: MaxTable - 1})
 	assert.ErrorContains(t, err, "over the limit of 1 GiB")

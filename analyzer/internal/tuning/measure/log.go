@@ -10,6 +10,7 @@ import (
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccltests"
+	"github.com/nccltune/nccltune/internal/format/textfile"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -29,7 +30,7 @@ type Labels struct {
 
 // ReadLog adds the tests in a benchmark's output. Failed and empty runs are warnings.
 func (set *Set) ReadLog(name string, r io.Reader, labels Labels) error {
-	tests, skipped, err := nccltests.Read(name, r)
+	tests, skipped, err := set.readTests(name, r)
 	if err != nil {
 		return err
 	}
@@ -39,6 +40,18 @@ func (set *Set) ReadLog(name string, r io.Reader, labels Labels) error {
 			"give the output of nccl-tests, or a performance CSV")
 	}
 	return set.addTests(name, tests, labels)
+}
+
+func (set *Set) readTests(name string, r io.Reader) ([]nccltests.Test, []diag.Problem, error) {
+	text := textfile.Decode(r)
+	if _, err := text.Peek(text.Size()); err != nil { // too short to be worth counting
+		return nccltests.Read(name, text)
+	}
+	r, _, err := set.countAhead(name, text, logRows)
+	if err != nil {
+		return nil, nil, err
+	}
+	return nccltests.Read(name, r)
 }
 
 func (set *Set) addTests(name string, tests []nccltests.Test, labels Labels) error {
@@ -244,6 +257,10 @@ func (l testLog) setting(c nccl.Collective) (s nccl.Setting, ok bool) {
 	if shown := (nccl.Pair{Algorithm: algorithm, Protocol: protocol}); !shown.Covers(s.Pair) {
 		l.warn(fmt.Sprintf("the log shows that %s was forced, but is read as %s", shown, s.Pair),
 			"check the setting that was named")
+	}
+	if l.SharesHeading && !l.labels.saySetting() {
+		l.set.warnOnce(l.name, "runs with no heading of their own are read as of the setting announced above them",
+			"have the script print NCCL_ALGO and NCCL_PROTO before every run")
 	}
 	most := l.Variables["MAX_NCHANNELS"]
 	if l.labels.Channels != nil {

@@ -64,7 +64,7 @@ func (set *Set) warnOfUnlisted(folder string) {
 	entries, _ := new(input.Walker).List(folder) // only for the warning
 	for _, entry := range entries {
 		isLog := slices.Contains([]string{".log", ".out", ".txt", ".json"}, extension(entry.Path))
-		if isLog && !set.walker.Visited(entry.Path) {
+		if isLog && !set.walker.Visited(entry.Path) && !set.named[filepath.Clean(entry.Path)] {
 			set.warn(entry.Path, 0, "skipped a file that the manifest does not list", "")
 		}
 	}

@@ -39,8 +39,10 @@ func (set *Set) ReadFound(paths []string, labels Labels) error {
 
 func (set *Set) readItems(items []item, labels Labels) error {
 	found := make([]string, len(items))
+	set.named = map[string]bool{}
 	for i, item := range items {
 		found[i] = item.path
+		set.named[filepath.Clean(item.path)] = true
 	}
 	for i, name := range logname.Read(found) {
 		labels.naming = &naming{name, items[i].isLoose}
@@ -67,7 +69,7 @@ func (set *Set) listAll(paths []string) (all []item, err error) {
 		}
 		all = append(all, items...)
 	}
-	return all, nil
+	return manifestsFirst(all), nil
 }
 
 func (set *Set) isStdin(path string) bool { return path == input.Stdin && set.Stdin != nil }
@@ -75,6 +77,9 @@ func (set *Set) isStdin(path string) bool { return path == input.Stdin && set.St
 func (set *Set) readItem(i item, labels Labels) error {
 	if i.recording != nil {
 		return set.readRecording(i.path, *i.recording)
+	}
+	if i.isBesideManifest && set.walker.Visited(i.path) {
+		return nil
 	}
 	return set.readOnce(i.path, func(r io.Reader) error {
 		switch {
@@ -132,6 +137,8 @@ func (set *Set) ReadStream(name string, r io.Reader, labels Labels) error {
 		return set.readManifest(name, in, labels)
 	case isTable:
 		return set.readCSV(name, in)
+	case labels.naming != nil && set.skipTwin(name):
+		return nil
 	}
 	return set.ReadLog(name, in, labels)
 }

@@ -28,6 +28,7 @@ type Set struct {
 
 	sources []source
 	runs    map[string]bool
+	named   map[string]bool // the paths that are being read
 	walker  input.Walker
 	sweep   sweep
 }

@@ -2,6 +2,7 @@ package measure
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	tableLine = "1024 256 float sum -1 10.50 0.10 0.15 0\n"
+	tableLine = "1024 256 float sum -1 105.0 0.10 0.15 0\n"
 	plainLog  = "#  Rank 0 on a device 0 GPU\n#  Rank 1 on a device 1 GPU\n#  Rank 2 on a device 2 GPU\n" +
 		"#  Rank 3 on a device 3 GPU\n" + tableLine
 )
@@ -79,6 +80,81 @@ func TestNamesThatTellNoSettingAreNotPooled(t *testing.T) {
 	assert.Empty(t, set.Warnings)
 }
 
+var slowLog = strings.Replace(plainLog, "105.0", "140.0", 1)
+
+// readGlob names each file of the sweep, as a shell does.
+func readGlob(t *testing.T) (*Set, error) {
+	t.Helper()
+	paths, err := filepath.Glob("sweep/*")
+	require.NoError(t, err)
+	set := &Set{}
+	return set, set.ReadAll(paths, Labels{})
+}
+
+func TestNamedLogsWhoseTimesDifferAreNotPooled(t *testing.T) {
+	for _, names := range []string{"new_1 new_2 old_1 old_2", "exp1_1 exp1_2 exp2_1 exp2_2", "1/run1 1/run2 2/run1 2/run2"} {
+		name := strings.Fields(names)
+		enterSweep(t, map[string]string{name[0]: "", name[1]: "", name[2]: slowLog, name[3]: slowLog})
+		_, err := readGlob(t)
+		assert.ErrorContains(t, err, "suggest different settings, and their times differ by 33%", names)
+		assert.Error(t, new(Set).Read("sweep", Labels{}), names)
+
+		enterSweep(t, map[string]string{name[0]: "", name[1]: "", name[2]: "", name[3]: ""})
+		set, err := readGlob(t)
+		assert.NoError(t, err, names)
+		assert.Len(t, set.Samples, 4, names)
+	}
+}
+
+func TestRepeatsAreKeptHoweverTheirTimesDiffer(t *testing.T) {
+	enterSweep(t, map[string]string{"run1.log": "", "run2.log": slowLog})
+	set, err := readGlob(t)
+	require.NoError(t, err)
+	assert.Len(t, set.Samples, 2)
+	assert.Contains(t, fmt.Sprint(set.Warnings), "since nothing tells their settings, but their times differ by 33%")
+}
+
+func TestSpikesAndShortTimesMakeNoGap(t *testing.T) {
+	single := func(times ...float64) band {
+		b := band{runs: 1, spans: map[point]span{}}
+		for i, time := range times {
+			b.spans[point{bytes: uint64(i)}] = span{math.Log(time), math.Log(time)}
+		}
+		return b
+	}
+	flat := single(200, 200, 200, 200)
+	assert.Zero(t, single(200, 600, 600, 200).gapTo(flat))
+	assert.Zero(t, single(400, 100, 400, 100).gapTo(flat))
+	assert.Zero(t, single(17, 17, 17).gapTo(single(12, 12, 12)))
+	assert.InDelta(t, 2, single(200, 100, 80, 60).gapTo(flat), 1e-9)
+}
+
+func TestAManifestSpeaksForLogsThatAreNamedBeforeIt(t *testing.T) {
+	enterSweep(t, map[string]string{
+		"a.log": "", "b.log": slowLog, "ring.log": "",
+		"manifest.csv": "file,algorithm,protocol\na.log,tree,ll\nb.log,default,default\n",
+	})
+	set, err := readGlob(t)
+	require.NoError(t, err)
+	assert.Equal(t, map[string]string{"a.log": "tree/ll", "b.log": "default", "ring.log": "ring/default"}, settingsByRun(set))
+	assert.Empty(t, set.Warnings)
+}
+
+func FuzzManifest(f *testing.F) {
+	f.Add("file,collective,algorithm,protocol,channels,nodes,ranks\na.log,allreduce,tree,ll,4,1,4\n")
+	folder := f.TempDir()
+	require.NoError(f, os.WriteFile(filepath.Join(folder, "a.log"), []byte(plainLog), 0o600))
+	f.Fuzz(func(t *testing.T, text string) {
+		if strings.ContainsAny(text, `/\`) {
+			t.Skip("it could name any file")
+		}
+		set := &Set{}
+		if set.readManifest(filepath.Join(folder, ManifestName), strings.NewReader(text), Labels{}) == nil {
+			assert.LessOrEqual(t, len(set.Samples), 1, "a log is read once, however often it is listed")
+		}
+	})
+}
+
 func TestARunSavedTwiceCountsOnce(t *testing.T) {
 	enterSweep(t, map[string]string{"ring.log": "", "ring.csv": "collective,gpus,size,type,inplace,time,algbw,busbw\n" +
 		"AllReduce,4,1024,float,0,10.501234,0.097512,0.146268\n"})
@@ -86,6 +162,10 @@ func TestARunSavedTwiceCountsOnce(t *testing.T) {
 	require.NoError(t, set.Read("sweep", Labels{}))
 	assert.Len(t, set.Samples, 1)
 	assert.Contains(t, fmt.Sprint(set.Warnings), "the same run as")
+
+	set, err := readGlob(t)
+	require.NoError(t, err)
+	assert.Len(t, set.Samples, 1)
 }
 
 func TestRealSweepsReadAlikeWithoutTheirManifests(t *testing.T) {

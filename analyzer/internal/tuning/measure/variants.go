@@ -23,12 +23,17 @@ type variant struct {
 // separateVariants keeps runs such as baseline.log and p2p_off.log from passing for repeats of each other.
 func (set *Set) separateVariants() error {
 	skipped := map[string]bool{}
-	for _, runs := range set.sweep.pools() {
+	pools := set.sweep.pools()
+	if len(pools) == 0 {
+		return nil
+	}
+	indexes := set.samplesByRun()
+	for _, runs := range pools {
 		variants := variantsOf(runs)
 		if runs[0].like.Setting == nccl.DefaultSetting {
 			variants = set.keepBaseline(variants, skipped)
 		}
-		if err := set.checkPooled(variants); err != nil {
+		if err := set.checkPooled(variants, indexes); err != nil {
 			return err
 		}
 	}
@@ -57,13 +62,18 @@ func (s *sweep) pools() (pools [][]unlistedRun) {
 	return pools
 }
 
-func variantsOf(runs []unlistedRun) (variants []variant) {
+func variantsOf(runs []unlistedRun) []variant {
 	names := make([]logname.Name, len(runs))
 	for i, run := range runs {
 		names[i] = run.Name
 	}
+	return groupRuns(runs, logname.Variants(names))
+}
+
+// groupRuns makes a variant of the runs that have the same words.
+func groupRuns(runs []unlistedRun, wordsOfRun []string) (variants []variant) {
 	index := map[string]int{}
-	for i, words := range logname.Variants(names) {
+	for i, words := range wordsOfRun {
 		if _, found := index[words]; !found {
 			index[words] = len(variants)
 			variants = append(variants, variant{words: words})
@@ -107,20 +117,4 @@ func (set *Set) keepBaseline(variants []variant, skipped map[string]bool) []vari
 			diag.Count(len(others), "run"), plainest.runs[0].file, listFiles(others)), manifestCure)
 	}
 	return variants
-}
-
-// checkPooled refuses a folder whose default cannot be told. Of other doubts it warns.
-func (set *Set) checkPooled(variants []variant) error {
-	i := slices.IndexFunc(variants[1:], variants[0].sharesSizes)
-	if i < 0 {
-		return nil
-	}
-	first := variants[0].runs[0]
-	cause := fmt.Sprintf("the names %s and %s suggest different settings, but neither they nor the logs tell which",
-		first.file, variants[1+i].runs[0].file)
-	if first.isLoose && !set.IsForComparison && first.like.Setting == nccl.DefaultSetting {
-		return diag.Problem{Cause: cause, Cure: manifestCure}
-	}
-	set.warnOnce("", fmt.Sprintf("%s, so they are read as repeats of %s", cause, first.like.Setting), manifestCure)
-	return nil
 }
