@@ -2,6 +2,7 @@ package analyzer
 
 import (
 	"errors"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -66,10 +67,10 @@ func (c *compareCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	v := view.View{Result: compare.Compare(inputs.Old, inputs.New, c.options), Warnings: inputs.Warnings}
 	err = printResult(cmd, c.asJSON, v.JSON(), v.Text(), false)
-	if c.html != "" {
-		err = errors.Join(err, writeOutput(cmd, outputs, c.html, v.Page().Write))
-	}
-	err = errors.Join(err, writeWorkbook(cmd, outputs, c.xlsx, v.Sheets))
+	files := newResultFiles(cmd, outputs)
+	files.add(c.html, func(w io.Writer) error { return v.Page().Write(w) })
+	files.addWorkbook(c.xlsx, v.Sheets)
+	err = errors.Join(err, files.publish())
 	switch {
 	case err != nil:
 		return err

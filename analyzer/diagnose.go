@@ -82,9 +82,10 @@ func readHealthInputs(cmd *cobra.Command, paths []string) (*read.Inputs, error) 
 // show prints the report, writes its page, and gives the exit status.
 func (c *diagnoseCommand) show(cmd *cobra.Command, outputs *output.Writer, report *health.Report) error {
 	v := view.View{Report: report}
-	err := errors.Join(
-		printResult(cmd, c.json, v.JSON(), v.Terminal(), false),
-		writeOutput(cmd, outputs, c.html, func(w io.Writer) error { return v.Page().Write(w) }))
+	err := printResult(cmd, c.json, v.JSON(), v.Terminal(), false)
+	files := newResultFiles(cmd, outputs)
+	files.add(c.html, func(w io.Writer) error { return v.Page().Write(w) })
+	err = errors.Join(err, files.publish())
 	if err == nil && c.failOnFindings && len(report.Findings) > 0 {
 		return errFinding
 	}

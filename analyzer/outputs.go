@@ -10,25 +10,48 @@ import (
 	"github.com/nccltune/nccltune/internal/diag"
 )
 
-// writeOutput writes a file and says so. An empty path is an output that was not asked for.
-func writeOutput(cmd *cobra.Command, outputs *output.Writer, path string, fill func(io.Writer) error) error {
-	if path == "" {
-		return nil
-	}
-	err := outputs.Write(path, fill)
-	if err == nil {
-		note(cmd, "wrote "+path)
-	}
-	return err
+// resultFiles are the files of one run of a command. They appear together or not at all.
+type resultFiles struct {
+	cmd   *cobra.Command
+	batch *output.Batch
+	notes []string // for when all are in place
 }
 
-// writeWorkbook is writeOutput for sheets. It warns of what Excel's limits did to them.
-func writeWorkbook(cmd *cobra.Command, outputs *output.Writer, path string, sheets func() []table.Sheet) error {
-	return writeOutput(cmd, outputs, path, func(w io.Writer) error {
+// newResultFiles must be followed by publish.
+func newResultFiles(cmd *cobra.Command, outputs *output.Writer) *resultFiles {
+	return &resultFiles{cmd: cmd, batch: outputs.NewBatch()}
+}
+
+// add takes an empty path for an output that was not asked for.
+func (r *resultFiles) add(path string, fill func(io.Writer) error) {
+	if path != "" {
+		r.addAll("wrote "+path, []output.File{{Path: path, Fill: fill}})
+	}
+}
+
+func (r *resultFiles) addAll(note string, files []output.File) {
+	r.batch.WriteAll(files)
+	r.notes = append(r.notes, note)
+}
+
+// addWorkbook warns of what Excel's limits did to the sheets.
+func (r *resultFiles) addWorkbook(path string, sheets func() []table.Sheet) {
+	r.add(path, func(w io.Writer) error {
 		notes, err := table.WriteXLSX(w, sheets()...)
 		for _, n := range notes {
-			warn(cmd, diag.Problem{File: path, Cause: n})
+			warn(r.cmd, diag.Problem{File: path, Cause: n})
 		}
 		return err
 	})
+}
+
+// publish puts the files in place and says so, or gives the error of the first that could not be written.
+func (r *resultFiles) publish() error {
+	if err := r.batch.Finish(); err != nil {
+		return err
+	}
+	for _, text := range r.notes {
+		note(r.cmd, text)
+	}
+	return nil
 }

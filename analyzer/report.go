@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
@@ -105,42 +106,45 @@ func (c *reportCommand) run(cmd *cobra.Command, args []string) (err error) {
 	return err
 }
 
-// write tries every output, so that one that fails does not cost the others.
 func (c *reportCommand) write(cmd *cobra.Command, outputs *output.Writer, r *report.Report) error {
-	var errs []error
 	sheets, absent := r.Sheets()
-	if c.html != "" {
-		errs = append(errs, writeOutput(cmd, outputs, c.html, r.Page().Write))
-	}
-	if c.perfetto != "" {
-		errs = append(errs, writeOutput(cmd, outputs, c.perfetto, r.WritePerfetto))
-	}
+	files := newResultFiles(cmd, outputs)
+	files.add(c.html, func(w io.Writer) error { return r.Page().Write(w) })
+	files.add(c.perfetto, r.WritePerfetto)
 	if c.csvs != "" {
-		errs = append(errs, writeCSVs(cmd, outputs, c.csvs, sheets, absent))
+		files.addAll(fmt.Sprintf("wrote %d sheets into %s", len(sheets), c.csvs), csvFiles(c.csvs, sheets))
 	}
-	if c.xlsx != "" {
-		err := writeWorkbook(cmd, outputs, c.xlsx, func() []table.Sheet { return sheets })
-		if p, ok := errors.AsType[diag.Problem](err); ok && !cmd.Flags().Changed("output_xlsx_path") {
-			p.Cure = "choose another place with --output_xlsx_path"
-			err = p
+	isDefault := !cmd.Flags().Changed("output_xlsx_path")
+	if isDefault && c.xlsx != "" && unix.Access(filepath.Dir(c.xlsx), unix.W_OK) != nil {
+		// Traces are often read-only, and a workbook that nobody asked for must not cost the page.
+		if err := files.publish(); err != nil {
+			return err
 		}
-		errs = append(errs, err)
+		files = newResultFiles(cmd, outputs)
 	}
-	return errors.Join(errs...)
+	files.addWorkbook(c.xlsx, func() []table.Sheet { return sheets })
+	err := files.publish()
+	if p, ok := errors.AsType[diag.Problem](err); ok && isDefault && p.File == c.xlsx {
+		p.Cure = "choose another place with --output_xlsx_path"
+		return p
+	}
+	if err == nil && c.csvs != "" {
+		warnOfStaleSheets(cmd, c.csvs, absent)
+	}
+	return err
 }
 
 func csvPath(dir, sheet string) string { return filepath.Join(dir, sheet+".csv") }
 
-// writeCSVs warns of the absent sheets that the folder has from before.
-func writeCSVs(cmd *cobra.Command, outputs *output.Writer, dir string, sheets []table.Sheet, absent []string) error {
-	files := table.Map(sheets, func(s table.Sheet) output.File {
+func csvFiles(dir string, sheets []table.Sheet) []output.File {
+	return table.Map(sheets, func(s table.Sheet) output.File {
 		fill := func(w io.Writer) error { return table.WriteCSV(w, s.Table) }
 		return output.File{Path: csvPath(dir, s.Name), Fill: fill}
 	})
-	if err := outputs.WriteTogether(files); err != nil {
-		return err
-	}
-	note(cmd, fmt.Sprintf("wrote %d sheets into %s", len(sheets), dir))
+}
+
+// warnOfStaleSheets names the sheets that this report lacks and the folder has from before.
+func warnOfStaleSheets(cmd *cobra.Command, dir string, absent []string) {
 	stale := slices.DeleteFunc(absent, func(name string) bool {
 		_, err := os.Stat(csvPath(dir, name))
 		return err != nil
@@ -149,5 +153,4 @@ func writeCSVs(cmd *cobra.Command, outputs *output.Writer, dir string, sheets []
 		cause := "these sheets are left from an earlier report: " + strings.Join(stale, ", ")
 		warn(cmd, diag.Problem{File: dir, Cause: cause})
 	}
-	return nil
 }

@@ -100,9 +100,10 @@ func (c *workloadCommand) run(cmd *cobra.Command, args []string) (err error) {
 	} else {
 		err = view.WriteTerminal(cmd.OutOrStdout())
 	}
-	err = errors.Join(err,
-		writeOutput(cmd, outputs, c.html, func(w io.Writer) error { return view.Page().Write(w) }),
-		writeWorkbook(cmd, outputs, c.xlsx, view.Sheets))
+	files := newResultFiles(cmd, outputs)
+	files.add(c.html, func(w io.Writer) error { return view.Page().Write(w) })
+	files.addWorkbook(c.xlsx, view.Sheets)
+	err = errors.Join(err, files.publish())
 	if err == nil && c.failOnFindings && w.HasFindings() {
 		return errFinding
 	}

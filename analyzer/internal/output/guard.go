@@ -82,13 +82,9 @@ func isDeviceOrPipe(path string) bool {
 // the folder if need be. An existing file keeps its permissions, and a link is
 // followed. A device, a pipe or an open descriptor is written directly.
 func (w *Writer) Write(path string, fill func(io.Writer) error) error {
-	if err := w.begin(path); err != nil {
-		return err
-	}
-	if err := write(path, fill); err != nil {
-		return diag.At(path, 0, err)
-	}
-	return nil
+	batch := w.NewBatch()
+	_ = batch.Write(path, fill) // Finish gives the error
+	return batch.Finish()
 }
 
 func (w *Writer) begin(path string) error {

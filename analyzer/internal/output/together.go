@@ -24,13 +24,8 @@ type File struct {
 // and replaces none until all are whole, so that a full disk leaves the old ones.
 func (w *Writer) WriteTogether(files []File) error {
 	batch := w.NewBatch()
-	var writers errgroup.Group
-	writers.SetLimit(runtime.GOMAXPROCS(0))
-	for _, f := range files {
-		writers.Go(func() error { return batch.Write(f.Path, f.Fill) })
-	}
-	err := writers.Wait()
-	return cmp.Or(batch.Finish(), err)
+	batch.WriteAll(files)
+	return batch.Finish()
 }
 
 // A Batch is WriteTogether for files that become ready one by one. It is safe for concurrent use.
@@ -45,8 +40,24 @@ type Batch struct {
 // NewBatch begins a batch, which must be finished.
 func (w *Writer) NewBatch() *Batch { return &Batch{writer: w, staged: map[string]string{}} }
 
-// Write fills a temporary file for path.
+// WriteAll is Write for several files in parallel. Finish gives the error.
+func (b *Batch) WriteAll(files []File) {
+	var writers errgroup.Group
+	writers.SetLimit(runtime.GOMAXPROCS(0))
+	for _, f := range files {
+		writers.Go(func() error { return b.Write(f.Path, f.Fill) })
+	}
+	_ = writers.Wait() // the batch has kept the first
+}
+
+// Write fills a temporary file for path. Once one has failed, it only gives that error.
 func (b *Batch) Write(path string, fill func(io.Writer) error) error {
+	b.mu.Lock()
+	failure := b.failure
+	b.mu.Unlock()
+	if failure != nil {
+		return failure
+	}
 	temp, err := b.stage(path, fill)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -60,14 +71,18 @@ func (b *Batch) Write(path string, fill func(io.Writer) error) error {
 	return err
 }
 
+// stage makes no temporary file for what can only be written directly.
 func (b *Batch) stage(path string, fill func(io.Writer) error) (temp string, err error) {
 	if err := b.writer.begin(path); err != nil {
 		return "", err
 	}
-	if _, isDescriptor := descriptorOf(path); isDescriptor || isDeviceOrPipe(path) {
-		return "", write(path, fill)
+	if descriptor, ok := descriptorOf(path); ok {
+		return "", writeDescriptor(descriptor, path, fill)
 	}
-	return stage(input.Resolve(path), fill)
+	if isDeviceOrPipe(path) {
+		return "", writeDevice(path, fill)
+	}
+	return writeTemporary(input.Resolve(path), fill)
 }
 
 // Finish puts all the files in place. If one could not be written, it gives that error and replaces none.

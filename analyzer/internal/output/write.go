@@ -14,23 +14,21 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/input"
 )
 
-func write(path string, fill func(io.Writer) error) error {
-	if descriptor, ok := descriptorOf(path); ok {
-		// Opening the path again would lose the offset, and the appending of `>> log`.
-		duplicate, err := unix.FcntlInt(uintptr(descriptor), unix.F_DUPFD_CLOEXEC, 0)
-		if err != nil {
-			return err
-		}
-		return fillAndClose(os.NewFile(uintptr(duplicate), path), fill)
+// writeDescriptor does not open the path again, which would lose the offset and the appending of `>> log`.
+func writeDescriptor(descriptor int, path string, fill func(io.Writer) error) error {
+	duplicate, err := unix.FcntlInt(uintptr(descriptor), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
 	}
-	if isDeviceOrPipe(path) {
-		file, err := os.OpenFile(path, os.O_WRONLY, 0)
-		if err != nil {
-			return err
-		}
-		return fillAndClose(file, fill)
+	return fillAndClose(os.NewFile(uintptr(duplicate), path), fill)
+}
+
+func writeDevice(path string, fill func(io.Writer) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
 	}
-	return replace(input.Resolve(path), fill)
+	return fillAndClose(file, fill)
 }
 
 // descriptorOf recognizes /dev/stdout, /dev/fd/3 and other links to a descriptor of this process.
@@ -55,18 +53,9 @@ func descriptorOf(path string) (descriptor int, ok bool) {
 	return 0, false
 }
 
-func replace(path string, fill func(io.Writer) error) error {
-	temp, err := stage(path, fill)
-	defer os.Remove(temp) // which finds nothing after the renaming
-	if err != nil {
-		return err
-	}
-	return os.Rename(temp, path)
-}
-
-// stage fills a temporary file that can take the place of path. The caller
+// writeTemporary fills a file that can take the place of path. The caller
 // removes it, even after an error.
-func stage(path string, fill func(io.Writer) error) (temp string, err error) {
+func writeTemporary(path string, fill func(io.Writer) error) (temp string, err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return "", err
 	}
