@@ -148,7 +148,8 @@ func (o *options) addFault(text string) error {
 }
 
 func (o *options) validate() error {
-	const mostSizes, mostCount = 100_000, 1 << 20
+	const mostSizes = 100_000
+	const mostCount = 1 << 20
 	counts := []int{o.factor, o.gpus, o.threads, o.iterations, o.perNode, o.hostsPerDomain, o.steps}
 	switch {
 	case slices.Min(counts) < 1 || slices.Max(counts) > mostCount:

@@ -110,7 +110,8 @@ func (r *run) playStep(step benchfile.Step, results io.Writer) error {
 	if applied && step.Check && chosen.wrong {
 		wrong = 1
 	}
-	const unknownOffer, unknownCell = 0, -1
+	const unknownOffer = 0
+	const unknownCell = -1
 	cell := int(chosen.Algorithm)*nccl.NumProtocols + int(chosen.Protocol)
 	if r.script.Switcher == "" {
 		cell = unknownCell

@@ -138,13 +138,15 @@ func (s Setup) settingsFor(c rules.Conditions) string {
 
 // RanDiffers reports whether the sides are known to have run different pairs or channel counts.
 func (r Row) RanDiffers() bool {
-	isAbsentFrom := func(settings []nccl.Setting) func(nccl.Setting) bool {
-		return func(s nccl.Setting) bool {
-			return !slices.ContainsFunc(settings, func(t nccl.Setting) bool { return mayBeEqual(s, t) })
-		}
-	}
-	return len(r.Old.Ran) > 0 && len(r.New.Ran) > 0 &&
-		(slices.ContainsFunc(r.Old.Ran, isAbsentFrom(r.New.Ran)) || slices.ContainsFunc(r.New.Ran, isAbsentFrom(r.Old.Ran)))
+	bothKnown := len(r.Old.Ran) > 0 && len(r.New.Ran) > 0
+	return bothKnown && (lacksSome(r.New.Ran, r.Old.Ran) || lacksSome(r.Old.Ran, r.New.Ran))
+}
+
+// lacksSome reports whether one of the wanted settings can be none of the others.
+func lacksSome(settings, wanted []nccl.Setting) bool {
+	return slices.ContainsFunc(wanted, func(s nccl.Setting) bool {
+		return !slices.ContainsFunc(settings, func(t nccl.Setting) bool { return mayBeEqual(s, t) })
+	})
 }
 
 func mayBeEqual(s, t nccl.Setting) bool {

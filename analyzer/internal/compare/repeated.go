@@ -34,7 +34,8 @@ func (v *variance) add(deviations []float64) {
 // estimateRepeated cuts a long series into up to three stretches, since real runs often differ by a
 // third at small sizes and hardly at all at large ones.
 func estimateRepeated(pairs []*pair, alpha alphas) {
-	const mostStretches, leastSizes = 3, 7
+	const mostStretches = 3
+	const leastSizes = 7
 	if len(pairs) == 0 {
 		return
 	}
@@ -106,7 +107,8 @@ func splitNoise(pairs []*pair) (shift variance, scatters []variance) {
 // poolNearby steadies a size's variance with its neighbours', with Satterthwaite's degrees of
 // freedom. A size that is noisier than they are keeps its own, and a spike next door counts little.
 func poolNearby(scatters []variance, i int) variance {
-	const reach, spike = 4, 4
+	const reach = 4
+	const spike = 4
 	own := scatters[i]
 	nearby := nearest(scatters, i, reach)
 	values := make([]float64, len(nearby))

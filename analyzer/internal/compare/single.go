@@ -24,7 +24,8 @@ const enoughSizes = 11
 // estimateSingle is for the sizes of a series that have no repeats on some side. Their scatter is
 // the largest that anything shows: the calls, the placements, the sizes, or the other side's repeats.
 func estimateSingle(series []*pair, usualScatter float64, alpha alphas) {
-	const gapReach, degreesOfFreedom = 2, 30
+	const gapReach = 2
+	const degreesOfFreedom = 30
 	critical := stats.CriticalT(alpha.row, degreesOfFreedom)
 	// Each series is another launch, and so another chance to be unlucky.
 	widening := stats.CriticalZ(alpha.series) / stats.CriticalZ(tailAlpha)
@@ -111,7 +112,8 @@ func (p *pair) oneSidedStdErr() float64 {
 // neighbouring sizes, or is confined to a few, and neither moves the medians that are used here.
 func roughness(differences []float64) float64 {
 	// Among few sizes most may truly have changed, each in its own way, so little is believed of them.
-	const leastSizes, mostAmongFew = 5, 0.12
+	const leastSizes = 5
+	const mostAmongFew = 0.12
 	if len(differences) < leastSizes {
 		return 0
 	}

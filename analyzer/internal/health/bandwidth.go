@@ -45,8 +45,8 @@ type Benchmark struct {
 	collectives []nccl.Collective
 	// split says that several groups ran at once, and shared the hardware.
 	split bool
-	// flattersNetwork says that it may show more than the network carries, as Tree and NVLS do on two nodes.
-	flattersNetwork bool
+	// mayOverstateNetwork says that it may show more than the network carries, as Tree and NVLS do on two nodes.
+	mayOverstateNetwork bool
 }
 
 // Title reads "allreduce on 2x8".
@@ -89,7 +89,7 @@ func newBenchmark(in *read.Benchmark, curve []Point, j *job) Benchmark {
 		b.Shape = j.setup.Shape
 	}
 	algorithm := cmp.Or(j.variable(nccl.AlgorithmVariable), in.Variables["ALGO"])
-	b.flattersNetwork = b.Nodes == 2 && b.Ranks > 2 && slices.Contains(b.collectives, nccl.AllReduce) &&
+	b.mayOverstateNetwork = b.Nodes == 2 && b.Ranks > 2 && slices.Contains(b.collectives, nccl.AllReduce) &&
 		!strings.EqualFold(algorithm, "Ring")
 	b.References = references(&b, j)
 	b.rate(j)
@@ -121,7 +121,7 @@ func (b *Benchmark) rate(j *job) {
 			b.Peak.BusGBps, nccl.FormatSize(b.Peak.Bytes), last.BusGBps, nccl.FormatSize(last.Bytes))
 		return
 	}
-	reference, known := b.yardstick(j)
+	reference, known := b.bestReference(j)
 	if !known {
 		b.Reason = b.whyUnknown(j)
 		return
@@ -149,11 +149,11 @@ func (b *Benchmark) rate(j *job) {
 	}
 }
 
-// yardstick is the most trusted reference. NCCL's estimate is for the set-up that it has, faults and all.
-func (b *Benchmark) yardstick(j *job) (Reference, bool) {
-	misled := j.has(SocketFallback) || j.has(SHMFallback) || j.has(WrongTopology) || j.has(MNNVLOff)
+// bestReference is the most trusted reference. NCCL's estimate is for the set-up that it has, faults and all.
+func (b *Benchmark) bestReference(j *job) (Reference, bool) {
+	planHasFault := j.has(SocketFallback) || j.has(SHMFallback) || j.has(WrongTopology) || j.has(MNNVLOff)
 	usable := slices.DeleteFunc(slices.Clone(b.References), func(r Reference) bool {
-		return r.Basis == Estimate && misled || r.Basis != Published && b.split
+		return r.Basis == Estimate && planHasFault || r.Basis != Published && b.split
 	})
 	if len(usable) == 0 {
 		return Reference{}, false

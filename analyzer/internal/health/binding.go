@@ -10,7 +10,7 @@ import (
 func checkBinding(j *job) {
 	const threadsOfCore = 2
 	withCPUs := func(n int) sightings {
-		return sight(j.processes, affinities, func(a nccllog.Affinity) bool { return a.CPUs == n })
+		return findSightings(j.processes, affinities, func(a nccllog.Affinity) bool { return a.CPUs == n })
 	}
 	f := Finding{
 		Kind: CPUBinding,
@@ -39,7 +39,7 @@ func checkBinding(j *job) {
 
 // someLackAffinity is the only sign of a binding to the wrong socket before NCCL 2.28.
 func (j *job) someLackAffinity() bool {
-	with := len(sight(j.processes, affinities, anything))
+	with := len(findSightings(j.processes, affinities, anything))
 	without := lists.Count(j.processes, func(p *nccllog.Process) bool {
 		return len(p.Affinities) == 0 && len(p.Channels) > 0
 	})

@@ -27,16 +27,16 @@ type FactValue struct {
 	Extent
 }
 
-// A spelling words a fact for one process. It gives nothing if the log does not say.
-type spelling func(*nccllog.Process) string
+// A describer gives the text of a fact for one process. It gives nothing if the log does not say.
+type describer func(*nccllog.Process) string
 
 type factSource struct {
 	name string
-	text spelling
+	text describer
 }
 
 func (j *job) factSources() []factSource {
-	forAll := func(text string) spelling { return func(*nccllog.Process) string { return text } }
+	forAll := func(text string) describer { return func(*nccllog.Process) string { return text } }
 	return []factSource{
 		{"release", func(p *nccllog.Process) string { return releases(p).Usual() }},
 		{"driver", func(p *nccllog.Process) string { return showIf(p.Drivers, driverText) }},
@@ -44,25 +44,25 @@ func (j *job) factSources() []factSource {
 		{"gpu", forAll(j.setup.GPU)},
 		{"transports", forAll(j.transportsText())},
 		{"network", j.networkText},
-		{"nics", onceForEach(nicsText, sameNICs)},
+		{"nics", rememberingLast(nicsText, sameNICs)},
 		{"gpudirect", gdrText},
 		{"nvls", nvlsText},
-		{"channels", onceForEach(channelsText, sameChannels)},
+		{"channels", rememberingLast(channelsText, sameChannels)},
 		{"plugin", func(p *nccllog.Process) string { return pluginText(p, p.NetPlugins, nccllog.NoNetPlugin) }},
 		{"tuner", func(p *nccllog.Process) string { return pluginText(p, p.Tuners, nccllog.NoTunerPlugin) }},
 	}
 }
 
-// onceForEach spells a fact only once for a run of processes that are the same in it, as thousands may be.
-func onceForEach(text spelling, same func(p, q *nccllog.Process) bool) spelling {
+// rememberingLast describes a fact only once for a run of processes that are the same in it, as thousands may be.
+func rememberingLast(text describer, same func(p, q *nccllog.Process) bool) describer {
 	var previous *nccllog.Process
-	var spelt string
+	var described string
 	return func(p *nccllog.Process) string {
 		if previous == nil || !same(previous, p) {
 			previous = p
-			spelt = text(p)
+			described = text(p)
 		}
-		return spelt
+		return described
 	}
 }
 

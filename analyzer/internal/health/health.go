@@ -66,13 +66,13 @@ func Diagnose(in *read.Inputs) *Report {
 		r.AddNodes(nodes.Judge(compared.runs))
 		medians = compared.medians(*r.Nodes)
 	}
-	owners := newOwners(jobs)
+	finder := newJobFinder(jobs)
 	for i := range in.Benchmarks {
 		b := &in.Benchmarks[i]
 		r.Simulated = r.Simulated || b.Simulated
 		r.addFailure(b, compared.has(b))
 		if medians[b] || !compared.has(b) {
-			r.addBenchmark(b, owners.of(b), medians[b])
+			r.addBenchmark(b, finder.of(b), medians[b])
 		}
 	}
 	r.Scope = scope(in, jobs, r)

@@ -7,92 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
-	"github.com/nccltune/nccltune/internal/lists"
 )
-
-// A side is the hosts that agree on a matter.
-type side[T comparable] struct {
-	value     T
-	hosts     []string
-	sightings sightings
-}
-
-// compareHosts groups the hosts by their usual value among those that match, the
-// largest group first. A host that states none is in no group.
-func compareHosts[T comparable](j *job, of matter[T], matches func(T) bool) []side[T] {
-	var sides []side[T]
-	index := map[T]int{}
-	for _, h := range j.hosts {
-		values := nccllog.PoolIf(h.processes, of, matches)
-		if len(values) == 0 {
-			continue
-		}
-		value := values.Usual()
-		if _, known := index[value]; !known {
-			index[value] = len(sides)
-			sides = append(sides, side[T]{value: value})
-		}
-		s := &sides[index[value]]
-		s.hosts = append(s.hosts, h.name)
-		s.sightings = append(s.sightings, sight(h.processes, of, equals(value))...)
-	}
-	slices.SortStableFunc(sides, func(a, b side[T]) int { return len(b.hosts) - len(a.hosts) })
-	return sides
-}
-
-func hostsOf[T comparable](sides []side[T]) (hosts []string) {
-	for _, s := range sides {
-		hosts = append(hosts, s.hosts...)
-	}
-	return lists.Distinct(hosts)
-}
-
-func sightingsOf[T comparable](sides []side[T]) (all sightings) {
-	for _, s := range sides {
-		all = append(all, s.sightings...)
-	}
-	return all
-}
-
-func hostList(hosts []string) string {
-	const named = 3
-	return diag.Some(hosts, named)
-}
-
-// reportSides reports the hosts that differ from most, if any do.
-func reportSides[T comparable](j *job, f Finding, what string, sides []side[T], show func(T) string) {
-	if len(sides) < 2 {
-		return
-	}
-	f.Summary = fmt.Sprintf("%s is %s on %s, and %s on %s.", what,
-		show(sides[1].value), hostList(sides[1].hosts), show(sides[0].value), hostList(sides[0].hosts))
-	if len(sides) > 2 {
-		f.Summary += fmt.Sprintf(" It has %s more.", diag.Count(len(sides)-2, "value"))
-	}
-	j.report(f, sightingsOf(sides[1:]), sides[0].sightings)
-}
-
-// withoutTorn drops a text that only one line has, and that is the usual text cut
-// short, perhaps with another program's words after it.
-func withoutTorn[T comparable](sides []side[T], text func(T) string) []side[T] {
-	if len(sides) < 2 {
-		return sides
-	}
-	all := slices.Clone(sides)
-	return slices.DeleteFunc(sides, func(s side[T]) bool {
-		odd := text(s.value)
-		return s.sightings.lines() == 1 && !strings.HasSuffix(s.sightings[0].text, ".") &&
-			slices.ContainsFunc(all, func(other side[T]) bool {
-				whole := text(other.value)
-				cut := strings.HasPrefix(whole, odd) && !isNumber(whole)
-				return other.value != s.value && (cut || strings.Count(odd, " ") > strings.Count(whole, " ")+1)
-			})
-	})
-}
-
-func isNumber(text string) bool { return strings.Trim(text, "0123456789") == "" }
 
 func itself(s string) string { return s }
 
@@ -108,15 +24,15 @@ func checkReleases(j *job) {
 	// A program may load two copies of NCCL, and a rank may be seen to use either.
 	twoCopies := slices.ContainsFunc(j.processes, func(p *nccllog.Process) bool { return len(releases(p)) > 1 })
 	mismatch := j.events(nccllog.ReleasesDiffer)
-	sides := compareHosts(j, releases, anything)
+	groups := groupHosts(j, releases, anything)
 	switch {
 	case len(mismatch) == 0 && (len(all) < 2 || twoCopies || j.setup.Ranks == 0):
-	case len(sides) > 1:
-		reportSides(j, f, "NCCL's release", sides, itself)
+	case len(groups) > 1:
+		reportHostGroups(j, f, "NCCL's release", groups, itself)
 	default:
 		usual := all.Usual()
-		others := sight(j.processes, releases, func(release string) bool { return release != usual })
-		j.report(f, others, mismatch, sight(j.processes, releases, equals(usual)))
+		others := findSightings(j.processes, releases, func(release string) bool { return release != usual })
+		j.report(f, others, mismatch, findSightings(j.processes, releases, equals(usual)))
 	}
 }
 
@@ -131,12 +47,12 @@ func checkHosts(j *job) {
 		Cure: "Make the hosts alike, or run without those that differ.",
 	}
 	if j.needsNetwork() {
-		reportSides(j, f, "The network", withoutTorn(compareHosts(j, networks, anything), itself), itself)
+		reportHostGroups(j, f, "The network", withoutTorn(groupHosts(j, networks, anything), itself), itself)
 		if !j.has(MissingNIC) {
-			reportSides(j, f, "The slowest NIC", compareHosts(j, slowestNIC(j), anything), gigabits)
+			reportHostGroups(j, f, "The slowest NIC", groupHosts(j, slowestNIC(j), anything), gigabits)
 		}
 	}
-	reportSides(j, f, "The driver's CUDA", compareHosts(j, drivers, anything), cudaVersion)
+	reportHostGroups(j, f, "The driver's CUDA", groupHosts(j, drivers, anything), cudaVersion)
 	f.Cure = "Set it alike everywhere: look in /etc/nccl.conf and ~/.nccl.conf, and give mpirun -x for each variable."
 	for _, name := range slices.Sorted(maps.Keys(j.setup.Variables)) {
 		if !ownedByHost(name) {
@@ -146,7 +62,7 @@ func checkHosts(j *job) {
 }
 
 // slowestNIC gives the speed in GB/s of a host's slowest NIC, among those that the job's connections use.
-func slowestNIC(j *job) matter[float64] {
+func slowestNIC(j *job) processField[float64] {
 	used := map[string]bool{}
 	for _, c := range nccllog.PoolIf(j.processes, connections, overRDMA).Distinct() {
 		used[strconv.FormatInt(int64(c.NIC), 16)] = true
@@ -171,24 +87,24 @@ func cudaVersion(code int) string { return strconv.Itoa(code/1000) + "." + strco
 // start-up, and only for a variable that every rank reads by then.
 func checkVariableAlike(j *job, f Finding, name string) {
 	value := func(v nccllog.Variable) string { return v.Value }
-	sides := compareHosts(j, variables, func(v nccllog.Variable) bool { return v.Name == name })
-	stating := hostsOf(sides)
-	sides = withoutTorn(sides, value)
-	if len(sides) != 1 {
-		reportSides(j, f, name, sides, value)
+	groups := groupHosts(j, variables, func(v nccllog.Variable) bool { return v.Name == name })
+	stating := hostsOf(groups)
+	groups = withoutTorn(groups, value)
+	if len(groups) != 1 {
+		reportHostGroups(j, f, name, groups, value)
 		return
 	}
-	set := sides[0]
+	set := groups[0]
 	var silent []*nccllog.Process
 	for _, h := range j.hosts {
-		finished := len(sight(h.processes, channels, anything)) == len(h.processes)
+		finished := len(findSightings(h.processes, channels, anything)) == len(h.processes)
 		if _, states := slices.BinarySearch(stating, h.name); finished && !states {
 			silent = append(silent, h.processes...)
 		}
 	}
 	// With one process on each host, a single line that is lost would look the same.
-	believable := len(silent) >= enoughLines || len(silent) == 1 && len(set.sightings) == 1
-	if !believable || !readByEveryRank[name] || j.deduplicated() {
+	isEnoughEvidence := len(silent) >= enoughLines || len(silent) == 1 && len(set.sightings) == 1
+	if !isEnoughEvidence || !readByEveryRank[name] || j.deduplicated() {
 		return
 	}
 	unset := j.extent(silent)

@@ -25,9 +25,9 @@ func checkSockets(j *job) {
 	if !j.needsNetwork() {
 		return
 	}
-	sockets := firstOf(sight(j.processes, connections, overSockets), j.events(nccllog.PluginOverTCP))
+	sockets := firstOf(findSightings(j.processes, connections, overSockets), j.events(nccllog.PluginOverTCP))
 	if !j.uses(nccllog.Net) {
-		sockets = firstOf(sockets, sight(j.processes, networks, isTCP))
+		sockets = firstOf(sockets, findSightings(j.processes, networks, isTCP))
 	}
 	if len(sockets) == 0 {
 		return
@@ -48,7 +48,7 @@ func checkSockets(j *job) {
 
 func socketCause(j *job) cause {
 	named := func(prefix string) sightings {
-		return sight(j.processes, interfaces, func(name string) bool { return strings.HasPrefix(name, prefix) })
+		return findSightings(j.processes, interfaces, func(name string) bool { return strings.HasPrefix(name, prefix) })
 	}
 	noDevice := j.events(nccllog.NoRDMADevice)
 	var badList sightings
@@ -57,7 +57,7 @@ func socketCause(j *job) cause {
 	}
 	return likeliest(
 		cause{j.setTo("NCCL_NET", "Socket", "socket"), "Unset NCCL_NET."},
-		cause{sight(j.processes, networks, equals(fastSocket)),
+		cause{findSightings(j.processes, networks, equals(fastSocket)),
 			"The FastSocket plugin is TCP too. Load the plugin for the nodes' GPU NICs in its place. " + onlyEthernet},
 		cause{j.events(nccllog.PluginOverTCP),
 			"libfabric found no faster provider than TCP. Check FI_PROVIDER, and that fi_info lists the device."},
@@ -110,9 +110,10 @@ func checkGDR(j *job) {
 	var all gdrCounts
 	for _, h := range j.hosts {
 		counts := countGDR(h)
-		without = append(without, sight(h.processes, connections, func(c nccllog.Connection) bool {
+		without = append(without, findSightings(h.processes, connections, func(c nccllog.Connection) bool {
 			n := counts[c.NIC]
-			return overRDMA(c) && n.with == 0 && n.receivesWithout > 0 && n.receivesWithout+n.sendsWithout >= enoughLines
+			neverUsed := n.with == 0 && n.receivesWithout > 0
+			return overRDMA(c) && neverUsed && n.receivesWithout+n.sendsWithout >= enoughLines
 		})...)
 		for _, n := range counts {
 			all.with += n.with
@@ -159,8 +160,8 @@ func checkNICs(j *job) {
 	if !j.needsNetwork() {
 		return
 	}
-	counts := compareHosts(j, nicCounts, anything)
-	slices.SortFunc(counts, func(a, b side[int]) int { return b.value - a.value })
+	counts := groupHosts(j, nicCounts, anything)
+	slices.SortFunc(counts, func(a, b hostGroup[int]) int { return b.value - a.value })
 	f := Finding{
 		Kind:    MissingNIC,
 		Summary: "Some hosts have fewer NICs than others.",
@@ -201,13 +202,13 @@ func noteFewNICs(j *job) {
 // for storage that NCCL lists and does not use.
 func checkMixedNICs(j *job) {
 	byLink := map[string]sightings{}
-	hasRoCE := len(sight(j.processes, nics, func(nic nccllog.NIC) bool { return nic.Link == "RoCE" })) > 0
+	hasRoCE := len(findSightings(j.processes, nics, func(nic nccllog.NIC) bool { return nic.Link == "RoCE" })) > 0
 	if !hasRoCE {
 		return
 	}
 	for _, p := range j.processes {
 		for _, nic := range p.NICs.Distinct() {
-			used := sight([]*nccllog.Process{p}, connections, func(c nccllog.Connection) bool {
+			used := findSightings([]*nccllog.Process{p}, connections, func(c nccllog.Connection) bool {
 				return overRDMA(c) && c.NIC == nic.Index
 			})
 			byLink[nic.Link] = append(byLink[nic.Link], used...)
@@ -225,5 +226,5 @@ func checkMixedNICs(j *job) {
 		Summary: "NCCL sends over both InfiniBand and RoCE NICs.",
 		Cost:    "One kind is usually for storage or management. Its channels set the pace, or cannot connect.",
 		Cure:    "List the NICs of the compute fabric in NCCL_IB_HCA.",
-	}, rarer, sight(rarer.processes(), nicCounts, anything))
+	}, rarer, findSightings(rarer.processes(), nicCounts, anything))
 }

@@ -33,14 +33,14 @@ func (r *Report) Exclude() (hosts []string) {
 }
 
 func describeFault(fault nodes.Fault) Finding {
-	f := wordFault(fault)
+	f := faultSentences(fault)
 	f.Kind = Kind(fault.Kind)
 	f.Hosts = fault.Hosts
 	return f
 }
 
-// wordFault gives the summary, the cost and the cure.
-func wordFault(fault nodes.Fault) Finding {
+// faultSentences gives the summary, the cost and the cure.
+func faultSentences(fault nodes.Fault) Finding {
 	const pace = "A collective runs at the pace of its slowest part."
 	hosts := strings.Join(fault.Hosts, " and ")
 	share := ""

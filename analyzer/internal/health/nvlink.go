@@ -1,7 +1,6 @@
 package health
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 
@@ -23,7 +22,7 @@ func (j *job) multicastFound() sightings {
 	if j.variable("NCCL_NVLS_ENABLE") == "1" {
 		return nil
 	}
-	return sight(j.processes, multicast, equals(true))
+	return findSightings(j.processes, multicast, equals(true))
 }
 
 // checkSharedMemory finds GPUs that talk through the host though they need not.
@@ -45,11 +44,11 @@ func checkSharedMemory(j *job) {
 	}
 	disabled := firstOf(j.setTo("NCCL_P2P_DISABLE", "1"), j.setTo("NCCL_P2P_LEVEL", "LOC"))
 	// If NCCL has not connected its rings yet, the variable says how it will.
-	foreseen := len(disabled) > 0 && len(j.setup.Transports) == 0 && j.localRanks() > 1
-	if shm.lines() < enoughLines && !foreseen {
+	willUseSHM := len(disabled) > 0 && len(j.setup.Transports) == 0 && j.localRanks() > 1
+	if shm.lines() < enoughLines && !willUseSHM {
 		return
 	}
-	switched := firstOf(sight(j.processes, links, toSwitch), j.multicastFound())
+	switched := firstOf(findSightings(j.processes, links, toSwitch), j.multicastFound())
 	f.Cure = likeliest(cause{disabled, "Unset NCCL_P2P_DISABLE and NCCL_P2P_LEVEL."}, cause{nil, repair}).cure
 	switch {
 	case len(switched) > 0 || onNVLinkBoard.MatchString(j.setup.GPU):
@@ -76,11 +75,11 @@ func checkNVLS(j *job) {
 	}
 	// An A100's NVLinks carry 240 GB/s in NCCL's topology.
 	const aboveAmpere = 300
-	switches := sight(j.processes, links, func(l nccllog.Link) bool { return toSwitch(l) && l.GBps > aboveAmpere })
+	switches := findSightings(j.processes, links, func(l nccllog.Link) bool { return toSwitch(l) && l.GBps > aboveAmpere })
 	capable := len(switches) > 0 || withMulticast.MatchString(j.setup.GPU) || j.uses(nccllog.MNNVL)
 	off := j.setTo("NCCL_NVLS_ENABLE", "0")
 	found := j.multicastFound()
-	missing := sight(j.processes, multicast, equals(false))
+	missing := findSightings(j.processes, multicast, equals(false))
 	switch {
 	case len(off) > 0 && (capable || len(found) > 0 || j.looksLikeHopper()):
 		f.Summary = "NCCL_NVLS_ENABLE=0 keeps the NVSwitches from reducing."
@@ -104,7 +103,7 @@ func checkNVLS(j *job) {
 // and Ampere's would show as reads.
 func (j *job) looksLikeHopper() bool {
 	const switchChannels = 16
-	reads := sight(j.processes, connections, func(c nccllog.Connection) bool { return c.Read })
+	reads := findSightings(j.processes, connections, func(c nccllog.Connection) bool { return c.Read })
 	raised := j.variable("NCCL_MIN_NCHANNELS") + j.variable("NCCL_MIN_CTAS")
 	return j.setup.Channels.Collective >= switchChannels && raised == "" && len(reads) == 0 &&
 		j.uses(nccllog.P2P) && !j.uses(nccllog.SHM) && !j.showsTopology()
@@ -126,7 +125,7 @@ func checkMNNVL(j *job) {
 		return
 	}
 	var sharing sightings
-	for _, domain := range compareHosts(j, fabrics, anything) {
+	for _, domain := range groupHosts(j, fabrics, anything) {
 		if len(domain.hosts) > 1 {
 			sharing = append(sharing, domain.sightings...)
 		}
@@ -139,92 +138,4 @@ func checkMNNVL(j *job) {
 		f.Cure = why.cure
 		j.report(f, sharing, why.evidence)
 	}
-}
-
-// checkTopology finds signs that NCCL's picture of a node is not the node.
-func checkTopology(j *job) {
-	file := firstOf(j.setTo("NCCL_TOPO_FILE"), j.setTo("NCCL_GRAPH_FILE"))
-	f := Finding{
-		Kind: WrongTopology,
-		Cost: "NCCL plans too few channels, or takes slow paths: a sixth of the bandwidth was left in one case.",
-		Cure: likeliest(
-			cause{file, "Run without NCCL_TOPO_FILE and NCCL_GRAPH_FILE, or with the file for this kind of node."},
-			cause{nil, "Check nvidia-smi nvlink -s and nvidia-smi topo -m. A virtual machine may need NCCL_TOPO_FILE."},
-		).cure,
-	}
-	unequal, summary := unequalLinks(j)
-	few := fewChannels(j)
-	switch absent := j.events(nccllog.NoTopologyFile); {
-	case len(unequal) > 0:
-		f.Summary = summary
-		j.report(f, unequal, few, file)
-	case len(few) > 0:
-		f.Summary = "NCCL made only one ring over NVLink."
-		j.report(f, few, file)
-	case len(absent) > 0 && len(file) > 0:
-		f.Summary = "The file that NCCL_TOPO_FILE names could not be opened."
-		f.Cure = "Correct the path, or mount the file into the container."
-		j.report(f, absent, file)
-	case len(j.events(nccllog.NoPath)) > 0:
-		f.Summary = "NCCL found no ring through the topology, and uses the order of the ranks."
-		j.report(f, j.events(nccllog.NoPath), file)
-	}
-}
-
-// fewChannels finds the two channels of a single ring on one node whose GPUs all have many NVLinks.
-func fewChannels(j *job) sightings {
-	const oneRing = 2
-	limited := j.variable("NCCL_MAX_NCHANNELS")+j.variable("NCCL_MAX_CTAS")+j.variable("NCCL_MAX_NRINGS") != "" ||
-		len(j.events(nccllog.ProgramLimitsChannels)) > 0
-	notRead := sight(j.processes, connections, func(c nccllog.Connection) bool { return !c.Read })
-	ampere := j.uses(nccllog.P2P) && len(notRead) == 0 && j.variable("NCCL_P2P_READ_ENABLE") == ""
-	alone := j.setup.Nodes == 1 && j.setup.Ranks > 1 && !j.uses(nccllog.SHM) && !j.uses(nccllog.Net)
-	disabled := j.variable("NCCL_P2P_DISABLE")+j.variable("NCCL_P2P_LEVEL") != ""
-	if limited || disabled || !alone || j.setup.Channels.Collective > oneRing || !ampere && len(j.multicastFound()) == 0 {
-		return nil
-	}
-	return sight(j.processes, channels, anything)
-}
-
-// unequalLinks finds an NVLink that is slower one way than the other, or a GPU
-// with less bandwidth to the switches than its neighbours.
-func unequalLinks(j *job) (slower sightings, summary string) {
-	for _, p := range j.processes {
-		link, fastest, found := slowLink(p.Links.Distinct())
-		if !found {
-			continue
-		}
-		slower = append(slower, sight([]*nccllog.Process{p}, links, equals(link))...)
-		if summary == "" {
-			summary = fmt.Sprintf("NCCL gives the NVLink from %s %.0f GB/s, where %.0f is due.", link.From, link.GBps, fastest)
-		}
-	}
-	return slower, summary
-}
-
-// slowLink passes over ends that have two bandwidths: a lost line lists one GPU's links under another.
-func slowLink(all []nccllog.Link) (slow nccllog.Link, due float64, found bool) {
-	type ends struct{ from, to string }
-	bandwidths := map[ends][]float64{}
-	toSwitches := 0.0
-	for _, l := range all {
-		if l.Kind == "NVL" {
-			bandwidths[ends{l.From, l.To}] = append(bandwidths[ends{l.From, l.To}], l.GBps)
-		}
-		if toSwitch(l) {
-			toSwitches = max(toSwitches, l.GBps)
-		}
-	}
-	for _, l := range all {
-		if l.Kind != "NVL" || l.From == "" || len(bandwidths[ends{l.From, l.To}]) > 1 {
-			continue
-		}
-		if back := bandwidths[ends{l.To, l.From}]; len(back) == 1 && back[0] > l.GBps {
-			return l, back[0], true
-		}
-		if toSwitch(l) && l.GBps < toSwitches {
-			return l, toSwitches, true
-		}
-	}
-	return slow, 0, false
 }

@@ -12,7 +12,7 @@ import (
 func checkPlugins(j *job) {
 	const cure = "Give the library's whole path, and check with ldd that it loads on every host."
 	wanted := j.askedFor("NCCL_NET_PLUGIN")
-	if missing := lacking(wanted, netPlugins, nccllog.NoNetPlugin); len(missing) > 0 && j.needsNetwork() {
+	if missing := withoutPlugin(wanted, netPlugins, nccllog.NoNetPlugin); len(missing) > 0 && j.needsNetwork() {
 		j.report(Finding{
 			Kind:    MissingPlugin,
 			Summary: "The network plugin that NCCL_NET_PLUGIN names was not found.",
@@ -22,11 +22,11 @@ func checkPlugins(j *job) {
 	}
 	wanted = j.askedFor("NCCL_TUNER_PLUGIN")
 	// NCCL 2.27 does not print the variable, only the name that it could not find.
-	searched := sight(j.processes, events, func(e nccllog.Event) bool {
+	searched := findSightings(j.processes, events, func(e nccllog.Event) bool {
 		return e.Kind == nccllog.NoTunerPlugin && strings.HasSuffix(e.Subject, ".so") &&
 			e.Subject != "libnccl-tuner.so" && e.Subject != "libnccl-net.so" && !strings.Contains(e.Subject, "none")
 	})
-	if missing := lacking(firstOf(wanted, searched), tuners, nccllog.NoTunerPlugin); len(missing) > 0 {
+	if missing := withoutPlugin(firstOf(wanted, searched), tuners, nccllog.NoTunerPlugin); len(missing) > 0 {
 		j.report(Finding{
 			Kind:    MissingPlugin,
 			Summary: "The tuner that NCCL_TUNER_PLUGIN names was not found.",
@@ -38,13 +38,13 @@ func checkPlugins(j *job) {
 
 // askedFor leaves out the names that stand for no plugin.
 func (j *job) askedFor(variable string) sightings {
-	return sight(j.processes, variables, func(v nccllog.Variable) bool {
+	return findSightings(j.processes, variables, func(v nccllog.Variable) bool {
 		return v.Name == variable && v.Value != "" && !strings.Contains(strings.ToLower(v.Value), "none")
 	})
 }
 
-// lacking are the processes that loaded no plugin, and say that they looked.
-func lacking(among sightings, loaded matter[string], absent nccllog.EventKind) sightings {
+// withoutPlugin are the processes that loaded no plugin, and say that they looked.
+func withoutPlugin(among sightings, loaded processField[string], absent nccllog.EventKind) sightings {
 	processes := slices.DeleteFunc(among.processes(), func(p *nccllog.Process) bool { return len(loaded(p)) > 0 })
-	return sight(processes, events, ofKind(absent))
+	return findSightings(processes, events, ofKind(absent))
 }

@@ -20,8 +20,8 @@ type sightings []sighting
 // enoughLines is more than a torn line can account for.
 const enoughLines = 2
 
-// A matter picks one list of a process.
-type matter[T comparable] func(*nccllog.Process) nccllog.Values[T]
+// A processField picks one of a process's lists of values.
+type processField[T comparable] func(*nccllog.Process) nccllog.Values[T]
 
 func connections(p *nccllog.Process) nccllog.Values[nccllog.Connection] { return p.Connections }
 func variables(p *nccllog.Process) nccllog.Values[nccllog.Variable]     { return p.Variables }
@@ -48,8 +48,8 @@ func releases(p *nccllog.Process) nccllog.Values[string] {
 	return p.Banners
 }
 
-// sight has a sighting for each process that states a value that matches.
-func sight[T comparable](processes []*nccllog.Process, of matter[T], matches func(T) bool) sightings {
+// findSightings has a sighting for each process that states a value that matches.
+func findSightings[T comparable](processes []*nccllog.Process, of processField[T], matches func(T) bool) sightings {
 	var found sightings
 	for _, p := range processes {
 		s := sighting{process: p}
@@ -76,18 +76,18 @@ func ofKind(kind nccllog.EventKind) func(nccllog.Event) bool {
 }
 
 func (j *job) events(kind nccllog.EventKind) sightings {
-	return sight(j.processes, events, ofKind(kind))
+	return findSightings(j.processes, events, ofKind(kind))
 }
 
 // setTo finds a variable with one of the values, or with any if none is given.
 func (j *job) setTo(name string, values ...string) sightings {
-	return sight(j.processes, variables, func(v nccllog.Variable) bool {
+	return findSightings(j.processes, variables, func(v nccllog.Variable) bool {
 		return v.Name == name && (values == nil || slices.Contains(values, v.Value))
 	})
 }
 
 func (j *job) connectedBy(transport nccllog.Transport) sightings {
-	return sight(j.processes, connections, func(c nccllog.Connection) bool { return c.Transport == transport })
+	return findSightings(j.processes, connections, func(c nccllog.Connection) bool { return c.Transport == transport })
 }
 
 func (s sightings) lines() (n int) {

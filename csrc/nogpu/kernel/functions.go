@@ -44,7 +44,8 @@ func findFunctions(f *finder) functionTable {
 	// PAT is a macro, so only the table's length tells whether this release has it.
 	for _, hasPAT := range []bool{true, false} {
 		rows := listFunctions(Datatype(datatypes), hasAllGatherV, hasPAT)
-		const idBytes, endMark = 4, 1
+		const idBytes = 4
+		const endMark = 1
 		if uint64(len(rows)+endMark)*idBytes == table.Size {
 			return functionTable{rows, table.Offset}
 		}

@@ -25,7 +25,10 @@ type Hop struct {
 }
 
 // NCCL has two connections to each peer on a channel.
-const forCollectives, forTransfers = 0, 1
+const (
+	forCollectives = 0
+	forTransfers   = 1
+)
 
 // Hops lists the connections that NCCL set up for this rank's part in an operation, one for each channel.
 // It is empty for an algorithm that follows neither the ring nor the tree.
@@ -71,7 +74,8 @@ func (w *walker) neighbour(l *Launch, key hopKey) Hop {
 }
 
 func (w *walker) hop(l *Launch, channel, peer, connection int) Hop {
-	const pointerBytes, directNIC = 8, 0x04
+	const pointerBytes = 8
+	const directNIC = 0x04
 	host := &w.layout.host
 	peers := w.get(at(l.hostComm, host.channels, channel), host.peers)
 	connector := at(w.number(peers+uint64(peer)*pointerBytes, pointerBytes), host.sends, connection)

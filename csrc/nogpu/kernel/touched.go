@@ -26,7 +26,8 @@ func (p *Process) Touched(address, size uint64) ([]Extent, error) {
 
 // scanPages asks Linux 6.7 or later for whole runs of pages, which is many times as fast as listPages.
 func (p *Process) scanPages(address, size uint64) ([]Extent, error) {
-	const pagemapScan, presentOrSwapped = 0xc0606610, 1<<3 | 1<<4
+	const pagemapScan = 0xc0606610
+	const presentOrSwapped = 1<<3 | 1<<4
 	regions := make([]struct{ start, end, categories uint64 }, 128)
 	var pinned runtime.Pinner
 	pinned.Pin(&regions[0])
@@ -49,7 +50,8 @@ func (p *Process) scanPages(address, size uint64) ([]Extent, error) {
 }
 
 func (p *Process) listPages(address, size uint64) ([]Extent, error) {
-	const entryBytes, presentOrSwapped = 8, 3 << 62
+	const entryBytes = 8
+	const presentOrSwapped = 3 << 62
 	page := uint64(os.Getpagesize())
 	first := address / page
 	entries := make([]byte, ((address+size+page-1)/page-first)*entryBytes)

@@ -89,7 +89,8 @@ func (s *Steps) include(call Call) {
 
 // findMarker gives the indexes of the marker's calls.
 func findMarker(calls []Call) (marks []int) {
-	const leastCalls, leastShare = 3, 0.01
+	const leastCalls = 3
+	const leastShare = 0.01
 	type size struct {
 		Stream
 		bytes uint64
@@ -155,7 +156,8 @@ func gaps(indexes []int) (all []int) {
 func durations(calls []Call, starts []int) (all []float64) {
 	onGPU := !slices.ContainsFunc(starts, func(i int) bool { return !calls[i].HasStart })
 	for i := 1; i < len(starts); i++ {
-		from, to := calls[starts[i-1]], calls[starts[i]]
+		from := calls[starts[i-1]]
+		to := calls[starts[i]]
 		if onGPU {
 			all = append(all, to.Start-from.Start)
 		} else {

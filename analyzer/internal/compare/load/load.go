@@ -35,11 +35,11 @@ func Sides(oldPath, newPath string, options Options) (*Inputs, error) {
 	if oldPath == input.Stdin && newPath == input.Stdin {
 		return in, diag.Problem{Cause: "only one side can be standard input", Cure: "put the other in a file"}
 	}
-	old, err := in.survey(oldPath, options)
+	old, err := in.sortFiles(oldPath, options)
 	if err != nil {
 		return in, err
 	}
-	now, err := in.survey(newPath, options)
+	now, err := in.sortFiles(newPath, options)
 	if err != nil {
 		return in, err
 	}

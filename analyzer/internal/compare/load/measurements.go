@@ -25,8 +25,8 @@ type labelled struct {
 // readMeasurements takes all that package measure reads, the built-in benchmark's JSON, and tunings.
 func (c *contents) readMeasurements() error {
 	set := &measure.Set{IsForComparison: true}
-	err := c.fill(set)
-	c.keepFindings(set, err)
+	err := c.readIntoSet(set)
+	c.keepSetup(set, err)
 	if err != nil {
 		return err
 	}
@@ -41,8 +41,8 @@ func (c *contents) readMeasurements() error {
 	return c.addSamples(append(all, tuned...))
 }
 
-// keepFindings drops copies, and keeps what a set has besides its samples.
-func (c *contents) keepFindings(set *measure.Set, err error) {
+// keepSetup drops copies, and keeps what a set has besides its samples.
+func (c *contents) keepSetup(set *measure.Set, err error) {
 	if err == nil {
 		metric := measure.Bandwidth
 		if slices.ContainsFunc(set.Samples, func(s measure.Sample) bool { return s.Values[measure.Latency] > 0 }) {
@@ -59,8 +59,8 @@ func (c *contents) keepFindings(set *measure.Set, err error) {
 	}
 }
 
-// fill reads tables first, since a manifest speaks for the logs that it lists and for those beside it.
-func (c *contents) fill(set *measure.Set) error {
+// readIntoSet reads tables first, since a manifest speaks for the logs that it lists and for those beside it.
+func (c *contents) readIntoSet(set *measure.Set) error {
 	hasManifest := map[string]bool{}
 	for _, path := range c.tables {
 		files := len(set.Files)

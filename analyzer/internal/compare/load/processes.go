@@ -12,7 +12,7 @@ import (
 	"github.com/nccltune/nccltune/internal/format/calllog"
 )
 
-// A process is one file of timings, in outline.
+// A process sums up one file of timings.
 type process struct {
 	path        string
 	rows        int
@@ -26,8 +26,8 @@ type member struct {
 	rank int
 }
 
-// outline passes over damage, which the reader of recordings reports, unless that leaves no row.
-func (c *contents) outline(path string) (*process, error) {
+// summarizeProcess passes over damage, which the reader of recordings reports, unless that leaves no row.
+func (c *contents) summarizeProcess(path string) (*process, error) {
 	p := &process{path: path, first: math.MaxInt64, members: map[member]bool{}}
 	damage, err := c.eachTiming(path, func(t *calllog.Timing, _ bool) bool {
 		p.rows++
@@ -79,7 +79,7 @@ type recordedRun struct {
 func (c *contents) recordedRuns() (runs []*recordedRun, err error) {
 	var processes []*process
 	for _, path := range c.timings {
-		p, err := c.outline(path)
+		p, err := c.summarizeProcess(path)
 		if err != nil {
 			return nil, err
 		}
@@ -105,8 +105,8 @@ func (c *contents) recordedRuns() (runs []*recordedRun, err error) {
 }
 
 func (p *process) isCopyOf(other *process) bool {
-	return p.first == other.first && p.last == other.last && p.rows == other.rows && maps.Equal(p.members, other.members) &&
-		processName(p.path) == processName(other.path)
+	sameRows := p.first == other.first && p.last == other.last && p.rows == other.rows
+	return sameRows && maps.Equal(p.members, other.members) && processName(p.path) == processName(other.path)
 }
 
 // processName is HOST_PID, which the files of one process share.

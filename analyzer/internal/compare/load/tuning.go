@@ -48,7 +48,7 @@ func (c *contents) readTunings() (all []labelled, err error) {
 		}
 		c.noteJournalHosts(folder)
 	}
-	c.keepFindings(set, nil)
+	c.keepSetup(set, nil)
 	for i := range set.Samples {
 		s := &set.Samples[i]
 		if s.Setting == nccl.DefaultSetting {

@@ -107,8 +107,8 @@ func (v View) JSON() JSON {
 	}
 }
 
-// tidy rounds away the last digits, which logarithms disturb.
-func tidy(x float64) float64 { return math.Round(x*1e6)/1e6 + 0 } // adding 0 turns -0 into 0
+// roundDigits rounds away the last digits, which logarithms disturb.
+func roundDigits(x float64) float64 { return math.Round(x*1e6)/1e6 + 0 } // adding 0 turns -0 into 0
 
 func newSideJSON(s *compare.Side) sideJSON {
 	return sideJSON{s.Path, string(s.Kind), s.Runs(), s.Simulated, s.Crashed}
@@ -123,7 +123,7 @@ func newSizeJSON(s compare.Size) sizeJSON {
 }
 
 func newChangeJSON(old, now float64, c compare.Change) changeJSON {
-	return changeJSON{tidy(old), tidy(now), tidy(c.Value), tidy(c.Low), tidy(c.High), string(c.Verdict), c.SingleRun}
+	return changeJSON{roundDigits(old), roundDigits(now), roundDigits(c.Value), roundDigits(c.Low), roundDigits(c.High), string(c.Verdict), c.SingleRun}
 }
 
 func newRowJSON(r compare.Row) rowJSON {
@@ -135,14 +135,16 @@ func newRowJSON(r compare.Row) rowJSON {
 }
 
 func newUnpairedJSON(u compare.Unpaired) unpairedJSON {
-	return unpairedJSON{newSizeJSON(u.Size), tidy(u.Micros), u.Runs, u.Wrong}
+	return unpairedJSON{newSizeJSON(u.Size), roundDigits(u.Micros), u.Runs, u.Wrong}
 }
 
 func newStepJSON(s *compare.StepChange) *stepJSON {
 	if s == nil {
 		return nil
 	}
-	part := func(old, now float64) partJSON { return partJSON{tidy(old), tidy(now), tidy(now - old)} }
+	part := func(old, now float64) partJSON {
+		return partJSON{roundDigits(old), roundDigits(now), roundDigits(now - old)}
+	}
 	j := &stepJSON{
 		changeJSON: newChangeJSON(s.Old.Micros, s.New.Micros, s.Change), Doubt: s.Doubt,
 		OldBasis: string(s.Old.Basis), NewBasis: string(s.New.Basis), OldSteps: s.Old.Count, NewSteps: s.New.Count,

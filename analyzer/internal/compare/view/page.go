@@ -94,7 +94,7 @@ func (v View) stepPlot() page.BarPlot {
 
 func (v View) addSeries(p *page.Page) {
 	all := v.bySeries()
-	slices.SortStableFunc(all, func(a, b []compare.Row) int { return cmp.Compare(urgency(b), urgency(a)) })
+	slices.SortStableFunc(all, func(a, b []compare.Row) int { return cmp.Compare(sortWeight(b), sortWeight(a)) })
 	for _, rows := range lists.First(all, pageSeries) {
 		p.Add(page.Heading(rows[0].Series.String()))
 		if len(rows) > 1 {
@@ -107,8 +107,8 @@ func (v View) addSeries(p *page.Page) {
 	}
 }
 
-// urgency puts losses first, then gains, and then what did not change.
-func urgency(rows []compare.Row) (most float64) {
+// sortWeight puts losses first, then gains, and then what did not change.
+func sortWeight(rows []compare.Row) (most float64) {
 	for _, r := range rows {
 		switch r.Verdict {
 		case compare.Slower:

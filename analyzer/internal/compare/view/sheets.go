@@ -43,15 +43,15 @@ const sizeKeys = 4
 func sizeFields[T any](size func(T) compare.Size) []table.Field[T] {
 	return []table.Field[T]{
 		text("collective", func(row T) string { return size(row).Collective }),
-		known("nodes", func(row T) uint64 { return uint64(size(row).Nodes) }),
-		known("ranks", func(row T) uint64 { return uint64(size(row).Ranks) }),
-		known("bytes", func(row T) uint64 { return size(row).Bytes }),
+		countOrEmpty("nodes", func(row T) uint64 { return uint64(size(row).Nodes) }),
+		countOrEmpty("ranks", func(row T) uint64 { return uint64(size(row).Ranks) }),
+		countOrEmpty("bytes", func(row T) uint64 { return size(row).Bytes }),
 		text("variant", func(row T) string { return size(row).Variant.String() }),
 	}
 }
 
-// known is a count that is left empty if it is 0.
-func known[T any](name string, value func(T) uint64) table.Field[T] {
+// countOrEmpty is a count that is left empty if it is 0.
+func countOrEmpty[T any](name string, value func(T) uint64) table.Field[T] {
 	return table.Field[T]{Column: table.Column{Name: name}, Cell: func(row T) table.Cell {
 		if value(row) == 0 {
 			return table.Cell{}
@@ -63,15 +63,15 @@ func known[T any](name string, value func(T) uint64) table.Field[T] {
 func (v View) rowsTable() table.Table {
 	type row = compare.Row
 	return table.Of(slices.Values(v.Rows), append(sizeFields(func(r row) compare.Size { return r.Size }),
-		number("old_us", nil, func(r row) float64 { return tidy(r.Old.Micros) }),
-		number("new_us", nil, func(r row) float64 { return tidy(r.New.Micros) }),
-		number("change", nil, func(r row) float64 { return tidy(r.Value) }),
-		number("change_low", nil, func(r row) float64 { return tidy(r.Low) }),
-		number("change_high", nil, func(r row) float64 { return tidy(r.High) }),
+		number("old_us", nil, func(r row) float64 { return roundDigits(r.Old.Micros) }),
+		number("new_us", nil, func(r row) float64 { return roundDigits(r.New.Micros) }),
+		number("change", nil, func(r row) float64 { return roundDigits(r.Value) }),
+		number("change_low", nil, func(r row) float64 { return roundDigits(r.Low) }),
+		number("change_high", nil, func(r row) float64 { return roundDigits(r.High) }),
 		text("verdict", func(r row) string { return string(r.Verdict) }),
 		text("single_run", func(r row) string { return table.YesNo(r.SingleRun) }),
-		known("old_runs", func(r row) uint64 { return uint64(r.Old.Runs) }),
-		known("new_runs", func(r row) uint64 { return uint64(r.New.Runs) }),
+		countOrEmpty("old_runs", func(r row) uint64 { return uint64(r.Old.Runs) }),
+		countOrEmpty("new_runs", func(r row) uint64 { return uint64(r.New.Runs) }),
 		text("old_ran", func(r row) string { return r.Old.DescribeRan() }),
 		text("new_ran", func(r row) string { return r.New.DescribeRan() }),
 		text("note", note)))
@@ -80,15 +80,15 @@ func (v View) rowsTable() table.Table {
 func unpairedTable(sizes []compare.Unpaired) table.Table {
 	type row = compare.Unpaired
 	return table.Of(slices.Values(sizes), append(sizeFields(func(u row) compare.Size { return u.Size }),
-		number("time_us", nil, func(u row) float64 { return tidy(u.Micros) }),
-		known("runs", func(u row) uint64 { return uint64(u.Runs) })))
+		number("time_us", nil, func(u row) float64 { return roundDigits(u.Micros) }),
+		countOrEmpty("runs", func(u row) uint64 { return uint64(u.Runs) })))
 }
 
 func (v View) stepSheet() table.Table {
 	return table.Of(slices.Values(v.stepRows()), []table.Field[stepPart]{
 		text("part", func(p stepPart) string { return p.name }),
-		number("old_us", nil, func(p stepPart) float64 { return tidy(p.old) }),
-		number("new_us", nil, func(p stepPart) float64 { return tidy(p.new) }),
-		number("change_us", nil, func(p stepPart) float64 { return tidy(p.change()) }),
+		number("old_us", nil, func(p stepPart) float64 { return roundDigits(p.old) }),
+		number("new_us", nil, func(p stepPart) float64 { return roundDigits(p.new) }),
+		number("change_us", nil, func(p stepPart) float64 { return roundDigits(p.change()) }),
 	})
 }

@@ -37,8 +37,6 @@ func seriesTable(rows []compare.Row) table.Table {
 	return table.Of(slices.Values(rows), fields)
 }
 
-func showSize(bytes float64) string { return compare.Size{Bytes: uint64(bytes)}.DescribeBytes() }
-
 func note(r compare.Row) string {
 	var notes []string
 	if r.Class {
@@ -63,34 +61,5 @@ func differencesTable(differences []compare.Difference) table.Table {
 		text("what", func(d row) string { return strings.TrimSpace(d.What + " " + d.Name) }),
 		text("old", func(d row) string { return cmp.Or(d.Old, notStated) }),
 		text("new", func(d row) string { return cmp.Or(d.New, notStated) }),
-	})
-}
-
-// stepRows has the whole, and then its parts.
-func (v View) stepRows() []stepPart {
-	whole := stepPart{name: v.stepName(), old: v.Step.Old.Micros, new: v.Step.New.Micros}
-	return append([]stepPart{whole}, v.stepParts()...)
-}
-
-// stepTable is for people.
-func (v View) stepTable() table.Table {
-	rows := v.stepRows()
-	whole := rows[0]
-	ofWhole := func(value string) func(stepPart) string {
-		return func(p stepPart) string {
-			if p.name != whole.name {
-				return ""
-			}
-			return value
-		}
-	}
-	return table.Of(slices.Values(rows), []table.Field[stepPart]{
-		text("part", func(p stepPart) string { return p.name }),
-		number("old", table.Micros, func(p stepPart) float64 { return p.old }),
-		number("new", table.Micros, func(p stepPart) float64 { return p.new }),
-		number("change", showMicrosChange, stepPart.change),
-		number("of the old whole", showChange, func(p stepPart) float64 { return p.change() / whole.old }),
-		text("interval", ofWhole(showInterval(v.Step.Change))),
-		text("verdict", ofWhole(showVerdict(v.Step.Change))),
 	})
 }

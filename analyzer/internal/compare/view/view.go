@@ -64,67 +64,6 @@ func describeRow(r compare.Row) string {
 		r.Series, r.DescribeBytes(), table.Micros(r.Old.Micros), table.Micros(r.New.Micros), showChange(r.Value))
 }
 
-func (v View) stepAnswer() string {
-	s := v.Step
-	text := fmt.Sprintf("The %s went from %s to %s (%s, %s)", v.stepName(),
-		table.Micros(s.Old.Micros), table.Micros(s.New.Micros), showChange(s.Value), s.Verdict)
-	var parts []string
-	for _, p := range v.stepParts() {
-		if !p.isDetail {
-			parts = append(parts, p.name+" "+showMicrosChange(p.change()))
-		}
-	}
-	return text + ": " + strings.Join(parts, ", ") + "."
-}
-
-func (v View) stepName() string {
-	if v.Step.Old.Basis == compare.WholeTrace && v.Step.New.Basis == compare.WholeTrace {
-		return "whole trace"
-	}
-	return "step"
-}
-
-// A stepPart is a share of the step time on both sides.
-type stepPart struct {
-	name     string
-	old, new float64
-	// isDetail says that it is within the rest.
-	isDetail bool
-}
-
-func (p stepPart) change() float64 { return p.new - p.old }
-
-func (v View) stepParts() []stepPart {
-	old, now := v.Step.Old, v.Step.New
-	parts := []stepPart{
-		{name: "transfer", old: old.Transfer, new: now.Transfer},
-		{name: "waiting", old: old.Waiting, new: now.Waiting},
-	}
-	if old.Unsplit+now.Unsplit > 0 {
-		parts = append(parts, stepPart{name: "transfer or waiting", old: old.Unsplit, new: now.Unsplit})
-	}
-	parts = append(parts, stepPart{name: "the rest", old: old.Rest(), new: now.Rest()})
-	if old.HasDetail() && now.HasDetail() {
-		parts = append(parts, stepPart{"of which compute", old.Compute, now.Compute, true},
-			stepPart{"of which idle", old.Idle, now.Idle, true})
-	}
-	return parts
-}
-
-// stepNotes say what the step's figures are of.
-func (v View) stepNotes() (notes []string) {
-	s := v.Step
-	if s.Doubt != "" {
-		notes = append(notes, "No verdict is given: "+s.Doubt+".")
-	}
-	if s.Old.Basis == compare.RepeatingCalls {
-		const basis = "A step is one round of the calls that repeat: %d on the old side and %d on the new. " +
-			"A recording cannot see compute, so communication that ran beside it counts in full."
-		return append(notes, fmt.Sprintf(basis, s.Old.Calls, s.New.Calls))
-	}
-	return append(notes, "Transfer and waiting count only where no compute ran beside them.")
-}
-
 // caveats limit all the figures.
 func (v View) caveats() (all []string) {
 	isSingle := func(r compare.Row) bool { return r.SingleRun }
@@ -172,39 +111,4 @@ func describeSizes(sizes []string) string {
 		return strings.Join(sizes, ", ")
 	}
 	return fmt.Sprintf("%d sizes from %s to %s", len(sizes), sizes[0], sizes[len(sizes)-1])
-}
-
-const singleMark = "*"
-
-func showVerdict(c compare.Change) string {
-	if c.SingleRun {
-		return string(c.Verdict) + " " + singleMark
-	}
-	return string(c.Verdict)
-}
-
-// showChange reads "+12.5%".
-func showChange(share float64) string {
-	if math.Abs(share) < 0.0005 {
-		return diag.Percent(0)
-	}
-	return sign(share) + diag.Percent(math.Abs(share))
-}
-
-func showMicrosChange(micros float64) string {
-	if math.Abs(micros) < 0.05 {
-		return table.Micros(0)
-	}
-	return sign(micros) + table.Micros(math.Abs(micros))
-}
-
-func sign(x float64) string {
-	if x < 0 {
-		return "-"
-	}
-	return "+"
-}
-
-func showInterval(c compare.Change) string {
-	return "[" + showChange(c.Low) + ", " + showChange(c.High) + "]"
 }

@@ -29,38 +29,38 @@ func (t *tally) fault(kind Kind, hosts ...string) Fault {
 	return Fault{Kind: kind, Hosts: hosts, Evidence: []Evidence{{Alone: alone, Bad: t.failed, Runs: t.runs}}}
 }
 
-// A ledger has a tally for each host and partner, under both. A host that ran alone is its own partner.
-type ledger map[string]map[string]*tally
+// pairTallies has a tally for each host and partner, under both. A host that ran alone is its own partner.
+type pairTallies map[string]map[string]*tally
 
-func (l ledger) add(cell Cell) {
+func (tallies pairTallies) add(cell Cell) {
 	for _, host := range cell.Hosts {
 		other := partner(cell.Hosts, host)
-		if l[host] == nil {
-			l[host] = map[string]*tally{}
+		if tallies[host] == nil {
+			tallies[host] = map[string]*tally{}
 		}
-		if l[host][other] == nil {
-			l[host][other] = &tally{}
+		if tallies[host][other] == nil {
+			tallies[host][other] = &tally{}
 		}
-		l[host][other].add(cell.Failed, len(cell.Failed)+len(cell.Passed))
+		tallies[host][other].add(cell.Failed, len(cell.Failed)+len(cell.Passed))
 	}
 }
 
-func (l ledger) remove(host string) {
-	for other := range l[host] {
-		delete(l[other], host)
+func (tallies pairTallies) remove(host string) {
+	for other := range tallies[host] {
+		delete(tallies[other], host)
 	}
-	delete(l, host)
+	delete(tallies, host)
 }
 
-func (l ledger) totalOf(host string) (total tally) {
-	for _, other := range slices.Sorted(maps.Keys(l[host])) {
-		total.add(l[host][other].failed, l[host][other].runs)
+func (tallies pairTallies) totalOf(host string) (total tally) {
+	for _, other := range slices.Sorted(maps.Keys(tallies[host])) {
+		total.add(tallies[host][other].failed, tallies[host][other].runs)
 	}
 	return total
 }
 
-func (l ledger) total() (total tally) {
-	for host, partners := range l {
+func (tallies pairTallies) total() (total tally) {
+	for host, partners := range tallies {
 		for other, t := range partners {
 			if host <= other {
 				total.add(t.failed, t.runs)
@@ -71,8 +71,8 @@ func (l ledger) total() (total tally) {
 }
 
 // worksInAPair reports whether a host passed some run with a partner other than one.
-func (l ledger) worksInAPair(host, except string) bool {
-	for other, t := range l[host] {
+func (tallies pairTallies) worksInAPair(host, except string) bool {
+	for other, t := range tallies[host] {
 		if other != host && other != except && len(t.failed) < t.runs {
 			return true
 		}
@@ -83,8 +83,8 @@ func (l ledger) worksInAPair(host, except string) bool {
 // findFailing blames the node with the most failures first, and then leaves its runs out, so that its
 // partners are not blamed for them. A test that never passed says nothing of any one node.
 func findFailing(tests []Test) (faults []Fault) {
-	usable := ledger{}
-	neverPassed := ledger{}
+	usable := pairTallies{}
+	neverPassed := pairTallies{}
 	for _, t := range tests {
 		everPassed := slices.ContainsFunc(t.Cells, func(cell Cell) bool { return len(cell.Passed) > 0 })
 		for _, cell := range t.Cells {
@@ -108,12 +108,12 @@ func findFailing(tests []Test) (faults []Fault) {
 	return slices.Concat(faults, usable.otherFailures(), neverPassed.otherFailures())
 }
 
-func (l ledger) worstNode() (worst string, found bool) {
-	all := l.total()
+func (tallies pairTallies) worstNode() (worst string, found bool) {
+	all := tallies.total()
 	most := 0
-	for _, host := range slices.Sorted(maps.Keys(l)) {
-		own := l.totalOf(host)
-		if len(own.failed) > most && l.keepsFailing(host, own, all) {
+	for _, host := range slices.Sorted(maps.Keys(tallies)) {
+		own := tallies.totalOf(host)
+		if len(own.failed) > most && tallies.keepsFailing(host, own, all) {
 			worst = host
 			most = len(own.failed)
 		}
@@ -124,33 +124,33 @@ func (l ledger) worstNode() (worst string, found bool) {
 // keepsFailing holds for a node that mostly fails alone. It also holds for one that fails with two or more
 // partners that work with others: if it works with none, or fails more than the other nodes' rate of
 // failure explains. The last is a binomial test, with a Bonferroni correction over the nodes.
-func (l ledger) keepsFailing(host string, own, all tally) bool {
-	if alone := l[host][host]; alone != nil && alone.mostlyFails() {
+func (tallies pairTallies) keepsFailing(host string, own, all tally) bool {
+	if alone := tallies[host][host]; alone != nil && alone.mostlyFails() {
 		return true
 	}
-	witnesses := 0
-	for other, t := range l[host] {
-		if other != host && len(t.failed) > 0 && l.worksInAPair(other, host) {
-			witnesses++
+	soundPartners := 0
+	for other, t := range tallies[host] {
+		if other != host && len(t.failed) > 0 && tallies.worksInAPair(other, host) {
+			soundPartners++
 		}
 	}
-	if witnesses < 2 {
+	if soundPartners < 2 {
 		return false
 	}
 	rate := float64(len(all.failed)-len(own.failed)+1) / float64(all.runs-own.runs+2) // Laplace's rule
 	byChance := distuv.Binomial{N: float64(own.runs), P: rate}.Survival(float64(len(own.failed) - 1))
-	return !l.worksInAPair(host, host) || byChance < stats.Bonferroni(alpha, len(l))
+	return !tallies.worksInAPair(host, host) || byChance < stats.Bonferroni(alpha, len(tallies))
 }
 
-func (l ledger) otherFailures() (faults []Fault) {
-	for host, partners := range l {
+func (tallies pairTallies) otherFailures() (faults []Fault) {
+	for host, partners := range tallies {
 		for other, t := range partners {
 			if host > other || len(t.failed) == 0 {
 				continue
 			}
 			kind := FailedRun
 			repeats := len(t.failed) > 1 && t.mostlyFails()
-			if repeats && host != other && l.worksInAPair(host, other) && l.worksInAPair(other, host) {
+			if repeats && host != other && tallies.worksInAPair(host, other) && tallies.worksInAPair(other, host) {
 				kind = FailingLink
 			}
 			faults = append(faults, t.fault(kind, host, other))

@@ -47,7 +47,7 @@ func (c *comparison) estimateNoise() noise {
 			runs = append(runs, math.Log(r.Bandwidth/c.reference))
 		}
 	}
-	for host, s := range c.standings {
+	for host, s := range c.results {
 		if !c.suspects[host] {
 			levels = append(levels, math.Log(s.level/c.reference))
 			counts = append(counts, s.runs)

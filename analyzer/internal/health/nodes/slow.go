@@ -22,8 +22,8 @@ const (
 // alpha is the probability that noise alone gets some node blamed, and the same for some link.
 const alpha = 0.01
 
-// A standing is one node's results in one test.
-type standing struct {
+// nodeResults are one node's in one test.
+type nodeResults struct {
 	cells []Cell
 	runs  int
 	level float64
@@ -32,9 +32,9 @@ type standing struct {
 // A summary makes one level of several bandwidths.
 type summary func([]float64) float64
 
-// newStanding gives each partner one vote.
-func newStanding(cells []Cell, summarize summary) standing {
-	var s standing
+// newNodeResults gives each partner one vote.
+func newNodeResults(cells []Cell, summarize summary) nodeResults {
+	var s nodeResults
 	medians := make([]float64, len(cells))
 	for i, c := range cells {
 		s.runs += len(c.Passed)
@@ -45,8 +45,8 @@ func newStanding(cells []Cell, summarize summary) standing {
 	return s
 }
 
-// middle is the median, but the greater of just two values: the other may be a fault's.
-func middle(values []float64) float64 {
+// medianOrGreater is the median, but the greater of just two values: the other may be a fault's.
+func medianOrGreater(values []float64) float64 {
 	if len(values) == 2 {
 		return slices.Max(values)
 	}
@@ -62,8 +62,8 @@ func upperQuartile(values []float64) float64 {
 type comparison struct {
 	*Test
 	// passed has the cells of each host that have a bandwidth.
-	passed    map[string][]Cell
-	standings map[string]standing
+	passed  map[string][]Cell
+	results map[string]nodeResults
 	// reference is the level of the median node, and suspects are well below it.
 	reference float64
 	suspects  hostSet
@@ -88,7 +88,7 @@ func findSlow(t *Test, tests int) []Fault {
 	// Each further pass judges by the partners that the one before has cleared.
 	c.rankNodes(upperQuartile)
 	for range 3 {
-		c.rankNodes(middle)
+		c.rankNodes(medianOrGreater)
 	}
 	c.noise = c.estimateNoise()
 	t.Noise = c.noise.run
@@ -104,7 +104,7 @@ func findSlow(t *Test, tests int) []Fault {
 			t.Undecided = append(t.Undecided, host)
 		}
 		if slow[host] {
-			s := c.standings[host]
+			s := c.results[host]
 			faults = append(faults, c.fault(SlowNode, []string{host}, s.level, s.cells...))
 		}
 	}
@@ -116,16 +116,16 @@ func findSlow(t *Test, tests int) []Fault {
 
 // rankNodes judges each node by its runs with partners that were not suspect, where it has any.
 func (c *comparison) rankNodes(summarize summary) {
-	c.standings = map[string]standing{}
+	c.results = map[string]nodeResults{}
 	c.Levels = map[string]float64{}
 	for host, cells := range c.passed {
 		if good := c.withGoodPartners(host); len(good) > 0 {
 			cells = good
 		}
-		c.standings[host] = newStanding(cells, summarize)
-		c.Levels[host] = c.standings[host].level
+		c.results[host] = newNodeResults(cells, summarize)
+		c.Levels[host] = c.results[host].level
 	}
-	c.reference = middle(slices.Collect(maps.Values(c.Levels)))
+	c.reference = medianOrGreater(slices.Collect(maps.Values(c.Levels)))
 	c.suspects = hostSet{}
 	for host, level := range c.Levels {
 		if level < NodeRatio*c.reference && !c.isOftenFast(host) {
@@ -145,14 +145,14 @@ func (c *comparison) isSlowNode(host string) bool {
 	if !c.Alone && len(c.withGoodPartners(host)) < 2 {
 		return false
 	}
-	s := c.standings[host]
+	s := c.results[host]
 	critical := stats.CriticalT(stats.Bonferroni(c.alpha, len(c.Hosts)), c.noise.degreesOfFreedom)
 	return isBelow(s.level/c.reference, critical*c.noise.ofLevel(s.runs))
 }
 
 // isUndecided holds for a node within two standard errors of NodeRatio, and for one below it that is not blamed.
 func (c *comparison) isUndecided(host string, blamed bool) bool {
-	s, measured := c.standings[host]
+	s, measured := c.results[host]
 	if !measured {
 		return false
 	}
@@ -178,7 +178,7 @@ func (c *comparison) medianWithout(slow hostSet) float64 {
 			medians = append(medians, cell.Bandwidth)
 		}
 	}
-	return middle(medians)
+	return medianOrGreater(medians)
 }
 
 // findSlowPairs gives repeated runs no narrower margin: they repeat the same route.

@@ -7,13 +7,13 @@ import (
 	"github.com/nccltune/nccltune/internal/lists"
 )
 
-// A seating is a round of disjoint pairs in the making.
-type seating struct {
+// A pairing is a round of disjoint pairs in the making.
+type pairing struct {
 	free  map[string]bool
 	pairs [][]string
 }
 
-func (s *seating) add(a, b string) {
+func (s *pairing) add(a, b string) {
 	if s.free[a] && s.free[b] {
 		s.pairs = append(s.pairs, []string{a, b})
 		s.free[a] = false
@@ -23,7 +23,7 @@ func (s *seating) add(a, b string) {
 
 // retests repeats the pairs that were slow or failed, and gives each suspect a good partner.
 func (s *survey) retests(hosts []string) [][]string {
-	round := seating{free: map[string]bool{}}
+	round := pairing{free: map[string]bool{}}
 	for _, host := range hosts {
 		round.free[host] = true
 	}
@@ -53,7 +53,7 @@ func (s *survey) retests(hosts []string) [][]string {
 		}
 	}
 	if len(round.pairs) > 0 {
-		s.keepBusy(&round)
+		s.pairTheRest(&round)
 	}
 	return round.pairs
 }
@@ -71,22 +71,24 @@ func (s *survey) needsRepeat(f nodes.Fault) bool {
 func (s *survey) isUnexplained(f nodes.Fault) bool {
 	link := pairOf(f.Hosts...)
 	mostlyFails := 2*s.failed[link] > s.met[link]
-	return f.Kind == nodes.SlowPair || f.Kind == nodes.FailedRun && len(f.Hosts) == 2 && mostlyFails && s.somePairWorks()
+	isFailingPair := f.Kind == nodes.FailedRun && len(f.Hosts) == 2 && mostlyFails
+	return f.Kind == nodes.SlowPair || isFailingPair && s.somePairWorks()
 }
 
-func (s *survey) leastMet(host string, partners []string, round *seating) (partner string, found bool) {
+func (s *survey) leastMet(host string, partners []string, round *pairing) (partner string, found bool) {
 	partners = slices.DeleteFunc(slices.Clone(partners), func(other string) bool {
 		return !round.free[other] || s.failed[pairOf(host, other)] > 0
 	})
 	if len(partners) == 0 {
 		return "", false
 	}
-	return slices.MinFunc(partners, func(a, b string) int { return s.met[pairOf(host, a)] - s.met[pairOf(host, b)] }), true
+	byMeetings := func(a, b string) int { return s.met[pairOf(host, a)] - s.met[pairOf(host, b)] }
+	return slices.MinFunc(partners, byMeetings), true
 }
 
-// keepBusy has the other nodes repeat pairs that worked. A suspect would look better on an idle fabric than
+// pairTheRest has the other nodes repeat pairs that worked. A suspect would look better on an idle fabric than
 // the runs that it is compared with, and new pairs would bring new suspects.
-func (s *survey) keepBusy(round *seating) {
+func (s *survey) pairTheRest(round *pairing) {
 	var working []pair
 	for _, t := range s.Verdict.Tests {
 		for _, cell := range t.Cells {

@@ -131,7 +131,7 @@ func Run(ctx context.Context, r runner.Runner, request Request) (*Result, error)
 }
 
 func (s *survey) conduct(ctx context.Context, cluster runner.Cluster) error {
-	present := s.takeRoll(cluster.Nodes())
+	present := s.notePresent(cluster.Nodes())
 	for {
 		phase, groups := s.nextRound(s.working(present))
 		if len(groups) == 0 {
@@ -149,7 +149,7 @@ func (s *survey) conduct(ctx context.Context, cluster runner.Cluster) error {
 	}
 }
 
-func (s *survey) takeRoll(all []runner.Node) (present []string) {
+func (s *survey) notePresent(all []runner.Node) (present []string) {
 	before := s.Missing
 	s.Missing = nil
 	for _, node := range all {

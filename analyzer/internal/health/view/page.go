@@ -59,7 +59,7 @@ func (v View) addFindings(p *page.Page) {
 	for i, f := range v.Findings {
 		title := fmt.Sprintf("%s: %s", f.Kind, f.Summary)
 		text := fmt.Sprintf("Cost: %s Try: %s", f.Cost, f.Cure)
-		if who := whom(f.Extent); who != "" {
+		if who := describeExtent(f.Extent); who != "" {
 			text = "In " + who + ". " + text
 		}
 		blocks := []page.Block{
@@ -152,7 +152,7 @@ func (v View) addFacts(p *page.Page) {
 	var rows [][]table.Cell
 	for _, f := range slices.Concat(v.Facts, v.Variables) {
 		for _, value := range f.Values {
-			rows = append(rows, table.Map([]string{factLabel(f.Name), value.Text, whom(value.Extent)}, table.Text))
+			rows = append(rows, table.Map([]string{factLabel(f.Name), value.Text, describeExtent(value.Extent)}, table.Text))
 		}
 	}
 	if rows != nil {

@@ -73,7 +73,7 @@ func writeFindings(s *table.Screen, all []health.Finding) {
 
 func writeFinding(s *table.Screen, f health.Finding, evidence int) {
 	s.Wrapped("", fmt.Sprintf("%s: %s", f.Kind, f.Summary))
-	if who := whom(f.Extent); who != "" {
+	if who := describeExtent(f.Extent); who != "" {
 		s.Wrapped("  In:   ", who)
 	}
 	for _, e := range lists.First(f.Evidence, evidence) {

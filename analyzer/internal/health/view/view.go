@@ -19,8 +19,8 @@ type View struct{ *health.Report }
 
 const simulatedLabel = "The input is simulated: its figures are not a GPU's."
 
-// whom reads "ranks 8-15 on node1", or is empty if no log says.
-func whom(e health.Extent) string {
+// describeExtent reads "ranks 8-15 on node1", or is empty if no log says.
+func describeExtent(e health.Extent) string {
 	const namedHosts = 3
 	hosts := diag.Some(e.Hosts, namedHosts)
 	ranks := diag.Count(e.RankCount, "rank")
@@ -56,7 +56,7 @@ func (v View) factText(f health.Fact, most int) string {
 		return f.Values[0].Text
 	}
 	texts := table.Map(f.Values, func(value health.FactValue) string {
-		return fmt.Sprintf("%s (%s)", value.Text, v.holders(value.Extent))
+		return fmt.Sprintf("%s (%s)", value.Text, v.describeHolders(value.Extent))
 	})
 	if len(texts) > most {
 		texts = append(texts[:most], diag.Count(len(texts)-most, "other value"))
@@ -64,7 +64,7 @@ func (v View) factText(f health.Fact, most int) string {
 	return strings.Join(texts, "; ")
 }
 
-func (v View) holders(e health.Extent) string {
+func (v View) describeHolders(e health.Extent) string {
 	switch {
 	case v.Runs > 1:
 		return diag.Count(e.Runs, "run")

@@ -129,7 +129,7 @@ func (v *validation) probe(ctx context.Context, l *layer, target runner.Target) 
 	fired := map[runner.Place]*Check{}
 	l.fired = append(l.fired, fired)
 	if outcome.Failed() {
-		return v.condemn(ctx, l, trial, outcome)
+		return v.banFailedRules(ctx, l, trial, outcome)
 	}
 	for _, seen := range outcome.Seen {
 		deciding := slices.Index(lines, seen.Rule)
@@ -214,7 +214,7 @@ func (v *validation) compare(ctx context.Context, round int) error {
 			return err
 		}
 		if outcome.Failed() {
-			return v.condemn(ctx, l, trial, outcome)
+			return v.banFailedRules(ctx, l, trial, outcome)
 		}
 		outcomes[l] = outcome
 	}

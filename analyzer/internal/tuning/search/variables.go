@@ -32,13 +32,16 @@ func (s *Search) TuneVariables(ctx context.Context, r VariablesRequest) (*variab
 }
 
 // VerifyVariables comes before Verify.
-func (s *Search) VerifyVariables(ctx context.Context, r VariablesRequest, stored []rules.Variable) (*variables.Findings, error) {
+func (s *Search) VerifyVariables(
+	ctx context.Context, r VariablesRequest, stored []rules.Variable,
+) (*variables.Findings, error) {
 	return variables.Verify(ctx, s.variablesRequest(r, variables.MostLaunchesToVerify(s.plan, r.Targets)), stored)
 }
 
 // variablesRequest shares a budget by what each level could use, but keeps most of it for the variables.
 func (s *Search) variablesRequest(r VariablesRequest, launches int) variables.Request {
-	const leastForRules, mostForRules = 0.2, 0.4
+	const leastForRules = 0.2
+	const mostForRules = 0.4
 	rulesShare := 0.0
 	if r.LaunchesForRules > 0 {
 		share := float64(r.LaunchesForRules) / float64(launches+r.LaunchesForRules)

@@ -75,7 +75,9 @@ func BenchTables(steps []runner.Step, results benchfile.Results, groups []int, d
 			tables = append(tables, blank)
 		}
 		t := &tables[len(tables)-1]
-		t.Rows = append(t.Rows, BenchRow{step.Bytes, t.timing(step, results.Steps[i]), t.timing(steps[i+1], results.Steps[i+1])})
+		outOfPlace := t.timing(step, results.Steps[i])
+		inPlace := t.timing(steps[i+1], results.Steps[i+1])
+		t.Rows = append(t.Rows, BenchRow{step.Bytes, outOfPlace, inPlace})
 	}
 	return tables
 }
@@ -111,7 +113,8 @@ func (t *BenchTable) Text() string {
 		fmt.Fprintf(&b, "#  Rank %2d Group %2d Pid %6d on %10s device %2d [%s] %s\n",
 			i, r.Group, r.PID, table.Printable(r.Host), r.Device, r.Bus, table.Printable(r.GPU))
 	}
-	const leading, placement = "%12s  %12s  %8s  %6s  %6s", "  %9s  %7s  %7s  %6s"
+	const leading = "%12s  %12s  %8s  %6s  %6s"
+	const placement = "  %9s  %7s  %7s  %6s"
 	fmt.Fprintf(&b, "#\n#%74s%37s\n", "out-of-place", "in-place")
 	fmt.Fprintf(&b, "#"+leading+placement+placement+"\n",
 		"size", "count", "type", "redop", "root", "time", "algbw", "busbw", "#wrong", "time", "algbw", "busbw", "#wrong")

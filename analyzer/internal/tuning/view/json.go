@@ -174,7 +174,10 @@ func (v Verification) JSON() VerificationJSON {
 
 // JSON has everything.
 func (t *Tuning) JSON() TuningJSON {
-	j := TuningJSON{Verification{t.Result}.JSON(), t.RulesPath, t.Digest, newChangesJSON(t.Changes), t.RemovedVariables.String()}
+	j := TuningJSON{
+		VerificationJSON: Verification{t.Result}.JSON(), Config: t.RulesPath, Digest: t.Digest,
+		changesJSON: newChangesJSON(t.Changes), RemovedVariables: t.RemovedVariables.String(),
+	}
 	j.answerJSON = answerJSON{measure.Latency.String(), table.Map(t.Groups, newGroupJSON), (*savingJSON)(t.Saving)}
 	return j
 }

@@ -94,7 +94,8 @@ func (d designer) improve(p Point, random *rand.Rand) (_ Point, highest float64)
 
 // merit is the mean novelty of a point's pairs of levels, and more for each effect that may or may not be there.
 func (d designer) merit(p Point) float64 {
-	const unchangedWeight, doubtWeight = 0.5, 0.1
+	const unchangedWeight = 0.5
+	const doubtWeight = 0.1
 	novelty := 0.0
 	pairs := 0.0
 	eachPair(p, func(a, b Choice) {

@@ -122,7 +122,8 @@ func gramOf(values [][]float64, weights []float64) *mat.Dense {
 // featuresOf has a constant and the terms, which are all but free. Each level within
 // a term's range gets a feature too, so that the better of two similar levels can show.
 func featuresOf(terms []*term, points []Point) []feature {
-	const free, restrained = 1e-6, 1
+	const free = 1e-6
+	const restrained = 1
 	features := []feature{{newTerm(points), free}}
 	for _, t := range terms {
 		features = append(features, feature{t, free})
@@ -199,7 +200,7 @@ func (m *Model) Predict(at Point) Prediction {
 				stdErrs[i] = shapeErr * m.shape.noise[i]
 			}
 		}
-		level, stdErr := anchor(level, levelErr*m.level.noise[group], members, Prediction{changes, stdErrs})
+		level, stdErr := refineLevel(level, levelErr*m.level.noise[group], members, Prediction{changes, stdErrs})
 		for _, i := range members {
 			changes[i] += level
 			stdErrs[i] = math.Hypot(stdErr, stdErrs[i])
@@ -208,12 +209,14 @@ func (m *Model) Predict(at Point) Prediction {
 	return Prediction{changes, stdErrs}
 }
 
-// anchor improves the estimate of a group's level. Most factors leave many responses
+// refineLevel improves the estimate of a group's level. Most factors leave many responses
 // alone, so where many agree on a change that the level's noise could explain, that change is none.
-func anchor(level, stdErr float64, members []int, shape Prediction) (_, _ float64) {
+func refineLevel(level, stdErr float64, members []int, shape Prediction) (refined, refinedStdErr float64) {
 	const (
-		leastAgreeing, leastShare  = 4, 0.25
-		agreeStdErrs, noiseStdErrs = 1.5, 3
+		leastAgreeing = 4
+		leastShare    = 0.25
+		agreeStdErrs  = 1.5
+		noiseStdErrs  = 3
 	)
 	var best []float64
 	for _, i := range members {

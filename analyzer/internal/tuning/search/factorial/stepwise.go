@@ -30,7 +30,8 @@ const leastNoise = 0.002
 // and returns the set with the best extended BIC. It goes on past a term that does not pay,
 // since one large effect can look like noise until the others are found.
 func (r *regression) stepwise() []*term {
-	const runsForATerm, patience = 2.5, 2
+	const runsForATerm = 2.5
+	const patience = 2
 	r.runs, _ = r.gram.Dims()
 	r.unexplained = r.withFloor(r.fit(nil).squares.Trace())
 	var terms, best []*term
@@ -77,7 +78,8 @@ func (r *regression) bestAddition(terms []*term) (best *term, least float64) {
 			continue
 		}
 		ratio := r.withFloor(left-sumOver(f.squares, t.runs)/length) / r.unexplained
-		score := r.responses*(freedom*math.Log(ratio)+count*math.Log(float64(r.runs))) + 2*math.Log(picks*r.picks(t, active))
+		bic := r.responses * (freedom*math.Log(ratio) + count*math.Log(float64(r.runs)))
+		score := bic + 2*math.Log(picks*r.picks(t, active))
 		if score < least {
 			best = t
 			least = score

@@ -18,27 +18,27 @@ const (
 	draftStdErrs = 2.5
 )
 
-// A piece is a setting over a range of sizes: a rule to be, or one to verify.
-type piece struct {
+// A draftRule is a setting over a range of sizes: a rule to be, or one to verify.
+type draftRule struct {
 	series *series
 	rule   rules.Rule
 	// places are those that vouch for it, ascending.
 	places []*place
 	// isFallback says that an earlier rule decides all its sizes.
 	isFallback bool
-	// objection says what the launch with the file showed against it.
-	objection string
+	// harmInFile says what the launch with the file showed against it.
+	harmInFile string
 }
 
-func (s *search) newPiece(setting nccl.Setting, places []*place) *piece {
+func (s *search) newDraft(setting nccl.Setting, places []*place) *draftRule {
 	series := places[0].series
 	sizes := rules.Range{Min: places[0].bytes, Max: places[len(places)-1].bytes}
 	rule := rules.Rule{Conditions: s.shapeOf(series.collective).Over(sizes), Setting: setting}
-	return &piece{series: series, rule: rule, places: places}
+	return &draftRule{series: series, rule: rule, places: places}
 }
 
 // draft lays out rules from what the race has shown. Both ends of each are sizes that validation will time.
-func (s *search) draft() (pieces []*piece) {
+func (s *search) draft() (drafts []*draftRule) {
 	for _, series := range s.series {
 		timed := series.where((*place).isTimed)
 		chosen := s.choose(timed)
@@ -48,12 +48,12 @@ func (s *search) draft() (pieces []*piece) {
 				to++
 			}
 			if chosen[from] != nccl.DefaultSetting && s.isPromising(chosen[from], timed[from:to]) {
-				pieces = append(pieces, s.newPiece(chosen[from], timed[from:to]))
+				drafts = append(drafts, s.newDraft(chosen[from], timed[from:to]))
 			}
 			from = to
 		}
 	}
-	return pieces
+	return drafts
 }
 
 // isPromising weighs the sizes by their precision.
@@ -101,7 +101,7 @@ func (s *search) choose(places []*place) []nccl.Setting {
 			next.worth += worth
 			extended = append(extended, next)
 		}
-		paths = slices.Concat(extended, s.passOver(p, paths))
+		paths = slices.Concat(extended, s.extendUntried(p, paths))
 	}
 	chosen := make([]nccl.Setting, len(places))
 	last := slices.MaxFunc(paths, byWorth)
@@ -112,10 +112,10 @@ func (s *search) choose(places []*place) []nccl.Setting {
 	return chosen
 }
 
-// passOver extends the paths whose settings were not tried at a size between those
+// extendUntried extends the paths whose settings were not tried at a size between those
 // of the ladder, or a rule would break there. Each is taken to be a little behind
 // the leader, until validation has timed it.
-func (s *search) passOver(p *place, paths []*path) (extended []*path) {
+func (s *search) extendUntried(p *place, paths []*path) (extended []*path) {
 	const behind = 0.02
 	if p.isOnLadder() || len(p.ranking()) == 0 {
 		return nil

@@ -14,7 +14,7 @@ import (
 type wholeTimes map[*place]stats.Paired
 
 // runFile loads the rules exactly as a job does, and checks the results at every size of each.
-func (s *search) runFile(ctx context.Context, t turn) (err error) {
+func (s *search) runFile(ctx context.Context, t phaseRun) (err error) {
 	s.settle()
 	s.withFile, err = s.runWhole(ctx, runner.Trial{Phase: t.name})
 	return err
@@ -23,17 +23,17 @@ func (s *search) runFile(ctx context.Context, t turn) (err error) {
 // runBaseline is what the user ran before, without the plugin. It differs from
 // the launch with the file by all the noise between launches, so it finds only a
 // gross fault: a gain that depends on how the benchmark switches.
-func (s *search) runBaseline(ctx context.Context, t turn) error {
+func (s *search) runBaseline(ctx context.Context, t phaseRun) error {
 	const alpha = 0.001
 	without, err := s.runWhole(ctx, runner.Trial{Phase: t.name, NoTuner: true})
 	if err != nil {
 		return err
 	}
 	between := s.slownessOfALaunch()
-	for _, piece := range s.piecesInFile() {
+	for _, d := range s.draftsInFile() {
 		var differences stats.Paired
 		variance := 0.0
-		for _, p := range piece.places {
+		for _, p := range d.places {
 			if len(without[p]) > 0 && len(s.withFile[p]) > 0 {
 				differences = append(differences, without[p].Mean()-s.withFile[p].Mean())
 				variance += 2 * p.deviation * p.deviation / leastRepeats
@@ -46,7 +46,7 @@ func (s *search) runBaseline(ctx context.Context, t turn) error {
 		l := lead{advantage: differences.Mean(), estimate: between}
 		l.variance = 2*between.variance + s.noise.otherPair.variance + variance/(sizes*sizes)
 		if l.advantage+l.margin(alpha) < s.Options.LeastAdvantage() {
-			piece.objection = "loaded as a job loads it, it gains nothing over a launch without the plugin"
+			d.harmInFile = "loaded as a job loads it, it gains nothing over a launch without the plugin"
 		}
 	}
 	return nil
@@ -54,7 +54,8 @@ func (s *search) runBaseline(ctx context.Context, t turn) error {
 
 // slownessOfALaunch is the variance of a launch as a whole.
 func (s *search) slownessOfALaunch() estimate {
-	const leastDeviation, leastDegrees = 0.01, 4
+	const leastDeviation = 0.01
+	const leastDegrees = 4
 	slowness := s.slowness()
 	var all stats.Paired
 	for launch := range s.launches {
@@ -67,13 +68,13 @@ func (s *search) slownessOfALaunch() estimate {
 	return estimate{deviation * deviation, max(float64(len(all)-1), leastDegrees)}
 }
 
-// piecesInFile are those that decide their sizes when the file is loaded.
-func (s *search) piecesInFile() []*piece {
+// draftsInFile are those that decide their sizes when the file is loaded.
+func (s *search) draftsInFile() []*draftRule {
 	if !s.verifying {
 		return s.held()
 	}
-	isIdle := func(p *piece) bool { return p.isFallback || s.hasFailed(p.rule.Setting) }
-	return slices.DeleteFunc(slices.Clone(s.pieces), isIdle)
+	isIdle := func(d *draftRule) bool { return d.isFallback || s.hasFailed(d.rule.Setting) }
+	return slices.DeleteFunc(slices.Clone(s.drafts), isIdle)
 }
 
 // runWhole times the sizes of the rules with no step forcing anything. If a rule
@@ -111,10 +112,10 @@ func (s *search) runWhole(ctx context.Context, trial runner.Trial) (wholeTimes, 
 }
 
 func (s *search) wholeGroups() (groups []group) {
-	pieces := s.piecesInFile()
+	drafts := s.draftsInFile()
 	for repeat := range leastRepeats {
-		for _, piece := range pieces {
-			for _, p := range piece.places {
+		for _, d := range drafts {
+			for _, p := range d.places {
 				t := p.task(p.baseline(), repeat)
 				t.Baseline = false
 				groups = append(groups, group{t})

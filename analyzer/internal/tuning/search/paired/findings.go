@@ -47,8 +47,8 @@ type Collective struct {
 func (s *search) findings(complete bool) *Findings {
 	s.settle()
 	f := &Findings{Complete: complete, Unreported: s.unreported}
-	for _, piece := range s.pieces {
-		f.Verdicts = append(f.Verdicts, s.judge(piece))
+	for _, d := range s.drafts {
+		f.Verdicts = append(f.Verdicts, s.judge(d))
 	}
 	slowness := s.slowness()
 	for _, series := range s.series {

@@ -39,9 +39,9 @@ func (p *place) task(c *candidate, repeat int) task {
 // A group is tasks that run back to back: a block, or one probe.
 type group []task
 
-// compare runs heats in one launch, and one more for each candidate that ends it.
-func (s *search) compare(ctx context.Context, t turn, heats []heat, fresh bool) error {
-	groups := s.interleave(heats, t.seconds)
+// compare runs matchups in one launch, and one more for each candidate that ends it.
+func (s *search) compare(ctx context.Context, t phaseRun, matchups []matchup, fresh bool) error {
+	groups := s.interleave(matchups, t.seconds)
 	if len(groups) == 0 {
 		return nil
 	}
@@ -60,23 +60,23 @@ func (s *search) compare(ctx context.Context, t turn, heats []heat, fresh bool) 
 	return nil
 }
 
-// interleave spreads the repeats of each heat over the launch, and leaves the last ones out if time is short.
-func (s *search) interleave(heats []heat, seconds float64) (groups []group) {
+// interleave spreads the repeats of each matchup over the launch, and leaves the last ones out if time is short.
+func (s *search) interleave(matchups []matchup, seconds float64) (groups []group) {
 	for repeat := range mostRepeats {
 		if repeat >= leastRepeats && repeat%2 == 0 && secondsOf(groups)*float64(repeat+2)/float64(repeat) > seconds {
 			break
 		}
 		start := len(groups)
-		for _, h := range heats {
-			if repeat >= h.repeats || len(h.rivals) == 0 && h.isTimed() {
+		for _, m := range matchups {
+			if repeat >= m.repeats || len(m.rivals) == 0 && m.isTimed() {
 				continue
 			}
-			if len(groups) == start || groups[len(groups)-1][0].place != h.place {
-				groups = append(groups, group{h.task(h.baseline(), repeat)})
+			if len(groups) == start || groups[len(groups)-1][0].place != m.place {
+				groups = append(groups, group{m.task(m.baseline(), repeat)})
 			}
 			g := &groups[len(groups)-1]
-			for _, c := range h.rivals {
-				*g = append(*g, h.task(c, repeat))
+			for _, c := range m.rivals {
+				*g = append(*g, m.task(c, repeat))
 			}
 		}
 	}

@@ -83,7 +83,8 @@ func (s *series) shifts(launch int) (all []shift) {
 
 // excessVariance is that of one launch. Shifts that rest on few timings count for less.
 func excessVariance(shifts []shift) estimate {
-	const passes, leastDegrees = 4, 4
+	const passes = 4
+	const leastDegrees = 4
 	variance := unknownDeviation * unknownDeviation
 	degrees := 0.0
 	for pass := 0; pass < passes && len(shifts) > 0; pass++ {

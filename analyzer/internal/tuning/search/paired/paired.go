@@ -64,8 +64,8 @@ type search struct {
 	unexplained int
 	noise       launchNoise
 
-	pieces []*piece
-	// verifying says that the pieces are given, and settled that they have been trimmed.
+	drafts []*draftRule
+	// verifying says that the drafts are given, and settled that they have been trimmed.
 	verifying, settled bool
 	// file gives the rules that a job would load. withFile and digest are of the launch with them.
 	file     func() []rules.Rule
@@ -85,11 +85,11 @@ func newSearch(r Request) *search {
 type phase struct {
 	name     string
 	priority int
-	run      func(context.Context, turn) error
+	run      func(context.Context, phaseRun) error
 }
 
-// A turn is what a phase knows of its place in the schedule.
-type turn struct {
+// A phaseRun is what a phase knows of its place in the schedule.
+type phaseRun struct {
 	name string
 	// seconds is how long its calls may take.
 	seconds float64
@@ -103,8 +103,8 @@ var errNoRules = errors.New("there is no rule to validate")
 func Tune(ctx context.Context, r Request, fileOf func(*Findings) []rules.Rule) (*Findings, error) {
 	s := newSearch(r)
 	s.file = func() []rules.Rule { return fileOf(s.findings(true)) }
-	complete, err := s.follow(ctx, []phase{
-		{"timing the pairs", 8, s.survey},
+	complete, err := s.runSchedule(ctx, []phase{
+		{"timing the pairs", 8, s.timePairs},
 		{"timing channel counts", 5, s.race},
 		{"repeating the best", 1, s.race},
 		{"finding the crossovers", 3, s.raceBetweenSizes},
@@ -120,8 +120,8 @@ func Tune(ctx context.Context, r Request, fileOf func(*Findings) []rules.Rule) (
 	return s.findings(complete), nil
 }
 
-// follow runs a schedule, and reports whether the budget had room for all of it.
-func (s *search) follow(ctx context.Context, phases []phase) (complete bool, err error) {
+// runSchedule reports whether the budget had room for all of it.
+func (s *search) runSchedule(ctx context.Context, phases []phase) (complete bool, err error) {
 	complete = true
 	for i, p := range phases {
 		moreImportant := lists.Count(phases[i+1:], func(later phase) bool { return later.priority > p.priority })
@@ -130,7 +130,7 @@ func (s *search) follow(ctx context.Context, phases []phase) (complete bool, err
 			complete = false
 			continue
 		}
-		err := p.run(ctx, turn{p.name, s.secondsForCalls(min(left, len(phases)-i))})
+		err := p.run(ctx, phaseRun{p.name, s.secondsForCalls(min(left, len(phases)-i))})
 		switch {
 		case errors.Is(err, errNoRules):
 			return complete, nil

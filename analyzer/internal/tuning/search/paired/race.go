@@ -22,8 +22,8 @@ const (
 	mostRepeats = 16
 )
 
-// A heat is what one launch compares at one place, besides the baseline.
-type heat struct {
+// A matchup is what one launch compares at one place, besides the baseline.
+type matchup struct {
 	*place
 	rivals  []*candidate
 	repeats int
@@ -35,34 +35,34 @@ func (p *place) repeats(stdErr float64) int {
 	return int(min(max(2*math.Round(needed/2), leastRepeats), mostRepeats))
 }
 
-// survey times every pair at every size. Those that NCCL does not offer cost no time.
-func (s *search) survey(ctx context.Context, t turn) error {
-	var heats []heat
+// timePairs times every pair at every size. Those that NCCL does not offer cost no time.
+func (s *search) timePairs(ctx context.Context, t phaseRun) error {
+	var matchups []matchup
 	for _, series := range s.series {
 		for _, p := range series.places {
-			h := heat{place: p, repeats: leastRepeats}
+			m := matchup{place: p, repeats: leastRepeats}
 			for _, pair := range series.collective.Pairs() {
-				h.rivals = append(h.rivals, p.candidate(nccl.Setting{Pair: pair}))
+				m.rivals = append(m.rivals, p.candidate(nccl.Setting{Pair: pair}))
 			}
-			heats = append(heats, h)
+			matchups = append(matchups, m)
 		}
 	}
-	return s.compare(ctx, t, heats, false)
+	return s.compare(ctx, t, matchups, false)
 }
 
 // race times the candidates that could still win, and the next channel counts.
-func (s *search) race(ctx context.Context, t turn) error {
-	return s.compare(ctx, t, s.ladderHeats(), false)
+func (s *search) race(ctx context.Context, t phaseRun) error {
+	return s.compare(ctx, t, s.ladderMatchups(), false)
 }
 
-func (s *search) ladderHeats() (heats []heat) {
+func (s *search) ladderMatchups() (matchups []matchup) {
 	for _, series := range s.series {
 		ladder := series.where(func(p *place) bool { return p.isOnLadder() && p.isTimed() })
 		for i, p := range ladder {
 			settings := p.contenders(s.Options.LeastAdvantage())
-			h := heat{place: p, repeats: leastRepeats}
+			m := matchup{place: p, repeats: leastRepeats}
 			if len(settings) > 1 || len(settings) == 1 && !p.estimate(settings[0]).isClearWin() {
-				h.repeats = p.repeats(aimedStdErr)
+				m.repeats = p.repeats(aimedStdErr)
 			}
 			// A rule spans sizes, so what leads next door is tried here too.
 			for _, neighbour := range ladder[max(i-1, 0):min(i+2, len(ladder))] {
@@ -72,18 +72,18 @@ func (s *search) ladderHeats() (heats []heat) {
 					}
 				}
 			}
-			h.rivals = s.admit(p, settings)
-			heats = append(heats, h)
-			if fresh := s.admit(p, s.newChannelCounts(p)); len(fresh) > 0 {
-				heats = append(heats, heat{p, fresh, p.repeats(2 * aimedStdErr)})
+			m.rivals = s.usableCandidates(p, settings)
+			matchups = append(matchups, m)
+			if fresh := s.usableCandidates(p, s.newChannelCounts(p)); len(fresh) > 0 {
+				matchups = append(matchups, matchup{p, fresh, p.repeats(2 * aimedStdErr)})
 			}
 		}
 	}
-	return heats
+	return matchups
 }
 
-// admit turns settings into the candidates of a place, less those that are out.
-func (s *search) admit(p *place, settings []nccl.Setting) (all []*candidate) {
+// usableCandidates turns settings into the candidates of a place, less those that are out.
+func (s *search) usableCandidates(p *place, settings []nccl.Setting) (all []*candidate) {
 	for _, setting := range settings {
 		c := p.candidate(setting)
 		if !c.refused && !s.hasFailed(setting) && !slices.Contains(all, c) {
@@ -115,7 +115,8 @@ func (p *place) contenders(leastAdvantage float64) (all []nccl.Setting) {
 // fewer have done clear harm. For the best pair it also tries the most that any
 // size got, which NCCL allows up to 2.30.
 func (s *search) newChannelCounts(p *place) (all []nccl.Setting) {
-	const halvings, mostPairs = 3, 4
+	const halvings = 3
+	const mostPairs = 4
 	ranking := p.ranking()
 	var pairs []nccl.Pair
 	for _, best := range ranking {
@@ -157,9 +158,9 @@ func (s *series) mostChannels() (most int) {
 }
 
 // raceBetweenSizes also times the leaders of each two neighbours at the sizes between them.
-func (s *search) raceBetweenSizes(ctx context.Context, t turn) error {
+func (s *search) raceBetweenSizes(ctx context.Context, t phaseRun) error {
 	const fromEachSide = 2
-	heats := s.ladderHeats()
+	matchups := s.ladderMatchups()
 	for _, series := range s.series {
 		ladder := series.where((*place).isTimed)
 		for i := 1; i < len(ladder) && s.Plan.Refine; i++ {
@@ -172,11 +173,11 @@ func (s *search) raceBetweenSizes(ctx context.Context, t turn) error {
 			between := rules.Range{Min: ladder[i-1].bytes + 1, Max: ladder[i].bytes - 1}
 			series.fill(between)
 			for _, p := range series.within(between) {
-				heats = append(heats, heat{p, s.admit(p, settings), ladder[i].repeats(2 * aimedStdErr)})
+				matchups = append(matchups, matchup{p, s.usableCandidates(p, settings), ladder[i].repeats(2 * aimedStdErr)})
 			}
 		}
 	}
-	return s.compare(ctx, t, heats, false)
+	return s.compare(ctx, t, matchups, false)
 }
 
 // gainers are the contenders that seem to gain enough.

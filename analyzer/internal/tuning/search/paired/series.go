@@ -140,7 +140,8 @@ func differMuch(a, b nccl.Setting) bool {
 
 // sizesToProbe narrows each switch down, with calls that are not timed.
 func (s *series) sizesToProbe() (sizes []uint64) {
-	const parts, narrowEnough = 8, 128
+	const parts = 8
+	const narrowEnough = 128
 	for _, r := range s.switches() {
 		width := r.Max - r.Min
 		for part := uint64(1); part < parts && width > r.Min/narrowEnough; part++ {

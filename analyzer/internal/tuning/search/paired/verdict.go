@@ -101,16 +101,16 @@ func (l *lead) widenFor(byLaunch []stats.Paired, sizes int) {
 }
 
 // judge holds a rule whose gain is above the least worth having, with its 95% interval above zero.
-func (s *search) judge(piece *piece) Verdict {
-	v := Verdict{Rule: piece.rule, Why: "the budget ran out first"}
-	l := s.freshLead(piece.rule.Setting, piece.places)
+func (s *search) judge(d *draftRule) Verdict {
+	v := Verdict{Rule: d.rule, Why: "the budget ran out first"}
+	l := s.freshLead(d.rule.Setting, d.places)
 	if l.launches > 0 {
 		v.Launches = l.launches
 		v.Gain = optimize.GainOf(l.advantage, l.margin(stats.Tail95))
 	}
-	isUnsafe := func(p *place) bool { return !p.isSafe(piece.rule.Setting) }
-	isSafe := s.verifying || !slices.ContainsFunc(piece.places, isUnsafe)
-	switch harm := s.harm(piece); {
+	isUnsafe := func(p *place) bool { return !p.isSafe(d.rule.Setting) }
+	isSafe := s.verifying || !slices.ContainsFunc(d.places, isUnsafe)
+	switch harm := s.harm(d); {
 	case harm != "":
 		v.Status = Harmful
 		v.Why = harm
@@ -118,7 +118,7 @@ func (s *search) judge(piece *piece) Verdict {
 	case v.Gain.Value > s.Options.MinGain && v.Gain.IsProven() && isSafe:
 		v.Status = Holds
 		v.Why = ""
-	case v.Gain.Refutes(piece.rule, s.Options.MinGain) && !v.Gain.IsTooNoisy():
+	case v.Gain.Refutes(d.rule, s.Options.MinGain) && !v.Gain.IsTooNoisy():
 		v.Status = NoGain
 		v.Why = "fresh runs do not show a gain of " + diag.Percent(s.Options.MinGain)
 	default:
@@ -129,19 +129,19 @@ func (s *search) judge(piece *piece) Verdict {
 }
 
 // harm is empty for a rule that ran as it should, and clearly slows no size.
-func (s *search) harm(piece *piece) string {
-	if f := s.failureOf(piece.rule.Setting); f != nil {
+func (s *search) harm(d *draftRule) string {
+	if f := s.failureOf(d.rule.Setting); f != nil {
 		return f.why
 	}
-	harm := piece.objection
+	harm := d.harmInFile
 	worst := -tolerance
-	for _, p := range piece.places {
-		c := p.find(piece.rule.Setting)
+	for _, p := range d.places {
+		c := p.find(d.rule.Setting)
 		if c != nil && c.refused {
 			return "NCCL does not offer it, or did not run it, at " + nccl.FormatSize(p.bytes)
 		}
-		l := s.freshLead(piece.rule.Setting, []*place{p})
-		if l.launches > 0 && l.advantage < min(worst, -l.margin(stats.Bonferroni(stats.Tail95, len(piece.places)))) {
+		l := s.freshLead(d.rule.Setting, []*place{p})
+		if l.launches > 0 && l.advantage < min(worst, -l.margin(stats.Bonferroni(stats.Tail95, len(d.places)))) {
 			worst = l.advantage
 			harm = "it " + optimize.DescribeLoss(optimize.FractionSaved(worst)) + " at " + nccl.FormatSize(p.bytes)
 		}

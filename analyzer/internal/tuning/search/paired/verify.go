@@ -16,12 +16,12 @@ func Verify(ctx context.Context, r Request, all []rules.Rule) (*Findings, error)
 	s.file = func() []rules.Rule {
 		return slices.DeleteFunc(slices.Clone(all), func(r rules.Rule) bool { return s.hasFailed(r.Setting) })
 	}
-	probe := func(ctx context.Context, t turn) error {
+	probe := func(ctx context.Context, t phaseRun) error {
 		err := s.timeBaseline(ctx, t)
 		s.placeRules(all)
 		return err
 	}
-	complete, err := s.follow(ctx, []phase{
+	complete, err := s.runSchedule(ctx, []phase{
 		{"probing", 6, probe},
 		{"validating", 5, s.validate},
 		{"validating", 3, s.validate},
@@ -47,17 +47,17 @@ func Verify(ctx context.Context, r Request, all []rules.Rule) (*Findings, error)
 }
 
 // timeBaseline finds the shape that NCCL sees, the sizes that fit, and the noise.
-func (s *search) timeBaseline(ctx context.Context, t turn) error {
-	var heats []heat
+func (s *search) timeBaseline(ctx context.Context, t phaseRun) error {
+	var matchups []matchup
 	for _, series := range s.series {
 		for _, p := range series.places {
-			heats = append(heats, heat{place: p, repeats: leastRepeats})
+			matchups = append(matchups, matchup{place: p, repeats: leastRepeats})
 		}
 	}
-	return s.compare(ctx, t, heats, false)
+	return s.compare(ctx, t, matchups, false)
 }
 
-// placeRules makes a piece of each rule that a call of the benchmark can meet.
+// placeRules makes a draft of each rule that a call of the benchmark can meet.
 func (s *search) placeRules(all []rules.Rule) {
 	for _, series := range s.series {
 		span := series.span()
@@ -69,13 +69,13 @@ func (s *search) placeRules(all []rules.Rule) {
 		for i, rule := range all {
 			decides := func(p *place) bool { return s.firstRule(all, series.collective, p.bytes) == i }
 			matches := func(p *place) bool { return s.firstRule(all[i:i+1], series.collective, p.bytes) == 0 }
-			piece := &piece{series: series, rule: rule, places: series.where(decides)}
-			if len(piece.places) == 0 {
-				piece.places = series.where(matches)
-				piece.isFallback = true
+			d := &draftRule{series: series, rule: rule, places: series.where(decides)}
+			if len(d.places) == 0 {
+				d.places = series.where(matches)
+				d.isFallback = true
 			}
-			if len(piece.places) > 0 && rule.Setting != nccl.DefaultSetting {
-				s.pieces = append(s.pieces, piece)
+			if len(d.places) > 0 && rule.Setting != nccl.DefaultSetting {
+				s.drafts = append(s.drafts, d)
 			}
 		}
 	}

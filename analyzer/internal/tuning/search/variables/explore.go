@@ -38,7 +38,7 @@ func (s *search) explore(ctx context.Context) error {
 // pairsNeeded is how many would show the gain that is now predicted. They take at most 2 in 5 of the rounds.
 func (s *search) pairsNeeded() int {
 	const stdErrs = 4.0
-	advantage := s.worth(s.model.Predict(s.best(s.model)))
+	advantage := s.predictedAdvantage(s.model.Predict(s.best(s.model)))
 	if advantage <= s.leastAdvantage() {
 		return usualPairs
 	}
@@ -87,13 +87,13 @@ func (s *search) fit() *factorial.Model {
 
 // best has the fewest variables that keep the gain: each must earn half of the least gain worth having.
 func (s *search) best(model *factorial.Model) factorial.Point {
-	return model.Best(s.worth, s.leastAdvantage()/2)
+	return model.Best(s.predictedAdvantage, s.leastAdvantage()/2)
 }
 
 func (s *search) leastAdvantage() float64 { return optimize.AdvantageOf(s.Plan.MinGain) }
 
-// worth is the predicted advantage, or minus infinity if a call that matters is clearly slower.
-func (s *search) worth(p factorial.Prediction) float64 {
+// predictedAdvantage is the predicted advantage, or minus infinity if a call that matters is clearly slower.
+func (s *search) predictedAdvantage(p factorial.Prediction) float64 {
 	if s.slowerCall(p) >= 0 {
 		return math.Inf(-1)
 	}

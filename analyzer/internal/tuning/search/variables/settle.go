@@ -21,7 +21,7 @@ func (s *search) settle(ctx context.Context) error {
 		}
 		s.model = s.fit()
 		best := s.best(s.model)
-		if s.worth(s.model.Predict(best)) <= optimize.AdvantageOf(s.leastGain(s.gauge)) {
+		if s.predictedAdvantage(s.model.Predict(best)) <= optimize.AdvantageOf(s.leastGain(s.gauge)) {
 			s.findings.Verdict = s.verdictOfNone()
 			return nil
 		}

@@ -30,7 +30,9 @@ const usualRounds = 32
 // mostRounds is the limit for a search of so many variables, without a budget. It
 // gets one more for each round that fails, or that looks for the cause of a failure.
 func mostRounds(variables int) int {
-	const usualVariables, roundsForAVariable, most = 12, 2, 48
+	const usualVariables = 12
+	const roundsForAVariable = 2
+	const most = 48
 	return min(usualRounds+roundsForAVariable*max(variables-usualVariables, 0), most)
 }
 
@@ -125,7 +127,7 @@ func Search(ctx context.Context, r Request) (*Findings, error) {
 }
 
 func (s *search) search(ctx context.Context) error {
-	if err := s.survey(ctx); err != nil {
+	if err := s.readSetup(ctx); err != nil {
 		return err
 	}
 	if s.space.CountOpen() == 0 {
@@ -140,8 +142,8 @@ func (s *search) search(ctx context.Context) error {
 	return s.settle(ctx)
 }
 
-// survey runs the calls as the user does, and learns from the log what is worth trying.
-func (s *search) survey(ctx context.Context) error {
+// readSetup runs the calls as the user does, and learns from the log what is worth trying.
+func (s *search) readSetup(ctx context.Context) error {
 	first, err := s.measure(ctx, s.gauge, round{isBaseline: true, phase: "reading NCCL's set-up"})
 	if err != nil {
 		return err

@@ -41,7 +41,8 @@ func Verify(ctx context.Context, r Request, stored []rules.Variable) (*Findings,
 		return nil, err
 	}
 	s.findings.Verdict = verdictOf[v.Status]
-	if s.findings.IsStale() && v.failed == nil && v.On == rules.JudgedOnBenchmark && slices.ContainsFunc(stored, isFromSweep) {
+	onlyBenchmarkObjects := s.findings.IsStale() && v.failed == nil && v.On == rules.JudgedOnBenchmark
+	if onlyBenchmarkObjects && slices.ContainsFunc(stored, isFromSweep) {
 		s.findings.Verdict = Unfinished
 		s.Warn(diag.Problem{
 			Cause: "the variables were found on the job, and a benchmark need not show their gain",

@@ -6,8 +6,8 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/health/read"
 )
 
-// owners finds the job whose log is of the same run as a benchmark's table.
-type owners struct {
+// A jobFinder finds the job whose log is of the same run as a benchmark's table.
+type jobFinder struct {
 	jobs []*job
 	// starts has, for each file, where its processes begin.
 	starts map[string][]start
@@ -18,8 +18,8 @@ type start struct {
 	job  *job
 }
 
-func newOwners(jobs []*job) owners {
-	o := owners{jobs: jobs, starts: map[string][]start{}}
+func newJobFinder(jobs []*job) jobFinder {
+	o := jobFinder{jobs: jobs, starts: map[string][]start{}}
 	for _, j := range jobs {
 		for _, p := range j.processes {
 			o.starts[p.File] = append(o.starts[p.File], start{p.FirstLine, j})
@@ -30,7 +30,7 @@ func newOwners(jobs []*job) owners {
 
 // of gives an empty job if there is none. In the table's own file, NCCL starts between the
 // heading and the first row. With NCCL_DEBUG_FILE, it is the only job on the same hosts.
-func (o owners) of(b *read.Benchmark) *job {
+func (o jobFinder) of(b *read.Benchmark) *job {
 	var latest start
 	for _, s := range o.starts[b.File] {
 		if len(b.Rows) > 0 && s.line <= b.Rows[0].Line && s.line > latest.line {

@@ -60,8 +60,8 @@ const kindsCure = "give the output of nccl-tests or `nccltune bench`, a performa
 
 var errNoTimes = diag.Problem{Cause: "this holds no times of collectives", Cure: kindsCure}
 
-// survey fails unless the path holds something to compare.
-func (in *Inputs) survey(path string, options Options) (*contents, error) {
+// sortFiles fails unless the path holds something to compare.
+func (in *Inputs) sortFiles(path string, options Options) (*contents, error) {
 	c := &contents{Inputs: in, options: options, path: path}
 	files, err := c.find()
 	if err != nil {

@@ -7,12 +7,11 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/nccl"
-	"github.com/nccltune/nccltune/internal/rules"
 )
 
-// condemn bans the settings that made a launch of a layer fail, and marks every
+// banFailedRules bans the settings that made a launch of a layer fail, and marks every
 // rule that can select them. It returns errRuleFailed, unless the cluster fails too.
-func (v *validation) condemn(ctx context.Context, l *layer, trial runner.Trial, outcome runner.Outcome) error {
+func (v *validation) banFailedRules(ctx context.Context, l *layer, trial runner.Trial, outcome runner.Outcome) error {
 	var culprits []*Check
 	var err error
 	if outcome.Failure == runner.WrongResults {
@@ -35,15 +34,6 @@ func (v *validation) condemn(ctx context.Context, l *layer, trial runner.Trial, 
 		}
 	}
 	return errRuleFailed
-}
-
-// banAll is for a failure that cannot be laid to one of some rules.
-func (s *Search) banAll(all []rules.Rule, why string) {
-	for _, r := range all {
-		if r.Setting != nccl.DefaultSetting {
-			s.ban(measure.ShapeOf(r.Conditions), r.Setting, why)
-		}
-	}
 }
 
 // checks lists those of the first layer, which has them all, once it is known.
