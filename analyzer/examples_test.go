@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -25,9 +26,12 @@ func TestExamples(t *testing.T) {
 	for _, e := range entries {
 		names = append(names, e.Name())
 	}
-	// The README's `make demo` runs demo.sh and simulated.toml; the tests of tune and msccl run the next two,
-	// and the script rules_variables the last. TestKubernetesExamples has the manifests.
-	assert.Equal(t, []string{"alltoallv.csv", "demo.sh", "kubernetes", "rules.conf", "rules.toml", "simulated.toml", "sweep", "tune-rerun.sh", "variables.toml"}, names, "a new example needs a test")
+	// The README's `make demo` runs demo.sh and simulated.toml, and the tests of tune run tune-rerun.sh.
+	// TestKubernetesExamples has the manifests, the tests of msccl the matrix, and TestManual the rest.
+	assert.Equal(t, []string{
+		"alltoallv.csv", "demo.sh", "hang.err", "kubernetes", "rules.conf", "rules.toml", "simulated.toml",
+		"stand-in", "sweep", "traces", "tune-rerun.sh", "variables.toml",
+	}, names, "a new example needs a test")
 }
 
 func TestLinksInTheManualResolve(t *testing.T) {
@@ -35,12 +39,29 @@ func TestLinksInTheManualResolve(t *testing.T) {
 	require.NoError(t, err)
 	readme := filepath.Join(corpus.Checkout(t), "README.md")
 	for _, page := range append(pages, readme) {
-		for _, link := range regexp.MustCompile(`\]\(([^)#:]+)[)#]`).FindAllStringSubmatch(textOf(t, page), -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(page), link[1]))
-			assert.NoError(t, err, page)
+		for _, link := range regexp.MustCompile(`\]\(([^):]+)\)`).FindAllStringSubmatch(textOf(t, page), -1) {
+			name, anchor, hasAnchor := strings.Cut(link[1], "#")
+			target := page
+			if name != "" {
+				target = filepath.Join(filepath.Dir(page), name)
+			}
+			_, err := os.Stat(target)
+			if assert.NoError(t, err, page) && hasAnchor {
+				assert.Contains(t, anchorsOf(textOf(t, target)), anchor, "%s links to %s", page, link[1])
+			}
 		}
 		if page != readme {
 			assert.Contains(t, textOf(t, readme), "(docs/"+filepath.Base(page)+")")
 		}
 	}
+}
+
+// anchorsOf names a page's headings as GitHub does.
+func anchorsOf(text string) (anchors []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(text, -1) {
+		words := punctuation.ReplaceAllString(strings.ToLower(heading[1]), "")
+		anchors = append(anchors, strings.ReplaceAll(words, " ", "-"))
+	}
+	return anchors
 }

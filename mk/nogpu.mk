@@ -27,3 +27,11 @@ $(BUILD)/nogpu/job: $(NOGPU_CLIENT) csrc/nogpu/job/main.c csrc/nogpu/job/steps.c
 
 $(BUILD)/nogpu/perf: $(NOGPU_CLIENT) csrc/nogpu/job/perf.c
 	$(NOGPU_CC)
+
+# make stand-in MACHINE=examples/stand-in/slow-node.toml NCCL=2.27.3
+MACHINE := examples/stand-in/two-gpus.toml
+NCCL    := 2.32.3
+
+.PHONY: stand-in
+stand-in: all $(CACHE)/nccl-$(NCCL)/lib/libnccl.so.2
+	@mk/stand-in.sh $(BUILD) $(CACHE)/nccl-$(NCCL) $(MACHINE)

@@ -91,7 +91,7 @@ lint: $(LINT)
 	$(GO) vet -race -tags realnccl ./...
 	GOFLAGS=-race $(LINT) run --build-tags realnccl ./...
 	$(CC) -std=gnu11 -O2 $(WARNINGS) -Werror -Iinclude -fsyntax-only csrc/*.c csrc/host/*.c csrc/bench/*.c csrc/nogpu/*/*.c csrc/gputest/*.c
-	shellcheck .ci/run .ci/*.sh examples/*.sh mk/*.sh
+	shellcheck .ci/run .ci/*.sh examples/*.sh examples/*/*.sh mk/*.sh
 
 # All that the checks fetch, so that it can be fetched while the rest compiles.
 downloads: $(LINT) $(NCCL_PREFIXES:%=%/lib/libnccl.so.2) $(CUDA_HEADERS)/cuda.h
