@@ -228,7 +228,9 @@ func recordRDMADevices(p *Process, m []string, at source) {
 		}
 		name, device, _ := strings.Cut(device, ":")
 		_, link, _ := strings.Cut(device, "/")
-		link = link[:strings.IndexAny(link+" ", " /,}")]
+		if end := strings.IndexAny(link, " /,}"); end >= 0 {
+			link = link[:end]
+		}
 		p.NICs.add(NIC{Index: devices, Name: name, Link: link}, at)
 	}
 	p.NICCounts.add(devices, at)

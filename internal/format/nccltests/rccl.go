@@ -39,9 +39,8 @@ var (
 func IsRCCLResults(head []byte) bool { return rcclJSONStart.Match(head) || isRCCLTable(head) }
 
 func isRCCLTable(head []byte) bool {
-	lower := bytes.ToLower(head)
-	return bytes.Contains(lower, []byte("busbw")) && bytes.Contains(lower, []byte("collective")) &&
-		!bytes.Contains(lower, []byte("algorithm")) && rcclHeader.Match(head)
+	return textfile.ContainsFold(head, "busbw") && textfile.ContainsFold(head, "collective") &&
+		!textfile.ContainsFold(head, "algorithm") && rcclHeader.Match(head)
 }
 
 // rcclTests gathers records into tests. Files may have been joined end to end.

@@ -62,6 +62,18 @@ func IsBinary(head []byte) bool {
 	return bytes.Contains(head, []byte{0}) && bytes.ContainsAny(head, "\x01\x02\x03\x04\x05\x06")
 }
 
+// ContainsFold reports whether text has a word of small ASCII letters, in any letter case. It makes
+// no copy in lower case, which matters where the kinds of thousands of files are told.
+func ContainsFold(text []byte, word string) bool {
+	const smallLetterBit = 0x20
+	for i := range len(text) - len(word) + 1 {
+		if text[i]|smallLetterBit == word[0] && bytes.EqualFold(text[i:i+len(word)], []byte(word)) {
+			return true
+		}
+	}
+	return false
+}
+
 // Failing is a reader that gives only its error.
 type Failing struct{ Err error }
 

@@ -58,3 +58,9 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestContainsFold(t *testing.T) {
+	for text, want := range map[string]bool{"busbw": true, "n,peak_BusBW": true, "bbusBw,n": true, "busb": false, "bus bw": false, "": false} {
+		assert.Equal(t, want, ContainsFold([]byte(text), "busbw"), text)
+	}
+}

@@ -43,16 +43,12 @@ var summaryLayout = csvfile.Layout{Columns: []csvfile.Column{
 }}
 
 // hostsHeading is a whole cell, unlike the same word in a sentence that a job's script printed.
-var hostsHeading = regexp.MustCompile(`(?:^|[,;\t])[ "#]*(?:nodes|hosts)[ "]*(?:[,;\t\r\n]|$)`)
+var hostsHeading = regexp.MustCompile(`(?i)(?:^|[,;\t])[ "#]*(?:nodes|hosts)[ "]*(?:[,;\t\r\n]|$)`)
 
 // isSummary looks for a line that names the two required columns. That of nccl-tests names no hosts.
 func isSummary(head []byte) bool {
-	head = bytes.ToLower(head)
-	if !bytes.Contains(head, []byte("busbw")) {
-		return false
-	}
 	for line := range bytes.Lines(head) {
-		if bytes.Contains(line, []byte("busbw")) && hostsHeading.Match(line) {
+		if textfile.ContainsFold(line, "busbw") && hostsHeading.Match(line) {
 			return true
 		}
 	}
