@@ -11,12 +11,7 @@ import (
 	"github.com/nccltune/nccltune/internal/format/nccllog"
 )
 
-// fastSocket is the network of Google's plugin for TCP.
-const fastSocket = "FastSocket"
-
-func isTCP(network string) bool { return network == nccllog.SocketNetwork || network == fastSocket }
-
-func overSockets(c nccllog.Connection) bool { return isTCP(c.Network) }
+func overSockets(c nccllog.Connection) bool { return nccllog.IsTCP(c.Network) }
 
 func overRDMA(c nccllog.Connection) bool { return c.Transport == nccllog.Net && !overSockets(c) }
 
@@ -27,7 +22,7 @@ func checkSockets(j *job) {
 	}
 	sockets := firstOf(findSightings(j.processes, connections, overSockets), j.events(nccllog.PluginOverTCP))
 	if !j.uses(nccllog.Net) {
-		sockets = firstOf(sockets, findSightings(j.processes, networks, isTCP))
+		sockets = firstOf(sockets, findSightings(j.processes, networks, nccllog.IsTCP))
 	}
 	if len(sockets) == 0 {
 		return
@@ -57,7 +52,7 @@ func socketCause(j *job) cause {
 	}
 	return likeliest(
 		cause{j.setTo("NCCL_NET", "Socket", "socket"), "Unset NCCL_NET."},
-		cause{findSightings(j.processes, networks, equals(fastSocket)),
+		cause{findSightings(j.processes, networks, equals(nccllog.FastSocketNetwork)),
 			"The FastSocket plugin is TCP too. Load the plugin for the nodes' GPU NICs in its place. " + onlyEthernet},
 		cause{j.events(nccllog.PluginOverTCP),
 			"libfabric found no faster provider than TCP. Check FI_PROVIDER, and that fi_info lists the device."},

@@ -110,8 +110,14 @@ const (
 	CollNet Transport = "COLLNET"
 )
 
-// SocketNetwork is the name of NCCL's network over TCP.
-const SocketNetwork = "Socket"
+// The networks over TCP: NCCL's own, and that of Google's plugin.
+const (
+	SocketNetwork     = "Socket"
+	FastSocketNetwork = "FastSocket"
+)
+
+// IsTCP reports whether a network sends over sockets.
+func IsTCP(network string) bool { return network == SocketNetwork || network == FastSocketNetwork }
 
 // A Connection is one end of one channel between two ranks.
 type Connection struct {

@@ -47,7 +47,7 @@ func featuresOf(s nccllog.Setup) (features []runner.Feature) {
 	if s.Nodes < 2 || s.Network == "" {
 		return features
 	}
-	if s.Network == "Socket" {
+	if nccllog.IsTCP(s.Network) {
 		return append(features, runner.Sockets)
 	}
 	isVerbs := strings.HasPrefix(s.Network, "IB") // HPC-X's plugin, IBext, reads the same variables
