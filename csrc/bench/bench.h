@@ -29,6 +29,9 @@ void run_rank(const struct script *script, int rank);
 /* rounds.c: runs a rank of some group in each round, until the last. */
 void run_rounds(const char *folder, int rank);
 
+/* ranks.c: fails if the launcher says that it started too few, who would wait for the rest until the timeout. */
+void require_all_ranks(const struct script *script);
+
 /* ranks.c. The first returns only in a rank; the second fills in all but the buffers, and describes the ranks. */
 int become_rank(const struct script *script);
 void join(struct bench *b, int results);

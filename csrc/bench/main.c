@@ -81,6 +81,7 @@ int main(int argc, char **argv) {
   if (strcmp(argv[1], "--gpus") == 0) return printf("gpus %d\n", open_driver()) < 0;
 
   struct script script = read_script(argv[1]);
+  if (!in_rounds) require_all_ranks(&script); /* rounds go on without those that are absent */
   int rank = become_rank(&script);
   if (in_rounds)
     run_rounds(script.folder, rank);

@@ -33,6 +33,26 @@ static int spawn(int ranks) {
   _exit(0);
 }
 
+/* Returns 0 where it is not known. Launchers may be nested, and the innermost starts the most. */
+static int count_launched(void) {
+  static const char *const names[] = {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE",
+                                      "SLURM_STEP_NUM_TASKS"};
+  if (is_set("RANK") && !is_set("WORLD_SIZE")) return 0; /* a script numbers the ranks itself */
+  int most = 0;
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    int count = atoi(variable(names[i]));
+    if (count > most) most = count;
+  }
+  return most;
+}
+
+void require_all_ranks(const struct script *script) {
+  int launched = script->spawn ? 0 : count_launched();
+  if (launched > 0 && launched < script->ranks)
+    fail("the launcher started %d of the shape's %d ranks: put {ranks} or {nodes} in its options", launched,
+         script->ranks);
+}
+
 int become_rank(const struct script *script) {
   if (script->spawn) return spawn(script->ranks);
   const char *rank = launcher_rank();
