@@ -43,7 +43,7 @@ the plugin runs untuned beside those that did, which can hang the job.`,
 }
 
 func (c *doctorCommand) run(cmd *cobra.Command, argv []string) error {
-	report, err := c.examine(cmd, launch.Command{Argv: argv, Env: os.Environ()})
+	report, err := c.examine(cmd, launch.NewCommand(argv, os.Environ()))
 	if err != nil {
 		return err
 	}

@@ -65,7 +65,7 @@ func describeSetup(cmd *cobra.Command, s launch.Setup) {
 }
 
 func (c *runCommand) run(cmd *cobra.Command, argv []string) error {
-	j, err := job.PrepareWithDumps(c.request, c.dumps, launch.Command{Argv: argv, Env: os.Environ()})
+	j, err := job.PrepareWithDumps(c.request, c.dumps, launch.NewCommand(argv, os.Environ()))
 	describeSetup(cmd, j.Setup)
 	if err != nil {
 		return err

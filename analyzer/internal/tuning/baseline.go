@@ -54,21 +54,6 @@ func (s *Session) warnOfDisplacedTuner(folder runner.Folder) {
 	}
 }
 
-// withBaseline adds nothing for plain NCCL, which is what the journals of release 0.1.0 were measured against.
-func (s *Session) withBaseline(identity runner.Identity) runner.Identity {
-	if s.Baseline.Path == "" {
-		return identity
-	}
-	if !s.baselineIsChosen {
-		identity.FormerSetup = identity.Setup
-	}
-	identity.Setup += " against " + s.Baseline.Digest
-	if config := s.Env.Get(launch.BaselineConfigVariable); config != "" {
-		identity.Setup += " with " + config
-	}
-	return identity
-}
-
 // resumeAgainstPlainNCCL finishes a tuning as release 0.1.0 began it, which knew of no other tuner.
 func (s *Session) resumeAgainstPlainNCCL(dir string) {
 	s.Warn(diag.Problem{

@@ -11,10 +11,10 @@ import (
 // usersCommands are the launcher and the job, of which a plan may use either or both.
 func (s *Session) usersCommands() (commands []launch.Command) {
 	if !s.Plan.Job.Sweep {
-		commands = append(commands, launch.Command{Argv: s.Plan.Launcher, Env: s.Env})
+		commands = append(commands, launch.NewCommand(s.Plan.Launcher, s.Env))
 	}
 	if s.Plan.RunsJob() {
-		commands = append(commands, launch.Command{Argv: s.Plan.Job.Command, Env: s.Env})
+		commands = append(commands, launch.NewCommand(s.Plan.Job.Command, s.Env))
 	}
 	return commands
 }

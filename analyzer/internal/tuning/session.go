@@ -69,9 +69,7 @@ func (s *Session) open(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	identity := s.withBaseline(s.Plan.Identity(s.Env))
-	identity.Nodes = s.nodes()
-	identity.OwnVaried = s.ownVaried().String()
+	identity := s.identity()
 	s.journal, err = runner.OpenJournal(dir, identity, s.Restart)
 	if err != nil {
 		return err

@@ -18,13 +18,6 @@ import (
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
-// surveyVariables make each rank's log show all that the log checks read. None of it is printed in a timed call.
-var surveyVariables = nccl.Variables{
-	{Name: "NCCL_DEBUG", Value: "INFO"},
-	{Name: "NCCL_DEBUG_SUBSYS", Value: "INIT,ENV,GRAPH,NET"},
-	{Name: "NCCL_DEBUG_FILE", Value: ""},
-}
-
 // Survey looks for slow nodes and links for `nccltune diagnose`, and ends with an all-reduce of the plan's sizes.
 // The logs are in a new folder, which the caller may remove. Beside those of the last run is its table.
 func (s *Session) Survey(ctx context.Context, request survey.Request) (result *survey.Result, folder string, err error) {
@@ -65,12 +58,13 @@ func (s *Session) Survey(ctx context.Context, request survey.Request) (result *s
 }
 
 func (s *Session) surveyRunner(folder string) runner.Runner {
+	processes := s.processes()
+	processes.LogsHealth = true
 	launches := 0
 	return runner.Func(func(ctx context.Context, trial runner.Trial) (runner.Outcome, error) {
 		launches++
 		trial.Folder = runner.Folder(filepath.Join(folder, fmt.Sprint("launch-", launches)))
-		trial.Variables = surveyVariables
-		return s.processes().Run(ctx, trial)
+		return processes.Run(ctx, trial)
 	})
 }
 

@@ -72,7 +72,7 @@ func (s *Session) tuneBothLevels(ctx context.Context, w *workload.Workload, targ
 			return nil, err
 		}
 	}
-	under := s.inEffect(forFile)
+	under := s.measuredCommand().InEffect(forFile)
 	s.search.RunUnder(under)
 	result := &search.Result{}
 	if len(targets) > 0 && (found == nil || found.HasTunableCalls) {
@@ -165,7 +165,7 @@ func (s *Session) verifyBothLevels(ctx context.Context, config *rules.Config, ta
 			return nil, err
 		}
 	}
-	under := s.inEffect(config.Variables)
+	under := s.measuredCommand().InEffect(config.Variables)
 	s.search.RunUnder(under)
 	result = &search.Result{}
 	if len(targets) > 0 && !found.EndedInFailure() {

@@ -18,23 +18,17 @@ import (
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
-// ownVariables are those that the launches would have without nccltune.
-func (s *Session) ownVariables(stored []rules.Variable) (own nccl.Variables, fixed []string) {
-	argv := slices.Concat(s.Plan.Launcher, s.Plan.Benchmark)
+// measuredCommand is the user's part of what the launches run.
+func (s *Session) measuredCommand() launch.Command {
 	if s.Plan.Job.Sweep {
-		argv = s.Plan.Job.Command
+		return launch.NewCommand(s.Plan.Job.Command, s.Env)
 	}
-	names := s.Plan.VariedNames()
-	for _, v := range stored {
-		names = append(names, v.Name)
-	}
-	return launch.OwnVariables(launch.Command{Argv: argv, Env: s.Env}, names...)
+	return launch.NewCommand(slices.Concat(s.Plan.Launcher, s.Plan.Benchmark), s.Env)
 }
 
-// ownVaried has the user's own values of the variables that the plan varies.
-func (s *Session) ownVaried() nccl.Variables {
-	own, _ := s.ownVariables(nil)
-	return slices.DeleteFunc(own, func(v nccl.Variable) bool { return !slices.Contains(s.Plan.VariedNames(), v.Name) })
+// ownVariables are those that the launches would have without nccltune.
+func (s *Session) ownVariables() (own nccl.Variables, fixed []string) {
+	return launch.OwnVariables(s.measuredCommand(), s.Plan.VariedNames()...)
 }
 
 // maySearch reports whether the plan could search a variable, on some cluster.
@@ -44,18 +38,9 @@ func (s *Session) maySearch(v rules.Variable) bool {
 	return isVaried || s.Plan.Variables && (listed || v.Unset && catalogue.MayUnset(v.Name))
 }
 
-// inEffect leaves out the variables that a value of the user's own wins over, as `run` does.
-func (s *Session) inEffect(stored []rules.Variable) nccl.Variables {
-	own, _ := s.ownVariables(stored)
-	return rules.States(slices.DeleteFunc(slices.Clone(stored), func(v rules.Variable) bool {
-		mine, _ := own.Find(v.Name)
-		return !v.HoldsWith(mine.Value) && !v.Overrules(mine.Value)
-	}))
-}
-
 // unsearched are the file's variables that every launch of a tuning runs under.
 func (s *Session) unsearched(stored []rules.Variable) nccl.Variables {
-	return s.inEffect(slices.DeleteFunc(slices.Clone(stored), s.maySearch))
+	return s.measuredCommand().InEffect(slices.DeleteFunc(slices.Clone(stored), s.maySearch))
 }
 
 // tuneVariables searches under the file's other variables. It returns all that the file is to have.
@@ -68,7 +53,7 @@ func (s *Session) tuneVariables(
 		return nil, nil, err
 	}
 	request := search.VariablesRequest{Targets: targets, Workload: optimize.Uses(w)}
-	request.User, request.Fixed = s.ownVariables(nil)
+	request.User, request.Fixed = s.ownVariables()
 	if len(ruleTargets) > 0 {
 		request.LaunchesForRules = search.MostLaunches(&s.Plan, ruleTargets)
 	}
@@ -86,7 +71,7 @@ func (s *Session) tuneVariables(
 // mergeVariables takes an older variable out only if it failed, or if the search covered it and its calls, and
 // had an answer. One that the user has set was what the search started from, so it stays unless it is replaced.
 func (s *Session) mergeVariables(stored []rules.Variable, found *variables.Findings, targets []runner.Target) []rules.Variable {
-	own, _ := s.ownVariables(nil)
+	own, _ := s.ownVariables()
 	kept := rules.States(found.Kept)
 	goes := func(old rules.Variable) bool {
 		_, isReplaced := kept.Find(old.Name)

@@ -32,7 +32,7 @@ type Launcher struct {
 var mpiLaunchers = []string{"mpirun", "mpiexec", "orterun", "prterun"}
 
 // prefixes run the command that follows their own arguments.
-var prefixes = strings.Fields("env time timeout nice nohup stdbuf setsid numactl taskset salloc")
+var prefixes = strings.Fields("env time timeout nice ionice chrt prlimit nohup stdbuf setsid numactl taskset salloc")
 
 // Identify finds the launcher in a command. Several programs are called mpirun,
 // and it tells them apart by the files that they come with, without running any.
@@ -77,12 +77,6 @@ func whichMPI(program string) Kind {
 	return OpenMPI
 }
 
-// A Command is ready for exec.
-type Command struct {
-	Argv []string
-	Env  Environment
-}
-
 // Wrap sets the variables for a command, and has its launcher pass them to
 // every rank and end the job when one rank fails. Values stay out of any text
 // that a launcher would split. One that is Unset is taken out of the environment.
@@ -109,6 +103,7 @@ func (l Launcher) Wrap(c Command, variables []Variable) Command {
 		if c.Env.Get("SLURM_JOB_ID") != "" {
 			return throughInnerSrun(c, names)
 		}
+		c.Env = exportingByDefault(c.Env, names) // a site may set that for every srun
 	}
 	return c
 }
@@ -140,36 +135,4 @@ func withNames(items, names []string) []string {
 		}
 	}
 	return items
-}
-
-// Line is the command as a shell would read it, after those of its variables
-// that differ from base. It begins with env if it lacks some of base's.
-func (c Command) Line(base Environment) string {
-	var words []string
-	for _, v := range base.list() {
-		if _, isSet := c.Env.lookup(v.Name); !isSet {
-			words = append(words, "-u", Quote(v.Name))
-		}
-	}
-	if len(words) > 0 {
-		words = slices.Insert(words, 0, "env")
-	}
-	for _, entry := range c.Env {
-		if name, value, _ := strings.Cut(entry, "="); !slices.Contains(base, entry) {
-			words = append(words, name+"="+Quote(value))
-		}
-	}
-	for _, word := range c.Argv {
-		words = append(words, Quote(word))
-	}
-	return strings.Join(words, " ")
-}
-
-// Quote makes text one word for a POSIX shell.
-func Quote(text string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%"
-	if text != "" && strings.Trim(text, plain) == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

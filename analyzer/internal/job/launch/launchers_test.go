@@ -25,6 +25,13 @@ func withFiles(t *testing.T) {
 		"wrapped.sh": "nccltune run -- \\\n mpirun -np 2 a\n",
 		"srun.sh":    "srun -N2 --export=NONE a\n",
 		"app":        "-np 1 a\n",
+		"ring.app":   "-np 1 -x NCCL_ALGO=Ring a\n",
+		"ring.tune":  "# options\n-x NCCL_ALGO=Ring\n--bind-to core\n",
+		"ring.mca":   "mca_base_env_list = NCCL_ALGO=Ring\n",
+		"hydra.conf": "-n 1 a\n-n 1 -env NCCL_ALGO Ring a\n",
+		"multi.conf": "0 a\n1 env NCCL_ALGO=Ring a\n",
+		"none.sh":    "export SLURM_EXPORT_ENV=NONE\nsrun a\n",
+		"unset.sh":   "unset -v A NCCL_TUNER_PLUGIN\nsrun a\n",
 		"app-x":      "-np 1 -x C a\n",
 	} {
 		require.NoError(t, os.WriteFile(name, []byte(text), 0o600))
@@ -40,8 +47,7 @@ func typed(t *testing.T, line string) (c Command) {
 		c.Env = append(c.Env, words[0])
 		words = words[1:]
 	}
-	c.Argv = words
-	return c
+	return NewCommand(words, c.Env)
 }
 
 func TestEveryPartGetsTheVariables(t *testing.T) {
@@ -60,6 +66,16 @@ func TestEveryPartGetsTheVariables(t *testing.T) {
 		"sbatch --wait all.job --export=NONE":                kill + "sbatch --wait all.job --export=NONE",
 		"SBATCH_EXPORT=ALL sbatch none.job":                  kill + "sbatch none.job",
 		"SBATCH_EXPORT=NONE sbatch --wrap a":                 kill + "sbatch --export=A,B,SLURM_KILL_BAD_EXIT --wrap a",
+		"srun -K --unbuf --lab --export=NONE a":              "srun -K --unbuf --lab --export=A,B a",
+		"srun -K --a-new-flag --export=NONE a":               "srun -K --a-new-flag --export=A,B a",
+		"srun -K --container C --par P --export=NONE a":      "srun -K --container C --par P --export=A,B a",
+		"sbatch --pars none.job":                             kill + "sbatch --export=A,B,SLURM_KILL_BAD_EXIT --pars none.job",
+		`srun -K '--export=C="x,ALL,y"' a`:                   `srun -K '--export=C="x,ALL,y",A,B' a`,
+		"env C=1 SRUN_EXPORT_ENV=NONE srun -K a":             "SRUN_EXPORT_ENV=A,B env C=1 srun -K a",
+		"SLURM_EXPORT_ENV=NONE bash inner":                   "SLURM_EXPORT_ENV=A,B bash inner",
+		"env OMPI_MCA_mca_base_env_list=C mpirun a":          "OMPI_MCA_mca_base_env_list='C;A;B' env mpirun a",
+		"OMPI_MCA_mca_param_files=ring.mca mpirun a":         "OMPI_MCA_mca_base_env_list='NCCL_ALGO=Ring;A;B' mpirun a",
+		"ionice -c3 mpirun a":                                "ionice -c3 mpirun -x A -x B a",
 		"mpirun --app app":                                   "OMPI_MCA_mca_base_env_list='A;B' mpirun --app app",
 		"mpirun python train.py --app none.job":              "mpirun -x A -x B python train.py --app none.job",
 		"mpirun --mca mca_base_env_list A=own a":             "mpirun --mca mca_base_env_list 'A=own;B' a",
@@ -81,16 +97,26 @@ func TestWhichVariablesArePassedOn(t *testing.T) {
 func TestRankEnvironments(t *testing.T) {
 	withFiles(t)
 	for line, want := range map[string]string{
-		"NCCL_ALGO=Tree mpirun -x 'NCCL_ALGO=ring;allreduce:tree' a": "ring;allreduce:tree|",
-		"NCCL_ALGO=Tree mpirun -x NCCL_ALGO=Ring,NVLS a : b":         "Ring,NVLS|Tree|",
-		"mpirun --mca mca_base_env_list 'NCCL_ALGO=Ring;C' a : b":    "Ring|Ring|",
-		"mpiexec.hydra -genv NCCL_ALGO Ring a : b":                   "Ring|Ring|",
-		"mpiexec.hydra a : -env NCCL_ALGO Ring b":                    "|Ring|",
-		"srun --export=ALL,NCCL_ALGO=Ring a : b : --export=ALL c":    "Ring|Ring||",
-		"NCCL_ALGO=Tree srun --export=ALL,NCCL_ALGO=Ring a":          "Tree|",
-		"env NCCL_ALGO=Ring torchrun a":                              "Ring|",
-		"srun sh -c 'NCCL_ALGO=Ring a'":                              "Ring|",
-		"sbatch algo.job":                                            "ring;allreduce:tree|",
+		"NCCL_ALGO=Tree mpirun -x 'NCCL_ALGO=ring;allreduce:tree' a":                              "ring;allreduce:tree|",
+		"NCCL_ALGO=Tree mpirun -x NCCL_ALGO=Ring,NVLS a : b":                                      "Ring,NVLS|Tree|",
+		"mpirun --mca mca_base_env_list 'NCCL_ALGO=Ring;C' a : b":                                 "Ring|Ring|",
+		"mpiexec.hydra -genv NCCL_ALGO Ring a : b":                                                "Ring|Ring|",
+		"mpiexec.hydra a : -env NCCL_ALGO Ring b":                                                 "|Ring|",
+		"srun --export=ALL,NCCL_ALGO=Ring a : b : --export=ALL c":                                 "Ring|Ring||",
+		"NCCL_ALGO=Tree srun --export=ALL,NCCL_ALGO=Ring a":                                       "Tree|",
+		"OMPI_MCA_mca_base_env_list=NCCL_ALGO=Ring mpirun a":                                      "Ring|",
+		"OMPI_MCA_mca_base_env_list_delimiter=, mpirun -mca mca_base_env_list NCCL_ALGO=Ring,C a": "Ring|",
+		"mpirun --mca mca_base_param_files ring.mca a":                                            "Ring|",
+		"mpirun --tune ring.tune a":                                                               "Ring|",
+		"mpirun --app ring.app":                                                                   "Ring|",
+		"mpiexec.hydra --genv NCCL_ALGO Ring a : b":                                               "Ring|Ring|",
+		"mpiexec.hydra -configfile hydra.conf":                                                    "|Ring|",
+		"srun -n2 --multi-prog multi.conf":                                                        "|Ring|",
+		"SLURM_EXPORT_ENV=NCCL_ALGO=Ring srun a":                                                  "Ring|",
+		"SBATCH_EXPORT=NCCL_ALGO=Ring sbatch all.job":                                             "Ring|",
+		"env NCCL_ALGO=Ring torchrun a":                                                           "Ring|",
+		"srun sh -c 'NCCL_ALGO=Ring a'":                                                           "Ring|",
+		"sbatch algo.job":                                                                         "ring;allreduce:tree|",
 	} {
 		got := ""
 		for _, env := range typed(t, line).RankEnvironments() {
@@ -103,21 +129,34 @@ func TestRankEnvironments(t *testing.T) {
 func TestTheUserIsToldOfRanksThatMayDiffer(t *testing.T) {
 	withFiles(t)
 	for line, want := range map[string]string{
-		"mpirun -x NCCL_ALGO=Ring a : b":                   "differ in NCCL_ALGO",
-		"mpirun -x NCCL_ALGO=Ring a : -x NCCL_ALGO=Ring b": "",
-		"mpirun --app app-x":                               "application file",
-		"bash mpi.sh":                                      "the /opt/mpirun inside the command",
-		"apptainer exec image mpirun a":                    "the mpirun inside the command",
-		"sbatch --wrap='mpirun a'":                         "the mpirun inside the command",
-		"bash wrapped.sh":                                  "",
-		"sh srun.sh":                                       `--export="NONE"`,
-		"sbatch all.job":                                   "",
-		"sbatch":                                           "cannot be read here",
-		"sbatch --export-file=f all.job":                   "--export-file",
-		"FI_A=1 FI_B=1 FI_C=1 mpirun -x FI_A -x FI_B=2 a":  "gets your FI_C,",
-		"FI_A=1 FI_B=1 SLURM_EXPORT_ENV=FI_B srun a":       "gets your FI_A,",
-		"FI_A=1 sbatch none.job":                           "gets your FI_A,",
-		"FI_A=1 srun a":                                    "",
+		"mpirun -x NCCL_ALGO=Ring a : b":                       "differ in NCCL_ALGO",
+		"mpirun -x NCCL_ALGO=Ring a : -x NCCL_ALGO=Ring b":     "",
+		"mpirun --app app-x":                                   "application file",
+		"bash mpi.sh":                                          "the /opt/mpirun inside the command",
+		"apptainer exec image mpirun a":                        "the mpirun inside the command",
+		"sbatch --wrap='mpirun a'":                             "the mpirun inside the command",
+		"mpiexec.hydra -configfile hydra.conf":                 "its programs differ in NCCL_ALGO",
+		"srun -n1 mpirun a":                                    "the mpirun inside the command",
+		"srun -n1 bash mpi.sh":                                 "the /opt/mpirun inside the command",
+		"srun -n1 srun --exp NIL a":                            `--export="NIL"`,
+		"sh -c 'srun $FLAGS --export=NONE a : --export=ALL b'": `--export="NONE"`,
+		"sh -c 'sbatch --export=NONE all.job'":                 "the sbatch inside the command",
+		"sh -c 'srun python train.py --export onnx'":           "",
+		"sbatch none.sh":                                       `sets SLURM_EXPORT_ENV="NONE"`,
+		"sbatch unset.sh":                                      "unsets NCCL_TUNER_PLUGIN",
+		"mpirun env -u NCCL_TUNER_CONFIG_FILE a":               "unsets NCCL_TUNER_CONFIG_FILE",
+		"env -i mpirun a":                                      "`env -i` in the command",
+		"srun env -i {env} a":                                  "",
+		"sbatch -N1 : -N1 --wrap a":                            "",
+		"bash wrapped.sh":                                      "",
+		"sh srun.sh":                                           `--export="NONE"`,
+		"sbatch all.job":                                       "",
+		"sbatch":                                               "cannot be read here",
+		"sbatch --export-file=f all.job":                       "--export-file",
+		"FI_A=1 FI_B=1 FI_C=1 mpirun -x FI_A -x FI_B=2 a":      "gets your FI_C,",
+		"FI_A=1 FI_B=1 SLURM_EXPORT_ENV=FI_B srun a":           "gets your FI_A,",
+		"FI_A=1 sbatch none.job":                               "gets your FI_A,",
+		"FI_A=1 srun a":                                        "",
 	} {
 		var s Setup
 		s.ReviewLauncher(typed(t, line))
@@ -149,16 +188,24 @@ func TestAScriptsOwnVariablesCount(t *testing.T) {
 func TestStartingAProgramWhoseOutputMustComeBack(t *testing.T) {
 	withFiles(t)
 	for line, want := range map[string]string{
-		"torchrun --nproc-per-node 2 -r 3 --tee=1":       "torchrun --nproc-per-node 2 --no-python p",
-		"srun -t 5 python -m torch.distributed.run":      "srun -t 5 python -m torch.distributed.run --no-python p",
-		"torchrun --no_python env":                       "torchrun --no_python env p",
-		"srun --output=F -N1 -oG : --out H -N2":          "srun -N1 p : -N2 p",
-		"SLURM_STDOUTMODE=F srun wrapper -o F":           "env -u SLURM_STDOUTMODE srun wrapper -o F p",
-		"mpiexec.hydra -outfile-pattern F -n 2":          "mpiexec.hydra -n 2 p",
-		"mpirun -np 2":                                   "mpirun --bind-to none -np 2 p",
-		"mpirun --bind-to numa":                          "mpirun --bind-to numa p",
-		"mpirun --map-by ppr:8:node:PE=4":                "mpirun --map-by ppr:8:node:PE=4 p",
-		"OMPI_MCA_hwloc_base_binding_policy=core mpirun": "mpirun p",
+		"torchrun --nproc-per-node 2 -r 3 --tee=1":           "torchrun --nproc-per-node 2 --no-python p",
+		"srun -t 5 python -m torch.distributed.run":          "srun -t 5 python -m torch.distributed.run --no-python p",
+		"torchrun -r3 --redir 3 --local_ranks_filter 0 -m":   "torchrun --no-python p",
+		"torchrun --standalone numactl -m 0":                 "torchrun --standalone --no-python numactl -m 0 p",
+		"torchrun wrapper.py -t":                             "torchrun wrapper.py -t p",
+		"python -m torch.distributed.launch":                 "python -m torch.distributed.launch --no-python --use_env p",
+		"env SLURM_STDOUTMODE=F srun --lab -o F":             "env -u SLURM_STDOUTMODE env srun --lab p",
+		"mpiexec.hydra --outfile-pattern=F":                  "mpiexec.hydra p",
+		"mpirun --xml-file F --tune ring.tune":               "mpirun --tune ring.tune p",
+		"env OMPI_MCA_hwloc_base_binding_policy=core mpirun": "env OMPI_MCA_hwloc_base_binding_policy=core mpirun p",
+		"torchrun --no_python env":                           "torchrun --no_python env p",
+		"srun --output=F -N1 -oG : --out H -N2":              "srun -N1 p : -N2 p",
+		"SLURM_STDOUTMODE=F srun wrapper -o F":               "env -u SLURM_STDOUTMODE srun wrapper -o F p",
+		"mpiexec.hydra -outfile-pattern F -n 2":              "mpiexec.hydra -n 2 p",
+		"mpirun -np 2":                                       "mpirun --bind-to none -np 2 p",
+		"mpirun --bind-to numa":                              "mpirun --bind-to numa p",
+		"mpirun --map-by ppr:8:node:PE=4":                    "mpirun --map-by ppr:8:node:PE=4 p",
+		"OMPI_MCA_hwloc_base_binding_policy=core mpirun":     "mpirun p",
 	} {
 		c := typed(t, line)
 		assert.Equal(t, want, c.Unbound().Starting("p").Line(c.Env))
@@ -172,8 +219,10 @@ func FuzzCommand(f *testing.F) {
 	f.Add("mpirun --mca mca_base_env_list -x --app", "#SBATCH -")
 	f.Add("mpiexec.hydra -genv NCCL_ALGO : torchrun -r", "")
 	f.Fuzz(func(t *testing.T, line, script string) {
-		slurmOptions(SlurmBatch, directives(script), 0)
+		sbatchSyntax.options(directives(script), 0)
+		droppedBySlurm(script)
 		c := Command{Argv: strings.Split(strings.ReplaceAll(line, "/", ""), " ")}
+		NewCommand(c.Argv, nil).RankEnvironments()
 		new(Setup).ReviewLauncher(c)
 		started := c.Unbound().Starting("program")
 		wrapped := Identify(started.Argv).Wrap(started, []Variable{{Name: "A", Value: "1"}})

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -23,9 +22,7 @@ func CheckStartsRanks(launcher []string) error {
 // choice, which is not Python, and whose output must come back.
 func (c Command) Starting(program ...string) Command {
 	c = c.withoutRedirection()
-	if slices.ContainsFunc(c.Argv, isTorchrun) && !slices.ContainsFunc(c.Argv, isNoPython) {
-		c.Argv = append(c.Argv, "--no-python")
-	}
+	c.Argv = forPlainProgram(c.Argv)
 	var argv []string
 	for _, word := range c.Argv {
 		if word == ":" && Identify(c.Argv).Kind != Direct {
@@ -45,46 +42,32 @@ func (c Command) Unbound() Command {
 	return c
 }
 
-func isTorchrun(word string) bool {
-	return filepath.Base(word) == "torchrun" || word == "torch.distributed.run" || word == "torch.distributed.launch"
+// redirectingVariables do what the launchers' options for redirection do.
+var redirectingVariables = []string{
+	"SLURM_STDOUTMODE", "SRUN_OUTPUT", "PET_REDIRECTS", "PET_TEE", "PET_LOCAL_RANKS_FILTER",
 }
 
-func isNoPython(word string) bool { return word == "--no-python" || word == "--no_python" }
-
-// These options, each of which has a value, keep the ranks' output from the launcher's own.
-var (
-	mpiRedirections      = []string{"--output-filename", "-output-filename", "-outfile-pattern", "-outfile"}
-	torchrunRedirections = []string{"--redirects", "-r", "--tee", "-t"}
-)
-
+// withoutRedirection drops what keeps the ranks' output from the launcher's own.
 func (c Command) withoutRedirection() Command {
-	c.Argv = slices.Clone(c.Argv)
-	if i := slices.IndexFunc(c.Argv, isTorchrun); i >= 0 {
-		c.Argv = withoutOptions(c.Argv, i+1, torchrunRedirections)
-	}
 	switch l := Identify(c.Argv); l.Kind {
 	case OpenMPI, Hydra:
-		c.Argv = withoutOptions(c.Argv, l.Index+1, mpiRedirections)
+		c.Argv = withoutMPIRedirection(c.Argv, l.Index+1)
 	case Slurm:
 		for _, start := range slices.Backward(partStarts(c.Argv, l.Index+1)) {
-			for _, o := range slices.Backward(slurmOptions(Slurm, c.Argv, start)) {
-				if o.isOutput() {
-					c.Argv = slices.Replace(c.Argv, o.first, o.last+1, o.lettersBefore()...)
-				}
-			}
+			c.Argv = srunSyntax.without(c.Argv, start, option.isOutput)
 		}
 	}
-	for _, name := range []string{"SLURM_STDOUTMODE", "SRUN_OUTPUT", "PET_REDIRECTS", "PET_TEE"} {
+	for _, name := range redirectingVariables {
 		c.Env = c.Env.With(Variable{Name: name, Unset: true})
 	}
 	return c
 }
 
-func withoutOptions(argv []string, start int, names []string) []string {
+func withoutMPIRedirection(argv []string, start int) []string {
 	rest := slices.Clone(argv[:start])
 	for i := start; i < len(argv); i++ {
 		name, _, hasValue := strings.Cut(argv[i], "=")
-		if !slices.Contains(names, name) {
+		if !hasName(name, "output-filename", "xml-file", "outfile-pattern", "outfile") {
 			rest = append(rest, argv[i])
 		} else if !hasValue {
 			i++

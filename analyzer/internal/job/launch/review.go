@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,7 +12,7 @@ func (s *Setup) ReviewLauncher(c Command) {
 	if note := passingNote(c); note != "" {
 		s.Notes = append(s.Notes, note)
 	}
-	s.Warnings = slices.Concat(s.Warnings, unevenParts(c), unreachedPrograms(c), hiddenLaunchers(c))
+	s.Warnings = slices.Concat(s.Warnings, unevenParts(c), unreachedPrograms(c), droppedInside(c))
 }
 
 func unevenParts(c Command) []diag.Problem {
@@ -30,8 +29,13 @@ func unevenParts(c Command) []diag.Problem {
 	if len(uneven) == 0 {
 		return nil
 	}
+	parts := `the parts of the command, between ":",`
+	if c.programsFile() != "" {
+		parts = "its programs"
+	}
 	return []diag.Problem{{
-		Cause: `the parts of the command, between ":", differ in ` + strings.Join(uneven, ", "),
+		File:  c.programsFile(),
+		Cause: parts + " differ in " + strings.Join(uneven, ", "),
 		Cure:  "unless that is meant, export one value for all, since ranks that choose differently hang",
 	}}
 }
@@ -46,45 +50,17 @@ func unreachedPrograms(c Command) []diag.Problem {
 			}}
 		}
 	case SlurmBatch:
-		options := slurmOptions(SlurmBatch, c.Argv, l.Index+1)
+		options, script := readSbatch(c.Argv, l.Index+1)
 		has := func(name, shortest string) bool {
-			return slices.ContainsFunc(options, func(o slurmOption) bool { return o.is(name, shortest) })
+			return slices.ContainsFunc(options, func(o option) bool { return o.is(name, shortest) })
 		}
 		const cure = "put `nccltune run` before the launcher inside the script"
 		if has("--export-file", "--export-") {
 			return []diag.Problem{{Cause: "--export-file keeps nccltune's variables from the job", Cure: cure}}
 		}
-		if !has("--wrap", "--wr") && !has("--export", "--exp") && readScript(batchScript(c.Argv, l.Index+1)) == "" {
+		if !has("--wrap", "--wr") && !has("--export", "--exp") && readScript(script) == "" {
 			const cause = "the batch script cannot be read here, and an #SBATCH --export in it would leave the job untuned"
 			return []diag.Problem{{Cause: cause, Cure: "name its file, or " + cure}}
-		}
-	}
-	return nil
-}
-
-var (
-	mpirunInText = regexp.MustCompile(`(?:^|[\s;&|(='"])((?:[\w./-]*/)?(?:mpirun|mpiexec|orterun|prterun))(?:\s|$)`)
-	srunInText   = regexp.MustCompile(`\bsrun\s.*--export[= ]["']?([^\s"']+)`)
-	runInText    = regexp.MustCompile(`nccltune["']?\s+run\s`)
-)
-
-// hiddenLaunchers finds one that drops variables, where Wrap cannot give it options: in a script or a container.
-func hiddenLaunchers(c Command) []diag.Problem {
-	if kind := Identify(c.Argv).Kind; kind != Direct && kind != SlurmBatch {
-		return nil
-	}
-	const cure = "give nccltune the launcher itself, after `run --` or as --launcher"
-	for _, line := range append(scriptLines(c.Argv), strings.Join(c.Argv, " ")) {
-		if runInText.MatchString(line) || strings.Contains(line, TunerVariable) {
-			continue
-		}
-		if match := mpirunInText.FindStringSubmatch(line); match != nil && whichMPI(match[1]) == OpenMPI {
-			cause := "the " + match[1] + " inside the command may not pass nccltune's variables to other nodes"
-			return []diag.Problem{{Cause: cause, Cure: cure}}
-		}
-		if match := srunInText.FindStringSubmatch(line); match != nil && !exportsAll(match[1]) {
-			cause := "the srun inside the command has --export=" + diag.Quote(match[1]) + ", which drops nccltune's variables"
-			return []diag.Problem{{Cause: cause, Cure: cure}}
 		}
 	}
 	return nil
@@ -106,18 +82,14 @@ func passingNote(c Command) string {
 
 // drops reports whether a command of one part may leave a variable of its environment behind.
 func (c Command) drops(name string) bool {
-	l := Identify(c.Argv)
-	options := l.Index + 1
-	leavesOut := func(list string) bool { return exporting(list, []string{name}) != list }
-	switch l.Kind {
+	items := c.listedVariables()
+	isListed := len(withNames(items, []string{name})) == len(items)
+	switch Identify(c.Argv).Kind {
 	case OpenMPI:
-		list := strings.ReplaceAll(mcaParameter(c, options, envList), ";", ",")
 		rest := c.Overriding([]Variable{{Name: name}}).Argv
-		return len(rest) == len(c.Argv) && leavesOut(list)
-	case Slurm:
-		return leavesOut(srunExportList(c, options))
-	case SlurmBatch:
-		return leavesOut(sbatchExportList(c, options))
+		return len(rest) == len(c.Argv) && !isListed
+	case Slurm, SlurmBatch:
+		return !isListed && !exportsAll(strings.Join(items, ","))
 	}
 	return false
 }

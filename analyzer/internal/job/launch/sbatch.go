@@ -4,21 +4,19 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-
-	"github.com/kballard/go-shellquote"
 )
 
 // throughSbatch gets the variables to the batch script. Slurm gives the same list to each srun in it.
 func throughSbatch(c Command, options int, names []string) Command {
 	c = throughInnerSrun(c, names)
 	names = append(slices.Clone(names), killVariable)
-	given := slurmOptions(SlurmBatch, c.Argv, options)
+	given := sbatchSyntax.options(c.Argv, options)
 	for _, o := range given {
 		if o.isExport() {
 			o.setValue(c.Argv, exporting(o.value, names))
 		}
 	}
-	if list := sbatchExportList(c, options); !exportsAll(list) && !slices.ContainsFunc(given, slurmOption.isExport) {
+	if list := sbatchExportList(c, options); !exportsAll(list) && !slices.ContainsFunc(given, option.isExport) {
 		c.Argv = slices.Insert(c.Argv, options, "--export="+exporting(list, names))
 	}
 	return c
@@ -27,31 +25,32 @@ func throughSbatch(c Command, options int, names []string) Command {
 // sbatchExportList is from the command line, or else the environment, or else the script.
 func sbatchExportList(c Command, options int) string {
 	lastExport := func(words []string, start int, list string) string {
-		for _, o := range slurmOptions(SlurmBatch, words, start) {
+		for _, o := range sbatchSyntax.options(words, start) {
 			if o.isExport() {
 				list = o.value
 			}
 		}
 		return list
 	}
-	inScript := lastExport(directives(readScript(batchScript(c.Argv, options))), 0, "ALL")
-	return lastExport(c.Argv, options, cmp.Or(c.Env.Get("SBATCH_EXPORT"), inScript))
+	_, script := readSbatch(c.Argv, options)
+	inScript := lastExport(directives(readScript(script)), 0, "ALL")
+	return lastExport(c.Argv, options, cmp.Or(c.Env.Get(sbatchExportVariable), inScript))
 }
 
-// batchScript is the path of sbatch's script. It is empty with --wrap, or for one on standard input.
-func batchScript(argv []string, options int) string {
-	next := options
+// readSbatch gives the options of all parts of "a : b", and the path of the script.
+// That is empty with --wrap, or for a script on standard input.
+func readSbatch(argv []string, start int) (options []option, script string) {
 	for {
-		if given := slurmOptions(SlurmBatch, argv, next); len(given) > 0 {
-			next = given[len(given)-1].last + 1
+		part := sbatchSyntax.options(argv, start)
+		options = append(options, part...)
+		end := endOf(part, start)
+		if end == len(argv) {
+			return options, ""
 		}
-		if next == len(argv) {
-			return ""
+		if argv[end] != ":" && argv[end] != "--" {
+			return options, argv[end]
 		}
-		if argv[next] != ":" && argv[next] != "--" {
-			return argv[next]
-		}
-		next++
+		start = end + 1
 	}
 }
 
@@ -66,7 +65,7 @@ func directives(script string) (words []string) {
 		if !isDirective {
 			continue
 		}
-		more, _ := shellquote.Split(text) // which gives the words before an open quote too
+		more := wordsOf(text)
 		if comment := slices.IndexFunc(more, func(word string) bool { return strings.HasPrefix(word, "#") }); comment >= 0 {
 			more = more[:comment]
 		}
@@ -84,9 +83,9 @@ func OnlyQueues(argv []string) bool {
 	if l.Kind != SlurmBatch {
 		return false
 	}
-	options := slurmOptions(SlurmBatch, argv, l.Index+1)
-	options = append(options, slurmOptions(SlurmBatch, directives(readScript(batchScript(argv, l.Index+1))), 0)...)
-	waits := func(o slurmOption) bool {
+	options, script := readSbatch(argv, l.Index+1)
+	options = append(options, sbatchSyntax.options(directives(readScript(script)), 0)...)
+	waits := func(o option) bool {
 		return o.name == "--wait" || strings.Contains(o.letters, "W")
 	}
 	return !slices.ContainsFunc(options, waits)

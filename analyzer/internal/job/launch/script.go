@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/kballard/go-shellquote"
 )
 
 // readScript is the text of a script or a short file of options. It is empty for
@@ -27,13 +29,26 @@ func scriptLines(argv []string) (lines []string) {
 		if !strings.HasSuffix(word, ".sh") && !shellHeading.MatchString(text) {
 			continue
 		}
-		for line := range strings.Lines(strings.ReplaceAll(text, "\\\n", " ")) {
-			if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-				lines = append(lines, line)
-			}
+		lines = append(lines, commandLines(text)...)
+	}
+	return lines
+}
+
+// commandLines joins continued lines, and leaves comments out.
+func commandLines(text string) (lines []string) {
+	for line := range strings.Lines(strings.ReplaceAll(text, "\\\n", " ")) {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
+			lines = append(lines, line)
 		}
 	}
 	return lines
+}
+
+// wordsOf splits a line as a shell does, as far as any quote that is left open.
+func wordsOf(line string) []string {
+	words, _ := shellquote.Split(line)
+	return words
 }
 
 // withScripts is a command's words and then the lines of its scripts, which run later, for Assigned to search.

@@ -2,7 +2,6 @@ package launch
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -53,98 +52,4 @@ func (c Command) WithInherited(variables []Variable) []Variable {
 		}
 	}
 	return all
-}
-
-// launcherEnvironment has the changes of an env that stands before the launcher.
-func (c Command) launcherEnvironment() Environment {
-	env := c.Env
-	before := c.Argv[:Identify(c.Argv).Index]
-	for i, word := range before {
-		name, value, isAssignment := strings.Cut(word, "=")
-		switch {
-		case name == "--unset" && isAssignment:
-			env = env.With(Variable{Name: value, Unset: true})
-		case isAssignment:
-			env = env.With(Variable{Name: name, Value: value})
-		case i > 0 && (before[i-1] == "-u" || before[i-1] == "--unset"):
-			env = env.With(Variable{Name: word, Unset: true})
-		}
-	}
-	return env
-}
-
-// partStarts are the places at which the parts of "a : b" begin.
-func partStarts(argv []string, options int) []int {
-	starts := []int{options}
-	for i := options; i < len(argv); i++ {
-		if argv[i] == ":" {
-			starts = append(starts, i+1)
-		}
-	}
-	return starts
-}
-
-// parts has a command for each program of "a : b", with the options of the others that hold for it too.
-func (c Command) parts() (parts []Command) {
-	l := Identify(c.Argv)
-	if l.Kind == Direct || l.Kind == SlurmBatch {
-		return []Command{c}
-	}
-	options := l.Index + 1
-	shared := slices.Clone(c.Argv[:options])
-	for i := options; i+2 < len(c.Argv); i++ {
-		if c.Argv[i] == "-genv" || c.Argv[i+1] == envList {
-			shared = append(shared, c.Argv[i:i+3]...)
-		}
-	}
-	var export []string // srun's holds for the parts that follow, until one has its own
-	for _, start := range partStarts(c.Argv, options) {
-		words := c.Argv[start:]
-		if end := slices.Index(words, ":"); end >= 0 {
-			words = words[:end]
-		}
-		for _, o := range slurmOptions(Slurm, words, 0) {
-			if l.Kind == Slurm && o.isExport() {
-				export = []string{"--export=" + o.value}
-			}
-		}
-		parts = append(parts, Command{slices.Concat(shared, export, words), c.Env})
-	}
-	return parts
-}
-
-var variableName = regexp.MustCompile(`\b[A-Z][A-Z0-9_]+`)
-
-// RankEnvironments has, for each part of "a : b", the environment with the settings that the
-// command and its scripts assign. A value that only the job's shell can work out is left out.
-func (c Command) RankEnvironments() (all []Environment) {
-	for _, part := range c.parts() {
-		env := c.Env
-		names := variableName.FindAllString(strings.Join(withScripts(part.Argv), " "), -1)
-		slices.Sort(names)
-		for _, name := range slices.Compact(names) {
-			if !IsSetting(name) {
-				continue
-			}
-			value, isSet := valueInScript(name, part)
-			if !isSet {
-				value, isSet = valueInOptions(name, part)
-			}
-			if isSet {
-				env = env.With(Variable{Name: name, Value: value})
-			}
-		}
-		all = append(all, env)
-	}
-	return all
-}
-
-// prefersEnvironment is for `srun --export=ALL,NAME=value`, whose value holds only if the environment has none.
-func (c Command) prefersEnvironment(name string) bool {
-	l := Identify(c.Argv)
-	if _, isSet := c.Env.lookup(name); !isSet || l.Kind != Slurm {
-		return false
-	}
-	list := srunExportList(c, l.Index+1)
-	return exportsAll(list) && strings.Contains(","+list, ","+name+"=")
 }

@@ -17,16 +17,12 @@ func (s *Setup) UseRules(config *rules.Config, c Command) {
 	var applied []string
 	var changed []Variable
 	for _, tuned := range config.Variables {
+		given := Variable(tuned.Variable)
+		if own, wins := prevailingOutsideScripts(tuned, c); wins { // every rank must have the same
+			given = Variable{Name: tuned.Name, Value: own.value}
+		}
+		s.Tuned = append(s.Tuned, given)
 		own, wins := prevailing(tuned, c)
-		if wins { // every rank must have the same
-			s.Tuned = append(s.Tuned, Variable{Name: tuned.Name, Value: own.value})
-		} else {
-			s.Tuned = append(s.Tuned, Variable(tuned.Variable))
-		}
-		if value, isSet := valueInScript(tuned.Name, c); isSet && !tuned.HoldsWith(value) {
-			own = ownValue{value, "inside the command"}
-			wins = true
-		}
 		if !wins {
 			applied = append(applied, describeChange(tuned, own.value))
 			changed = append(changed, Variable{Name: tuned.Name, Unset: true})
@@ -43,6 +39,15 @@ func (s *Setup) UseRules(config *rules.Config, c Command) {
 	if len(applied) > 0 {
 		s.Notes = append(s.Notes, "the job runs under the tuned "+strings.Join(applied, ", "))
 	}
+}
+
+// InEffect leaves out the tuned variables that a value of the user's own wins over.
+func (c Command) InEffect(tuned []rules.Variable) nccl.Variables {
+	loses := func(v rules.Variable) bool {
+		_, ownWins := prevailing(v, c)
+		return ownWins
+	}
+	return rules.States(slices.DeleteFunc(slices.Clone(tuned), loses))
 }
 
 // renewPassingNote keeps the note of what is passed on from naming what is no longer the user's.
@@ -67,6 +72,13 @@ type ownValue struct{ value, place string }
 
 // prevailing gives the user's value of a variable, and whether it stands against the tuned one.
 func prevailing(tuned rules.Variable, c Command) (own ownValue, wins bool) {
+	if value, isSet := valueInScript(tuned.Name, c); isSet && !tuned.HoldsWith(value) {
+		return ownValue{value, "inside the command"}, true
+	}
+	return prevailingOutsideScripts(tuned, c)
+}
+
+func prevailingOutsideScripts(tuned rules.Variable, c Command) (own ownValue, wins bool) {
 	own = ownValueOf(tuned.Name, c)
 	if !tuned.HoldsWith(own.value) && !tuned.Overrules(own.value) {
 		return own, true
@@ -81,7 +93,7 @@ func prevailing(tuned rules.Variable, c Command) (own ownValue, wins bool) {
 // ownValueOf looks in each place where a user can set a variable, the strongest first.
 func ownValueOf(name string, c Command) ownValue {
 	inOptions, isInOptions := valueInOptions(name, c)
-	inLists := cutter{name: name}
+	inLists := newCutter(name, c)
 	inLists.cutEnvironment(c.Env)
 	switch {
 	case isInOptions:
@@ -96,7 +108,7 @@ func ownValueOf(name string, c Command) ownValue {
 
 // valueInOptions finds what the options of a launcher or of env give the ranks.
 func valueInOptions(name string, c Command) (value string, isSet bool) {
-	k := cutter{name: name}
+	k := newCutter(name, c)
 	k.cutArguments(c.Argv)
 	if len(k.values) == 0 || c.prefersEnvironment(name) {
 		return "", false

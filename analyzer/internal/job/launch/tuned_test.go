@@ -39,6 +39,7 @@ func TestWhoseValueWins(t *testing.T) {
 		{set, "", "mpirun -mca mca_base_env_list B;NCCL_A=2 a", "NCCL_A=8 mpirun -mca mca_base_env_list 'B;NCCL_A' a", ""},
 		{set, "", "mpiexec.hydra -env NCCL_A 2 a", "NCCL_A=8 mpiexec.hydra -genv NCCL_A 8 a", ""},
 		{set, "", "mpiexec.hydra -genv NCCL_A=2 a", "NCCL_A=8 mpiexec.hydra -genv NCCL_A 8 a", ""},
+		{set, "", "mpiexec.hydra -genv=NCCL_A=2 --env NCCL_A 2 a", "NCCL_A=8 mpiexec.hydra -genv NCCL_A 8 a", ""},
 		{set, "", "srun -K --export=NCCL_A=2 a", "NCCL_A=8 srun -K --export=NCCL_A a", ""},
 		{set, "", "env B=1 NCCL_A=2 torchrun", "NCCL_A=8 env B=1 torchrun", ""},
 		{set, "", "sh -c NCCL_A=2;a", "NCCL_A=8 sh -c 'NCCL_A=2;a'", "inside the command"},
@@ -59,6 +60,7 @@ func TestWhoseValueWins(t *testing.T) {
 		var s Setup
 		s.UseRules(config, job)
 		assert.Equal(t, c.want, Identify(job.Argv).Wrap(job.Overriding(s.Tuned), s.Tuned).Line(job.Env), c)
+		assert.Equal(t, c.winsFrom == "", len(job.InEffect(config.Variables)) == 1, c)
 		if c.winsFrom == "" {
 			assert.Empty(t, s.Warnings, c)
 			assert.Len(t, s.Notes, 1, c)

@@ -71,14 +71,6 @@ func (s Shape) Compare(t Shape) int {
 // Unchecked is the Wrong of a result that was not validated.
 const Unchecked = nccltests.Unchecked
 
-// PlacementOf is the Placement of a benchmark's sample.
-func PlacementOf(inPlace bool) string {
-	if inPlace {
-		return "in-place"
-	}
-	return "out-of-place"
-}
-
 // InJob is the Placement of a sample from a recording, which does not tell where the buffers lay.
 const InJob = "job"
 

@@ -3,8 +3,6 @@ package runner
 import (
 	"bufio"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,26 +33,6 @@ const (
 // LaunchFolder is for the files of one launch.
 func LaunchFolder(dir, name string) Folder { return Folder(filepath.Join(dir, "launches", name)) }
 
-// An Identity tells what a journal's outcomes were measured under.
-type Identity struct {
-	// Setup covers what would make them mean something else. If it changes, the journal is refused.
-	Setup string
-	// FormerSetup may stand in for Setup in a journal that release 0.1.0 began.
-	FormerSetup string
-	// Scope covers what is to be measured. If it changes, what still applies is reused.
-	Scope string
-	// ObservedJob and Job tell the job's launches from another job's.
-	ObservedJob, Job string
-	// Datatype is set where older releases gave nccl-tests a name that it took for float.
-	// It keeps their launches from being reused.
-	Datatype string
-	// OwnVaried has the user's own values of the variables that are varied. A launch
-	// that leaves one of them alone measures something else once they change.
-	OwnVaried string
-	// Nodes names the machines, where they are known before a launch. It may change.
-	Nodes string
-}
-
 // A Journal keeps a line of JSON for each finished trial, and answers from it. A
 // search is a function of its plan and the outcomes, so it resumes by running
 // again from the start. Entries are found by what was launched, not by their
@@ -83,13 +61,14 @@ type Journal struct {
 
 // An entry is a heading, an outcome, or with neither the withdrawal of one.
 type entry struct {
-	Version int      `json:"version,omitempty"`
-	Release string   `json:"release,omitempty"` // 0.1.0 wrote none
-	Setup   string   `json:"plan,omitempty"`
-	Scope   string   `json:"scope,omitempty"`
-	Key     string   `json:"key,omitempty"`
-	Nodes   string   `json:"nodes,omitempty"`
-	Outcome *Outcome `json:"outcome,omitempty"`
+	Version  int               `json:"version,omitempty"`
+	Release  string            `json:"release,omitempty"` // 0.1.0 wrote none
+	Setup    string            `json:"plan,omitempty"`
+	Scope    string            `json:"scope,omitempty"`
+	Settings map[string]string `json:"settings,omitzero"`
+	Key      string            `json:"key,omitempty"`
+	Nodes    string            `json:"nodes,omitempty"`
+	Outcome  *Outcome          `json:"outcome,omitempty"`
 }
 
 // OpenJournal locks the journal of a folder, and reads it unless restart discards it.
@@ -128,12 +107,14 @@ func (j *Journal) open(restart bool) error {
 	if err := j.file.Truncate(kept); err != nil {
 		return err
 	}
-	if kept > 0 && heading.Scope == j.identity.Scope {
+	hasScope := kept > 0 && heading.Scope == j.identity.Scope
+	if hasScope && heading.Settings != nil {
 		return nil
 	}
-	j.Rescoped = !j.IsEmpty()
+	j.Rescoped = !hasScope && !j.IsEmpty()
 	return j.append(entry{
-		Version: journalVersion, Release: version.Number, Setup: j.identity.Setup, Scope: j.identity.Scope,
+		Version: journalVersion, Release: version.Number,
+		Setup: j.identity.Setup, Scope: j.identity.Scope, Settings: j.identity.Settings,
 	})
 }
 
@@ -175,19 +156,19 @@ func (j *Journal) load(r io.Reader) (kept int64, heading entry, err error) {
 			delete(j.outcomes, e.Key)
 		}
 	}
-	if heading.Setup == j.identity.Setup || lines.Err() != nil {
+	isFormer := j.identity.FormerSetup != "" && heading.Setup == j.identity.FormerSetup
+	if isFormer && namesNoRelease && !j.IsEmpty() {
+		j.identity.Setup = heading.Setup
+		j.HasFormerSetup = true
+	}
+	change := j.identity.changeSince(heading)
+	if change == "" || lines.Err() != nil {
 		return kept, heading, lines.Err()
 	}
 	if j.IsEmpty() {
 		return 0, heading, nil
 	}
-	if namesNoRelease && j.identity.FormerSetup != "" && heading.Setup == j.identity.FormerSetup {
-		j.identity.Setup = heading.Setup
-		j.HasFormerSetup = true
-		return kept, heading, nil
-	}
-	const cause = "the plan has changed since these launches were measured: " +
-		"its launcher, benchmark, datatype, graphs, split, --baseline or NCCL_ variables differ"
+	cause := "the plan has changed since these launches were measured: " + change
 	return 0, heading, diag.Problem{Cause: cause, Cure: cure}
 }
 
@@ -206,41 +187,11 @@ func (o *Outcome) typeOldFailure() {
 	}
 }
 
-// key must not change for a trial that a release has stored.
+// key tells the repeats of a trial apart by their order.
 func (j *Journal) key(t Trial) string {
-	key := fmt.Sprintf("%t %s %s %d %d %d %s %t %t",
-		t.Job, t.Hosts, t.Collective, t.First, t.Last, t.Factor, rules.Digest(t.Candidates), t.NoTuner, t.Observe)
-	if t.Job && t.Observe {
-		key += " of " + j.identity.ObservedJob
-	} else if t.Job {
-		key += " of " + j.identity.Job
-	}
-	if !t.Job && j.identity.Datatype != "" {
-		key += " in " + j.identity.Datatype
-	}
-	if t.Comparison != "" {
-		key += " for " + t.Comparison
-	}
-	if len(t.Variables) > 0 {
-		key += fmt.Sprintf(" under %q", t.Variables)
-	}
-	if t.LogsSetup {
-		key += " with its set-up"
-	}
-	if j.identity.OwnVaried != "" {
-		key += fmt.Sprintf(" from %q", j.identity.OwnVaried)
-	}
-	if len(t.Steps) > 0 {
-		key += " in steps " + digestOf(t.Steps)
-	}
+	key := j.identity.key(t)
 	j.asked[key]++
 	return fmt.Sprint(key, " ", j.asked[key])
-}
-
-func digestOf(steps []Step) string {
-	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(steps) // neither can fail
-	return hex.EncodeToString(hash.Sum(nil)[:8])
 }
 
 // Run keeps out of the file what shows a broken cluster, and withdraws a failure
