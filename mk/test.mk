@@ -54,10 +54,17 @@ NCCL_PREFIXES  = $(NCCL_VERSIONS:%=$(CACHE)/nccl-%)
 
 CUDA_HEADERS   = $(CACHE)/cuda-12.9/targets/x86_64-linux/include
 
+# The launchers that are not taken from Debian. PyTorch is its build with neither CUDA nor MKL.
+MPIEXEC  = $(CACHE)/mpich-5.0/bin/mpiexec.hydra
+TORCHRUN = $(CACHE)/pytorch-2.13/bin/torchrun
+
+NCCL_DOWNLOADS = $(NCCL_PREFIXES:%=%/lib/libnccl.so.2) $(CUDA_HEADERS)/cuda.h $(MPIEXEC) $(TORCHRUN)
+
 # The first line checks the built-in benchmark's declarations against CUDA's and NCCL's own headers.
-test-nccl: all $(VENDOR_TUNERS) $(BUILD)/test/libloopback.so $(NCCL_PREFIXES:%=%/lib/libnccl.so.2) $(CUDA_HEADERS)/cuda.h
+test-nccl: all $(VENDOR_TUNERS) $(BUILD)/test/libloopback.so $(NCCL_DOWNLOADS)
 	$(CC) -fsyntax-only -DREAL_HEADERS -isystem $(CUDA_HEADERS) -isystem $(firstword $(NCCL_PREFIXES))/include csrc/bench/api.h
-	NCCLTUNE_NCCL="$(NCCL_PREFIXES)" $(GO_TEST) $(CHECKED) -timeout 30m -tags realnccl ./csrc/realnccl
+	NCCLTUNE_NCCL="$(NCCL_PREFIXES)" NCCLTUNE_MPICH="$(MPIEXEC)" NCCLTUNE_TORCHRUN="$(TORCHRUN)" \
+	  $(GO_TEST) $(CHECKED) -timeout 30m -tags realnccl ./csrc/realnccl
 
 $(BUILD)/test/libloopback.so: csrc/host/loopback.c
 	$(VENDOR_CC) -ldl
@@ -67,6 +74,12 @@ $(CUDA_HEADERS)/cuda.h:
 
 $(CACHE)/nccl-%/lib/libnccl.so.2:
 	$(CONDA_CREATE) $(CACHE)/nccl-$* nccl=$*
+
+$(MPIEXEC):
+	$(CONDA_CREATE) $(CACHE)/mpich-5.0 mpich=5.0
+
+$(TORCHRUN):
+	$(CONDA_CREATE) $(CACHE)/pytorch-2.13 'pytorch=2.13=cpu_generic*' python=3.12
 
 # The second half runs even if the first fails: a GPU may be hard to come by.
 test-gpu: all $(BUILD)/nogpu/job $(BUILD)/nogpu/libnccl-profiler-stamps.so
@@ -94,7 +107,7 @@ lint: $(LINT)
 	shellcheck .ci/run .ci/*.sh examples/*.sh examples/*/*.sh mk/*.sh
 
 # All that the checks fetch, so that it can be fetched while the rest compiles.
-downloads: $(LINT) $(NCCL_PREFIXES:%=%/lib/libnccl.so.2) $(CUDA_HEADERS)/cuda.h
+downloads: $(LINT) $(NCCL_DOWNLOADS)
 
 $(LINT):
 	$(CONDA_CREATE) $(CACHE)/golangci-lint-$(LINT_VERSION) golangci-lint=$(LINT_VERSION)

@@ -13,17 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// bareNode stands in for ssh. Its node inherits only what keeps it on the stand-in and on loopback.
-const bareNode = `#!/bin/sh
-shift
-exec env -i PATH="$PATH" LD_PRELOAD="$LD_PRELOAD" NCCL_SOCKET_IFNAME=lo $(env | grep ^NOGPU_) sh -c "$*"
-`
-
 func mpirunToBareNode(t *testing.T) []string {
 	t.Helper()
-	agent := file(t, "agent", bareNode)
-	require.NoError(t, os.Chmod(agent, 0o700))
-	return []string{"mpirun", "--mca", "plm_rsh_agent", agent}
+	return []string{"mpirun", "--mca", "plm_rsh_agent", agentForBareNode(t)}
 }
 
 func TestEveryBenchmarkRankGetsTheUsersSettingsAndIsNotBound(t *testing.T) {
@@ -55,11 +47,14 @@ func TestRunReachesANodeThatInheritsNothing(t *testing.T) {
 	home := t.TempDir()
 	require.NoError(t, os.Mkdir(home+"/.openmpi", 0o700))
 	require.NoError(t, os.WriteFile(home+"/.openmpi/mca-params.conf", []byte("mca_base_env_list = PATH\n"), 0o600))
+	namedFile := []string{"--mca", "mca_base_param_files", home + "/.openmpi/mca-params.conf"}
 	mpirun := mpirunToBareNode(t)
 	for name, command := range map[string][]string{
-		"plain":               runWithRules(t, []string{"env", usersSetting}, mpirun, hosts, showSettings),
-		"an application file": runWithRules(t, []string{"env", usersSetting}, mpirun, []string{"--app", app}),
-		"a list in a file":    append([]string{"env", usersSetting, "HOME=" + home}, runWithRules(t, mpirun, hosts, showSettings)...),
+		"plain":                  runWithRules(t, []string{"env", usersSetting}, mpirun, hosts, showSettings),
+		"a list after env":       runWithRules(t, []string{"env", usersSetting, "OMPI_MCA_mca_base_env_list=PATH"}, mpirun, hosts, showSettings),
+		"a list in a named file": runWithRules(t, []string{"env", usersSetting}, mpirun, namedFile, hosts, showSettings),
+		"an application file":    runWithRules(t, []string{"env", usersSetting}, mpirun, []string{"--app", app}),
+		"a list in a file":       append([]string{"env", usersSetting, "HOME=" + home}, runWithRules(t, mpirun, hosts, showSettings)...),
 	} {
 		assert.Equal(t, strings.Repeat(shownSettings, 2), r.run(t, slightNoise, command).stdout, name)
 	}

@@ -3,30 +3,12 @@
 package realnccl
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/nccltune/nccltune/internal/host/hosttest"
 )
-
-const treeRule = "allreduce,0,-1,tree,simple,2,-1,-1\n"
-
-// showSettings is a rank that prints the plugin's name and one variable of the user's.
-var showSettings = []string{"/bin/sh", "-c", `echo "$NCCL_TUNER_PLUGIN $NCCL_IB_HCA"`}
-
-const (
-	usersSetting  = "NCCL_IB_HCA=^mlx5_0,mlx5_1"
-	shownSettings = "libnccl-tuner.so ^mlx5_0,mlx5_1\n"
-)
-
-func runWithRules(t *testing.T, command ...[]string) []string {
-	t.Helper()
-	return append(nccltune(t, "run", "--config", file(t, "rules", treeRule), "--"), slices.Concat(command...)...)
-}
 
 func TestUnderSlurm(t *testing.T) {
 	r := newest(t)
@@ -47,18 +29,15 @@ func runUnderSlurm(t *testing.T, r release, s slurm) {
 	t.Helper()
 	const standIn = "NOGPU_RUN,NOGPU_NICS,NOGPU_NIC_MBPS,LD_PRELOAD"
 	srun := strings.Fields("srun --nodes=2 --ntasks-per-node=2 --export=NOGPU_RANKS_PER_NODE=2," + standIn)
-	perf := []string{hosttest.Path(t, "nogpu/perf"), "all_reduce", "-b", "1048576", "-e", "1048576", "-n", "1"}
-	o := r.run(t, s.on(), runWithRules(t, srun, perf))
-	ran := cells(where(o.truth, "bytes", "1048576"), "host", "comm_rank", "algorithm", "protocol", "channels")
-	slices.Sort(ran)
+	o := r.run(t, s.on(), runWithRules(t, srun, oneAllReduce(t)))
 	want := []string{"node0 0 tree simple 2", "node0 1 tree simple 2", "node1 2 tree simple 2", "node1 3 tree simple 2"}
-	assert.Equal(t, want, slices.Compact(ran))
+	assert.Equal(t, want, o.choices("host", "comm_rank"))
 }
 
 func runInPartsUnderSlurm(t *testing.T, r release, s slurm) {
 	t.Helper()
-	first := strings.Fields("srun -N1 -n1 --export=NONE")
-	second := strings.Fields(": -N1 -n1 --expo NIL")
+	first := strings.Fields("env SRUN_EXPORT_ENV=NONE srun -N1 -n1")
+	second := strings.Fields(": -N1 -n1 --unbuf --expo NIL")
 	o := r.run(t, s.on(usersSetting), allocated(2, runWithRules(t, first, showSettings, second, showSettings)...))
 	assert.Equal(t, strings.Repeat(shownSettings, 2), o.stdout)
 	assert.Contains(t, o.stderr, "every rank gets your NCCL_IB_DISABLE, NCCL_IB_HCA")
