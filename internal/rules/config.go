@@ -134,7 +134,7 @@ func readInto(c *Config, r io.Reader) (*Config, error) {
 	return c, nil
 }
 
-// countSpellings counts the lines that are clearly of one spelling. A rule has two in TOML.
+// countSyntaxLines counts the lines that are clearly of one spelling. A rule has two in TOML.
 func countSyntaxLines(lines []string) (tomlLines, csvLines int) {
 	for _, line := range lines {
 		text, _, _ := strings.Cut(line, "#")

@@ -1,7 +1,7 @@
 package rules
 
 import (
-	"fmt"
+	"iter"
 	"slices"
 	"sort"
 
@@ -26,11 +26,19 @@ type Segments struct {
 }
 
 // LayOut takes the rules that fit, in their order.
-func LayOut(all []Rule, fits func(*Rule) bool) (l Layout) {
-	for i := range all {
-		if r := &all[i]; fits(r) {
-			l[r.Collective].Rules = append(l[r.Collective].Rules, r)
+func LayOut(all []Rule, fits func(*Rule) bool) Layout {
+	return layOutFitting(func(yield func(*Rule) bool) {
+		for i := range all {
+			if r := &all[i]; fits(r) && !yield(r) {
+				return
+			}
 		}
+	})
+}
+
+func layOutFitting(fitting iter.Seq[*Rule]) (l Layout) {
+	for r := range fitting {
+		l[r.Collective].Rules = append(l[r.Collective].Rules, r)
 	}
 	for i := range l {
 		s := &l[i]
@@ -93,47 +101,4 @@ func (s Segments) Reachable(visit func(r *Rule, from, to int)) {
 		visit(r, first, max(first, last+1))
 		covered[c] = slices.Replace(spans, from, to, merged)
 	}
-}
-
-// checkEveryShape finds a communicator for which the plugin would refuse the rules.
-// A table only grows with more rules, so whole ranges of shapes are cleared at once.
-func checkEveryShape(all []Rule) error {
-	nodes, ranks := []uint64{1}, []uint64{1}
-	for _, r := range all {
-		nodes = append(nodes, max(r.Nodes.Min, 1))
-		ranks = append(ranks, max(r.Ranks.Min, 1))
-	}
-	ranks = append(ranks, nodes...) // a communicator has a rank on each node
-	slices.Sort(nodes)
-	slices.Sort(ranks)
-	return checkShapes(all, slices.Compact(nodes), slices.Compact(ranks))
-}
-
-// checkShapes bisects the counts at which rules begin to fit.
-func checkShapes(all []Rule, nodes, ranks []uint64) error {
-	nodeRange := Range{nodes[0], nodes[len(nodes)-1]}
-	rankRange := Range{ranks[0], ranks[len(ranks)-1]}
-	if nodeRange.Min > rankRange.Max {
-		return nil
-	}
-	layout := LayOut(all, func(r *Rule) bool { return r.Nodes.Overlaps(nodeRange) && r.Ranks.Overlaps(rankRange) })
-	err := layout.CheckSize()
-	switch {
-	case err == nil:
-		return nil
-	case len(nodes) > len(ranks):
-		if err := checkShapes(all, nodes[:len(nodes)/2], ranks); err != nil {
-			return err
-		}
-		return checkShapes(all, nodes[len(nodes)/2:], ranks)
-	case len(ranks) > 1:
-		if err := checkShapes(all, nodes, ranks[:len(ranks)/2]); err != nil {
-			return err
-		}
-		return checkShapes(all, nodes, ranks[len(ranks)/2:])
-	}
-	refusal := diag.At("", 0, err)
-	refusal.Cause += fmt.Sprintf(", so the plugin would load none for a communicator such as one of %s on %s",
-		diag.Count(int(rankRange.Min), "rank"), diag.Count(int(nodeRange.Min), "node"))
-	return refusal
 }

@@ -117,6 +117,7 @@ func (e *replacement) fallbacks(i int, calls Conditions) (parts []part) {
 func withoutUnreachable(parts []part, shape Conditions) (live []part) {
 	all := rulesOf(parts)
 	earlier := coverage{}
+	overlaps := newOverlapIndex(all)
 	i := -1
 	for _, p := range parts {
 		if p.rule == nil {
@@ -130,7 +131,7 @@ func withoutUnreachable(parts []part, shape Conditions) (live []part) {
 		}
 		shadowed := false
 		if p.generated || p.rule.Setting == nccl.DefaultSetting && shape.CoversShape(p.rule.Conditions) {
-			_, shadowed = earlier.shadows(*p.rule, all[i+1:])
+			_, shadowed = earlier.shadows(*p.rule, overlaps.shieldsLater(p.rule, i))
 		}
 		earlier.add(*p.rule)
 		if shadowed {

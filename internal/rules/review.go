@@ -2,8 +2,8 @@ package rules
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 
@@ -25,6 +25,7 @@ const (
 	Ceiling         Kind = "4gib-ceiling"
 	DependsOnBuffer Kind = "regbuff"
 	ChannelsIgnored Kind = "channels-ignored"
+	ShapesUnchecked Kind = "shapes-unchecked"
 )
 
 // IsError tells errors from warnings.
@@ -51,26 +52,36 @@ func (c *Config) Review() (findings []Finding) {
 	for _, p := range c.Impossible() {
 		findings = append(findings, Finding{ImpossiblePair, p})
 	}
-	if err := checkEveryShape(c.Rules); err != nil {
+	if err := checkEveryShape(c.Rules, mostRulesLaidOut); errors.Is(err, errTooManyShapes) {
+		findings = append(findings, Finding{ShapesUnchecked, diag.At(c.Path, 0, err)})
+	} else if err != nil {
 		findings = append(findings, Finding{TooLarge, diag.At(c.Path, 0, err)})
 	}
 	earlier := coverage{}
-	past4GiB := shapesAt(c.Rules, 1<<32)
+	isComplete := true
+	overlaps := newOverlapIndex(c.Rules)
 	for i, r := range c.Rules {
 		add := func(kind Kind, cause, cure string) {
 			problem := diag.Problem{File: c.Path, Line: r.Line, Cause: cause, Cure: cure}
 			findings = append(findings, Finding{kind, problem})
 		}
-		if line, shadowed := earlier.shadows(r, c.Rules[i+1:]); shadowed && r.Collective.CanRun(r.Pair) {
+		line, shadowed := earlier.shadows(r, overlaps.shieldsLater(&r, i))
+		if shadowed && r.Collective.CanRun(r.Pair) {
 			add(Shadowed, fmt.Sprintf("the rule is shadowed: earlier rules, from line %d, take all its calls", line),
 				"move it above them, or remove it")
 		}
-		earlier.add(r)
+		if !earlier.add(r) && isComplete {
+			isComplete = false
+			add(ShapesUnchecked, fmt.Sprintf("past %d different ranges of nodes and ranks, "+
+				"rules are not checked for shadowing others", mostLayers), "keep one file for each cluster")
+		}
 		if r.Nodes.Min > r.Ranks.Max {
 			add(ImpossibleShape, "the rule is for more nodes than ranks, so it never applies",
 				"give the ranks of the whole communicator, not those of one node")
 		}
-		if r.Bytes.Max == math.MaxUint32 && !slices.ContainsFunc(past4GiB, r.OverlapsShape) {
+		at4GiB := r.Conditions
+		at4GiB.Bytes = Range{1 << 32, 1 << 32}
+		if r.Bytes.Max == math.MaxUint32 && !overlaps.sharesCalls(at4GiB, 0) {
 			add(Ceiling, "max_bytes 4294967295 is a 4 GiB ceiling, and larger calls miss the rule",
 				"write -1 for no limit")
 		}
@@ -85,18 +96,6 @@ func (c *Config) Review() (findings []Finding) {
 	}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
 	return findings
-}
-
-// shapesAt lists the conditions, sizes aside, of the rules that hold a size.
-func shapesAt(all []Rule, bytes uint64) []Conditions {
-	shapes := map[Conditions]bool{}
-	for _, r := range all {
-		if r.Bytes.Contains(bytes) {
-			r.Bytes = All
-			shapes[r.Conditions] = true
-		}
-	}
-	return slices.Collect(maps.Keys(shapes))
 }
 
 // Impossible lists the rules whose pair NCCL never offers for their collective.

@@ -58,9 +58,10 @@ func TestShadowsAreThoseOfThePlainReading(t *testing.T) {
 			}}
 		}
 		earlier := coverage{}
+		overlaps := newOverlapIndex(all)
 		for i, r := range all {
 			want, isShadowed := shadowedBy(all, i)
-			got, found := earlier.shadows(r, all[i+1:])
+			got, found := earlier.shadows(r, overlaps.shieldsLater(&r, i))
 			require.True(t, want == got && isShadowed == found, "%v: line %d, not %d", r, want, got)
 			earlier.add(r)
 			shadowed += min(got, 1)
@@ -85,6 +86,25 @@ func TestReviewFindsWhatThePluginRefuses(t *testing.T) {
 	assert.Equal(t, TooLarge, findings[0].Kind)
 	assert.Contains(t, findings[0].Cause, "16 ranks on 2 nodes")
 	assert.Empty(t, review(func(i int) string { return fmt.Sprintf("2,%d,%d", 8+i%2, i+1) }), "no shape has them all")
+}
+
+func TestTheSearchOfShapesSaysWhenItGivesUp(t *testing.T) {
+	all := configOf(t, nestedRules(1500, func(i int) string { return fmt.Sprintf("2,%d,%d", 8+i%2, i+1) })).Rules
+	assert.ErrorIs(t, checkEveryShape(all, 1000), errTooManyShapes)
+}
+
+func TestReviewSaysWhereItStopsLookingForShadows(t *testing.T) {
+	var config Config
+	for i := range uint64(mostLayers + 5) {
+		config.Rules = append(config.Rules, Rule{
+			Line: int(i) + 1, Setting: nccl.Setting{Pair: nccl.DefaultPair, Channels: 4},
+			Conditions: Conditions{nccl.AllReduce, All, Range{1, i + 2}, All, Any, Any},
+		})
+	}
+	findings := config.Review()
+	require.Len(t, findings, 1)
+	assert.Equal(t, ShapesUnchecked, findings[0].Kind)
+	assert.Equal(t, mostLayers+1, findings[0].Line)
 }
 
 func TestReviewFindsMoreNodesThanRanks(t *testing.T) {

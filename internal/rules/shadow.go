@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 
@@ -41,17 +42,25 @@ func keyOf(c Conditions) layerKey {
 	return layerKey{c.Collective, exact(c.Nodes), exact(c.Ranks), c.PipeOps, c.RegBuff}
 }
 
-func (c coverage) add(r Rule) {
+// mostLayers bounds those of one key, since a rule is compared with each of them.
+const mostLayers = 1000
+
+// add leaves a rule out, and reports that, if it would need one layer too many.
+func (c coverage) add(r Rule) (added bool) {
 	key := keyOf(r.Conditions)
 	isShield := r.Setting == nccl.DefaultSetting
 	i := slices.IndexFunc(c[key], func(l *layer) bool {
 		return l.like.Nodes == r.Nodes && l.like.Ranks == r.Ranks && l.like.Pair == r.Pair && l.isShield == isShield
 	})
+	if i < 0 && len(c[key]) == mostLayers {
+		return false
+	}
 	if i < 0 {
 		i = len(c[key])
 		c[key] = append(c[key], &layer{like: r, isShield: isShield, isAlwaysOffered: r.AlwaysOffered()})
 	}
 	c[key][i].add(r)
+	return true
 }
 
 func (l *layer) add(r Rule) {
@@ -71,12 +80,12 @@ func endsWellBefore(a, b Range) bool { return a.Max < b.Min && a.Max+1 < b.Min }
 // shadows reports whether the rules so far between them take every call of r,
 // and the line of the first. A shield before later rules still has work to do
 // where NCCL_ALGO, NCCL_PROTO or fp8 rules the earlier ones out, or once they are removed.
-func (c coverage) shadows(r Rule, later []Rule) (line int, shadowed bool) {
+func (c coverage) shadows(r Rule, shieldsLater bool) (line int, shadowed bool) {
 	layers := c.above(r)
 	if !holdAll(layers, r.Bytes) {
 		return 0, false
 	}
-	if r.Setting == nccl.DefaultSetting && sharesCalls(r, later) {
+	if shieldsLater {
 		layers = slices.DeleteFunc(layers, func(l *layer) bool { return !l.isShield })
 		if !holdAll(layers, r.Bytes) {
 			return 0, false
@@ -91,15 +100,6 @@ func (c coverage) shadows(r Rule, later []Rule) (line int, shadowed bool) {
 	return slices.Min(lines), true
 }
 
-func sharesCalls(r Rule, others []Rule) bool {
-	for i := range others {
-		if s := &others[i]; s.Bytes.Overlaps(r.Bytes) && s.OverlapsShape(r.Conditions) {
-			return true
-		}
-	}
-	return false
-}
-
 // above lists the layers that take a call of r wherever they have its size.
 func (c coverage) above(r Rule) (layers []*layer) {
 	own := keyOf(r.Conditions)
@@ -107,15 +107,23 @@ func (c coverage) above(r Rule) (layers []*layer) {
 		for _, ranks := range orAny(own.ranks) {
 			for _, pipeOps := range orAny(own.pipeOps) {
 				for _, regBuff := range orAny(own.regBuff) {
-					layers = append(layers, c[layerKey{own.collective, nodes, ranks, pipeOps, regBuff}]...)
+					for _, l := range c[layerKey{own.collective, nodes, ranks, pipeOps, regBuff}] {
+						if l.takes(&r) {
+							layers = append(layers, l)
+						}
+					}
 				}
 			}
 		}
 	}
-	return slices.DeleteFunc(layers, func(l *layer) bool {
-		fits := l.like.Nodes.Covers(r.Nodes) && l.like.Ranks.Covers(r.Ranks)
-		return !fits || !l.isAlwaysOffered && !l.like.Covers(r.Pair)
-	})
+	// In this order, holdAll walks a chain of layers in one pass.
+	slices.SortFunc(layers, func(a, b *layer) int { return cmp.Compare(a.sizes[0].Min, b.sizes[0].Min) })
+	return layers
+}
+
+func (l *layer) takes(r *Rule) bool {
+	fits := l.like.Nodes.Covers(r.Nodes) && l.like.Ranks.Covers(r.Ranks)
+	return fits && (l.isAlwaysOffered || l.like.Covers(r.Pair))
 }
 
 func orAny(n int) []int {
