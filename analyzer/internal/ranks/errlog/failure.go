@@ -132,8 +132,11 @@ func parseNativeError(e *Event, message string) bool {
 	return true
 }
 
-func newFrame(function, file, line string) flightrec.Frame {
-	return flightrec.Frame{Function: excerpt(function), File: excerpt(file), Line: toNumber(line)}
+func (s *scanner) keepFrame(function, file, line string) flightrec.Frame {
+	const frameBytes = 40
+	frame := flightrec.Frame{Function: excerpt(function), File: excerpt(file), Line: toNumber(line)}
+	s.budget.Spend(frameBytes + len(frame.Function) + len(frame.File))
+	return frame
 }
 
 // excerpt copies as much of a message as a finding can quote.

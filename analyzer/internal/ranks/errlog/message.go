@@ -79,7 +79,7 @@ func (s *scanner) readStack(e Event, body string) bool {
 	}
 	m := collectiveFrame.FindStringSubmatch(body)
 	if timeout := &s.log.events[i]; m != nil && len(timeout.Stack) < deepest {
-		timeout.Stack = append(timeout.Stack, newFrame(m[1], m[2], m[3]))
+		timeout.Stack = append(timeout.Stack, s.keepFrame(m[1], m[2], m[3]))
 	}
 	return m != nil
 }
@@ -97,7 +97,7 @@ func (s *scanner) readTraceback(e Event, body string) bool {
 		return true
 	}
 	if m := pythonFrame.FindStringSubmatch(body); m != nil && t != nil {
-		t.frames = append(t.frames[max(0, len(t.frames)-deepest):], newFrame(m[3], m[1], m[2]))
+		t.frames = append(t.frames[max(0, len(t.frames)-deepest):], s.keepFrame(m[3], m[1], m[2]))
 		t.line = s.line
 		return true
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
@@ -69,7 +70,8 @@ type traceback struct {
 }
 
 // Read scans a file, as textfile.Decode returns it. With an error, the log has what came before it.
-func Read(name string, text *bufio.Reader) (*Log, error) {
+// It also stops, with no error, once the files of the job have spent their allowance of events.
+func Read(name string, text *bufio.Reader, allowance *input.Allowance) (*Log, error) {
 	s := scanner{
 		log:  &Log{File: name, tasks: map[int]int{}, processes: map[string]membership{}},
 		seen: map[int]bool{}, tracebacks: map[stream]*traceback{}, torn: map[stream]torn{},
@@ -79,7 +81,11 @@ func Read(name string, text *bufio.Reader) (*Log, error) {
 	lines := textfile.NewDecodedLines(name, text, MaxLine).AsLog()
 	for lines.Scan() {
 		s.line = lines.Number()
+		before := len(s.log.events)
 		s.readLine(lines.Text())
+		if added := len(s.log.events) - before; added > 0 && !allowance.Spend(added) {
+			break
+		}
 		if err := s.budget.Err(); err != nil {
 			return s.log, diag.At(name, s.line, err)
 		}
@@ -113,6 +119,9 @@ func (s *scanner) add(e Event) {
 	if e.isTrouble() && e.Rank != Unknown {
 		s.latest[stream{e.task, e.localRank, Unknown}] = len(s.log.events)
 	}
+	if events := s.log.events; len(events) == cap(events) {
+		s.log.events = slices.Grow(events, len(events)) // append's smaller steps would leave four times as much garbage
+	}
 	s.log.events = append(s.log.events, e)
 }
 
@@ -139,12 +148,19 @@ func (s *scanner) readLine(raw string) {
 	if !isExpected && !containsAny(line, keywords) || isNativeFrame(line) {
 		return
 	}
-	const longest = 16 << 10 // of a line that is searched; messages come after progress bars
-	if len(raw) > longest {
-		line = strings.Clone(line[max(0, len(line)-longest):])
-	}
-	events := len(s.log.events)
 	e.Time = findTime(raw)
+	// A long line may be an error that quotes much, or progress bars with a message after them.
+	const head, tail = 4 << 10, 12 << 10
+	if len(line) > head+tail {
+		s.readMessages(e, strings.Clone(line[:head]))
+		line = strings.Clone(line[len(line)-tail:])
+	}
+	s.readMessages(e, line)
+	s.expire()
+}
+
+func (s *scanner) readMessages(e Event, line string) {
+	events := len(s.log.events)
 	for _, message := range splitMessages(line) {
 		if strings.TrimSpace(message) != "" {
 			s.readMessage(e, message)
@@ -153,7 +169,6 @@ func (s *scanner) readLine(raw string) {
 	if len(s.log.events) > events {
 		s.budget.Spend(len(line))
 	}
-	s.expire()
 }
 
 // isNativeFrame is true of the lines of a C++ stack, which are most of what a failing rank prints.

@@ -228,6 +228,11 @@ func (r *run) takesQuiet(q *run, owners []int) bool {
 func (r *run) export(owners map[*Log][]int, perRank bool) Run {
 	var out Run
 	var heard []int
+	events := 0
+	for _, p := range r.parts {
+		events += len(p.events)
+	}
+	out.Events = slices.Grow(out.Events, events)
 	slices.SortStableFunc(r.parts, func(a, b part) int {
 		return cmp.Or(cmp.Compare(a.log.File, b.log.File), a.firstLine()-b.firstLine())
 	})

@@ -26,8 +26,8 @@ type extractor struct {
 	frameHashes []uint64
 }
 
-func (x *extractor) extract(root value, pickle bool) (*Dump, error) {
-	x.budget = 8 * x.mostValues()
+func (x *extractor) extract(root value, pickle bool, mostValues int) (*Dump, error) {
+	x.budget = 8 * mostValues
 	x.layouts = x.layouts[:0]
 	x.frameHashes = x.frameHashes[:0]
 	d := &Dump{
@@ -46,7 +46,7 @@ func (x *extractor) extract(root value, pickle bool) (*Dump, error) {
 		}
 	}
 	entries := x.of(x.get(root, "entries"), kindList)
-	if len(entries) > x.mostValues()/32 {
+	if len(entries) > mostValues/32 {
 		return nil, errTooManyValues
 	}
 	d.Entries = make([]Entry, len(entries))

@@ -157,6 +157,15 @@ func TestLimits(t *testing.T) {
 	}
 }
 
+func TestALargeDumpIsReadWhole(t *testing.T) {
+	want, err := read(samplePickle)
+	require.NoError(t, err)
+	padding := str("padding") + str(strings.Repeat(" ", ordinaryBytes))
+	got, err := read(strings.TrimSuffix(samplePickle, "u.") + padding + "u.")
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
 func FuzzRead(f *testing.F) {
 	f.Add(samplePickle)
 	f.Add(sampleJSON)

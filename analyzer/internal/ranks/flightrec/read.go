@@ -21,6 +21,12 @@ const (
 	MaxDepth  = jsonscan.MaxDepth
 )
 
+// An ordinary dump is read beside others. These hold about 25,000 entries.
+const (
+	ordinaryBytes  = 16 << 20
+	ordinaryValues = 3_000_000
+)
+
 var (
 	// ErrLimit is wrapped by the error of a dump past a limit.
 	ErrLimit = errors.New("past the limit")
@@ -41,9 +47,13 @@ type Reader struct {
 	calls  map[string]*Call // by callKey
 	idle   []*extractor
 
+	largeMu sync.Mutex
+	large   *extractor
+
 	maxBytes, maxValues int // replace the limits in tests
 }
 
+func (r *Reader) mostBytes() int  { return cmp.Or(r.maxBytes, MaxBytes) }
 func (r *Reader) mostValues() int { return cmp.Or(r.maxValues, MaxValues) }
 
 // Read tells the form of a dump by its content. Of a large file that is no
@@ -86,20 +96,55 @@ func (r *Reader) putBack(x *extractor) {
 	r.idle = append(r.idle, x)
 }
 
+// read takes an ordinary dump in x. A large one waits for the Reader's one large
+// extractor, so that the memory that they take does not grow with the processors.
 func (x *extractor) read(in io.Reader, pickle bool) (*Dump, error) {
-	most := cmp.Or(x.maxBytes, MaxBytes)
 	x.data.Reset()
-	if _, err := x.data.ReadFrom(io.LimitReader(in, int64(most)+1)); err != nil {
+	isWhole, err := x.readUpTo(in, min(ordinaryBytes, x.mostBytes()))
+	if err != nil {
 		return nil, err
 	}
-	if x.data.Len() > most {
+	if isWhole {
+		d, err := x.decode(pickle, min(ordinaryValues, x.mostValues()))
+		if !errors.Is(err, errTooManyValues) {
+			return d, err
+		}
+	}
+	return x.readLarge(io.MultiReader(&x.data, in), pickle)
+}
+
+func (r *Reader) readLarge(in io.Reader, pickle bool) (*Dump, error) {
+	r.largeMu.Lock()
+	defer r.largeMu.Unlock()
+	if r.large == nil {
+		// Growing these step by step would take several times the address space.
+		r.large = &extractor{Reader: r}
+		r.large.data.Grow(r.mostBytes() + 1 + bytes.MinRead)
+		r.large.nodes = make([]node, 0, r.mostValues()+longestTemplate)
+		r.large.unpickler.stack = make([]value, 0, r.mostValues()+1)
+	}
+	r.large.data.Reset()
+	isWhole, err := r.large.readUpTo(in, r.mostBytes())
+	if err != nil {
+		return nil, err
+	}
+	if !isWhole {
 		return nil, errTooLarge
 	}
+	return r.large.decode(pickle, r.mostValues())
+}
+
+func (x *extractor) readUpTo(in io.Reader, most int) (isWhole bool, err error) {
+	_, err = x.data.ReadFrom(io.LimitReader(in, int64(most)+1))
+	return x.data.Len() <= most, err
+}
+
+func (x *extractor) decode(pickle bool, mostValues int) (*Dump, error) {
 	parse := parseJSON
 	if pickle {
 		parse = x.unpickler.parse
 	}
-	root, err := parse(&x.tree, x.data.Bytes(), x.mostValues())
+	root, err := parse(&x.tree, x.data.Bytes(), mostValues)
 	if errors.Is(err, jsonscan.ErrTooDeep) {
 		err = errTooDeep
 	}
@@ -109,7 +154,7 @@ func (x *extractor) read(in io.Reader, pickle bool) (*Dump, error) {
 	if x.get(root, "entries") == 0 && x.get(root, "pg_config") == 0 && x.get(root, "pg_status") == 0 {
 		return nil, ErrNotDump
 	}
-	return x.extract(root, pickle)
+	return x.extract(root, pickle, mostValues)
 }
 
 func resemblesDump(head []byte, pickle bool) bool {

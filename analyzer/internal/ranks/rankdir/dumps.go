@@ -2,6 +2,7 @@ package rankdir
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -24,24 +25,8 @@ type dumpFile struct {
 
 // readDumps tells dumps by their content, since their prefix is the user's.
 func (f *Folder) readDumps(candidates []file) error {
-	var reader flightrec.Reader
-	read := make([]*dumpFile, len(candidates))
-	var group errgroup.Group
-	group.SetLimit(workers())
-	for i, candidate := range candidates {
-		group.Go(func() error {
-			read[i] = readDump(&reader, candidate)
-			if errors.Is(read[i].err, flightrec.ErrLimit) {
-				return diag.Problem{
-					File:  candidate.path,
-					Cause: read[i].err.Error(),
-					Cure:  "lower TORCH_FR_BUFFER_SIZE or, if this is no dump, move it out of the folder",
-				}
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
+	read, err := f.readCandidates(candidates)
+	if err != nil {
 		return err
 	}
 	dumps := slices.DeleteFunc(slices.Clone(read), func(d *dumpFile) bool { return d.err != nil })
@@ -61,6 +46,39 @@ func (f *Folder) readDumps(candidates []file) error {
 	}
 	f.chooseDumps(slices.DeleteFunc(dumps, func(d *dumpFile) bool { return d.rank < 0 }))
 	return nil
+}
+
+// A real entry takes more than bytesPerEntry even in gzip, since it has a time in nanoseconds.
+const (
+	entriesAllowed = 4_000_000
+	bytesPerEntry  = 3
+)
+
+// readCandidates stops at the first that is past a limit.
+func (f *Folder) readCandidates(candidates []file) ([]*dumpFile, error) {
+	var reader flightrec.Reader
+	entries := input.NewAllowance(entriesAllowed, sizeOf(candidates), bytesPerEntry)
+	read := make([]*dumpFile, len(candidates))
+	group, refused := errgroup.WithContext(context.Background())
+	group.SetLimit(workers())
+	for i, candidate := range candidates {
+		group.Go(func() error {
+			if err := refused.Err(); err != nil {
+				return err
+			}
+			d := readDump(&reader, candidate)
+			read[i] = d
+			const cure = "lower TORCH_FR_BUFFER_SIZE or, if this is no dump, move it out of the folder"
+			if errors.Is(d.err, flightrec.ErrLimit) {
+				return diag.Problem{File: d.path, Cause: d.err.Error(), Cure: cure}
+			}
+			if d.err == nil && !entries.Spend(len(d.Entries)) {
+				return f.expandsTooMuch("entries", entriesAllowed, bytesPerEntry)
+			}
+			return nil
+		})
+	}
+	return read, group.Wait()
 }
 
 func readDump(reader *flightrec.Reader, candidate file) *dumpFile {

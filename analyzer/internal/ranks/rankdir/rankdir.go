@@ -43,6 +43,23 @@ type file struct {
 	when     time.Time // by its content
 }
 
+func sizeOf(files []file) (bytes int64) {
+	for _, f := range files {
+		bytes += f.size
+	}
+	return bytes
+}
+
+// expandsTooMuch refuses files that have spent their input.Allowance.
+func (f *Folder) expandsTooMuch(items string, allowed, bytesEach int) error {
+	return diag.Problem{
+		File: f.Path,
+		Cause: fmt.Sprintf("the files are past the limit of %d %s, and one more for each %d bytes on disk",
+			allowed, items, bytesEach),
+		Cure: "give the files of one run; if they are compressed, unpack them",
+	}
+}
+
 // workers bounds the files open at once, and with them the memory.
 func workers() int { return min(runtime.GOMAXPROCS(0), 12) }
 
@@ -61,7 +78,7 @@ func Open(opener input.Opener, paths ...string) (*Folder, error) {
 		case err != nil || info.IsDir(): // listing it gives the error
 			folders = append(folders, path)
 		default:
-			named = append(named, file{path: path, modified: info.ModTime()})
+			named = append(named, file{path: path, size: info.Size(), modified: info.ModTime()})
 		}
 	}
 	unvisited, err := f.search(folders)

@@ -20,6 +20,12 @@ import (
 // notOutput has the endings of files that may quote a job's output, or be large, without being it.
 var notOutput = strings.Fields(".py .ipynb .sh .cpp .cu .h .go .md .rst .html .json .jsonl .csv .yaml .yml .toml")
 
+// The allowance of all the files. It leaves room for one that is read up to its own limit.
+const (
+	eventsAllowed = errlog.MaxEvents + 100_000
+	bytesPerEvent = 32
+)
+
 var errNotText = errors.New("not text")
 
 // readOutput reads standard error from the files that are nothing else, and from those named.
@@ -27,6 +33,7 @@ func (f *Folder) readOutput(opener input.Opener, named []file) error {
 	files := slices.Concat(named, f.texts)
 	logs := make([]*errlog.Log, len(files))
 	errs := make([]error, len(files))
+	events := input.NewAllowance(eventsAllowed, sizeOf(files), bytesPerEvent)
 	var group errgroup.Group
 	group.SetLimit(workers())
 	for i, candidate := range files {
@@ -36,11 +43,14 @@ func (f *Folder) readOutput(opener input.Opener, named []file) error {
 			continue
 		}
 		group.Go(func() error {
-			logs[i], errs[i] = readOutputFile(opener, candidate.path, isNamed)
+			logs[i], errs[i] = readOutputFile(opener, candidate.path, isNamed, events)
 			return nil
 		})
 	}
 	_ = group.Wait() // each file has an error of its own
+	if !events.Spend(0) {
+		return f.expandsTooMuch("errors and timeouts", eventsAllowed, bytesPerEvent)
+	}
 
 	modified := map[*errlog.Log]file{}
 	for i, log := range logs {
@@ -67,7 +77,7 @@ func (f *Folder) readOutput(opener input.Opener, named []file) error {
 	return nil
 }
 
-func readOutputFile(opener input.Opener, path string, isNamed bool) (*errlog.Log, error) {
+func readOutputFile(opener input.Opener, path string, isNamed bool, events *input.Allowance) (*errlog.Log, error) {
 	in, err := opener.Open(path)
 	if err != nil {
 		return nil, err
@@ -80,7 +90,7 @@ func readOutputFile(opener input.Opener, path string, isNamed bool) (*errlog.Log
 	if path == input.Stdin {
 		path = "standard input"
 	}
-	return errlog.Read(path, text)
+	return errlog.Read(path, text, events)
 }
 
 // resemblesText keeps a checkpoint beside the logs from being read to its end.

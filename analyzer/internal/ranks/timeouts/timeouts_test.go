@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/errlog"
 	"github.com/nccltune/nccltune/internal/format/textfile"
 )
@@ -20,7 +21,7 @@ func readRuns(t *testing.T, files map[string]string) []errlog.Run {
 	t.Helper()
 	var logs []*errlog.Log
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		log, _ := errlog.Read(name, textfile.Decode(strings.NewReader(files[name]))) // a test of what is read, however little
+		log, _ := errlog.Read(name, textfile.Decode(strings.NewReader(files[name])), nil) // a test of what is read, however little
 		logs = append(logs, log)
 	}
 	runs, _ := errlog.Runs(logs)
@@ -252,4 +253,22 @@ func FuzzAnalyze(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAnErrorThatQuotesMuchIsStillFound(t *testing.T) {
+	failure := "[rank2]: Traceback (most recent call last):\n[rank2]:   File \"train.py\", line 3, in step\n" +
+		"[rank2]: ValueError: bad batch " + strings.Repeat("17, ", 10_000) + "\n"
+	assert.Equal(t, "failure [2]", verdicts(analyzeFiles(t, map[string]string{"job.err": failure + waiting(0, 1, 3)})))
+}
+
+func TestFilesShareOneAllowanceOfEvents(t *testing.T) {
+	allowance := input.NewAllowance(2, 64, 32)
+	read := func() *errlog.Log {
+		log, err := errlog.Read("job.err", textfile.Decode(strings.NewReader(waiting(0, 1, 2, 3))), allowance)
+		require.NoError(t, err)
+		return log
+	}
+	runs, _ := errlog.Runs([]*errlog.Log{read(), read()})
+	assert.False(t, allowance.Spend(0))
+	assert.NotContains(t, runs[0].Heard, 3)
 }
