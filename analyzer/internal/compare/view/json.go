@@ -123,7 +123,11 @@ func newSizeJSON(s compare.Size) sizeJSON {
 }
 
 func newChangeJSON(old, now float64, c compare.Change) changeJSON {
-	return changeJSON{roundDigits(old), roundDigits(now), roundDigits(c.Value), roundDigits(c.Low), roundDigits(c.High), string(c.Verdict), c.SingleRun}
+	return changeJSON{
+		OldMicros: roundDigits(old), NewMicros: roundDigits(now),
+		Change: roundDigits(c.Value), Low: roundDigits(c.Low), High: roundDigits(c.High),
+		Verdict: string(c.Verdict), SingleRun: c.SingleRun,
+	}
 }
 
 func newRowJSON(r compare.Row) rowJSON {
