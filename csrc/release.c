@@ -59,6 +59,7 @@ struct release find_release(ncclDebugLogger_t log, bool old_interface) {
   return (struct release){
       .is_nccl = true,
       .loses_broadcasts = has_allgatherv,
+      /* Whatever NCCL_ALLGATHERV_ENABLE says, so that a recorded run decides as any other does. */
       .overruns_channels = has_allgatherv && before_mends,
       .miscounts_works = before_mends,
       .asks_twice = oldest >= VERSION(29, 2) && oldest < VERSION(29, 7),

@@ -1,6 +1,7 @@
 /* A launch that runs in rounds, for `nccltune diagnose`. The process that the launcher started touches neither
  * CUDA nor NCCL. In each round it starts a worker, which is one rank of an ordinary launch of its group. So a
  * worker may hang or crash, and no other group and no later round is the worse for it.
+ * ncclCommSplit would first need a communicator of all the nodes, which a single hung node would stop.
  * internal/format/benchfile/rounds.go describes the files. */
 #define _GNU_SOURCE
 #include <fcntl.h>

@@ -73,6 +73,7 @@ func baselineLogs(
 	fresh = slices.DeleteFunc(slices.Clone(fresh), func(s measure.Sample) bool {
 		sameShape := s.Collective == shape.Collective && s.Ranks == shape.Ranks &&
 			(s.Nodes == shape.Nodes || shape.Nodes == rules.Any)
+		// A job's time is never held against a benchmark's, which has no compute beside it.
 		sameWay := s.Variables == variables && (s.Placement == measure.InJob) == then.BaselineInJob
 		return !sameShape || !sameWay || s.Setting != nccl.DefaultSetting || s.Cost(measure.Latency) <= 0
 	})
