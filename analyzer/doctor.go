@@ -57,6 +57,9 @@ func (c *doctorCommand) examine(cmd *cobra.Command, launcher launch.Command) (do
 	if len(launcher.Argv) == 0 {
 		return doctor.Examine(c.request, launcher.Env, c.nccl), nil
 	}
+	if err := launch.CheckStartsRanks(launcher.Argv); err != nil {
+		return doctor.Report{}, err
+	}
 	setup, err := c.request.Resolve(launcher)
 	if err != nil {
 		return doctor.Report{}, err

@@ -48,11 +48,13 @@ func TestRunReachesANodeThatInheritsNothing(t *testing.T) {
 	require.NoError(t, os.Mkdir(home+"/.openmpi", 0o700))
 	require.NoError(t, os.WriteFile(home+"/.openmpi/mca-params.conf", []byte("mca_base_env_list = PATH\n"), 0o600))
 	namedFile := []string{"--mca", "mca_base_param_files", home + "/.openmpi/mca-params.conf"}
+	tuneFile := []string{"--tune", file(t, "tune", "-mca mca_base_env_list PATH\n")}
 	mpirun := mpirunToBareNode(t)
 	for name, command := range map[string][]string{
 		"plain":                  runWithRules(t, []string{"env", usersSetting}, mpirun, hosts, showSettings),
 		"a list after env":       runWithRules(t, []string{"env", usersSetting, "OMPI_MCA_mca_base_env_list=PATH"}, mpirun, hosts, showSettings),
 		"a list in a named file": runWithRules(t, []string{"env", usersSetting}, mpirun, namedFile, hosts, showSettings),
+		"a list in --tune":       runWithRules(t, []string{"env", usersSetting}, mpirun, tuneFile, hosts, showSettings),
 		"an application file":    runWithRules(t, []string{"env", usersSetting}, mpirun, []string{"--app", app}),
 		"a list in a file":       append([]string{"env", usersSetting, "HOME=" + home}, runWithRules(t, mpirun, hosts, showSettings)...),
 	} {

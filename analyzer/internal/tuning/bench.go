@@ -42,7 +42,8 @@ func (s *Session) Bench(ctx context.Context, request BenchRequest) (tables []vie
 func (s *Session) benchShape(ctx context.Context, hosts runner.Hosts, request BenchRequest) ([]view.BenchTable, error) {
 	groups, _ := benchfile.Groups(s.Plan.Split, hosts.Ranks()) // Discover has checked both
 	datatype, _ := benchfile.ParseDatatype(s.Plan.Datatype)
-	trial := runner.Trial{Target: runner.Target{Hosts: hosts}, Candidates: request.Rules, NoTuner: len(request.Rules) == 0}
+	trial := runner.Trial{Target: runner.Target{Hosts: hosts}, Candidates: request.Rules}
+	trial.NoTuner = len(request.Rules) == 0
 	trial.Steps = s.benchSteps(hosts, request, datatype, firstGroupSize(groups, hosts))
 	if len(trial.Steps) == 0 {
 		return nil, errNoSize
@@ -123,8 +124,7 @@ func roundDown(bytes uint64, collective nccl.Collective, elementBytes uint64, ra
 func benchFailure(trial runner.Trial, outcome runner.Outcome) error {
 	cause := fmt.Sprintf("the benchmark on %s %s", trial.Hosts, outcome.Reason)
 	if outcome.InStep {
-		step := trial.Steps[len(outcome.Measured)]
-		cause += fmt.Sprintf(" in %s of %s", step.Collective, nccl.FormatSize(step.Bytes))
+		cause += " in " + trial.Steps[len(outcome.Measured)].String()
 	}
 	if outcome.LogTail != "" {
 		cause += " (its output ends: " + outcome.LogTail + ")"

@@ -30,8 +30,11 @@ func (s *Session) checkOutputs(w *workload.Workload) error {
 	if w != nil {
 		inputs = append(inputs, w.Files...)
 	}
-	own := []string{runner.JournalPath(s.Dir), stalePath(s.Dir), failuresPath(s.Dir), s.measurementsPath(), s.pagePath()}
-	if err := output.NewWriter(inputs...).Reserve(append(own, s.rulesPath())...); err != nil {
+	outputs := []string{
+		runner.JournalPath(s.Dir), stalePath(s.Dir), failuresPath(s.Dir),
+		s.measurementsPath(), s.pagePath(), s.rulesPath(),
+	}
+	if err := output.NewWriter(inputs...).Reserve(outputs...); err != nil {
 		return err
 	}
 	document, err := rules.OpenDocument(s.rulesPath())

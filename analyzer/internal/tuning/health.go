@@ -3,11 +3,11 @@ package tuning
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/health"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner/process"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
 )
@@ -15,8 +15,8 @@ import (
 // healthChecks are those that a session has made of NCCL's set-up.
 type healthChecks struct {
 	shapes []string
-	// said are the summaries of their findings.
-	said []string
+	// reported are the summaries of their findings.
+	reported []string
 }
 
 // runAndCheckHealth checks NCCL's log of the first launch of each shape, and warns at once of what
@@ -30,24 +30,14 @@ func (s *Session) runAndCheckHealth(ctx context.Context, trial runner.Trial) (ru
 	s.health.shapes = append(s.health.shapes, shape)
 	processes.LogsHealth = true
 	outcome, err := processes.Run(ctx, trial)
-	for _, f := range checkLog(trial.Folder.Log()) {
-		if !slices.Contains(s.health.said, f.Summary) {
-			s.health.said = append(s.health.said, f.Summary)
+	log := process.ReadNCCLLog(trial.Folder.Log())
+	for _, f := range health.CheckLogs([]*nccllog.Log{log}) {
+		if !slices.Contains(s.health.reported, f.Summary) {
+			s.health.reported = append(s.health.reported, f.Summary)
 			s.Warn(healthWarning(f))
 		}
 	}
 	return outcome, err
-}
-
-// checkLog finds nothing in a launch that left no log.
-func checkLog(path string) []health.Finding {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	log, _ := nccllog.Read(path, file) // the set-up comes first, whatever the job prints later
-	return health.CheckLogs([]*nccllog.Log{log})
 }
 
 func healthWarning(f health.Finding) diag.Problem {

@@ -3,12 +3,10 @@ package tuning
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"path/filepath"
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
-	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/paired"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/variables"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/view"
 	"github.com/nccltune/nccltune/internal/nccl"
@@ -49,81 +47,37 @@ func (s *Session) Preview() (preview view.Preview, err error) {
 	}
 	preview.MostLaunches = cmp.Or(s.Plan.Budget.Launches, most)
 	s.estimate(&preview, targets, forVariables)
-	some := []rules.Rule{{}}
+	someRules := []rules.Rule{{}}
 	if s.Plan.IsBuiltIn() {
-		previewSteps(targets, some, show)
+		previewSteps(targets, someRules, show)
 		targets = nil
 	}
 	for _, t := range targets {
 		show(runner.Trial{Target: t, Candidates: runner.NoOpRules, Observe: true}, "probe what NCCL offers and picks")
 		if !t.Job {
-			show(runner.Trial{Target: t, Candidates: some, Observe: true},
+			show(runner.Trial{Target: t, Candidates: someRules, Observe: true},
 				"confirm that candidates run, untimed; each launch has its own rules and digest")
 		}
-		show(runner.Trial{Target: t, Candidates: some, Observe: t.Job},
+		show(runner.Trial{Target: t, Candidates: someRules, Observe: t.Job},
 			"time candidates, in turn with the default; later, validate the rules")
 		show(runner.Trial{Target: t, NoTuner: true, Observe: t.Job}, "validate against what ran before")
 	}
 	if s.Plan.Job.Metric != "" {
-		show(runner.Trial{Target: job, Candidates: some}, fmt.Sprintf("%d runs with the rules", s.Plan.Job.Runs))
+		show(runner.Trial{Target: job, Candidates: someRules}, fmt.Sprintf("%d runs with the rules", s.Plan.Job.Runs))
 		show(runner.Trial{Target: job, NoTuner: true}, fmt.Sprintf("%d runs with no plugin", s.Plan.Job.Runs))
 	}
 	return preview, nil
 }
 
 // previewSteps shows the launches of the built-in benchmark, whose steps are in each one's folder.
-func previewSteps(targets []runner.Target, some []rules.Rule, show func(runner.Trial, string)) {
+func previewSteps(targets []runner.Target, someRules []rules.Rule, show func(runner.Trial, string)) {
 	for _, shape := range runner.ByHosts(targets) {
 		t := shape[0]
 		plain := []runner.Step{{Setting: nccl.DefaultSetting, Calls: 1}}
 		show(runner.Trial{Target: t, Steps: []runner.Step{{Setting: nccl.DefaultSetting, Baseline: true}}},
 			"time candidates of every collective, in turn with the baseline; later, validate the rules")
-		show(runner.Trial{Target: t, Steps: plain, Candidates: some}, "load the rules as a job does")
+		show(runner.Trial{Target: t, Steps: plain, Candidates: someRules}, "load the rules as a job does")
 		show(runner.Trial{Target: t, Steps: plain, NoTuner: true}, "run with no rules")
-	}
-}
-
-// estimate assumes a cluster, and that the search uses every launch that it may.
-func (s *Session) estimate(preview *view.Preview, targets, forVariables []runner.Target) {
-	const (
-		startSeconds, latencyMicros, busGBps = 30, 30, 100
-		callsOfNCCLTests                     = 2 * 26
-	)
-	preview.Assumes = fmt.Sprintf("%d s to start a launch and %d GB/s of bus bandwidth", startSeconds, busGBps)
-	jobRuns := search.MostLaunches(&s.Plan, nil)
-	launches := search.MostLaunches(&s.Plan, targets) - jobRuns
-	if len(forVariables) > 0 {
-		jobRuns += variables.MostLaunches(&s.Plan, nil)
-		launches += variables.MostLaunches(&s.Plan, forVariables) - variables.MostLaunches(&s.Plan, nil)
-		targets = forVariables
-	}
-	if s.Plan.LearnsFromJob() {
-		jobRuns++
-	}
-	if s.Plan.Job.Sweep {
-		jobRuns = preview.MostLaunches
-		targets = nil
-	}
-	preview.JobRuns = min(jobRuns, preview.MostLaunches)
-	inCalls := 0.0
-	for _, t := range targets {
-		for _, bytes := range t.Sizes() {
-			calls := callsOfNCCLTests
-			if s.Plan.IsBuiltIn() {
-				calls = paired.UsualCalls(bytes)
-			}
-			micros := latencyMicros + float64(bytes)*t.Collective.BusFactor(t.Hosts.Ranks())/busGBps/1000
-			inCalls += float64(calls) * micros / 1e6
-		}
-	}
-	kinds := len(targets)
-	if s.Plan.IsBuiltIn() {
-		kinds = len(runner.ByHosts(targets))
-	}
-	launches = min(launches, preview.MostLaunches-preview.JobRuns)
-	preview.Seconds = math.Round(float64(launches) * (startSeconds + inCalls/float64(max(kinds, 1))))
-	if s.Plan.Budget.Time > 0 {
-		preview.Seconds = min(preview.Seconds, s.Plan.Budget.Time.Seconds())
 	}
 }
 

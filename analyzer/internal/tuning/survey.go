@@ -20,7 +20,9 @@ import (
 
 // Survey looks for slow nodes and links for `nccltune diagnose`, and ends with an all-reduce of the plan's sizes.
 // The logs are in a new folder, which the caller may remove. Beside those of the last run is its table.
-func (s *Session) Survey(ctx context.Context, request survey.Request) (result *survey.Result, folder string, err error) {
+func (s *Session) Survey(
+	ctx context.Context, request survey.Request,
+) (result *survey.Result, folder string, err error) {
 	const callsForEachSize = 10
 	shape := request.Shape
 	datatype, _ := benchfile.ParseDatatype(s.Plan.Datatype) // Discover has checked it
@@ -49,9 +51,10 @@ func (s *Session) Survey(ctx context.Context, request survey.Request) (result *s
 	if result.Rounds == 0 && len(result.BrokenLaunches) > 0 {
 		first := result.BrokenLaunches[0]
 		return nil, folder, diag.Problem{
-			File:  first.Folder.Log(),
-			Cause: fmt.Sprintf("nothing was measured: the launcher %s (its output ends: %s)", first.Reason, first.LogTail),
-			Cure:  "check that it reaches every node, and that they all see this installation and this folder",
+			File: first.Folder.Log(),
+			Cause: fmt.Sprintf("nothing was measured: the launcher %s (its output ends: %s)",
+				first.Reason, first.LogTail),
+			Cure: "check that it reaches every node, and that they all see this installation and this folder",
 		}
 	}
 	return result, folder, s.writeFinalTable(result.Together, request.FinalSteps, datatype)

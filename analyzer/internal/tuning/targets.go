@@ -58,7 +58,8 @@ func (s *Session) targetsFor(
 		nothing.Cure = "see `nccltune workload` for what it holds, and give --shapes if it does not say"
 	}
 	if share := shareOfSends(w); share > 0 && !s.Plan.SearchesVariables() {
-		nothing.Cure = "add --variables for the " + diag.Percent(share) + " of its time that only they can reach; or " + nothing.Cure
+		addVariables := "add --variables for the " + diag.Percent(share) + " of its time that only they can reach"
+		nothing.Cure = addVariables + "; or " + nothing.Cure
 	}
 	for _, target := range wanted {
 		if s.sendsAnything(target) {
@@ -160,12 +161,14 @@ func (s *Session) shapesForCalls(w *workload.Workload, key workload.Key) []runne
 	}
 	for _, shape := range s.Plan.Shapes {
 		if shape.Ranks() == key.Ranks && shape.Count > hosts {
-			cause := fmt.Sprintf("the workload's %s is tuned on %s, which is right only if NVLink joins hosts", key, shape)
+			cause := fmt.Sprintf("the workload's %s is tuned on %s, which is right only if NVLink joins hosts",
+				key, shape)
 			s.warnOnce(diag.Problem{Cause: cause})
 			return []runner.Hosts{shape}
 		}
 	}
-	s.warnOnce(diag.Problem{Cause: "the workload's " + key.String() + " is not tuned", Cure: "add its shape to the plan"})
+	cause := "the workload's " + key.String() + " is not tuned"
+	s.warnOnce(diag.Problem{Cause: cause, Cure: "add its shape to the plan"})
 	return nil
 }
 
@@ -193,33 +196,4 @@ func (s *Session) shapesFor(hosts, ranks int) []runner.Hosts {
 	return slices.DeleteFunc(slices.Clone(s.Plan.Shapes), func(h runner.Hosts) bool {
 		return s.Plan.Split == "" && (hosts > 0 && hosts != h.Count || ranks > 0 && ranks != h.Ranks())
 	})
-}
-
-// targetsToVerify has the plan's shapes that a rule may be for, or else the rules' own.
-func (s *Session) targetsToVerify(all []rules.Rule) (targets []runner.Target) {
-	if s.Plan.Job.Sweep {
-		return []runner.Target{s.Plan.JobTarget()}
-	}
-	var w *workload.Workload
-	if len(s.Plan.Shapes) == 0 || s.Plan.IsBuiltIn() {
-		w, _ = s.readWorkload(s.Plan.Workload) // only a hint of the hosts and the datatype, so it may be gone by now
-	}
-	for _, r := range all {
-		shapes := s.Plan.Shapes
-		if len(shapes) == 0 && r.Nodes.Min == r.Nodes.Max && r.Ranks.Min == r.Ranks.Max {
-			nodes := int(r.Nodes.Min)
-			ranks := int(r.Ranks.Min)
-			shapes = s.shapesFor(cmp.Or(r.Evidence.Hosts, recordedHosts(w, nodes, ranks), nodes), ranks)
-		}
-		for _, hosts := range shapes {
-			target := s.Plan.Target(hosts, r.Collective)
-			target.Datatype = s.datatypeOf(w, r.Collective, hosts.Ranks())
-			// NCCL may make fewer nodes of the hosts, but never more.
-			mayFit := r.Ranks.Contains(uint64(hosts.Ranks())) && r.Nodes.Min <= uint64(hosts.Count)
-			if (mayFit || s.Plan.Split != "") && s.sendsAnything(target) && !slices.Contains(targets, target) {
-				targets = append(targets, target)
-			}
-		}
-	}
-	return targets
 }

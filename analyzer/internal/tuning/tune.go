@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
-	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/optimize"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
@@ -15,7 +14,6 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/analyzer/internal/workload/analysis"
 	"github.com/nccltune/nccltune/analyzer/internal/workload/read"
-	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -45,7 +43,7 @@ func (s *Session) Tune(ctx context.Context) (*search.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, err := s.tuneBothLevels(ctx, w, targets)
+	result, err := s.tuneVariablesAndRules(ctx, w, targets)
 	if err != nil {
 		return nil, err
 	}
@@ -55,8 +53,10 @@ func (s *Session) Tune(ctx context.Context) (*search.Result, error) {
 	return s.finish(result), nil
 }
 
-// tuneBothLevels searches variables if the plan asks, and then rules under all that the file is to have.
-func (s *Session) tuneBothLevels(ctx context.Context, w *workload.Workload, targets []runner.Target) (*search.Result, error) {
+// tuneVariablesAndRules searches variables if the plan asks, and then rules under all that the file will have.
+func (s *Session) tuneVariablesAndRules(
+	ctx context.Context, w *workload.Workload, targets []runner.Target,
+) (*search.Result, error) {
 	document, err := rules.OpenDocument(s.rulesPath())
 	if err != nil {
 		return nil, err
@@ -116,65 +116,11 @@ func (s *Session) readWorkload(paths []string) (*workload.Workload, error) {
 
 func (s *Session) recordJob(ctx context.Context) (*workload.Workload, error) {
 	s.search.Budget.Expect(1 + search.MostLaunches(&s.Plan, []runner.Target{s.Plan.JobTarget()}))
-	trial := runner.Trial{Target: s.Plan.JobTarget(), Observe: true, LogsSetup: s.Plan.SearchesVariables(), Phase: "recording"}
+	trial := runner.Trial{Target: s.Plan.JobTarget(), Observe: true, Phase: "recording"}
+	trial.LogsSetup = s.Plan.SearchesVariables()
 	outcome, err := s.search.Runner.Run(ctx, trial)
 	if err != nil {
 		return nil, err
 	}
 	return s.readWorkload([]string{outcome.Folder.Recording()})
-}
-
-// Verify repeats the validation alone, for the rules of a config.
-func (s *Session) Verify(ctx context.Context, config *rules.Config) (*search.Result, error) {
-	targets := s.targetsToVerify(config.Rules)
-	if len(targets) == 0 && (len(config.Rules) > 0 || len(config.Variables) == 0) {
-		const cause = "no rule is for a shape that can be launched"
-		return nil, diag.Problem{File: config.Path, Cause: cause, Cure: "give --shapes"}
-	}
-	if err := s.open(ctx, s.inDir("verify")); err != nil {
-		return nil, err
-	}
-	defer s.journal.Close()
-	if s.Plan.Job.Sweep && s.recordingChangesJob() {
-		s.Note(launch.AllGatherVNote)
-	}
-	result, err := s.verifyBothLevels(ctx, config, targets)
-	if err != nil {
-		return nil, err
-	}
-	if result.Count(search.Stale) > 0 || result.Variables.IsStale() {
-		text := fmt.Sprintf("Rules of %s have gone stale.\n", config.Path)
-		if err := output.NewWriter(config.Path, s.PlanPath).WriteText(stalePath(s.Dir), text); err != nil {
-			return nil, err
-		}
-	}
-	s.noteSlowdowns(config, result)
-	// The next verification must be fresh; only an interrupted one resumes.
-	return s.finish(result), s.journal.Discard()
-}
-
-// verifyBothLevels verifies the variables, and then the rules under them.
-func (s *Session) verifyBothLevels(ctx context.Context, config *rules.Config, targets []runner.Target) (result *search.Result, err error) {
-	if len(config.Rules) == 0 && len(config.Variables) > 0 {
-		targets = nil
-	}
-	var found *variables.Findings
-	if len(config.Variables) > 0 {
-		found, err = s.verifyVariables(ctx, config, targets)
-		if err != nil {
-			return nil, err
-		}
-	}
-	under := s.measuredCommand().InEffect(config.Variables)
-	s.search.RunUnder(under)
-	result = &search.Result{}
-	if len(targets) > 0 && !found.EndedInFailure() {
-		result, err = s.search.Verify(ctx, targets, config.Rules)
-		if err != nil {
-			return nil, err
-		}
-	}
-	result.Variables = found
-	result.Under = under
-	return result, nil
 }

@@ -2,7 +2,6 @@ package tuning
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
@@ -13,7 +12,6 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search/variables"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
-	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -70,7 +68,9 @@ func (s *Session) tuneVariables(
 
 // mergeVariables takes an older variable out only if it failed, or if the search covered it and its calls, and
 // had an answer. One that the user has set was what the search started from, so it stays unless it is replaced.
-func (s *Session) mergeVariables(stored []rules.Variable, found *variables.Findings, targets []runner.Target) []rules.Variable {
+func (s *Session) mergeVariables(
+	stored []rules.Variable, found *variables.Findings, targets []runner.Target,
+) []rules.Variable {
 	own, _ := s.ownVariables()
 	kept := rules.States(found.Kept)
 	goes := func(old rules.Variable) bool {
@@ -95,64 +95,6 @@ func (s *Session) repeatsCallsOf(old rules.Variable, targets []runner.Target) bo
 		}
 	}
 	return true
-}
-
-func (s *Session) verifyVariables(ctx context.Context, config *rules.Config, ruleTargets []runner.Target) (*variables.Findings, error) {
-	w, err := s.readWorkload(s.Plan.Workload)
-	if err != nil {
-		return nil, err
-	}
-	targets, err := s.targetsToVerifyVariables(config, w, ruleTargets)
-	if err != nil {
-		return nil, err
-	}
-	request := search.VariablesRequest{Targets: targets, Workload: optimize.Uses(w)}
-	if len(ruleTargets) > 0 {
-		request.LaunchesForRules = search.MostLaunchesToVerify(&s.Plan, ruleTargets)
-	}
-	return s.search.VerifyVariables(ctx, request, config.Variables)
-}
-
-// targetsToVerifyVariables are those that the plan names, or else those that the variables were judged on.
-func (s *Session) targetsToVerifyVariables(
-	config *rules.Config, w *workload.Workload, ruleTargets []runner.Target,
-) (targets []runner.Target, err error) {
-	if s.Plan.Job.Sweep || w != nil || len(s.Plan.Shapes) > 0 && len(s.Plan.Collectives) > 0 {
-		return s.targetsForVariables(w)
-	}
-	for _, v := range config.Variables {
-		judged, err := s.Plan.ParseTargets(v.Evidence.Calls)
-		if err != nil {
-			return nil, diag.At(config.Path, v.Line, err)
-		}
-		for _, t := range judged {
-			targets = appendOnShapes(targets, t, s.Plan.Shapes)
-		}
-	}
-	switch {
-	case len(targets) > 0:
-		return targets, nil
-	case len(ruleTargets) > 0:
-		return ruleTargets, nil
-	case len(s.Plan.Shapes) > 0:
-		return s.targetsForVariables(nil)
-	}
-	return nil, diag.At(config.Path, 0, errors.New("nothing says what its variables were judged on; "+
-		"give --shapes and --collectives, or the job with --job-sweep"))
-}
-
-// appendOnShapes adds a target once for each shape, or as it is if there is none.
-func appendOnShapes(targets []runner.Target, t runner.Target, shapes []runner.Hosts) []runner.Target {
-	if len(shapes) == 0 {
-		shapes = []runner.Hosts{t.Hosts}
-	}
-	for _, hosts := range shapes {
-		t.Hosts = hosts
-		if !slices.Contains(targets, t) {
-			targets = append(targets, t)
-		}
-	}
-	return targets
 }
 
 // shareOfSends is the part of a workload's time that only variables can reach.

@@ -21,9 +21,6 @@ func ExamineCluster(plugin launch.Plugin, launcher launch.Command, givenNCCL str
 	if err != nil {
 		return Report{}, err
 	}
-	if err := launch.CheckStartsRanks(launcher.Argv); err != nil {
-		return Report{}, err
-	}
 	job := plugin.Apply(launcher.Starting(self, "doctor", "--as-node", "--nccl="+givenNCCL))
 	process := exec.Command(job.Argv[0], job.Argv[1:]...)
 	process.Env = job.Env

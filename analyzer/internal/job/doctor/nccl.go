@@ -77,7 +77,8 @@ func FindNCCL(env launch.Environment, given string) (path, version string) {
 // findNCCL has at most two: that of the Python on PATH, which PyTorch prefers,
 // and that of the loader's path.
 func (e *examination) findNCCL(given string) (found []release) {
-	if v := nccl.ParseVersion(given); v != nil && strings.HasPrefix(given, v.String()) && !strings.Contains(given, "/") {
+	v := nccl.ParseVersion(given)
+	if v != nil && strings.HasPrefix(given, v.String()) && !strings.Contains(given, "/") {
 		return []release{{v, ""}}
 	}
 	places := [][]string{{given}}

@@ -16,7 +16,8 @@ import (
 // Preflight is the checks of the variables that a command's ranks will have,
 // which take no time. A malformed GOMEMLIMIT is an error.
 func Preflight(c launch.Command, config *rules.Config) (warnings []diag.Problem, err error) {
-	for _, env := range c.RankEnvironments() {
+	environments := c.RankEnvironments()
+	for _, env := range environments {
 		e := &examination{env: env.WithConfFiles()}
 		if !e.checkMemoryLimit() {
 			return nil, errors.New(e.Checks[0].String())
@@ -30,7 +31,8 @@ func Preflight(c launch.Command, config *rules.Config) (warnings []diag.Problem,
 			}
 		}
 	}
-	return slices.Concat(warnings, otherHardware(config), measuredUnderOthers(config, c.RankEnvironments()[0].WithConfFiles())), nil
+	firstPart := environments[0].WithConfFiles()
+	return slices.Concat(warnings, otherHardware(config), measuredUnderOthers(config, firstPart)), nil
 }
 
 func (e *examination) profiles() bool {

@@ -51,7 +51,8 @@ func (p Plugin) Untuned(env Environment) []Variable {
 	case p.Profile:
 		variables = variables.With(Variable{Name: TunerVariable, Value: name})
 	default:
-		variables = variables.With(Variable{Name: TunerVariable, Value: name}, Variable{Name: PathVariable, Value: env.Get(PathVariable)})
+		variables = variables.With(Variable{Name: TunerVariable, Value: name})
+		variables = variables.With(Variable{Name: PathVariable, Value: env.Get(PathVariable)})
 	}
 	return variables.list()
 }
@@ -65,5 +66,6 @@ func noTuner(env Environment) []Variable {
 	if err != nil || slices.Contains(folders, filepath.Dir(library)) {
 		return variables
 	}
-	return append(variables, Variable{Name: PathVariable, Value: strings.Join(append(folders, filepath.Dir(library)), ":")})
+	folders = append(folders, filepath.Dir(library))
+	return append(variables, Variable{Name: PathVariable, Value: strings.Join(folders, ":")})
 }

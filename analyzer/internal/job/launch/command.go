@@ -31,9 +31,10 @@ func NewCommand(argv []string, env Environment) Command {
 	return Command{append(before, argv[launcher:]...), env}
 }
 
-func emptiesEnvironment(word string) bool {
-	return word == "-i" || word == "-" || word == "--ignore-environment"
-}
+// emptyingOptions have env start from an empty environment.
+var emptyingOptions = []string{"-i", "-", "--ignore-environment"}
+
+func emptiesEnvironment(word string) bool { return slices.Contains(emptyingOptions, word) }
 
 // launcherEnvironment has the changes of an env that stands before the launcher.
 func (c Command) launcherEnvironment() Environment {

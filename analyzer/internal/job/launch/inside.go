@@ -13,8 +13,9 @@ var (
 	mpirunInText = regexp.MustCompile(`(?:^|[\s;&|(='"])((?:[\w./-]*/)?(?:mpirun|mpiexec|orterun|prterun))(?:\s|$)`)
 	slurmInText  = regexp.MustCompile(`\b(srun|sbatch)\s([^;&|]*)`)
 	runInText    = regexp.MustCompile(`nccltune["']?\s+run\s`)
-	emptyEnv     = regexp.MustCompile(`(?:^|[\s;&|(/])(env\s+(?:-i|-|--ignore-environment))\s`)
-	removal      = regexp.MustCompile(`(?:\bunset\s[\w\s-]*|\s-u\s*|\s--unset[= ])(` + TunerVariable + `|` + ConfigVariable + `)\b`)
+	emptyEnv     = regexp.MustCompile(`(?:^|[\s;&|(/])(env\s+(?:` + strings.Join(emptyingOptions, "|") + `))\s`)
+	removal      = regexp.MustCompile(`(?:\bunset\s[\w\s-]*|\s-u\s*|\s--unset[= ])` +
+		"(" + TunerVariable + `|` + ConfigVariable + `)\b`)
 )
 
 // droppedInside finds what keeps variables from the ranks where Wrap cannot mend it: in a script,

@@ -55,7 +55,8 @@ func Identify(argv []string) Launcher {
 
 func whichMPI(program string) Kind {
 	if path, err := exec.LookPath(program); err == nil {
-		if program, err = filepath.EvalSymlinks(path); err != nil {
+		program, err = filepath.EvalSymlinks(path)
+		if err != nil {
 			return OpenMPI
 		}
 	}

@@ -21,6 +21,10 @@ func mcaOption(argv []string, options int, name string) int {
 // mcaParameter is one of Open MPI's settings: from the command line, or else the environment, or else a file.
 func mcaParameter(c Command, options int, name string) string {
 	value := givenParameter(c, options, name)
+	tuned := tuneFileOptions(c.Argv[options:])
+	if i := mcaOption(tuned, 0, name); i >= 0 {
+		value = cmp.Or(value, tuned[i])
+	}
 	for _, path := range parameterFiles(c, options) {
 		value = cmp.Or(value, parameterInFile(path, name))
 	}
@@ -52,13 +56,16 @@ func parameterFiles(c Command, options int) []string {
 
 // withTuneFiles puts the options in the files of --tune before those of the command line.
 func withTuneFiles(argv []string, options int) []string {
-	var words []string
-	for path := range strings.SplitSeq(valueAfter(argv[options:], "tune"), ",") {
+	return slices.Concat(argv[:options], tuneFileOptions(argv[options:]), argv[options:])
+}
+
+func tuneFileOptions(argv []string) (words []string) {
+	for path := range strings.SplitSeq(valueAfter(argv, "tune"), ",") {
 		for _, line := range commandLines(readScript(path)) {
 			words = append(words, wordsOf(line)...)
 		}
 	}
-	return slices.Concat(argv[:options], words, argv[options:])
+	return words
 }
 
 func parameterInFile(path, name string) (value string) {

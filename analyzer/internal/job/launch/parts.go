@@ -66,7 +66,7 @@ func (c Command) programsFile() string {
 	case Slurm:
 		options := srunSyntax.options(c.Argv, l.Index+1)
 		end := endOf(options, l.Index+1)
-		if end < len(c.Argv) && slices.ContainsFunc(options, func(o option) bool { return o.is("--multi-prog", "--mu") }) {
+		if end < len(c.Argv) && slices.ContainsFunc(options, option.isMultiProg) {
 			return c.Argv[end]
 		}
 	}

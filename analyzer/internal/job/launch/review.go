@@ -59,7 +59,8 @@ func unreachedPrograms(c Command) []diag.Problem {
 			return []diag.Problem{{Cause: "--export-file keeps nccltune's variables from the job", Cure: cure}}
 		}
 		if !has("--wrap", "--wr") && !has("--export", "--exp") && readScript(script) == "" {
-			const cause = "the batch script cannot be read here, and an #SBATCH --export in it would leave the job untuned"
+			const cause = "the batch script cannot be read here, " +
+				"and an #SBATCH --export in it would leave the job untuned"
 			return []diag.Problem{{Cause: cause, Cure: "name its file, or " + cure}}
 		}
 	}

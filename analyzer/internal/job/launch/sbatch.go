@@ -66,7 +66,8 @@ func directives(script string) (words []string) {
 			continue
 		}
 		more := wordsOf(text)
-		if comment := slices.IndexFunc(more, func(word string) bool { return strings.HasPrefix(word, "#") }); comment >= 0 {
+		comment := slices.IndexFunc(more, func(word string) bool { return strings.HasPrefix(word, "#") })
+		if comment >= 0 {
 			more = more[:comment]
 		}
 		if slices.Equal(more, []string{"hetjob"}) {

@@ -22,10 +22,8 @@ func IsSetting(name string) bool {
 	return slices.ContainsFunc(settingPrefixes, hasPrefix) && name != "NCCL_HOSTID"
 }
 
-// isOwn reports whether a variable is one that nccltune sets, to load the library and tell it what to do.
-func isOwn(name string) bool {
-	return slices.Contains([]string{TunerVariable, ConfigVariable, DigestVariable, BaselineVariable, RecordVariable}, name)
-}
+// pluginVariables are those that nccltune sets, to load the library and tell it what to do.
+var pluginVariables = []string{TunerVariable, ConfigVariable, DigestVariable, BaselineVariable, RecordVariable}
 
 // Inherited lists, in order of name, the user's variables that bear on NCCL or on the plugin. Ranks on
 // this node would get them anyway, so the others must too. An empty setting counts, since it overrides nccl.conf.
@@ -36,7 +34,7 @@ func Inherited(env Environment) (variables []Variable) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		isLabel := slices.Contains(recorderVariables, name) && values[name] != ""
-		if isLabel || IsSetting(name) && !isOwn(name) {
+		if isLabel || IsSetting(name) && !slices.Contains(pluginVariables, name) {
 			variables = append(variables, Variable{Name: name, Value: values[name]})
 		}
 	}

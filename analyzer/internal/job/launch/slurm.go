@@ -45,6 +45,8 @@ func (o option) isExport() bool { return o.is("--export", "--exp") }
 func (o option) isOutput() bool { return o.is("--output", "--ou") || o.name == "-o" }
 func (o option) isKill() bool   { return o.is(killOption, "--k") || o.name == "-K" }
 
+func (o option) isMultiProg() bool { return o.is("--multi-prog", "--mu") }
+
 var exportItem = regexp.MustCompile(`(?:[^,"']|"[^"]*"|'[^']*'|["'])+`)
 
 // exportItems splits a value of --export at the commas that are not in quotes.

@@ -63,16 +63,19 @@ func (r *Runner) template(trial runner.Trial) launch.Command {
 
 // withShapeOptions gives the usual options to a launcher that has none.
 func withShapeOptions(argv []string) []string {
+	l := launch.Identify(argv)
+	if l.Index != len(argv)-1 {
+		return argv
+	}
 	var options []string
-	switch l := launch.Identify(argv); {
-	case l.Index != len(argv)-1:
+	switch name := filepath.Base(argv[l.Index]); {
 	case l.Kind == launch.OpenMPI:
 		options = []string{"-np", "{ranks}", "-N", "{gpus_per_node}"}
 	case l.Kind == launch.Slurm:
 		options = []string{"--nodes={nodes}", "--ntasks={ranks}", "--ntasks-per-node={gpus_per_node}"}
-	case l.Kind == launch.Hydra, slices.Contains([]string{"mpirun", "mpiexec"}, filepath.Base(argv[l.Index])): // or Cray's
+	case l.Kind == launch.Hydra, name == "mpirun", name == "mpiexec": // MPICH's or Cray's
 		options = []string{"-np", "{ranks}", "-ppn", "{gpus_per_node}"}
-	case filepath.Base(argv[l.Index]) == "torchrun":
+	case name == "torchrun":
 		options = []string{"--standalone", "--nproc-per-node={gpus_per_node}"}
 	}
 	return slices.Concat(argv, options)

@@ -12,7 +12,6 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/output"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/format/benchfile"
-	"github.com/nccltune/nccltune/internal/format/nccllog"
 	"github.com/nccltune/nccltune/internal/format/textfile"
 )
 
@@ -69,7 +68,7 @@ func (c *cluster) startTimeout(hosts int) time.Duration {
 func (c *cluster) startRound(wanted []runner.Group) (groups []*group, err error) {
 	c.rounds++
 	plan := *c.runner.Plan
-	scribe := Runner{Plan: &plan, BuiltIn: c.runner.BuiltIn}
+	groupRunner := Runner{Plan: &plan, BuiltIn: c.runner.BuiltIn}
 	ranks := make([][]int, len(wanted))
 	for i, w := range wanted {
 		g := &group{Group: w, startTimeout: c.startTimeout(len(w.Hosts)), progressed: time.Now()}
@@ -78,7 +77,7 @@ func (c *cluster) startRound(wanted []runner.Group) (groups []*group, err error)
 		g.trial.Steps = w.Steps
 		g.trial.NoTuner = true
 		g.trial.Folder = runner.Folder(inFolder(c.trial, benchfile.GroupName(c.rounds, i)))
-		if err := scribe.prepare(g.trial); err != nil {
+		if err := groupRunner.prepare(g.trial); err != nil {
 			return nil, err
 		}
 		for _, host := range w.Hosts {
@@ -124,7 +123,7 @@ func (c *cluster) readGroup(g *group) (runner.Outcome, error) {
 	switch {
 	case outcome.Failed():
 		c.explainFailure(g, &outcome)
-	case slices.ContainsFunc(outcome.Measured, func(m runner.Measured) bool { return m.Wrong > 0 }):
+	case outcome.HasWrongStep():
 		outcome.Fail(runner.WrongResults, "computed wrong results")
 	case !g.KeepFiles:
 		_ = os.RemoveAll(string(g.trial.Folder)) // what stays goes with the launch's folder
@@ -134,13 +133,7 @@ func (c *cluster) readGroup(g *group) (runner.Outcome, error) {
 
 // loggedNodes is how many nodes NCCL made of a group's hosts, or 0 if a rank's log does not say.
 func loggedNodes(path string) (nodes int) {
-	file, err := os.Open(path)
-	if err != nil {
-		return 0
-	}
-	defer file.Close()
-	log, _ := nccllog.Read(path, file) // what came before an error will do
-	for _, process := range log.Processes {
+	for _, process := range ReadNCCLLog(path).Processes {
 		for _, membership := range process.Memberships {
 			nodes = max(nodes, membership.Value.Nodes) // some of its lines do not say
 		}

@@ -48,7 +48,8 @@ func (r *Runner) Run(ctx context.Context, trial runner.Trial) (runner.Outcome, e
 	if err := r.read(trial, &outcome); err != nil {
 		return outcome, err
 	}
-	if !outcome.Failed() && trial.TriesVariables && r.lacksMetric(trial, &outcome) { // the user's own variables gave one
+	// Under the user's own variables, the job gave a metric.
+	if !outcome.Failed() && trial.TriesVariables && r.lacksMetric(trial, &outcome) {
 		outcome.Fail(runner.NoResults, "printed no number that matches "+diag.Quote(r.Plan.Job.Metric))
 	}
 	if outcome.Failed() {

@@ -9,21 +9,28 @@ import (
 	"github.com/nccltune/nccltune/internal/format/nccllog"
 )
 
-// readSetup is empty for a log in which NCCL says nothing.
-func readSetup(path string) runner.Setup {
+// ReadNCCLLog gives what NCCL says in a launch's output before anything that cannot be
+// read: its set-up comes first, whatever the job prints later. A missing file gives an empty log.
+func ReadNCCLLog(path string) *nccllog.Log {
 	file, err := os.Open(path)
 	if err != nil {
-		return runner.Setup{}
+		return &nccllog.Log{}
 	}
 	defer file.Close()
-	log, _ := nccllog.Read(path, file) // the set-up comes first, whatever the job prints later
+	log, _ := nccllog.Read(path, file)
+	return log
+}
+
+// readSetup is empty for a log in which NCCL says nothing.
+func readSetup(path string) runner.Setup {
+	log := ReadNCCLLog(path)
 	found := log.Setup()
 	setup := runner.Setup{
 		Release: found.Release, Nodes: found.Nodes, Ranks: found.Ranks,
 		Features: featuresOf(found), Figures: figuresOf(found), Read: map[string][]string{},
 	}
-	read := nccllog.Pool(log.Processes, func(p *nccllog.Process) nccllog.Values[nccllog.Variable] { return p.Variables })
-	for _, v := range read.Distinct() {
+	variables := func(p *nccllog.Process) nccllog.Values[nccllog.Variable] { return p.Variables }
+	for _, v := range nccllog.Pool(log.Processes, variables).Distinct() {
 		const mostValues = 4 // of one that differs from rank to rank
 		if len(setup.Read[v.Name]) < mostValues && !strings.HasPrefix(v.Name, "NCCL_DEBUG") {
 			setup.Read[v.Name] = append(setup.Read[v.Name], v.Value)

@@ -61,7 +61,9 @@ func (c *Cluster) TrueMicros(hosts runner.Hosts, all []rules.Rule, collective nc
 }
 
 // decide also gives the index of the rule that fired, or -1.
-func (c *Cluster) decide(hosts runner.Hosts, all []rules.Rule, collective nccl.Collective, bytes uint64) (measure.Observation, int) {
+func (c *Cluster) decide(
+	hosts runner.Hosts, all []rules.Rule, collective nccl.Collective, bytes uint64,
+) (measure.Observation, int) {
 	truth := c.Truth(hosts)
 	seen := measure.Observation{Shape: measure.NewShape(collective, truth.Nodes, truth.Ranks()), Bytes: bytes, Asked: true}
 	costs := truth.Costs(collective, bytes)
@@ -164,7 +166,9 @@ func callsOf(trial runner.Trial) (calls []sim.Call) {
 	return calls
 }
 
-func (c *Cluster) time(trial runner.Trial, seen measure.Observation, noise launchNoise, times int) (all []runner.Timing) {
+func (c *Cluster) time(
+	trial runner.Trial, seen measure.Observation, noise launchNoise, times int,
+) (all []runner.Timing) {
 	placements := []string{"out-of-place", "in-place"}
 	if trial.Job {
 		placements = []string{""}

@@ -60,7 +60,8 @@ func (s *Session) findHosts(ctx context.Context, needs Needs) error {
 	p := &s.Plan
 	nodes, _ := strconv.Atoi(cmp.Or(s.Env.Get("SLURM_JOB_NUM_NODES"), s.Env.Get("SLURM_NNODES")))
 	allocated := s.Env.Get("SLURM_JOB_ID") != "" && nodes > 0
-	local, noGPU := 0, error(nil)
+	var local int
+	var noGPU error
 	if len(p.Launcher) == 0 && (!allocated || nodes == 1) {
 		local, noGPU = s.countGPUs(ctx)
 	}
@@ -148,7 +149,8 @@ func (s *Session) findNCCL(needs Needs) error {
 	case len(s.Plan.Launcher) > 0 || !needs.GPUs: // the ranks may have what this node lacks, as in a container
 		s.builtIn.NCCL = cmp.Or(s.Plan.NCCL, "libnccl.so.2")
 	case s.Plan.NCCL != "":
-		return diag.Problem{File: s.Plan.NCCL, Cause: "this is no NCCL library", Cure: "give --nccl the path of libnccl.so.2"}
+		const cure = "give --nccl the path of libnccl.so.2"
+		return diag.Problem{File: s.Plan.NCCL, Cause: "this is no NCCL library", Cure: cure}
 	default:
 		return diag.Problem{
 			Cause: "no libnccl.so.2 is found beside the python3 on PATH, or on the loader's path",
