@@ -18,9 +18,10 @@ type Parser struct {
 func NewParser(name string) *Parser { return &Parser{reader: newTextReader(name)} }
 
 // Add takes a line. NCCL's own may be left out, unless they follow a piece of a row.
+// Past a limit it takes no more.
 func (p *Parser) Add(number int, line []byte) {
 	p.begun = p.begun || mayBeginTest(line)
-	if p.begun {
+	if p.begun && p.reader.err == nil {
 		p.reader.readLine(number, string(line))
 	}
 }

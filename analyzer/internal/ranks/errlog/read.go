@@ -54,6 +54,7 @@ type scanner struct {
 	launcher launcherState
 
 	tracebacks map[stream]*traceback
+	nextSweep  int // the line from which old tracebacks are looked for again
 	torn       map[stream]torn
 	// latest has the index of the last event of a rank's own, which untagged lines may continue.
 	latest map[stream]int
@@ -231,14 +232,18 @@ func (s *scanner) expire() {
 	if s.line%every != 0 {
 		return
 	}
-	for key, t := range s.tracebacks {
-		if s.line-t.line > stackLines+len(s.tracebacks)*every {
-			delete(s.tracebacks, key)
-		}
-	}
 	for key, i := range s.stacks {
 		if s.line-s.log.events[i].Line > stackLines {
 			delete(s.stacks, key)
+		}
+	}
+	if s.line < s.nextSweep {
+		return
+	}
+	s.nextSweep = s.line + len(s.tracebacks) // so that many ranks cost no more for each line
+	for key, t := range s.tracebacks {
+		if s.line-t.line > stackLines+len(s.tracebacks)*every {
+			delete(s.tracebacks, key)
 		}
 	}
 }

@@ -4,8 +4,7 @@ import (
 	"maps"
 	"runtime"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
@@ -72,15 +71,15 @@ func newJob(dumps []*flightrec.Dump, others rankset.Set) *job {
 
 // eachProcess works on several at once, since a large job has millions of entries.
 func (j *job) eachProcess(work func(*process)) {
-	var workers errgroup.Group
-	workers.SetLimit(runtime.GOMAXPROCS(0))
-	for _, p := range j.processes {
-		workers.Go(func() error {
-			work(p)
-			return nil
+	var workers sync.WaitGroup
+	for ranks := range slices.Chunk(j.ranks, len(j.ranks)/runtime.GOMAXPROCS(0)+1) {
+		workers.Go(func() {
+			for _, rank := range ranks {
+				work(j.processes[rank])
+			}
 		})
 	}
-	_ = workers.Wait() // none fails
+	workers.Wait()
 }
 
 func (j *job) declare(config flightrec.Group) *group {
