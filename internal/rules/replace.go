@@ -113,7 +113,7 @@ func (e *replacement) fallbacks(i int, calls Conditions) (parts []part) {
 	return parts
 }
 
-// withoutUnreachable drops what an edit has made, and the shields of its shape, if no call can reach them.
+// withoutUnreachable drops what an edit has made, and the shields that its shape meets, if no call can reach them.
 func withoutUnreachable(parts []part, shape Conditions) (live []part) {
 	all := rulesOf(parts)
 	earlier := coverage{}
@@ -130,7 +130,7 @@ func withoutUnreachable(parts []part, shape Conditions) (live []part) {
 			continue
 		}
 		shadowed := false
-		if p.generated || p.rule.Setting == nccl.DefaultSetting && shape.CoversShape(p.rule.Conditions) {
+		if p.generated || p.rule.Setting == nccl.DefaultSetting {
 			_, shadowed = earlier.shadows(*p.rule, overlaps.shieldsLater(p.rule, i))
 		}
 		earlier.add(*p.rule)

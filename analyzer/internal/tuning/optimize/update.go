@@ -41,16 +41,12 @@ func (groups Groups) Update(d *rules.Document, failures ...measure.Failure) Chan
 		u.Hardware = models
 	}
 	failures = groups.Failures(failures)
-	for _, f := range failures { // first, so that this is the reason given
-		u.forbid(f)
-	}
 	groups = slices.Clone(groups)
 	slices.SortStableFunc(groups, func(a, b *Group) int { return b.Wildcards() - a.Wildcards() })
-	for _, g := range groups {
-		u.merge(g)
-	}
-	for _, f := range failures { // for new rules of wider shapes
-		u.forbid(f)
+	hasOldRules := len(d.Rules()) > 0
+	u.apply(groups, failures)
+	if hasOldRules {
+		u.settle(groups, failures)
 	}
 	u.Replaced = len(u.touched)
 	return u.Changes
@@ -60,6 +56,34 @@ type update struct {
 	Changes
 	document *rules.Document
 	touched  map[int]bool // by line
+}
+
+func (u *update) apply(groups Groups, failures []measure.Failure) {
+	for _, f := range failures { // first, so that this is the reason given
+		u.forbid(f)
+	}
+	for _, g := range groups {
+		u.merge(g)
+	}
+	for _, f := range failures { // for new rules of wider shapes
+		u.forbid(f)
+	}
+}
+
+// settle applies the measurements again until that changes nothing, so that a second run leaves the
+// digest alone. What is left of a rule that was cut back may be judged otherwise, or be out of reach.
+func (u *update) settle(groups Groups, failures []measure.Failure) {
+	const mostPasses = 8
+	for range mostPasses {
+		digest := rules.Digest(u.document.Rules())
+		kept := u.Kept
+		u.Kept = nil
+		u.apply(groups, failures)
+		if rules.Digest(u.document.Rules()) == digest {
+			u.Kept = kept
+			return
+		}
+	}
 }
 
 // note lists a ruling on an older rule. A new one has no line yet.

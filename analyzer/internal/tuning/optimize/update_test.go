@@ -120,6 +120,18 @@ func TestWrongResultsImplicateTheWholePair(t *testing.T) {
 	assert.Equal(t, []string{"667-1500 ring/ll"}, spell(optimizeSamples(append(samples, wrong), Defaults())))
 }
 
+func TestASecondRunKeepsTheDigest(t *testing.T) {
+	const old = "allreduce,0,4000,default,default,4,1,-1\nallreduce,0,16000,ring,ll128,-1,1,8\n" +
+		"allreduce,600,1000,default,default,-1,1,8\nallreduce,600,2500,ring,simple,-1,1,8\n"
+	times := map[nccl.Setting][]float64{nccl.DefaultSetting: {100, 100, 100}, ringSimple: {60, 60, 60}}
+	failure := measure.Failure{Shape: measure.NewShape(nccl.AllReduce, 1, 8), Setting: ringLL128, Why: "it crashed"}
+	d := open(t, t.TempDir(), old)
+	optimizeSamples(exact(times), Defaults()).Update(d, failure)
+	digest := rules.Digest(d.Rules())
+	optimizeSamples(exact(times), Defaults()).Update(d, failure)
+	assert.Equal(t, digest, rules.Digest(d.Rules()))
+}
+
 // Whatever the old file and the measurements, and whichever pairs NCCL offers: no rule selects
 // the pair that failed, other shapes are decided as before, and every call that an old rule lost is listed.
 func TestAnUpdateIsSafe(t *testing.T) {
