@@ -26,7 +26,10 @@ func expandHosts(list string) (hosts []string, err error) {
 	}
 	const separators = ", "
 	for rest := strings.Trim(list, separators); rest != ""; rest = strings.TrimLeft(rest, separators) {
-		end := strings.IndexAny(rest+",", separators+"[")
+		if len(hosts) == maxHosts {
+			return nil, notAList(list)
+		}
+		end := lengthBefore(rest, separators+"[")
 		name := rest[:end]
 		rest = rest[end:]
 		if !strings.HasPrefix(rest, "[") {
@@ -34,13 +37,10 @@ func expandHosts(list string) (hosts []string, err error) {
 			continue
 		}
 		ranges, after, closed := strings.Cut(rest[1:], "]")
-		end = strings.IndexAny(after+",", separators)
+		end = lengthBefore(after, separators)
 		numbers, err := expandRanges(ranges)
 		if !closed || err != nil || len(hosts)+len(numbers) > maxHosts {
-			return nil, diag.Problem{
-				Cause: fmt.Sprintf("%s is not a list of up to %d hosts", diag.Quote(list), maxHosts),
-				Cure:  "write it as in n1,n2 or n[1-2]",
-			}
+			return nil, notAList(list)
 		}
 		for _, number := range numbers {
 			hosts = append(hosts, textfile.Shorten(name+number+after[:end]))
@@ -51,6 +51,21 @@ func expandHosts(list string) (hosts []string, err error) {
 		return nil, diag.Problem{Cause: "the row names no node", Cure: "fill in the column nodes"}
 	}
 	return hosts, nil
+}
+
+func notAList(list string) error {
+	return diag.Problem{
+		Cause: fmt.Sprintf("%s is not a list of up to %d hosts", diag.Quote(list), maxHosts),
+		Cure:  "write it as in n1,n2 or n[1-2]",
+	}
+}
+
+// lengthBefore is that of text as far as the first of some characters, or else to its end.
+func lengthBefore(text, characters string) int {
+	if end := strings.IndexAny(text, characters); end >= 0 {
+		return end
+	}
+	return len(text)
 }
 
 var errRange = errors.New("not a range")

@@ -52,6 +52,17 @@ func TestALogMayBeginLikeAnotherKindOfFile(t *testing.T) {
 	}
 }
 
+func TestASummaryHasLimitsOnHosts(t *testing.T) {
+	text := "nodes,busbw\n" + strings.Repeat("a ", maxHosts+1) + ",5\n"
+	_, err := expandHosts(strings.Repeat("a ", maxHosts+1))
+	assert.ErrorContains(t, err, "is not a list of up to 4096 hosts")
+
+	for row := range maxTableHosts/4000 + 1 {
+		text += strings.Repeat("n", row+1) + "[1-4000],5\n"
+	}
+	assert.ErrorContains(t, new(Inputs).readSummary("f", strings.NewReader(text)), "f:28: the table names more than the limit of 100000 hosts")
+}
+
 func TestASummaryIsKnownHoweverItWasSaved(t *testing.T) {
 	for _, text := range []string{
 		"\ufeffNodes;BusBW\r\nn1;20\r\n", "busbw\thosts\n20\tn1\n", "\"busbw\", \"nodes\"\r\n20, n1\r\n",

@@ -2,6 +2,7 @@ package read
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -55,6 +56,14 @@ func isSummary(head []byte) bool {
 	return false
 }
 
+// maxTableHosts is the most different hosts in one table.
+const maxTableHosts = 100_000
+
+var errTooManyHosts = diag.Problem{
+	Cause: fmt.Sprintf("the table names more than the limit of %d hosts", maxTableHosts),
+	Cure:  "check the column nodes, or give one cluster at a time",
+}
+
 func (in *Inputs) readSummary(path string, r io.Reader) error {
 	table, err := csvfile.NewReader(path, r, summaryLayout)
 	if err != nil {
@@ -62,6 +71,7 @@ func (in *Inputs) readSummary(path string, r io.Reader) error {
 	}
 	var faults diag.Tally
 	var budget textfile.Budget
+	hosts := map[string]bool{}
 	for table.Next() {
 		result, err := readResult(table)
 		if err != nil {
@@ -71,6 +81,12 @@ func (in *Inputs) readSummary(path string, r io.Reader) error {
 		budget.Spend(result.bytes())
 		if err := budget.Err(); err != nil {
 			return table.Problem(err)
+		}
+		for _, host := range result.Hosts {
+			hosts[host] = true
+		}
+		if len(hosts) > maxTableHosts {
+			return table.Problem(errTooManyHosts)
 		}
 		result.File = path
 		in.Results = append(in.Results, result)
