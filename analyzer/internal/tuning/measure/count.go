@@ -41,38 +41,81 @@ func isDigit(b byte) bool { return '0' <= b && b <= '9' }
 // It returns the text to parse in place of r.
 func (set *Set) countAhead(name string, r io.Reader, counter rowCounter) (text io.Reader, rows int, err error) {
 	const mostHeld = 384 << 20
-	if !set.canReopen(name) {
+	_, isFile := statFile(name)
+	isOpen := len(set.Files) > 0 && set.Files[len(set.Files)-1] == name // and name is no mere label
+	if !isFile || !isOpen {
 		var held textfile.Blocks
-		rows, err = set.countRows(name, io.TeeReader(io.LimitReader(r, mostHeld), &held), counter)
+		rows, err = counter.inText(name, io.TeeReader(io.LimitReader(r, mostHeld), &held), len(set.Samples))
 		return held.Drain(r), rows, err
 	}
-	file, err := input.Open(name)
-	if err != nil {
-		return nil, 0, err
-	}
-	defer file.Close()
-	rows, err = set.countRows(name, file, counter)
+	rows, err = counter.inFile(name, len(set.Samples))
 	return r, rows, err
 }
 
-func (set *Set) canReopen(path string) bool {
-	info, err := os.Stat(path)
-	isFile := err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/")
-	return isFile && len(set.Files) > 0 && set.Files[len(set.Files)-1] == path
+// countTogether is countAhead for many files that are each within the limit. It makes room for their samples.
+func (set *Set) countTogether(items []item) error {
+	const (
+		leastBytes     = 32 << 20 // fewer hold too few rows to matter
+		gzipCompresses = 20
+	)
+	var files []item
+	var size int64
+	for _, i := range items {
+		if info, isFile := statFile(i.path); isFile && !set.isStdin(i.path) {
+			files = append(files, i)
+			size += info.Size()
+			if strings.HasSuffix(i.path, ".gz") {
+				size += gzipCompresses * info.Size()
+			}
+		}
+	}
+	if len(files) < 2 || size < leastBytes {
+		return nil
+	}
+	total := 0
+	for _, file := range files {
+		counter := logRows
+		if extension(file.path) == ".csv" && !file.isLoose {
+			counter = tableRows
+		}
+		rows, err := counter.inFile(file.path, len(set.Samples)+total)
+		if isPastLimit(err) { // any other fault is met again when the file is read
+			return err
+		}
+		total += rows
+	}
+	set.Samples = slices.Grow(set.Samples, total)
+	return nil
 }
 
-func (set *Set) countRows(name string, r io.Reader, counter rowCounter) (rows int, err error) {
+// statFile reports whether a path can be read twice.
+func statFile(path string) (info os.FileInfo, isFile bool) {
+	info, err := os.Stat(path)
+	return info, err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/")
+}
+
+func (c rowCounter) inFile(path string, before int) (rows int, err error) {
+	file, err := input.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	return c.inText(path, file, before)
+}
+
+// inText fails once its rows, and so many before them, are past the limit.
+func (c rowCounter) inText(name string, r io.Reader, before int) (rows int, err error) {
 	const (
 		notData   = 100      // a header, and titles
 		leastRead = 16 << 20 // NCCL's lines from many ranks come before the first row
 	)
-	if counter.isTable {
+	if c.isTable {
 		r = &boundedTable{Reader: r}
 	}
 	lines := textfile.NewLines(name, r, csvfile.MaxLine)
-	for read := 0; read < leastRead+rows*counter.mostBytesEach && lines.Scan(); read += len(lines.Bytes()) + 1 {
-		rows += counter.inLine(lines.Bytes())
-		if len(set.Samples)+rows > MaxSamples+notData {
+	for read := 0; read < leastRead+rows*c.mostBytesEach && lines.Scan(); read += len(lines.Bytes()) + 1 {
+		rows += c.inLine(lines.Bytes())
+		if before+rows > MaxSamples+notData {
 			return 0, diag.At(name, lines.Number(), errTooMany)
 		}
 	}

@@ -1,11 +1,13 @@
 package measure
 
 import (
+	"crypto/md5"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,6 +19,13 @@ func TestTooManyRowsAreRefusedBeforeTheyAreParsed(t *testing.T) {
 	err := new(Set).Read(path, Labels{})
 	assert.ErrorContains(t, err, "more than the limit of 2000000 measurements")
 	assert.NotContains(t, err.Error(), "unknown collective")
+}
+
+func TestFilesAreCountedTogether(t *testing.T) {
+	half := header + "latency_us\n" + strings.Repeat("1\n", MaxSamples/2+200)
+	enterSweep(t, map[string]string{"a.csv": half, "b.csv": half})
+	require.NoError(t, os.Truncate("sweep/b.csv", 32<<20))
+	assert.ErrorContains(t, new(Set).Read("sweep", Labels{}), "b.csv:999902: there are more than the limit")
 }
 
 func TestAPipeIsCountedAndKeepsItsText(t *testing.T) {
@@ -51,4 +60,24 @@ func TestTextsArePaidForOnce(t *testing.T) {
 	require.NoError(t, known.budget.Err())
 	known.keep(strings.Repeat("x", 1000))
 	assert.ErrorContains(t, known.budget.Err(), "past the limit of 512 MiB")
+}
+
+// BenchmarkRefusal gives the time to refuse made-up rows from a pipe, as a ratio to that of their MD5 sum.
+func BenchmarkRefusal(b *testing.B) {
+	const rows = MaxSamples + 100_000
+	for name, text := range map[string]string{
+		"table": header + "latency_us\n" + strings.Repeat("allreduce,1048576,ring,simple,-1,2,16,-1,-1,105.25\n", rows),
+		"log":   plainLog + strings.Repeat("     1048576        262144     float     sum      -1    72.44   14.48   21.71       0\n", rows),
+		"json":  `{"results": [` + strings.Repeat(`{"size":8,"in_place":{"time":10.5,"alg_bw":0.1,"bus_bw":0.15}},`, rows),
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				require.ErrorContains(b, new(Set).ReadStream("-", strings.NewReader(text), Labels{}), "limit of 2000000")
+			}
+			start := time.Now()
+			_, err := io.Copy(md5.New(), strings.NewReader(text))
+			require.NoError(b, err)
+			b.ReportMetric(b.Elapsed().Seconds()/float64(b.N)/time.Since(start).Seconds(), "x-md5")
+		})
+	}
 }

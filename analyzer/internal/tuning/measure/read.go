@@ -38,6 +38,9 @@ func (set *Set) ReadFound(paths []string, labels Labels) error {
 }
 
 func (set *Set) readItems(items []item, labels Labels) error {
+	if err := set.countTogether(items); err != nil {
+		return err
+	}
 	found := make([]string, len(items))
 	set.named = map[string]bool{}
 	for i, item := range items {
