@@ -14,6 +14,10 @@ bench-optimize:
 bench-optimize-table: $(BUILD)/nccltune
 	OTHER="$(abspath $(OTHER))" $(GO_TEST) ./analyzer -run '^$$' -bench OptimizeLargeTable -benchtime 3x
 
+.PHONY: bench-refusal
+bench-refusal:
+	$(GO) test ./analyzer/internal/tuning/measure -run '^$$' -bench Refusal -benchtime 3x
+
 bench-tune:
 	$(GO) test ./analyzer/internal/tuning/search -run '^$$' -bench SimulatedClusters -benchtime 1x
 
