@@ -82,7 +82,8 @@ func TestAScriptIsReadBack(t *testing.T) {
 }
 
 func FuzzScript(f *testing.F) {
-	f.Add(Script{Ranks: 2, Groups: []int{0, 1}, NCCL: "a b", Candidates: []nccl.Setting{nccl.DefaultSetting}, Steps: []Step{{Bytes: 8}}}.Text())
+	seed := Script{Ranks: 2, Groups: []int{0, 1}, NCCL: "a b", Candidates: []nccl.Setting{nccl.DefaultSetting}, Steps: []Step{{Bytes: 8}}}
+	f.Add(seed.Text())
 	f.Fuzz(func(t *testing.T, text string) {
 		if s, err := ReadScript(strings.NewReader(text)); err == nil {
 			assert.Less(t, len(s.Groups)+len(s.Candidates)+len(s.Steps), len(text), "each takes a line")
