@@ -40,3 +40,19 @@ func SplitBy[T any, Key comparable](items []T, key func(T) Key) (parts [][]T) {
 	}
 	return parts
 }
+
+// GroupBy gathers the items that have the same key. The groups are in the order of their first items.
+func GroupBy[T any, Key comparable](items []T, key func(T) Key) (groups [][]T) {
+	index := map[Key]int{}
+	for _, item := range items {
+		k := key(item)
+		i, found := index[k]
+		if !found {
+			i = len(groups)
+			index[k] = i
+			groups = append(groups, nil)
+		}
+		groups[i] = append(groups[i], item)
+	}
+	return groups
+}

@@ -18,3 +18,7 @@ func TestEachOperationLeavesItsArgumentAlone(t *testing.T) {
 	assert.Empty(t, SplitBy(nil, isEven))
 	assert.Equal(t, []int{3, 1, 2, 4, 3}, items)
 }
+
+func TestGroupBy(t *testing.T) {
+	assert.Equal(t, [][]int{{3, 5}, {2, 4}}, GroupBy([]int{3, 2, 5, 4}, func(n int) int { return n % 2 }))
+}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -177,6 +178,5 @@ func wordAt(words []string, i int) string {
 
 func distinct(words []string, keep func(string) bool) []string {
 	kept := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return !keep(word) })
-	slices.Sort(kept)
-	return slices.Compact(kept)
+	return lists.Distinct(kept)
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // Variants gives for each name what sets it apart from the others, once settings, counters,
@@ -20,7 +22,7 @@ func Variants(names []Name) []string {
 				words[i] = append(words[i], strconv.FormatUint(n.value, 10))
 			}
 		}
-		for _, word := range slices.Compact(slices.Sorted(slices.Values(words[i]))) {
+		for _, word := range lists.Distinct(words[i]) {
 			users[word]++
 		}
 	}

@@ -20,10 +20,11 @@ var (
 	nextAssigned = regexp.MustCompile(`,([A-Z][A-Z0-9_]*=)`)
 	// passed is the form of MPICH, Intel MPI and csh.
 	passed = regexp.MustCompile(`(?:-genv|-env|setenv) +([A-Z][A-Z0-9_]*) +`)
-	// listed is an entry of a dictionary or a report. Prose can look the same, so its value is a quoted one or a number.
+	// listed is an entry of a dictionary or a report. Prose can look the same, so it needs quotes or a number.
 	listed = regexp.MustCompile(`\b([NR]CCL_[A-Z0-9_]+)["']?(?: *: *| += +)("[^"]*"|'[^']*'|\d+\b(?:$|[\s,}]))`)
 	// described is "NCCL_ALGO: Tree", "Algorithm: Tree" or "proto=LL128".
-	described = regexp.MustCompile(`(?i)\b(?:nccl[_ ])?(algo|proto)(?:rithm|col)?["']? *[:=] *["']?(\w+)["']?(?:,?\s|[;)}]|$)`)
+	described = regexp.MustCompile(`(?i)\b(?:nccl[_ ])?(algo|proto)(?:rithm|col)?["']? *[:=] *` +
+		`["']?(\w+)["']?(?:,?\s|[;)}]|$)`)
 )
 
 // unsetWords are what scripts print for a variable that has no value.
@@ -72,7 +73,9 @@ func describedIn(text string) (found []nccl.Variable) {
 		v := forcingVariable(strings.ToUpper(m[1]), m[2])
 		_, algorithmErr := nccl.ParseAlgorithm(v.Value)
 		_, protocolErr := nccl.ParseProtocol(v.Value)
-		if v.Name == nccl.AlgorithmVariable && algorithmErr == nil || v.Name == nccl.ProtocolVariable && protocolErr == nil {
+		isAlgorithm := v.Name == nccl.AlgorithmVariable && algorithmErr == nil
+		isProtocol := v.Name == nccl.ProtocolVariable && protocolErr == nil
+		if isAlgorithm || isProtocol {
 			found = append(found, v)
 		}
 	}

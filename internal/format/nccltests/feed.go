@@ -59,5 +59,6 @@ func mayBeginTest(line []byte) bool {
 
 // IsJSON reports whether a file that begins so is the JSON of nccl-tests, and no log that has lines of JSON.
 func IsJSON(head []byte) bool {
-	return jsonStart.Match(head) && bytes.Contains(head, []byte(`"start_time"`)) && bytes.Contains(head, []byte(`"args"`))
+	return jsonStart.Match(head) && bytes.Contains(head, []byte(`"start_time"`)) &&
+		bytes.Contains(head, []byte(`"args"`))
 }

@@ -95,8 +95,6 @@ func decodeJSON(name string, r io.Reader) (file jsonFile, err error) {
 	return file, nil
 }
 
-var forcing = regexp.MustCompile(`^NCCL_` + forcingNames + `=(.*)`)
-
 func readJSON(name string, r io.Reader) (Test, error) {
 	t := Test{Line: 1, Aggregated: 1, Variables: map[string]string{}, clues: newClues()}
 	file, err := decodeJSON(name, r)
@@ -108,8 +106,9 @@ func readJSON(name string, r io.Reader) (Test, error) {
 	}
 	for _, variable := range file.Env { // the rest may hold secrets
 		t.noteVariable(variable)
-		if m := forcing.FindStringSubmatch(variable); m != nil {
-			t.Variables[m[1]] = m[2]
+		name, value, _ := strings.Cut(variable, "=")
+		if m := forcingName.FindStringSubmatch(name); m != nil && nccl.ConcernsNCCL(name) {
+			t.Variables[m[1]] = value
 		}
 	}
 	if file.NCCLVersion.set {

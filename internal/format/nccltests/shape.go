@@ -8,6 +8,7 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -35,8 +36,7 @@ func (t *Test) place(devices []device) {
 		}
 	}
 	t.Groups = len(groups)
-	slices.Sort(t.Hosts)
-	t.Hosts = slices.Compact(t.Hosts)
+	t.Hosts = lists.Distinct(t.Hosts)
 	t.Shape = nccl.Shape{Nodes: len(hosts), Ranks: t.ListedRanks}
 	if len(devices) > 0 {
 		t.GPU = devices[0].gpu

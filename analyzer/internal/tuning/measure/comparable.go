@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -104,7 +105,7 @@ func (c Comparison) bestPool(kinds []*kind) (best *pool) {
 		seeds = slices.Clone(kinds)
 	}
 	slices.SortStableFunc(seeds, func(a, b *kind) int { return b.samples - a.samples })
-	for _, seed := range seeds[:min(len(seeds), mostPools)] {
+	for _, seed := range lists.First(seeds, mostPools) {
 		p := &pool{factors: factors, agreed: map[factor]nccl.Variable{}}
 		p.admit(seed)
 		for _, k := range kinds {
@@ -210,7 +211,7 @@ func (p *pool) difference(k *kind) diag.Problem {
 	return diag.Problem{
 		Cause: fmt.Sprintf("measured with %s where the runs that are kept have %s",
 			diag.Some(theirs, most), diag.Some(ours, most)),
-		Cure: "measure every setting alike, or give --ignore " + strings.Join(names[:min(len(names), most)], ",") +
+		Cure: "measure every setting alike, or give --ignore " + strings.Join(lists.First(names, most), ",") +
 			" if that changes no time",
 	}
 }

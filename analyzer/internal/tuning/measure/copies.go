@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -83,35 +84,22 @@ func (s *series) addTo(sources map[reading]int) bool {
 	return len(sources) > known
 }
 
-// A place is the index of a sample, and that of its source.
-type place struct{ sample, source int }
-
 // bySetting groups the samples that could be copies of each other. Small maps are much quicker than one for all.
 func (set *Set) bySetting(metric Metric) [][]place {
 	type key struct {
 		Shape
 		setting nccl.Setting
 	}
-	var groups [][]place
-	index := map[key]int{}
-	first := 0
-	for k, source := range set.sources {
-		for i := first; i < first+source.samples; i++ {
-			s := &set.Samples[i]
-			if s.Values[metric] == 0 {
-				continue
-			}
-			g, found := index[key{s.Shape, s.Setting}]
-			if !found {
-				g = len(groups)
-				index[key{s.Shape, s.Setting}] = g
-				groups = append(groups, nil)
-			}
-			groups[g] = append(groups[g], place{i, k})
+	places := make([]place, 0, len(set.Samples))
+	for at := range set.places() {
+		if set.Samples[at.sample].Values[metric] != 0 {
+			places = append(places, at)
 		}
-		first += source.samples
 	}
-	return groups
+	return lists.GroupBy(places, func(at place) key {
+		s := &set.Samples[at.sample]
+		return key{s.Shape, s.Setting}
+	})
 }
 
 // seriesOf splits the samples of one shape and setting. The longest series is first.
@@ -143,25 +131,23 @@ func (set *Set) seriesOf(alike []place, metric Metric) (all []*series) {
 
 // drop removes some samples, and says for each file which other it copies.
 func (set *Set) drop(copiedFrom map[int]int) {
-	first := 0
-	for k, source := range set.sources {
-		copies := 0
-		original := 0
-		for i := first; i < first+source.samples; i++ {
-			if from, isCopy := copiedFrom[i]; isCopy {
-				copies++
-				original = from
-			}
+	copies := make([]int, len(set.sources))
+	originals := make([]int, len(set.sources))
+	for at := range set.places() {
+		if from, isCopy := copiedFrom[at.sample]; isCopy {
+			copies[at.source]++
+			originals[at.source] = from
 		}
-		first += source.samples
-		if copies == 0 {
+	}
+	for k, source := range set.sources {
+		if copies[k] == 0 {
 			continue
 		}
-		where := "those in " + set.sources[original].name
-		if original == k {
+		where := "those in " + set.sources[originals[k]].name
+		if originals[k] == k {
 			where = "others in this file"
 		}
-		cause := fmt.Sprintf("skipped %s: a copy of %s", diag.Count(copies, "measurement"), where)
+		cause := fmt.Sprintf("skipped %s: a copy of %s", diag.Count(copies[k], "measurement"), where)
 		set.warn(source.name, 0, cause, "a copy is no repeat, so run the benchmark again for one")
 	}
 	set.remove(func(i int) bool {

@@ -20,7 +20,7 @@ func (set *Set) checkPooled(variants []variant, indexes runSamples) error {
 		return set.raise(doubt{one: first.runs[0], other: variants[1+i].runs[0]}, first.runs[0].isLoose)
 	}
 	for _, v := range variants {
-		for _, series := range seriesOf(v.runs) {
+		for _, series := range numberedSeries(v.runs) {
 			if d, found := set.findGap(series, indexes); found {
 				return set.raise(d, true)
 			}
@@ -65,9 +65,9 @@ func (set *Set) raise(d doubt, isStrong bool) error {
 	return nil
 }
 
-// seriesOf gives the ways in which a number in their names parts runs into several series of
+// numberedSeries gives the ways in which a number in their names parts runs into several series of
 // repeats, as the first does in exp1_1, exp1_2, exp2_1 and exp2_2.
-func seriesOf(runs []unlistedRun) (ways [][]variant) {
+func numberedSeries(runs []unlistedRun) (ways [][]variant) {
 	for place := range runs[0].Numbers() {
 		words := make([]string, len(runs))
 		for i, run := range runs {
@@ -87,7 +87,8 @@ func (v variant) isOneFile() bool { return v.runs[0].file == v.runs[len(v.runs)-
 
 // warnOfUnlikeRepeats is for runs such as slurm-4711.out, of whose setting nothing tells.
 func (set *Set) warnOfUnlikeRepeats(runs []unlistedRun, indexes runSamples) {
-	if set.IsForComparison || slices.ContainsFunc(runs, func(r unlistedRun) bool { return r.evidence != fromNoSource }) {
+	isNamed := func(r unlistedRun) bool { return r.evidence == fromName }
+	if set.IsForComparison || slices.ContainsFunc(runs, isNamed) {
 		return
 	}
 	singles := make([]variant, len(runs))

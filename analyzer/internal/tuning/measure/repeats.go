@@ -14,7 +14,8 @@ type point struct {
 }
 
 func (p point) compare(q point) int {
-	return cmp.Or(cmp.Compare(p.datatype, q.datatype), cmp.Compare(p.placement, q.placement), cmp.Compare(p.bytes, q.bytes))
+	return cmp.Or(cmp.Compare(p.datatype, q.datatype), cmp.Compare(p.placement, q.placement),
+		cmp.Compare(p.bytes, q.bytes))
 }
 
 // A span is the least and the most of some runs' times at a point, as logarithms.

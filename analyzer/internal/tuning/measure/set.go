@@ -3,6 +3,7 @@ package measure
 import (
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/input"
@@ -72,19 +73,32 @@ func (set *Set) add(name string, samples []Sample) error {
 	return nil
 }
 
+// A place is the index of a sample, and that of its source.
+type place struct{ sample, source int }
+
+func (set *Set) places() iter.Seq[place] {
+	return func(yield func(place) bool) {
+		first := 0
+		for k, source := range set.sources {
+			for i := range source.samples {
+				if !yield(place{first + i, k}) {
+					return
+				}
+			}
+			first += source.samples
+		}
+	}
+}
+
 // remove takes out the samples at some indexes.
 func (set *Set) remove(isRemoved func(index int) bool) {
 	kept := set.Samples[:0]
-	first := 0
-	for k, source := range set.sources {
-		for i := first; i < first+source.samples; i++ {
-			if isRemoved(i) {
-				set.sources[k].samples--
-			} else {
-				kept = append(kept, set.Samples[i])
-			}
+	for at := range set.places() {
+		if isRemoved(at.sample) {
+			set.sources[at.source].samples--
+		} else {
+			kept = append(kept, set.Samples[at.sample])
 		}
-		first += source.samples
 	}
 	set.Samples = kept
 }

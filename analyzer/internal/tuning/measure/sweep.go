@@ -8,6 +8,7 @@ import (
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/logname"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -139,13 +140,9 @@ func (set *Set) Inferred() []string {
 	}
 	slices.SortStableFunc(runs, order)
 	lines := []string{"With no " + ManifestName + ", the logs are read as:"}
-	for len(runs) > 0 {
-		n := 1
-		for n < len(runs) && order(runs[0], runs[n]) == 0 {
-			n++
-		}
-		lines = append(lines, fmt.Sprintf("  %s, %s: %s", runs[0].like.Setting, runs[0].evidence, listFiles(runs[:n])))
-		runs = runs[n:]
+	reading := func(r unlistedRun) string { return fmt.Sprintf("%s, %s", r.like.Setting, r.evidence) }
+	for _, alike := range lists.SplitBy(runs, reading) {
+		lines = append(lines, fmt.Sprintf("  %s: %s", reading(alike[0]), listFiles(alike)))
 	}
 	return lines
 }

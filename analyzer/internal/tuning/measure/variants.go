@@ -7,6 +7,7 @@ import (
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/logname"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -22,11 +23,11 @@ type variant struct {
 
 // separateVariants keeps runs such as baseline.log and p2p_off.log from passing for repeats of each other.
 func (set *Set) separateVariants() error {
-	skipped := map[string]bool{}
 	pools := set.sweep.pools()
 	if len(pools) == 0 {
 		return nil
 	}
+	skipped := map[string]bool{}
 	indexes := set.samplesByRun()
 	for _, runs := range pools {
 		variants := variantsOf(runs)
@@ -45,21 +46,12 @@ func (set *Set) separateVariants() error {
 }
 
 // pools groups the runs that would be repeats of each other on the word of their names alone.
-func (s *sweep) pools() (pools [][]unlistedRun) {
-	index := map[Sample]int{}
-	for _, run := range s.runs {
-		if run.evidence != fromName && run.evidence != fromNoSource {
-			continue
-		}
-		key := run.like
-		key.Run = ""
-		if _, found := index[key]; !found {
-			index[key] = len(pools)
-			pools = append(pools, nil)
-		}
-		pools[index[key]] = append(pools[index[key]], run)
-	}
-	return pools
+func (s *sweep) pools() [][]unlistedRun {
+	isTold := func(r unlistedRun) bool { return r.evidence != fromName && r.evidence != fromNoSource }
+	return lists.GroupBy(slices.DeleteFunc(slices.Clone(s.runs), isTold), func(r unlistedRun) Sample {
+		r.like.Run = ""
+		return r.like
+	})
 }
 
 func variantsOf(runs []unlistedRun) []variant {

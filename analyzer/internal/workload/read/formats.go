@@ -14,6 +14,7 @@ import (
 	"github.com/nccltune/nccltune/internal/format/calllog"
 	"github.com/nccltune/nccltune/internal/format/inspector"
 	"github.com/nccltune/nccltune/internal/format/textfile"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A format is a kind of input, which its first bytes tell.
@@ -46,7 +47,7 @@ func hasColumns(names ...string) func([]byte) bool {
 	return func(head []byte) bool {
 		const mostLines = 60
 		lines := bytes.FieldsFunc(head, func(r rune) bool { return r == '\n' || r == '\r' })
-		return slices.ContainsFunc(lines[:min(len(lines), mostLines)], isHeader)
+		return slices.ContainsFunc(lists.First(lines, mostLines), isHeader)
 	}
 }
 
@@ -56,7 +57,7 @@ func isCommunication(head []byte) bool {
 		hasColumns("communication", "batchsize")(head) || hasColumns("communication", "sequencelength")(head)
 }
 
-func isText(head []byte) bool { return !textfile.IsBinary(head[:min(len(head), 512)]) }
+func isText(head []byte) bool { return !textfile.IsBinary(lists.First(head, 512)) }
 
 func (r *reader) readCommunication(file *recording.File, text io.ReadCloser) error {
 	defer text.Close()

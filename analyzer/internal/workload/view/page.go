@@ -9,6 +9,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A page unfolds so many groups, and plots so many.
@@ -43,7 +44,7 @@ func (v View) Page() *page.Page {
 		p.Add(page.Paragraph(caveat))
 	}
 	add("Collectives", v.groupsTable(forPeople), 0)
-	for i, g := range v.Groups[:min(len(v.Groups), plottedGroups)] {
+	for i, g := range lists.First(v.Groups, plottedGroups) {
 		if i < openGroups {
 			p.Add(page.Heading(g.String()))
 			p.Add(v.groupBlocks(g)...)

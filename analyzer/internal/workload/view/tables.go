@@ -11,6 +11,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -64,7 +65,7 @@ func (v View) basisName(b workload.Basis) string {
 
 func settings(uses []workload.Use) string {
 	var texts []string
-	for _, u := range uses[:min(len(uses), 3)] {
+	for _, u := range lists.First(uses, 3) {
 		text := u.String()
 		if len(uses) > 1 {
 			text += " (" + diag.Percent(u.Share) + ")"

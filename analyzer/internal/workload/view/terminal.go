@@ -9,6 +9,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A terminal gets so many rows of a table, and so many groups in detail.
@@ -29,7 +30,7 @@ func (v View) WriteTerminal(w io.Writer) error {
 	if len(v.Groups) > 1 {
 		section(&out, "Collectives", v.groupsTable(forPeople), terminalRows)
 	}
-	for _, g := range v.Groups[:min(len(v.Groups), terminalGroups)] {
+	for _, g := range lists.First(v.Groups, terminalGroups) {
 		section(&out, g.String()+": "+v.dominantSizes(g), v.barsTable(g), math.MaxInt)
 	}
 	section(&out, "Rules", v.rulesTable(forPeople), terminalRows)
