@@ -57,6 +57,8 @@ type Extent struct {
 	RankCount, Runs int
 	// Hosts are in order.
 	Hosts []string
+
+	ownsHosts bool // so that joining thousands of runs need not copy them each time
 }
 
 // join adds the extent of the same thing in another run.
@@ -64,7 +66,15 @@ func (e *Extent) join(other Extent) {
 	e.Ranks = nil
 	e.RankCount += other.RankCount
 	e.Runs += other.Runs
-	e.Hosts = lists.Distinct(append(slices.Clone(e.Hosts), other.Hosts...))
+	if !e.ownsHosts {
+		e.Hosts = lists.Distinct(e.Hosts)
+		e.ownsHosts = true
+	}
+	for _, host := range other.Hosts {
+		if at, found := slices.BinarySearch(e.Hosts, host); !found {
+			e.Hosts = slices.Insert(e.Hosts, at, host)
+		}
+	}
 }
 
 // Evidence is a line of a log, or a measurement.

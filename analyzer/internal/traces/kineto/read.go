@@ -36,6 +36,7 @@ type Reader struct {
 	packed   []byte // and one for buildActivity
 	texts    map[string]string
 	calls    map[Call]*Call
+	lastCall *Call
 	names    map[string]*workName
 }
 
@@ -208,9 +209,15 @@ func (r *Reader) list(v jsonscan.Value) string {
 	return r.shareText([]byte("[" + strings.Join(entries, ", ") + "]"))
 }
 
+// share tries the last call first, since comparing one is far quicker than hashing it.
 func (r *Reader) share(c *Call) *Call {
-	if shared, ok := r.calls[*c]; ok {
-		return shared
+	if r.lastCall != nil && *r.lastCall == *c {
+		return r.lastCall
 	}
-	return remember(r.calls, *c, new(*c))
+	shared, ok := r.calls[*c]
+	if !ok {
+		shared = remember(r.calls, *c, new(*c))
+	}
+	r.lastCall = shared
+	return shared
 }
