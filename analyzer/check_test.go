@@ -2,6 +2,8 @@ package analyzer
 
 import (
 	"encoding/json"
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -36,4 +38,14 @@ if NCCL withholds that, line 3: ring/simple, 4 channels
 `, explain("--bytes", "4MiB"))
 	assert.Contains(t, explain("--bytes=4M", "--withheld=LL128", "--pipe_ops=2"), ":3 decides: ring/simple, 4 channels")
 	assert.Contains(t, explain("--bytes", "2G"), "No rule applies")
+}
+
+func TestExplainWarnsOfRulesThatThePluginRefuses(t *testing.T) {
+	var text strings.Builder
+	for i := range 1100 {
+		fmt.Fprintf(&text, "allreduce,%d,%d,tree,ll,-1,2,16,%d\n", 2000-i, 2000+i, i+1)
+	}
+	explain := []string{"explain", tempFile(t, "rules.conf", text.String()), "--collective", "allreduce", "--bytes", "2000"}
+	assert.Contains(t, succeed(t, append(explain, "--nodes", "2", "--ranks", "16")...).stderr, "the plugin would load none")
+	assert.Empty(t, succeed(t, append(explain, "--nodes", "2", "--ranks", "8")...).stderr)
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/view"
+	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -29,6 +30,7 @@ whole buffer, as in nccl-tests.`,
 				return err
 			}
 			warn(cmd, config.Faults...)
+			warnIfRefused(cmd, config, call)
 			if registered {
 				call.RegBuff = 1
 			}
@@ -52,4 +54,15 @@ whole buffer, as in nccl-tests.`,
 		cobra.CheckErr(cmd.MarkFlagRequired(name))
 	}
 	return cmd
+}
+
+// warnIfRefused tells of rules that are too many for the plugin's table on the call's communicator.
+func warnIfRefused(cmd *cobra.Command, config *rules.Config, call rules.Call) {
+	fits := func(r *rules.Rule) bool { return r.Fits(uint64(call.Nodes), uint64(call.Ranks)) }
+	layout := rules.LayOut(config.Rules, fits)
+	if err := layout.CheckSize(); err != nil {
+		refusal := diag.At(config.Path, 0, err)
+		refusal.Cause += ", so the plugin would load none for this communicator, whatever is said below"
+		warn(cmd, refusal)
+	}
 }

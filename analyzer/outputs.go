@@ -1,7 +1,11 @@
 package analyzer
 
 import (
+	"errors"
 	"io"
+	"io/fs"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -40,6 +44,12 @@ func (r *resultFiles) addWorkbook(path string, sheets func() []table.Sheet) {
 		notes, err := table.WriteXLSX(w, sheets()...)
 		for _, n := range notes {
 			warn(r.cmd, diag.Problem{File: path, Cause: n})
+		}
+		// The library keeps large sheets in temporary files, whose disk may be the full one.
+		if e, ok := errors.AsType[*fs.PathError](err); ok && strings.HasPrefix(filepath.Base(e.Path), "excelize-") {
+			problem := diag.At(filepath.Dir(e.Path), 0, e.Err)
+			problem.Cure = "a large workbook needs temporary files, so set TMPDIR to a folder with room"
+			return problem
 		}
 		return err
 	})
