@@ -3,6 +3,7 @@ package lists
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 )
 
@@ -42,9 +43,14 @@ func SplitBy[T any, Key comparable](items []T, key func(T) Key) (parts [][]T) {
 }
 
 // GroupBy gathers the items that have the same key. The groups are in the order of their first items.
-func GroupBy[T any, Key comparable](items []T, key func(T) Key) (groups [][]T) {
+func GroupBy[T any, Key comparable](items []T, key func(T) Key) [][]T {
+	return GroupSeqBy(slices.Values(items), key)
+}
+
+// GroupSeqBy is GroupBy for a sequence.
+func GroupSeqBy[T any, Key comparable](items iter.Seq[T], key func(T) Key) (groups [][]T) {
 	index := map[Key]int{}
-	for _, item := range items {
+	for item := range items {
 		k := key(item)
 		i, found := index[k]
 		if !found {
@@ -55,4 +61,12 @@ func GroupBy[T any, Key comparable](items []T, key func(T) Key) (groups [][]T) {
 		groups[i] = append(groups[i], item)
 	}
 	return groups
+}
+
+// Push is append that doubles a full list. append's smaller steps would copy a long one five times over.
+func Push[T any](items []T, item T) []T {
+	if len(items) == cap(items) {
+		items = slices.Grow(items, len(items))
+	}
+	return append(items, item)
 }

@@ -79,7 +79,8 @@ func (r *Record) match(b []byte, i, depth int) int {
 	l := r.formats
 	for n := 0; ; n++ {
 		head := (*[16]byte)(b[i:])
-		low, high := binary.LittleEndian.Uint64(head[:]), binary.LittleEndian.Uint64(head[8:])
+		low := binary.LittleEndian.Uint64(head[:])
+		high := binary.LittleEndian.Uint64(head[8:])
 		for ; ; l = l.other {
 			if l == nil {
 				return -1

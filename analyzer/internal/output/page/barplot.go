@@ -32,7 +32,8 @@ func (b BarPlot) write(w io.Writer) error {
 	}
 	p := newPlot(b.LabelAxis, b.Value.Label)
 	grid := newGrid()
-	labels, values := &p.X, &p.Y
+	labels := &p.X
+	values := &p.Y
 	most := labelsAcross(b.Labels)
 	if b.Horizontal {
 		labels, values = values, labels

@@ -99,7 +99,8 @@ func (b Heatmap) drawCells(m *marks, g heatGrid) {
 }
 
 func (b Heatmap) drawCell(m *marks, g heatGrid, i, j int) {
-	top, left := i*g.block, j*g.block
+	top := i * g.block
+	left := j * g.block
 	bottom := min(top+g.block, g.rows)
 	right := min(left+g.block, g.columns)
 	box := m.box(float64(left)-0.5, float64(top)-0.5, float64(right)-0.5, float64(bottom)-0.5)

@@ -95,7 +95,9 @@ func (l *Log) settleByLocalRank() {
 // tasksAreRanks tells srun that starts the ranks from srun that starts a torchrun on
 // each host, and both from the line numbers of a log that was copied from a page.
 func tasksAreRanks(logs []*Log) bool {
-	lines, tasks, highest := 0, 0, 0
+	lines := 0
+	tasks := 0
+	highest := 0
 	for _, l := range logs {
 		if l.torchrun {
 			return false

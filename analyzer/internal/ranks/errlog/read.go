@@ -11,6 +11,7 @@ import (
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
 	"github.com/nccltune/nccltune/internal/format/textfile"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // The limits of a file. A rank that times out gives about six events.
@@ -120,10 +121,7 @@ func (s *scanner) add(e Event) {
 	if e.isTrouble() && e.Rank != Unknown {
 		s.latest[stream{e.task, e.localRank, Unknown}] = len(s.log.events)
 	}
-	if events := s.log.events; len(events) == cap(events) {
-		s.log.events = slices.Grow(events, len(events)) // append's smaller steps would leave four times as much garbage
-	}
-	s.log.events = append(s.log.events, e)
+	s.log.events = lists.Push(s.log.events, e)
 }
 
 // keywords has a part of every line that matters. Most lines of a log have none, and cost only this search.

@@ -43,7 +43,8 @@ type alignment struct {
 // nearest finds the event of ref that can be one operation with e, and ends
 // closest to it. Its closeness runs from 0 to 1.
 func nearest(ref []event, e *event, shift int64) (partner int, late int64, closeness float64) {
-	start, end := e.start-shift, e.end-shift
+	start := e.start - shift
+	end := e.end - shift
 	at := sort.Search(len(ref), func(i int) bool { return ref[i].end >= end })
 	partner = Unknown
 	for i := max(at-2, 0); i < min(at+2, len(ref)); i++ {

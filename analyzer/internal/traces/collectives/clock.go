@@ -150,7 +150,8 @@ func shortReadings(pairs [][2]*Member, side int, other Clock) []reading {
 	readings := make([]reading, len(pairs))
 	lengths := make([]int64, len(pairs))
 	for i, pair := range pairs {
-		own, known := pair[side], pair[1-side]
+		own := pair[side]
+		known := pair[1-side]
 		lengths[i] = min(own.Duration, known.Duration)
 		readings[i] = reading{own.localEnd(), own.localEnd() - other.correct(known.localEnd()), lengths[i]}
 	}
@@ -201,7 +202,8 @@ func (e *edge) fit(side int, other Clock) Clock {
 		return p[0].Operation.signature.kind != AllToAllV
 	})
 	neverMet := func(p [2]*Member) bool {
-		own, known := p[side], p[1-side]
+		own := p[side]
+		known := p[1-side]
 		start := other.correct(known.localStart())
 		return own.localStart() > start+known.Duration || own.localEnd() < start
 	}
@@ -218,7 +220,8 @@ func fitReadings(readings []reading, natural int64) Clock {
 	}
 	steady := Clock{Offset: medianOf(readings, reading.offset)}
 	if third := len(readings) / 3; len(readings) >= enough {
-		early, late := readings[:third], readings[len(readings)-third:]
+		early := readings[:third]
+		late := readings[len(readings)-third:]
 		rise := medianOf(late, reading.offset) - medianOf(early, reading.offset)
 		run := medianOf(late, reading.when) - medianOf(early, reading.when)
 		if drift := float64(rise) / float64(run); abs(rise) > natural/2 && math.Abs(drift) < fastestDrift {

@@ -116,7 +116,8 @@ func endTogether(ref, lane []event, a alignment) bool {
 			continue
 		}
 		// From one pair to the next, so that neither offset nor drift counts.
-		e, r := &lane[i], &ref[p]
+		e := &lane[i]
+		r := &ref[p]
 		if before[0] != nil {
 			ends = append(ends, abs(e.end-before[0].end-(r.end-before[1].end)))
 			starts = append(starts, abs(e.start-before[0].start-(r.start-before[1].start)))

@@ -240,7 +240,8 @@ func sizeOf(k Kind, c *kineto.Call) int {
 	if c.GroupSize > 0 {
 		return int(c.GroupSize)
 	}
-	whole, part := c.Out, c.In
+	whole := c.Out
+	part := c.In
 	if k == ReduceScatter {
 		whole, part = part, whole
 	}

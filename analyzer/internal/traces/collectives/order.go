@@ -20,9 +20,11 @@ func alignByOrder(ref, lane []event, expected int64) (a alignment, ok bool) {
 		return a, false
 	}
 	a = alignment{partner: make([]int, len(lane)), closeness: make([]float64, len(lane)), paired: len(lane)}
-	least, most := int64(math.MinInt64/2), int64(math.MaxInt64/2)
+	least := int64(math.MinInt64 / 2)
+	most := int64(math.MaxInt64 / 2)
 	for i := range lane {
-		e, r := &lane[i], &ref[i]
+		e := &lane[i]
+		r := &ref[i]
 		a.partner[i] = i
 		if !e.signature.fits(&r.signature) {
 			return a, false

@@ -104,16 +104,17 @@ type cell [states]struct{ time, ranks float64 }
 // visit gives all that a rank did within the grid, in time from the grid's start.
 func (g *grid) visit(r *Rank, use func(kineto.Span, State, kineto.Label)) {
 	clip := func(s kineto.Span, state State, subject kineto.Label) {
-		if s = r.spanOnJobClock(s).Within(g.bounds); s.Length() > 0 {
+		s = r.spanOnJobClock(s).Within(g.bounds)
+		if s.Length() > 0 {
 			use(s.Shifted(-g.bounds.Start), state, subject)
 		}
 	}
 	for i := range r.Members {
 		m := &r.Members[i]
 		subject := kineto.Label{Name: m.Operation.Name()}
-		if wait, known := m.Wait(); known {
-			clip(kineto.Span{Start: m.Start, End: m.Start + wait}, Waiting, subject)
-			clip(kineto.Span{Start: m.Start + wait, End: m.End()}, Transferring, subject)
+		if wait, transfer, known := m.waitAndTransfer(); known {
+			clip(wait, Waiting, subject)
+			clip(transfer, Transferring, subject)
 		} else {
 			clip(m.Span(), Communicating, subject)
 		}
@@ -155,7 +156,7 @@ func (g *grid) draw(group []RankStep) (row PictureRow) {
 	}
 	row.Work = g.stretches(Computing, Transferring)
 	row.Communication = g.stretches(Transferring, states)
-	g.name(group[0].Rank, row.Work, row.Communication)
+	g.addSubjects(group[0].Rank, row.Work, row.Communication)
 	return row
 }
 
@@ -194,8 +195,8 @@ func (g *grid) stretches(first, end State) (stretches []Stretch) {
 	return stretches
 }
 
-// name gives each stretch the subject on which r spends most of it.
-func (g *grid) name(r *Rank, work, communication []Stretch) {
+// addSubjects gives each stretch the subject on which r spends most of it.
+func (g *grid) addSubjects(r *Rank, work, communication []Stretch) {
 	times := map[*Stretch]map[kineto.Label]int64{}
 	g.visit(r, func(s kineto.Span, state State, subject kineto.Label) {
 		stretches := work

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"sort"
+
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A cpuLayer is one level of detail in what a thread does.
@@ -51,7 +53,7 @@ func (r *Reader) noteOnCPU(f fields, layer cpuLayer) {
 	if last := len(layers[layer]) - 1; layer == operatorLayer && last >= 0 && s.Within(layers[layer][last].Span) == s {
 		return
 	}
-	layers[layer] = push(layers[layer], cpuEvent{s, r.text(f.name())})
+	layers[layer] = lists.Push(layers[layer], cpuEvent{s, r.text(f.name())})
 	r.events.cpuEvents++
 }
 

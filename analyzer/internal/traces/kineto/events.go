@@ -3,10 +3,10 @@ package kineto
 import (
 	"bytes"
 	"hash/maphash"
-	"slices"
 	"strconv"
 
 	"github.com/nccltune/nccltune/analyzer/internal/input/jsonscan"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // events is what is kept of a trace until its end, since a kernel, its launch
@@ -39,14 +39,6 @@ func (e *events) reset() {
 		kernels: e.kernels[:0], work: e.work[:0], launches: e.launches[:0], callers: e.callers,
 		pieces: e.pieces[:0], cpu: map[thread]*threadTimeline{}, pids: map[id]string{}, ranks: map[id]int{},
 	}
-}
-
-// push doubles a list that is full. append's smaller steps would copy a long one five times over.
-func push[T any](list []T, item T) []T {
-	if len(list) == cap(list) {
-		list = slices.Grow(list, len(list))
-	}
-	return append(list, item)
 }
 
 // An id stands for a pid or a tid, which may be a number or text.
@@ -197,7 +189,7 @@ func (r *Reader) readLaunch(f fields) {
 	if n := len(r.events.launches); n == 0 || r.events.launches[n-1].thread.process != l.thread.process {
 		r.events.pids[l.thread.process] = r.text(f.pid())
 	}
-	r.events.launches = push(r.events.launches, l)
+	r.events.launches = lists.Push(r.events.launches, l)
 }
 
 func (r *Reader) readCPUEvent(f fields, layer cpuLayer) {

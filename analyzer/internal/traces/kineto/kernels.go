@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/input/jsonscan"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 func (r *Reader) nameOf(name []byte, kind WorkKind) *workName {
@@ -50,8 +51,8 @@ func (r *Reader) readKernel(f fields) {
 		call.Channels = firstDimension(f.grid())
 		call.Threads = firstDimension(r.args.Get("block"))
 		m.call = r.share(&call)
-		r.events.kernels = push(r.events.kernels, kernelEvent{event, m})
-		r.events.work = push(r.events.work, workEvent{gpuEvent: event})
+		r.events.kernels = lists.Push(r.events.kernels, kernelEvent{event, m})
+		r.events.work = lists.Push(r.events.work, workEvent{gpuEvent: event})
 	case timed:
 		r.events.computeKernels++
 		r.keepWork(f, workEvent{event, name, name.blocksOf(f.grid())}, false)
@@ -69,7 +70,7 @@ func (r *Reader) readCopy(f fields) {
 // keepWork also notes what may be a piece of a collective. Kineto gives a
 // collective's metadata to its kernels, but not to its copies.
 func (r *Reader) keepWork(f fields, w workEvent, betweenGPUs bool) {
-	r.events.work = push(r.events.work, w)
+	r.events.work = lists.Push(r.events.work, w)
 	if !betweenGPUs && !f.namesCollective() {
 		return
 	}
@@ -78,7 +79,7 @@ func (r *Reader) keepWork(f fields, w workEvent, betweenGPUs bool) {
 	if call.Collective != "" && call.Collective != "wait" {
 		m.call = r.share(&call)
 	}
-	r.events.pieces = push(r.events.pieces, piece{w, m, stream(r.args.Get("stream"), f.tid())})
+	r.events.pieces = lists.Push(r.events.pieces, piece{w, m, stream(r.args.Get("stream"), f.tid())})
 }
 
 // blocksOf parses a grid only if it differs from the last of that kernel.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"sort"
+
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A Span is a stretch of time.
@@ -47,7 +49,7 @@ func (u Union) add(s Span) Union {
 	case last >= 0 && s.Start <= u[last].End:
 		u[last].End = max(u[last].End, s.End)
 	default:
-		u = push(u, s)
+		u = lists.Push(u, s)
 	}
 	return u
 }

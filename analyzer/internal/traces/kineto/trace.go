@@ -77,6 +77,9 @@ type Kernel struct {
 // End is when the kernel finished.
 func (k *Kernel) End() int64 { return k.Start + k.Duration }
 
+// Span is when the kernel ran, in its trace's own time.
+func (k *Kernel) Span() Span { return Span{k.Start, k.End()} }
+
 // Origin is where the description of a Call was found.
 type Origin string
 

@@ -22,7 +22,7 @@ func (t *Trace) Windows() []Window {
 	}
 	extent := noExtent
 	for i := range t.Kernels {
-		extent = extent.Including(Span{t.Kernels[i].Start, t.Kernels[i].End()})
+		extent = extent.Including(t.Kernels[i].Span())
 	}
 	if extent == noExtent {
 		extent = Span{}

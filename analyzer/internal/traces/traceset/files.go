@@ -107,7 +107,8 @@ func joinFiles(files []candidate) (*kineto.Trace, error) {
 	for i, later := range files[1:] {
 		if err := kineto.CheckFollows(files[i].Trace, later.Trace); err != nil {
 			const text = "two files for rank %d: %s and %s are not windows of one run, as %v"
-			first, second := min(files[i].path, later.path), max(files[i].path, later.path)
+			first := min(files[i].path, later.path)
+			second := max(files[i].path, later.path)
 			return nil, diag.Problem{
 				Cause: fmt.Sprintf(text, later.Rank, first, second, err),
 				Cure:  "give the files of one run, by name or with --trace_glob",

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 var (
@@ -46,7 +47,7 @@ func (r *Report) exchangesByGroup() [][]*operation {
 		group *collectives.Group
 		dtype string
 	}
-	return groupBy(counted(r.uneven), func(op *operation) key { return key{op.Group, op.Call.DType} })
+	return lists.GroupSeqBy(counted(r.uneven), func(op *operation) key { return key{op.Group, op.Call.DType} })
 }
 
 func (r *Report) allToAllSummary() table.Table {

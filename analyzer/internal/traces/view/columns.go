@@ -123,22 +123,6 @@ func tableOf[T any](rows iter.Seq[T], parts ...[]column[T]) table.Table {
 	return table.Of(rows, slices.Concat(parts...))
 }
 
-// groupBy keeps the order of first appearance.
-func groupBy[T any, K comparable](rows iter.Seq[T], key func(T) K) (groups [][]T) {
-	index := map[K]int{}
-	for row := range rows {
-		k := key(row)
-		i, ok := index[k]
-		if !ok {
-			i = len(groups)
-			index[k] = i
-			groups = append(groups, nil)
-		}
-		groups[i] = append(groups[i], row)
-	}
-	return groups
-}
-
 func sum[T any](rows []T, value func(T) float64) (total float64) {
 	for _, row := range rows {
 		total += value(row)

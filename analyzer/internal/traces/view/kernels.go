@@ -7,6 +7,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // The columns of a kernel. What its own trace lacks of its name comes from the
@@ -76,7 +77,7 @@ func (r *Report) longSummary() table.Table {
 	}
 	var groups [][]*member
 	for _, rank := range r.job.Ranks {
-		groups = append(groups, groupBy(pointers(rank.Members), func(m *member) key {
+		groups = append(groups, lists.GroupSeqBy(pointers(rank.Members), func(m *member) key {
 			return key{
 				m.Operation.Group, nameOf(m), m.DType, m.InSplits, m.OutSplits, m.Operation.Size, m.In, m.Out, m.Stream,
 			}
@@ -102,7 +103,7 @@ func (r *Report) channels() table.Table {
 		name              string
 		channels, threads int32
 	}
-	groups := groupBy(r.kernels(), func(m *member) key {
+	groups := lists.GroupSeqBy(r.kernels(), func(m *member) key {
 		return key{m.Operation.Class(), m.Operation.Name(), m.Channels, m.Threads}
 	})
 	return tableOf(largestFirst(groups, duration),

@@ -100,7 +100,7 @@ func shownCulprits(c cause) (shown []collectives.Culprit) {
 		return cmp.Or(culprit.Annotation, nameWork(culprit.Name, ""))
 	}
 	time := func(culprit collectives.Culprit) float64 { return culprit.Time }
-	for group := range largestFirst(groupBy(slices.Values(c.Culprits), key), time) {
+	for group := range largestFirst(lists.GroupBy(c.Culprits, key), time) {
 		culprit := collectives.Culprit{Name: key(group[0]), Time: sum(group, time)}
 		if group[0].Time >= culprit.Time/2 {
 			culprit.Name = nameWork(group[0].Name, group[0].Annotation)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // The columns of an operation.
@@ -53,7 +54,7 @@ func bySize(ops []*operation) [][]*operation {
 		name, dtype string
 		in, bytes   int64
 	}
-	return groupBy(counted(ops), func(op *operation) key {
+	return lists.GroupSeqBy(counted(ops), func(op *operation) key {
 		return key{op.Group, op.Call.Collective, op.Call.DType, op.In, op.Bytes}
 	})
 }

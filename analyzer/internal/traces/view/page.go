@@ -212,7 +212,7 @@ func (r *Report) bandwidthPlot() page.LinePlot {
 	sizes := slices.Collect(pointers(slices.Concat(r.summary.Sizes, r.summary.Exchanges)))
 	sizes = slices.DeleteFunc(sizes, func(t *sizeTime) bool { return math.IsNaN(t.BusBandwidth) })
 	slices.SortStableFunc(sizes, func(a, b *sizeTime) int { return cmp.Compare(b.Moving, a.Moving) })
-	groups := groupBy(slices.Values(lists.First(sizes, points)), func(t *sizeTime) collectives.Class {
+	groups := lists.GroupBy(lists.First(sizes, points), func(t *sizeTime) collectives.Class {
 		return collectives.Class{Kind: t.Kind, Shape: t.Shape, Bypass: t.Bypass}
 	})
 	if len(groups) > curves || len(sizes) > points {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/collectives"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 var (
@@ -39,7 +40,7 @@ func (r *Report) sendSummary() table.Table {
 		dtype           string
 		bytes           int64
 	}
-	groups := groupBy(counted(r.sends), func(op *operation) key {
+	groups := lists.GroupSeqBy(counted(r.sends), func(op *operation) key {
 		return key{op.Group, op.Source, op.Destination, len(op.Members), op.Call.DType, op.Bytes}
 	})
 	return tableOf(largestFirst(groups, transfer),

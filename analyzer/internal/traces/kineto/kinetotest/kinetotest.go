@@ -118,8 +118,10 @@ func list(n, most int, entry func(int) int) string {
 
 // sizes describes a call of a rank as Kineto does, long lists cut.
 func (r Run) sizes(c Call, rank, leader int) string {
-	in, out := c.Elements, c.Elements
-	inSplits, outSplits := "[]", "[]"
+	in := c.Elements
+	out := c.Elements
+	inSplits := "[]"
+	outSplits := "[]"
 	switch c.Name {
 	case "_allgather_base":
 		out *= int64(c.Width)
@@ -207,7 +209,8 @@ func (r Run) Traces(tb require.TestingT) (traces []*kineto.Trace) {
 // Dir returns a temporary folder with the files rank<N>_trace.json.gz.
 func (r Run) Dir(tb testing.TB) string {
 	tb.Helper()
-	dir, z := tb.TempDir(), gzip.NewWriter(nil)
+	dir := tb.TempDir()
+	z := gzip.NewWriter(nil)
 	for rank := range r.Ranks {
 		require.NoError(tb, output.NewWriter().Write(filepath.Join(dir, fmt.Sprintf("rank%d_trace.json.gz", rank)),
 			func(w io.Writer) error {

@@ -41,7 +41,8 @@ type Item struct {
 
 // Run adds an item and its launch, which takes 5 us.
 func (s *Script) Run(item Item) {
-	category, launch := "kernel", "cudaLaunchKernel"
+	category := "kernel"
+	launch := "cudaLaunchKernel"
 	if strings.HasPrefix(item.Name, "Memcpy") {
 		category = "gpu_memcpy"
 		launch = "cudaMemcpyAsync"
