@@ -48,7 +48,7 @@ func announcedIn(text string, isBetweenTests bool) (found []nccl.Variable) {
 			return found
 		}
 		name := text[at[2]:at[3]]
-		value := strings.TrimRight(strings.Trim(text[at[4]:at[5]], `"'`), ",.=)]}")
+		value := bareValue(text[at[4]:at[5]])
 		switch m := forcingName.FindStringSubmatch(name); {
 		case m != nil:
 			found = append(found, forcingVariable(m[1], value))
@@ -60,6 +60,15 @@ func announcedIn(text string, isBetweenTests bool) (found []nccl.Variable) {
 		}
 		text = text[at[1]:]
 	}
+}
+
+// bareValue removes quotes, and the punctuation of a sentence or a heading that ends with the value.
+func bareValue(value string) string {
+	value = strings.TrimRight(strings.Trim(value, `"'`), ",")
+	if strings.ContainsAny(value, "([{") {
+		return value
+	}
+	return strings.TrimRight(value, ",.=)]}")
 }
 
 // mayAnnounce passes quickly over the millions of other lines in a job's log.

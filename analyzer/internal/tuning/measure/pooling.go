@@ -40,9 +40,14 @@ type doubt struct {
 func (d doubt) gap() string { return fmt.Sprintf("their times differ by %.0f%%", 100*(d.ratio-1)) }
 
 // findGap compares the times of the first variant with those of each other one.
+// Runs that are named for different hosts test those, and are expected to differ.
 func (set *Set) findGap(variants []variant, indexes runSamples) (d doubt, found bool) {
 	first := set.bandOf(variants[0].runs, indexes)
+	hosts := variants[0].runs[0].namedHosts
 	for _, v := range variants[1:] {
+		if theirs := v.runs[0].namedHosts; hosts != "" && theirs != "" && theirs != hosts {
+			continue
+		}
 		if ratio := set.bandOf(v.runs, indexes).gapTo(first); ratio > 0 {
 			return doubt{one: variants[0].runs[0], other: v.runs[0], ratio: ratio}, true
 		}

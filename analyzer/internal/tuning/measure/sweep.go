@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/logname"
@@ -34,6 +35,8 @@ type unlistedRun struct {
 	like              Sample
 	smallest, largest uint64
 	evidence          evidence
+	// namedHosts are those of its hosts that its path names.
+	namedHosts string
 }
 
 // evidence is where a run's setting comes from.
@@ -113,6 +116,7 @@ func (s *sweep) note(l testLog, like Sample) {
 		return
 	}
 	run := unlistedRun{file: l.name, naming: *l.labels.naming, like: like, evidence: l.evidence()}
+	run.namedHosts = hostsIn(l.name, l.Hosts)
 	run.smallest = l.Rows[0].Bytes
 	for _, row := range l.Rows {
 		run.smallest = min(run.smallest, row.Bytes)
@@ -123,6 +127,17 @@ func (s *sweep) note(l testLog, like Sample) {
 		s.byStem = map[string]string{}
 	}
 	s.byStem[stem(l.name)] = l.name
+}
+
+func hostsIn(path string, hosts []string) string {
+	var named []string
+	for _, host := range hosts {
+		short, _, _ := strings.Cut(host, ".")
+		if len(short) > 1 && strings.Contains(path, short) {
+			named = append(named, short)
+		}
+	}
+	return strings.Join(named, " ")
 }
 
 // Inferred says how the logs that no manifest lists were read, with a line for each setting.

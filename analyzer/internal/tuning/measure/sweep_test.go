@@ -106,6 +106,18 @@ func TestNamedLogsWhoseTimesDifferAreNotPooled(t *testing.T) {
 	}
 }
 
+func TestLogsNamedForTheirHostsMayDiffer(t *testing.T) {
+	files := map[string]string{}
+	for host, log := range map[string]string{"gpu1": plainLog, "gpu2": slowLog} {
+		files[host+"_1.log"] = strings.ReplaceAll(log, " on a ", " on "+host+" ")
+		files[host+"_2.log"] = files[host+"_1.log"]
+	}
+	enterSweep(t, files)
+	set, err := readGlob(t)
+	require.NoError(t, err)
+	assert.Empty(t, set.Warnings)
+}
+
 func TestRepeatsAreKeptHoweverTheirTimesDiffer(t *testing.T) {
 	enterSweep(t, map[string]string{"run1.log": "", "run2.log": slowLog})
 	set, err := readGlob(t)
