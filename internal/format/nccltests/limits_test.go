@@ -21,3 +21,14 @@ func TestTooManyResultsAreRefusedBeforeTheyAreParsed(t *testing.T) {
 	_, _, err := Read("f", strings.NewReader(header+strings.Repeat("\n1", MaxRows+2000)))
 	assert.ErrorContains(t, err, "f: there are more than the limit of 2000000 results")
 }
+
+func TestAParserKeepsNoRowsPastTheLimit(t *testing.T) {
+	p := NewParser("log")
+	p.reader.kept = MaxRows - 5
+	for line := range 100 {
+		p.Add(line+1, []byte(row))
+	}
+	tests, skipped := p.Finish()
+	assert.Len(t, tests[0].Rows, 6)
+	assert.Contains(t, skipped[0].Cause, "limit of 2000000 results")
+}

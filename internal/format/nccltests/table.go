@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
 
@@ -139,7 +140,7 @@ func (t *textReader) addPlacement(m []string) bool {
 	switch {
 	case row.Bytes == 0:
 	case row.Micros > 0 && !math.IsInf(row.Micros, 0):
-		t.test.Rows = append(t.test.Rows, row)
+		t.test.Rows = lists.Push(t.test.Rows, row)
 	default:
 		t.skip(row.Line, "skipped a result whose time is "+keep(m[1]))
 	}

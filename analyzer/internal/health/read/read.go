@@ -62,7 +62,10 @@ func Paths(paths []string, options Options) (*Inputs, error) {
 	}
 	in := &Inputs{Warnings: problems}
 	var unusable diag.Tally
-	for _, part := range readInParts(files, opener) {
+	for _, part := range readInParts(files, opener, input.NewAllowance(rowsAllowed, size, bytesPerRow)) {
+		if part.wasStopped {
+			return nil, diag.At(paths[0], 0, errExpandsTooMuch)
+		}
 		in.add(part.Inputs)
 		for _, problem := range part.unusable {
 			unusable.Add(problem)
@@ -111,7 +114,8 @@ func find(paths []string, hasStdin bool) (files []input.File, size int64, proble
 // A reader reads some of the files, one after another.
 type reader struct {
 	*Inputs
-	unusable []diag.Problem
+	unusable   []diag.Problem
+	wasStopped bool // by the allowance, with files left
 
 	opener  input.Opener
 	buffers textfile.Buffers
@@ -124,25 +128,33 @@ func newReader(opener input.Opener) *reader {
 }
 
 // readInParts gives each processor a run of the files, and returns what they read in the files' order.
-func readInParts(files []input.File, opener input.Opener) (parts []*reader) {
+func readInParts(files []input.File, opener input.Opener, rows *input.Allowance) (parts []*reader) {
 	const mostParts = 8
 	each := len(files)/min(runtime.GOMAXPROCS(0), mostParts) + 1
 	var running sync.WaitGroup
 	for own := range slices.Chunk(files, each) {
 		in := newReader(opener)
 		parts = append(parts, in)
-		running.Go(func() { in.readFiles(own) })
+		running.Go(func() { in.readFiles(own, rows) })
 	}
 	running.Wait()
 	return parts
 }
 
-func (in *reader) readFiles(files []input.File) {
+func (in *reader) readFiles(files []input.File, rows *input.Allowance) {
 	for _, file := range files {
+		if !rows.Spend(0) {
+			in.wasStopped = true
+			return
+		}
+		logs := len(in.Logs)
+		benchmarks := len(in.Benchmarks)
+		results := len(in.Results)
 		in.Files = append(in.Files, file.Path)
 		if err := in.readFile(file.Path); err != nil {
 			in.unusable = append(in.unusable, diag.At(file.Path, 0, err))
 		}
+		rows.Spend(countRows(in.Logs[logs:], in.Benchmarks[benchmarks:], in.Results[results:]))
 	}
 }
 
