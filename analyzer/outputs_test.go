@@ -7,12 +7,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/nccltune/nccltune/internal/corpus"
 )
 
 func TestACommandsFilesAppearTogetherOrNotAtAll(t *testing.T) {
 	const full = "/dev/full"
 	if _, err := os.Stat(full); err != nil {
-		t.Skip("needs", full)
+		corpus.Missing(t, "no "+full)
 	}
 	const log = "../examples/sweep/tree-1.log"
 	traces := smallJob.Simulate().Dir(t)

@@ -6,13 +6,19 @@ import (
 )
 
 // A Screen collects a command's text for a terminal, which cannot fail, so that only writing it can.
-// The methods of its own make all text Printable. Its zero value is empty.
-type Screen struct{ strings.Builder }
+// Every method but Write makes its text Printable. The zero value is empty.
+type Screen struct{ text strings.Builder }
+
+// Write adds bytes as they are.
+func (s *Screen) Write(p []byte) (int, error) { return s.text.Write(p) }
+
+// String is all that was added.
+func (s *Screen) String() string { return s.text.String() }
 
 // Lines adds a line for each text.
 func (s *Screen) Lines(texts ...string) {
 	for _, text := range texts {
-		s.WriteString(Printable(text) + "\n")
+		s.text.WriteString(Printable(text) + "\n")
 	}
 }
 
@@ -35,21 +41,21 @@ func (s *Screen) Table(t Table) {
 func (s *Screen) Wrapped(label, text string) {
 	const width = 110
 	indent := strings.Repeat(" ", len(label))
-	s.WriteString(Printable(label))
+	s.text.WriteString(Printable(label))
 	column := len(label)
 	for i, word := range strings.Fields(Printable(text)) {
 		length := utf8.RuneCountInString(word)
 		switch {
 		case i == 0:
 		case column+1+length > width:
-			s.WriteString("\n" + indent)
+			s.text.WriteString("\n" + indent)
 			column = len(label)
 		default:
-			s.WriteByte(' ')
+			s.text.WriteByte(' ')
 			column++
 		}
-		s.WriteString(word)
+		s.text.WriteString(word)
 		column += length
 	}
-	s.WriteByte('\n')
+	s.text.WriteByte('\n')
 }

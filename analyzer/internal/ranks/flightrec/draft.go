@@ -32,7 +32,7 @@ func (u *unpickler) draftTemplate(t *template) (length int) {
 			continue
 		case op == 'e' && depth > 0:
 			depth--
-			v = t.popList(u.tree, lists[depth])
+			v = t.popList(u.tree, lists[depth]) //nolint:gosec // depth stays within lists
 		case op == 0x86 && depth == 0 && len(t.items)-2 >= firstPairable: // TUPLE2
 			v = t.popList(u.tree, len(t.items)-2)
 		case op == 'N':

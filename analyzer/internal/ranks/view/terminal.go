@@ -17,7 +17,7 @@ func (r Report) Terminal() string {
 	const mostRuntimes = 10
 	const widestLabel = 40
 	var out table.Screen
-	line := func(indent, text string) { out.WriteString(indent + table.Printable(text) + "\n") }
+	line := func(indent, text string) { fmt.Fprintln(&out, indent+table.Printable(text)) }
 	line("", r.scope()+".")
 	if len(r.Findings) == 0 {
 		line("\n", r.allClear())
@@ -46,7 +46,7 @@ func (r Report) Terminal() string {
 		line("\n", advice)
 	}
 	show := func(t table.Table) {
-		out.WriteByte('\n')
+		out.Lines("")
 		out.Table(t)
 	}
 	show(checksTable(r.Checks))

@@ -16,7 +16,7 @@ func (r *Report) WriteSummary(w io.Writer) error {
 	paragraph := func(prefix string, lines []string) {
 		for i, line := range lines {
 			if i == 0 {
-				b.WriteByte('\n')
+				b.Lines("")
 			}
 			b.Lines(prefix + line)
 		}

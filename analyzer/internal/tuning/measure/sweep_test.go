@@ -158,7 +158,7 @@ func FuzzManifest(f *testing.F) {
 	require.NoError(f, os.WriteFile(filepath.Join(folder, "a.log"), []byte(plainLog), 0o600))
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.ContainsAny(text, `/\`) {
-			t.Skip("it could name any file")
+			return // it could name any file
 		}
 		set := &Set{}
 		if set.readManifest(filepath.Join(folder, ManifestName), strings.NewReader(text), Labels{}) == nil {

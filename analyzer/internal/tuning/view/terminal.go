@@ -76,7 +76,7 @@ func (t *Tuning) WriteTerminal(w io.Writer) error {
 	writeClosing(s, t.Result)
 	if t.JobScript != "" {
 		s.Lines("", "Put this in the job script:", "")
-		s.WriteString(t.JobScript)
+		fmt.Fprint(s, t.JobScript)
 	} else if t.IsComplete() && !slices.ContainsFunc(t.Groups, (*optimize.Group).IsTooNoisy) {
 		s.Lines("", "There are no rules, so the job needs no plugin.")
 	}
