@@ -146,6 +146,7 @@ func (s *Session) findNCCL(needs Needs) error {
 	case path != "":
 		s.Note("using NCCL " + version + " at " + path)
 		s.builtIn.NCCL = path
+		s.ncclRelease = version
 	case len(s.Plan.Launcher) > 0 || !needs.GPUs: // the ranks may have what this node lacks, as in a container
 		s.builtIn.NCCL = cmp.Or(s.Plan.NCCL, "libnccl.so.2")
 	case s.Plan.NCCL != "":

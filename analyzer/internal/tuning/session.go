@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/plan"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner/process"
@@ -38,6 +39,7 @@ type Session struct {
 	Note     func(string)
 
 	builtIn          process.BuiltIn
+	ncclRelease      string // that of the built-in benchmark's library, if this node has it
 	baselineIsChosen bool
 	warnedOfTuner    bool
 	health           healthChecks
@@ -96,6 +98,10 @@ func (s *Session) open(ctx context.Context, dir string) error {
 	}
 	if s.journal.OtherNodes != "" {
 		s.warnOfOtherNodes(dir, s.journal.OtherNodes, identity.Nodes)
+	}
+	if change := s.journal.Origins.ChangeTo(measure.Origin{NCCLVersion: s.ncclRelease}); change != "" {
+		cause := "these launches are of another release: " + change
+		s.Warn(diag.Problem{File: dir, Cause: cause, Cure: "use --restart to measure afresh"})
 	}
 	if err := s.trackFailures(dir); err != nil {
 		return errors.Join(err, s.journal.Close())

@@ -137,6 +137,27 @@ func TestResumingRepeatsNothing(t *testing.T) {
 	assert.Zero(t, tune(t, fresh).Resumed)
 }
 
+func TestLaunchesOfAnotherReleaseAreReadBackWithAWarning(t *testing.T) {
+	s := quiet(t)
+	journal, err := runner.OpenJournal(s.Dir, s.identity(), false)
+	require.NoError(t, err)
+	journal.Runner = runner.Func(func(context.Context, runner.Trial) (runner.Outcome, error) {
+		return runner.Outcome{Origin: measure.Origin{NCCLVersion: "2.27.3"}}, nil
+	})
+	_, err = journal.Run(t.Context(), runner.Trial{TriesVariables: true})
+	require.NoError(t, errors.Join(err, journal.Close()))
+
+	for release, warns := range map[string]bool{"2.27.3": false, "": false, "2.32.3": true} {
+		var warnings string
+		resumed := again(s)
+		resumed.ncclRelease = release
+		resumed.Warn = func(p diag.Problem) { warnings += p.Error() }
+		require.NoError(t, resumed.open(t.Context(), s.Dir))
+		require.NoError(t, resumed.journal.Close())
+		assert.Equal(t, warns, strings.Contains(warnings, "another release: NCCL was 2.27.3, and is "+release), release)
+	}
+}
+
 func TestABrokenClusterBlamesNoCandidate(t *testing.T) {
 	s := quiet(t)
 	broken := filepath.Join(s.Dir, "broken")

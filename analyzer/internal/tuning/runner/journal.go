@@ -21,6 +21,8 @@ import (
 
 const journalVersion = 1
 
+const startAfresh = "use --restart to discard it, or name another folder with --dir"
+
 // JournalPath is where a folder's journal is.
 func JournalPath(dir string) string { return filepath.Join(dir, "journal.jsonl") }
 
@@ -49,6 +51,8 @@ type Journal struct {
 	LastResumed map[Hosts]Outcome
 	// OtherNodes is where some outcome in the file was measured, if not on the identity's nodes.
 	OtherNodes string
+	// Origins are those of the outcomes that the file had when it was opened.
+	Origins Origins
 
 	dir        string
 	identity   Identity
@@ -121,10 +125,7 @@ func (j *Journal) open(restart bool) error {
 // load returns how many bytes to keep, which leaves out a line that a kill cut
 // short, and the last heading among them.
 func (j *Journal) load(r io.Reader) (kept int64, heading entry, err error) {
-	const (
-		longestLine = 64 << 20
-		cure        = "use --restart to discard it, or name another folder with --dir"
-	)
+	const longestLine = 64 << 20
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, longestLine)
 	lines.Split(func(data []byte, _ bool) (int, []byte, error) {
@@ -138,7 +139,7 @@ func (j *Journal) load(r io.Reader) (kept int64, heading entry, err error) {
 		switch err := json.Unmarshal(lines.Bytes(), &e); {
 		case err != nil || number == 1 && e.Version == 0:
 			const cause = "the journal is damaged"
-			return 0, heading, diag.Problem{Line: number, Cause: cause, Cure: "delete this line, or " + cure}
+			return 0, heading, diag.Problem{Line: number, Cause: cause, Cure: "delete this line, or " + startAfresh}
 		case e.Version > journalVersion:
 			cause := fmt.Sprintf("the journal is of version %d", e.Version)
 			return 0, heading, diag.Problem{Line: number, Cause: cause, Cure: "upgrade nccltune"}
@@ -148,6 +149,7 @@ func (j *Journal) load(r io.Reader) (kept int64, heading entry, err error) {
 		case e.Outcome != nil:
 			e.Outcome.typeOldFailure()
 			j.outcomes[e.Key] = *e.Outcome
+			j.Origins.add(e.Outcome.Origin)
 			j.lastNumber = max(j.lastNumber, e.Outcome.Number)
 			if e.Nodes != "" && j.identity.Nodes != "" && e.Nodes != j.identity.Nodes {
 				j.OtherNodes = e.Nodes
@@ -169,7 +171,7 @@ func (j *Journal) load(r io.Reader) (kept int64, heading entry, err error) {
 		return 0, heading, nil
 	}
 	cause := "the plan has changed since these launches were measured: " + change
-	return 0, heading, diag.Problem{Cause: cause, Cure: cure}
+	return 0, heading, diag.Problem{Cause: cause, Cure: startAfresh}
 }
 
 // typeOldFailure is for the entries of release 0.1.0, which have only a reason.
@@ -207,6 +209,9 @@ func (j *Journal) Run(ctx context.Context, trial Trial) (Outcome, error) {
 		trial.Folder = j.folder(j.lastNumber)
 		outcome, err = j.Runner.Run(ctx, trial)
 		outcome.Number = j.lastNumber
+		if err == nil {
+			err = j.checkOrigin(outcome)
+		}
 	}
 	outcome.Folder = j.folder(outcome.Number)
 	if found && !trial.Job && (len(outcome.HostNames) > 0 || !outcome.Failed()) {
@@ -227,6 +232,16 @@ func (j *Journal) Run(ctx context.Context, trial Trial) (Outcome, error) {
 		return outcome, nil
 	}
 	return outcome, j.append(entry{Key: key, Nodes: j.identity.Nodes, Outcome: &outcome})
+}
+
+// checkOrigin keeps one tuning from mixing the times of two GPU models or NCCL releases.
+func (j *Journal) checkOrigin(fresh Outcome) error {
+	change := j.Origins.ChangeTo(fresh.Origin)
+	if change == "" {
+		return nil
+	}
+	cause := "the cluster has changed since these launches were measured: " + change
+	return diag.Problem{File: JournalPath(j.dir), Cause: cause, Cure: startAfresh}
 }
 
 func (j *Journal) folder(number int) Folder { return LaunchFolder(j.dir, fmt.Sprintf("%04d", number)) }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/nccl"
 )
@@ -61,6 +62,35 @@ func TestTheJournalTellsVariablesApart(t *testing.T) {
 		assert.Equal(t, i%2+1, outcome.Number)
 	}
 	assert.Equal(t, 2, launched)
+}
+
+func TestTheJournalMixesNoGPUModelsOrReleases(t *testing.T) {
+	launch := func(dir, value string, origin measure.Origin) error {
+		j, err := OpenJournal(dir, Identity{Setup: "s", Scope: "s"}, false)
+		require.NoError(t, err)
+		j.Runner = Func(func(context.Context, Trial) (Outcome, error) { return Outcome{Origin: origin}, nil })
+		_, err = j.Run(t.Context(), Trial{Variables: nccl.Variables{{Name: "NCCL_CROSS_NIC", Value: value}}, TriesVariables: true})
+		require.NoError(t, j.Close())
+		return err
+	}
+	first := measure.Origin{Hardware: "H100", NCCLVersion: "2.27.3"}
+	for now, want := range map[measure.Origin]string{
+		first:              "",
+		{}:                 "",
+		{Hardware: "H100"}: "",
+		{Hardware: "H100", NCCLVersion: "2.32.3"}: "measured: NCCL was 2.27.3, and is 2.32.3; use --restart",
+		{Hardware: "A10", NCCLVersion: "2.27.3"}:  "measured: the GPU was H100, and is A10; use --restart",
+	} {
+		dir := t.TempDir()
+		require.NoError(t, launch(dir, "0", first))
+		if want == "" {
+			assert.NoError(t, launch(dir, "1", now))
+			continue
+		}
+		assert.ErrorContains(t, launch(dir, "1", now), want)
+		assert.ErrorContains(t, launch(dir, "1", now), want, "the refused launch is not kept")
+		assert.NoError(t, launch(dir, "1", first))
+	}
 }
 
 func TestFailuresOfRelease010GetTheirTypes(t *testing.T) {
