@@ -69,6 +69,7 @@ func (c *diagnoseCommand) measure(cmd *cobra.Command) error {
 	} else if err := os.RemoveAll(folder); err != nil {
 		warn(cmd, diag.At(folder, 0, err))
 	} else {
+		report.LogsRemoved = true
 		note(cmd, "the logs show no fault and are removed; --dir keeps them")
 	}
 	return c.show(cmd, outputs, report)

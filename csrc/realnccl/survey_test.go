@@ -4,6 +4,7 @@ package realnccl
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -54,6 +55,13 @@ func TestDiagnoseMeasuresThisNode(t *testing.T) {
 	r := newest(t)
 	temporary := t.TempDir()
 	s := setup{machine: "gpus = 2\nnics = 2", env: []string{"TMPDIR=" + temporary}}
+	page := filepath.Join(t.TempDir(), "page.html")
+	shown := r.run(t, s, nccltune(t, "diagnose", "--sizes", "1GiB", "--html", page)).stdout
+	html, err := os.ReadFile(page)
+	require.NoError(t, err)
+	assert.Contains(t, shown, "GB/s  from NCCL's log")
+	assert.NotContains(t, shown+string(html), temporary, "the logs are removed, so nothing may cite them")
+
 	o := r.run(t, s, nccltune(t, "diagnose", "--json", "--fail-on-findings", "--sizes", "1GiB"))
 	result := decode[surveyJSON](t, o.stdout)
 	require.Len(t, result.Benchmarks, 1)

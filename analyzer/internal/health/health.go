@@ -36,6 +36,8 @@ type Report struct {
 	Limits []string
 	// Simulated says that some input comes from a simulator or from the stand-in.
 	Simulated bool
+	// LogsRemoved says that the files which the report names are gone.
+	LogsRemoved bool
 
 	// setUpSeen says that some log shows a communicator's start.
 	setUpSeen bool

@@ -40,7 +40,7 @@ func (v View) Page() *page.Page {
 	v.addBenchmarks(p)
 	v.addFacts(p)
 	if len(v.Notes)+len(v.Warnings) > 0 {
-		warnings := table.Map(v.Warnings, func(e health.Evidence) string { return "NCCL warns at " + evidenceText(e) })
+		warnings := table.Map(v.Warnings, v.warningText)
 		p.Add(page.Heading("Worth a look"), page.List(slices.Concat(v.Notes, warnings)))
 	}
 	if len(v.Limits) > 0 {
@@ -98,7 +98,11 @@ func (v View) addBenchmarks(p *page.Page) {
 	p.Add(page.Heading("Bus bandwidth"))
 	for _, b := range lists.First(mostTellingFirst(v.Benchmarks), mostPlots) {
 		p.Add(page.Paragraph(benchmarkText(b)+" "+b.Reason), curvePlot(b))
-		details := append([]string{"From " + diag.Place(b.File, b.Line)}, table.Map(b.References, referenceText)...)
+		var details []string
+		if !v.LogsRemoved {
+			details = append(details, "From "+diag.Place(b.File, b.Line))
+		}
+		details = append(details, table.Map(b.References, v.referenceText)...)
 		for _, dip := range b.Dips {
 			details = append(details, "Dip: "+dipText(dip))
 		}

@@ -44,7 +44,7 @@ func (v View) Terminal() string {
 	if len(v.Exclude()) > 0 {
 		s.Lines("", "To leave the nodes out: "+v.excludeFlag())
 	}
-	writeBenchmarks(s, v.Benchmarks)
+	writeBenchmarks(s, v)
 	writeNodeTests(s, v)
 	writeFacts(s, v)
 	writeRemarks(s, v)
@@ -81,9 +81,9 @@ func writeFinding(s *table.Screen, f health.Finding, evidence int) {
 	}
 }
 
-func writeBenchmarks(s *table.Screen, all []health.Benchmark) {
+func writeBenchmarks(s *table.Screen, v View) {
 	// The table of tests has all that is known of such a run.
-	all = slices.DeleteFunc(slices.Clone(all), func(b health.Benchmark) bool {
+	all := slices.DeleteFunc(slices.Clone(v.Benchmarks), func(b health.Benchmark) bool {
 		return b.Median && b.Rating == health.Unknown && len(b.Dips) == 0
 	})
 	if len(all) == 0 {
@@ -100,7 +100,7 @@ func writeBenchmarks(s *table.Screen, all []health.Benchmark) {
 		s.Wrapped("  ", benchmarkText(b))
 		s.Wrapped("    ", b.Reason)
 		for _, r := range b.References {
-			s.Lines("    " + referenceText(r))
+			s.Lines("    " + v.referenceText(r))
 		}
 		if len(b.Dips) > 0 {
 			s.Wrapped("    Dips: ", strings.Join(table.Map(lists.First(b.Dips, mostDips), dipText), "; ")+moreDips(b))
@@ -174,7 +174,7 @@ func writeRemarks(s *table.Screen, v View) {
 		s.Wrapped("  ", note)
 	}
 	for _, w := range lists.First(v.Warnings, mostWarnings) {
-		s.Lines("  NCCL warns at " + evidenceText(w))
+		s.Lines("  " + v.warningText(w))
 	}
 	writeMore(s, "  ", max(len(v.Notes)-mostNotes, 0)+max(len(v.Warnings)-mostWarnings, 0), "remark")
 	if len(v.Limits) > 0 {

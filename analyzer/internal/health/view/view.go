@@ -92,8 +92,20 @@ var basisNames = map[health.Basis]string{
 	health.Published: "published", health.Estimate: "estimate", health.Links: "links",
 }
 
-func referenceText(r health.Reference) string {
-	return fmt.Sprintf("%-10s %4.0f GB/s  %s", basisNames[r.Basis], r.GBps, r.Source)
+func (v View) referenceText(r health.Reference) string {
+	source := r.Source
+	if v.LogsRemoved && r.Basis != health.Published {
+		source = "from NCCL's log"
+	}
+	return fmt.Sprintf("%-10s %4.0f GB/s  %s", basisNames[r.Basis], r.GBps, source)
+}
+
+func (v View) warningText(e health.Evidence) string {
+	if v.LogsRemoved {
+		e.File = ""
+		return "NCCL warns: " + evidenceText(e)
+	}
+	return "NCCL warns at " + evidenceText(e)
 }
 
 func dipText(d health.Dip) string {
