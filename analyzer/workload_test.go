@@ -34,7 +34,7 @@ func TestWorkloadOnATerminal(t *testing.T) {
 	out := succeed(t, workloadInputs(t)...).stdout
 	for _, want := range []string{
 		"3 calls, 1 MiB, 130.0 us (measured), from 3 files\n",
-		"No tuner can touch: 33.3% of the calls, 0.4% of the bytes, 20.0% of the time\n",
+		"Out of a tuner's reach: 33.3% of the calls, 0.4% of the bytes, 20.0% of the time\n",
 		"Ranks disagree: ", "lost 17 rows", "Rank 0 arrives last",
 		"1 size makes up 95% of the tunable time",
 		"allreduce 1 2 1 MiB 1 1 MiB 100.0 us 96.2% measured 10.49 ring/ll, 2 channels\n",

@@ -75,7 +75,7 @@ func (v View) caveats() (all []string) {
 		all = append(all, "A row of unknown size is the median of calls that may have different sizes.")
 	}
 	if len(v.Unstated) > 0 {
-		all = append(all, "Neither side states its "+strings.Join(v.Unstated, ", ")+".")
+		all = append(all, "Not compared, since neither side states them: "+strings.Join(v.Unstated, ", ")+".")
 	}
 	if v.Old.Simulated || v.New.Simulated {
 		all = append(all, "These figures are SIMULATED, on one side or both.")

@@ -15,7 +15,7 @@ func (a *Analysis) AddTraces(traces []*kineto.Trace) {
 	job := collectives.Analyze(traces, collectives.Options{})
 	a.result.Simulated = job.Simulated()
 	for _, caveat := range job.Caveats {
-		a.warn("as `nccltune report` says of these traces: "+caveat, "")
+		a.warn("as `nccltune report` says: "+caveat, "")
 	}
 	for _, op := range job.Operations {
 		bytes := op.Bytes

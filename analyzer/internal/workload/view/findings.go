@@ -53,6 +53,8 @@ func (v View) dominantTitle(n int, of string) string {
 	return fmt.Sprintf("%d sizes make up %s of %s", n, v.percent(), of)
 }
 
+const untunableLabel = "Out of a tuner's reach"
+
 func (v View) untunable() string {
 	if v.Untunable.Calls == 0 {
 		return "none in these inputs"

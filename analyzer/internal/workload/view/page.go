@@ -27,7 +27,7 @@ func (v View) Page() *page.Page {
 		{Label: "Communication time", Value: table.Micros(v.Total.Micros), Note: v.basis()},
 		{Label: "Calls", Value: strconv.FormatUint(v.Total.Calls, 10), Note: showBytes(v.Total.TotalBytes)},
 		{Label: "Sizes worth tuning", Value: strconv.Itoa(dominant), Note: v.percent() + " of the tunable time"},
-		{Label: "No tuner can touch", Value: untunable, Note: v.untunable()},
+		{Label: untunableLabel, Value: untunable, Note: v.untunable()},
 	})
 	for _, f := range v.findings() {
 		p.Add(f)

@@ -51,7 +51,7 @@ func (v View) trafficColumns() []column[line] {
 		size("total_bytes", "bytes", func(l line) float64 { return l.TotalBytes }),
 		micros("time_us", "time", func(l line) float64 { return l.Micros }),
 		fraction("time_share", "share", func(l line) float64 { return share(l.Micros, l.whole.Micros) }),
-		text("time_basis", "time is", func(l line) string { return v.basisName(l.Basis) }),
+		text("time_basis", "kind of time", func(l line) string { return v.basisName(l.Basis) }),
 	}
 }
 

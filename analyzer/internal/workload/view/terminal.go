@@ -21,7 +21,10 @@ const (
 // WriteTerminal writes the answer first, and its evidence after.
 func (v View) WriteTerminal(w io.Writer) error {
 	var out table.Screen
-	fmt.Fprintf(&out, "%s\nNo tuner can touch: %s\n", v.headline(), v.untunable())
+	out.Lines(v.headline())
+	if v.Untunable.Calls > 0 {
+		out.Lines(untunableLabel + ": " + v.untunable())
+	}
 	for _, f := range v.findings() {
 		fmt.Fprintf(&out, "%s: %s\n", f.Title, table.Printable(f.Text))
 	}
