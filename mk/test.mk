@@ -73,7 +73,8 @@ $(CUDA_HEADERS)/cuda.h:
 	$(CONDA_CREATE) $(CACHE)/cuda-12.9 --no-deps cuda-cudart-dev_linux-64=12.9 cuda-crt-dev_linux-64=12.9 cuda-cccl_linux-64=12.9
 
 $(CACHE)/nccl-%/lib/libnccl.so.2:
-	$(CONDA_CREATE) $(CACHE)/nccl-$* nccl=$*
+	$(CONDA_CREATE) $(CACHE)/nccl-$* nccl=$* || \
+	  { echo "micromamba could not fetch NCCL $* from conda-forge; docs/stand-in.md lists the tested releases" >&2; exit 1; }
 
 $(MPIEXEC):
 	$(CONDA_CREATE) $(CACHE)/mpich-5.0 mpich=5.0

@@ -4,7 +4,9 @@ package machine
 
 import (
 	"embed"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -118,6 +120,10 @@ func readLines(name string) ([]string, error) {
 	text, err := builtIn.ReadFile(name + ".toml")
 	if err != nil {
 		text, err = os.ReadFile(name)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		cure := "name a machine file, or one of " + strings.Join(BuiltIn(), ", ")
+		return nil, diag.Problem{Cause: "there is no such machine", Cure: cure}
 	}
 	return strings.Split(string(text), "\n"), err
 }

@@ -62,3 +62,8 @@ func TestBadFilesNameTheFault(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestAMistypedNameListsTheMachines(t *testing.T) {
+	_, err := Load("pci")
+	assert.EqualError(t, err, "pci: there is no such machine; name a machine file, or one of gb200, h100, pcie")
+}
