@@ -50,7 +50,9 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return int(status)
 	}
 	for line := range strings.Lines(err.Error()) {
-		fmt.Fprintln(stderr, "nccltune:", table.Printable(strings.TrimSpace(line)))
+		if text := strings.TrimSpace(line); text != "" {
+			fmt.Fprintln(stderr, "nccltune:", table.Printable(text))
+		}
 	}
 	return statusUnusable
 }
@@ -74,13 +76,15 @@ func newRoot() *cobra.Command {
 
 Flags may be spelt with - or _. The exit status is 0 for success, 1 for a
 finding, and 2 for unusable input or usage.`,
-		Example: `  nccltune diagnose job.log                                 # is NCCL as fast as it should be?
-  nccltune tune --benchmark nccl-tests/build --shapes 1x8   # make all-reduce faster
-  nccltune report traces/                                   # why is my step slow?
-  nccltune ranks dumps/                                     # why did my job hang?`,
+		Example: `  nccltune diagnose job.log   # is NCCL as fast as it should be?
+  nccltune tune               # make all-reduce faster
+  nccltune report traces/     # why is my step slow?
+  nccltune ranks dumps/       # why did my job hang?`,
 		Version:       version.Number,
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		PersistentPreRun: warnOfSwallowedWords,
 	}
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})

@@ -3,8 +3,10 @@ package analyzer
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/internal/diag"
@@ -23,6 +25,18 @@ func needs(what string, least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// warnOfSwallowedWords is for a flag whose value was left out, so that it took the next flag or the --.
+func warnOfSwallowedWords(cmd *cobra.Command, _ []string) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		value := flag.Value.String()
+		name, hasDashes := strings.CutPrefix(value, "--")
+		if hasDashes && (name == "" || cmd.Flags().Lookup(name) != nil) {
+			cause := fmt.Sprintf("--%s took %s as its value", flag.Name, value)
+			warn(cmd, diag.Problem{Cause: cause, Cure: "give it a value of its own"})
+		}
+	})
 }
 
 // note tells the user something that is not the result.

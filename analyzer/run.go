@@ -1,6 +1,7 @@
 package analyzer
 
 import (
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -28,8 +29,9 @@ its own. Put "nccltune run" right before the launcher, not before a script that
 holds one.`,
 		Example: `  nccltune run --record recording -- torchrun --nproc-per-node 8 train.py
   nccltune run --config nccl_tuner.conf -- srun -N 4 --ntasks-per-node 8 python train.py`,
-		Args: needs("a command", 1, -1),
-		RunE: c.run,
+		SuggestFor: []string{"record"},
+		Args:       needs("a command", 1, -1),
+		RunE:       c.run,
 	}
 	addPluginFlags(cmd, &c.request)
 	cmd.Flags().StringVar(&c.dumps, "dumps", "",
@@ -73,5 +75,10 @@ func (c *runCommand) run(cmd *cobra.Command, argv []string) error {
 	if c.dryRun {
 		return printText(cmd, j.Command.Line(os.Environ())+"\n")
 	}
-	return j.Exec()
+	err = j.Exec()
+	if len(argv) > 1 && argv[1] == "--" {
+		const hint = "the word before -- was taken for the program; give rules with --config, and a folder with --record"
+		return errors.Join(err, errors.New(hint))
+	}
+	return err
 }

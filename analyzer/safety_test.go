@@ -181,6 +181,20 @@ func TestVerifySaysHowManyTimesSlower(t *testing.T) {
 	assert.Contains(t, o.stderr, "r.conf: the file has no rules, so there is nothing to verify")
 }
 
+func TestOlderRulesAreMentionedOnlyWhereThereAreSome(t *testing.T) {
+	dir := t.TempDir()
+	noisy := latencyHeader + ",run\n"
+	for run, micros := range []int{10, 90, 25} {
+		noisy += fmt.Sprintf("allreduce,1024,default,default,-1,1,8,%d,%d\n", micros, run)
+		noisy += fmt.Sprintf("allreduce,1024,tree,ll,-1,1,8,%d,%d\n", 100-micros, run)
+	}
+	optimize := func(path string) string { return succeed(t, "optimize", tempFile(t, "p.csv", noisy), "-o", path).stdout }
+	fresh := optimize(filepath.Join(dir, "noisy.conf"))
+	assert.Contains(t, fresh, "Could not tell")
+	assert.NotContains(t, fresh, "lder rule")
+	assert.Contains(t, optimize(tempFile(t, "old.conf", "allreduce,0,1024,tree,ll,-1,1,8\n")), "Older rules that stay")
+}
+
 func TestAPageLeadsWithWhatIsNearestToTheJob(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("NCCL_BUFFSIZE", "4194304")
@@ -189,11 +203,11 @@ func TestAPageLeadsWithWhatIsNearestToTheJob(t *testing.T) {
 		return strings.Join(strings.Fields(pagetest.Open(t, filepath.Join(dir, "report.html")).Text), " ")
 	}
 	text := page()
-	assert.Regexp(t, `Largest gain ?1\d.\d% less time.{0,40}, with nvls/simple, which NCCL may withhold ?Without such pairs ?1\d.\d% less time`, text)
+	assert.Regexp(t, `Largest gain ?1\d.\d% less time.{0,40}, with nvls/simple, which NCCL offers only for some hardware and datatypes ?With only what is always offered ?1\d.\d% less time`, text)
 	assert.Regexp(t, "Measured: "+time.Now().Format("2006")+`-\d\d-\d\d.*Hosts: \S+.*Variables: .*NCCL_BUFFSIZE=4194304`, text)
 
 	log := tempFile(t, "job.log", "a:1:1 [0] NCCL INFO AllReduce: opCount 0 sendbuff 0x1 recvbuff 0x1 count 256 datatype 7 op 0 root 0 comm 0xa [nranks=8] stream 0x1\n")
-	assert.Regexp(t, `GPUs\. ?The workload ?1\d.\d% less time.*without the pairs that NCCL may withhold ?Before ?[\d.]+ us.*After ?[\d.]+ us`, page("--workload", log))
+	assert.Regexp(t, `GPUs\. ?The workload ?1\d.\d% less time.*Before ?[\d.]+ us.*After ?[\d.]+ us.*The rules use nvls/simple, which NCCL offers only .*; where it does not, the saving is 1\d.\d%`, page("--workload", log))
 
 	const job = `if [ "$NCCL_TUNER_PLUGIN" = none ]; then echo step 200; else echo step 150; fi`
 	text = page("--workload", log, "--job-metric", `step (\d+)`, "--job-runs", "2", "--", "sh", "-c", job)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -85,7 +86,7 @@ func (t *tuneFlags) session(cmd *cobra.Command, plans, job []string) (s *tuning.
 	if len(plans) == 1 {
 		s.PlanPath = plans[0]
 		if err := s.Plan.Load(s.PlanPath); err != nil {
-			return nil, err
+			return nil, explainPlanArgument(s.PlanPath, err)
 		}
 	}
 	for _, key := range s.Plan.Keys() {
@@ -104,6 +105,15 @@ func (t *tuneFlags) session(cmd *cobra.Command, plans, job []string) (s *tuning.
 		return nil, err
 	}
 	return s, s.FindBaseline(t.baseline)
+}
+
+// explainPlanArgument adds a hint to the error of an argument that was hardly meant as a plan.
+func explainPlanArgument(path string, err error) error {
+	if filepath.Ext(path) == ".toml" {
+		return err
+	}
+	const hint = "this argument is read as a plan; give a recording or a log with --workload, and a job after --"
+	return errors.Join(err, errors.New(hint))
 }
 
 func noteGain(cmd *cobra.Command, text string) {

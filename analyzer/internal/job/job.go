@@ -41,6 +41,9 @@ func Prepare(request launch.Request, c launch.Command) (j Job, err error) {
 	if err := j.loadRules(c.Env); err != nil {
 		return j, err
 	}
+	if j.Config != "" && cmp.Or(request.Config, c.Env.Get(launch.ConfigVariable)) == "" {
+		j.Notes = append(j.Notes, "using the rules in "+rules.DefaultPath+", since this folder has that file")
+	}
 	j.UseRules(j.config, c)
 	if err := j.findBaseline(request.Baseline, c); err != nil {
 		return j, err

@@ -58,6 +58,7 @@ func (s *Session) Deliver(result *search.Result) (*view.Tuning, error) {
 	result.Screen()
 	tuning := &view.Tuning{Result: result, RulesPath: s.rulesPath(), Provenance: s.provenance()}
 	tuning.Changes = result.Groups.Update(document, result.Failures...)
+	tuning.OlderRules = len(document.Rules()) - len(result.Groups.Rules())
 	for _, warning := range view.MixedHardware(s.rulesPath(), tuning.Changes) {
 		s.Warn(warning)
 	}
@@ -94,8 +95,7 @@ func updateVariables(document *rules.Document, tuning *view.Tuning) error {
 	tuning.RemovedVariables = slices.DeleteFunc(slices.Clone(before), func(v nccl.Variable) bool {
 		return slices.Contains(after, v)
 	})
-	hasOlderRules := len(document.Rules()) > len(tuning.Groups.Rules())
-	tuning.OlderRulesAreUnderOthers = hasOlderRules && !slices.Equal(before, after)
+	tuning.OlderRulesAreUnderOthers = tuning.OlderRules > 0 && !slices.Equal(before, after)
 	tuning.UntriedVariables = untriedWithKept(tuning.Result)
 	return document.SetVariables(tuning.FileVariables)
 }

@@ -20,7 +20,6 @@ const (
 	BaselineVariable = "NCCL_TUNER_BASELINE"
 	ConfigVariable   = "NCCL_TUNER_CONFIG_FILE"
 	DigestVariable   = "NCCL_TUNER_CONFIG_DIGEST"
-	StrictVariable   = "NCCL_TUNER_STRICT"
 	RecordVariable   = "NCCL_TUNER_LOG_DIR"
 	PathVariable     = "LD_LIBRARY_PATH"
 

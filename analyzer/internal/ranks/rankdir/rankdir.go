@@ -101,8 +101,8 @@ func Open(opener input.Opener, paths ...string) (*Folder, error) {
 			File: f.Path,
 			Cause: "no compile log and no Flight Recorder dump can be used, " +
 				"and no file tells of a timeout or a failure",
-			Cure: "give the folder that TORCH_TRACE names, with its dedicated_log_torch_trace_*.log files, " +
-				"the one that holds the dumps, or the job's standard error",
+			Cure: "give the job's standard error; its dumps, which a job that ends well does not write; " +
+				"or the folder that TORCH_TRACE names, with its dedicated_log_torch_trace_*.log files",
 		}
 	}
 	return f, nil

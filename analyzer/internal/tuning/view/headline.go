@@ -86,9 +86,6 @@ func workloadFacts(s *optimize.Saving) page.Facts {
 	lead := page.Fact{
 		Label: "The workload", Value: describeChange(s.SavedMicros / s.TotalMicros), Note: "in communication, predicted",
 	}
-	if s.SavedWithoutMicros != s.SavedMicros {
-		lead.Note += "; " + diag.Percent(s.SavedWithoutMicros/s.TotalMicros) + " without the pairs that NCCL may withhold"
-	}
 	return page.Facts{
 		lead,
 		{Label: "Before", Value: table.Micros(s.TotalMicros), Note: "in communication"},
@@ -106,11 +103,11 @@ func ruleFacts(all []rules.Rule) (facts page.Facts) {
 	if !best.MayBeWithheld() {
 		return facts
 	}
-	facts[0].Note += ", with " + best.Pair.String() + ", which NCCL may withhold"
-	const label = "Without such pairs"
+	facts[0].Note += ", with " + best.Pair.String() + ", " + notAlwaysOffered
+	const label = "With only what is always offered"
 	sure := largestGain(slices.DeleteFunc(all, rules.Rule.MayBeWithheld))
 	if sure.Evidence.Gain <= 0 {
-		return append(facts, page.Fact{Label: label, Value: "No new rule"})
+		return append(facts, page.Fact{Label: label, Value: "No gain"})
 	}
 	return append(facts, gainFact(label, sure))
 }

@@ -20,7 +20,7 @@ func (o *Optimization) Page() *page.Page {
 	p := &page.Page{Title: "NCCL tuning rules", Subtitle: subtitle}
 	addHeadline(p, &search.Result{Groups: o.Groups, Saving: o.Saving})
 	if o.Saving != nil {
-		addSentences(p, describeSaving(o.Saving))
+		addSentences(p, describeSaving(o.Saving, o.Groups))
 	}
 	addProvenance(p, o.Provenance)
 	addChanges(p, o.Changes, o.Failures)

@@ -11,6 +11,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/search"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccltests"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/rules"
 )
 
@@ -35,14 +36,14 @@ func title(g *optimize.Group) string {
 const measureDefault = "Add a run with nothing forced and no rules."
 
 const tooNoisy = "the runs are too noisy to judge, and could hide a large gain. " +
-	"Older rules stand unless they clearly lose. Measure with more runs, or on quieter nodes."
+	"Measure with more runs, or on quieter nodes."
 
 var conclusionTexts = map[optimize.Conclusion]string{
 	optimize.RulesWithoutDefault: "NCCL's default was not measured, so no gain can be stated: " +
 		"these are the fastest of the settings tried, and may be slower than no rule.",
 	optimize.NoAnswer: "No answer yet.",
 	optimize.DefaultMissing: "Nothing to compare: NCCL's default was not measured " +
-		"at the sizes of the other settings, so older rules stand. " + measureDefault,
+		"at the sizes of the other settings. " + measureDefault,
 	optimize.OnlyDefault: "Nothing to compare: only NCCL's default was measured.",
 	optimize.TooNoisy:    "Could not tell: " + tooNoisy,
 	optimize.NoGainAboveNoise: "Nothing to gain: no setting beats NCCL's default by more than the noise. " +
@@ -61,7 +62,7 @@ func conclusions(g *optimize.Group) (sentences []string) {
 	}
 	if g.Uncompared() > 0 && !g.Unsettled && conclusion != optimize.DefaultMissing {
 		sentences = append(sentences, fmt.Sprintf(
-			"At %s a setting had nothing to be compared with, so older rules stand there. %s",
+			"At %s a setting had nothing to be compared with. %s",
 			diag.Count(g.Uncompared(), "size"), measureDefault))
 	}
 	if slices.ContainsFunc(g.Rules, func(r rules.Rule) bool { return r.Evidence.Provisional }) {
@@ -71,19 +72,33 @@ func conclusions(g *optimize.Group) (sentences []string) {
 	return sentences
 }
 
-func describeSaving(s *optimize.Saving) string {
+// notAlwaysOffered follows the names of pairs that NCCL may withhold.
+const notAlwaysOffered = "which NCCL offers only for some hardware and datatypes"
+
+func pairsThatMayBeWithheld(all []rules.Rule) (names []string) {
+	for _, r := range all {
+		if r.MayBeWithheld() {
+			names = append(names, r.Pair.String())
+		}
+	}
+	return lists.Distinct(names)
+}
+
+func describeSaving(s *optimize.Saving, groups optimize.Groups) string {
 	if s.TotalMicros == 0 || s.UnmeasuredCalls == s.Calls {
 		return "No saving can be predicted: " +
 			"the measurements do not reach the workload's shapes and sizes, or have no default."
 	}
 	text := fmt.Sprintf("Predicted saving on the workload: %s of %s in communication (%s).",
 		table.Micros(s.SavedMicros), table.Micros(s.TotalMicros), diag.Percent(s.SavedMicros/s.TotalMicros))
-	if s.SavedWithoutMicros != s.SavedMicros {
-		text += " Without the pairs that NCCL may withhold: " + diag.Percent(s.SavedWithoutMicros/s.TotalMicros) + "."
-	}
 	if s.UnmeasuredCalls > 0 {
-		text += fmt.Sprintf(" The measurements do not reach %s of its %s.",
-			diag.Percent(s.UnmeasuredCalls/s.Calls), diag.Count(int(s.Calls), "call"))
+		text += fmt.Sprintf(" Of its %s, %s are of sizes or shapes that were not measured.",
+			diag.Count(int(s.Calls), "call"), diag.Percent(s.UnmeasuredCalls/s.Calls))
+	}
+	if s.SavedWithoutMicros != s.SavedMicros {
+		pairs := strings.Join(pairsThatMayBeWithheld(groups.Rules()), " and ")
+		text += fmt.Sprintf(" The rules use %s, %s; where it does not, the saving is %s.",
+			pairs, notAlwaysOffered, diag.Percent(s.SavedWithoutMicros/s.TotalMicros))
 	}
 	return text
 }
@@ -124,7 +139,7 @@ func remarks(r *search.Result) (all []string) {
 		all = append(all, describeJob(r.Job))
 	}
 	if r.Saving != nil {
-		all = append(all, describeSaving(r.Saving))
+		all = append(all, describeSaving(r.Saving, r.Groups))
 	}
 	if r.Saving != nil && keepsVariables(r.Variables) {
 		all = append(all, "That saving is the rules' alone, and leaves out the gain of the variables.")
@@ -144,7 +159,7 @@ func remarks(r *search.Result) (all []string) {
 		all = append(all, "The calls were timed under "+r.TimedUnder+", which changes how NCCL runs broadcasts. "+rest)
 	}
 	if r.Resumed == r.Launches {
-		all = append(all, "Nothing was measured this time. If the cluster or NCCL has changed since, use --restart.")
+		all = append(all, "This is the result of an earlier run. If the cluster or NCCL has changed since, use --restart.")
 	}
 	if len(r.Unfinished) > 0 {
 		all = append(all, "The budget was too small to finish tuning "+strings.Join(r.Unfinished, " and ")+

@@ -48,7 +48,7 @@ func (o *Optimization) WriteTerminal(w io.Writer) error {
 	}
 	writeChanges(s, o.Changes)
 	if o.Saving != nil {
-		s.Paragraphs(describeSaving(o.Saving))
+		s.Paragraphs(describeSaving(o.Saving, o.Groups))
 	}
 	return flush(s, w)
 }
@@ -98,9 +98,9 @@ func (v Verification) WriteTerminal(w io.Writer) error {
 	}
 	writeSlowdown(s, v.Slowdowns)
 	if v.Variables.IsStale() {
-		s.Lines("Tune again with `nccltune tune --variables --restart`.")
+		s.Lines("Repeat the `nccltune tune --variables` command that made this file, with --restart.")
 	} else if v.Count(search.Stale) > 0 {
-		s.Lines("Tune again with `nccltune tune --restart`.")
+		s.Lines("Repeat the `nccltune tune` command that made the stale rules, with --restart.")
 	}
 	writeClosing(s, v.Result)
 	return flush(s, w)

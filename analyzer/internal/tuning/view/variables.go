@@ -264,6 +264,9 @@ func fileRemarks(t *Tuning) (all []string) {
 		all = append(all, "The file also keeps "+t.UntriedVariables.String()+", which the new variables "+
 			"were not validated with. Check them together with `nccltune tune verify`.")
 	}
+	if t.OlderRules > 0 {
+		all = append(all, "The file keeps "+diag.Count(t.OlderRules, "older rule")+", which a job will use too.")
+	}
 	if t.OlderRulesAreUnderOthers {
 		all = append(all, "Some older rules in the file were tuned under other variables. "+
 			"Check them with `nccltune tune verify`.")

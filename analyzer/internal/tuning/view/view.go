@@ -34,6 +34,8 @@ type Tuning struct {
 	RemovedVariables nccl.Variables
 	// UntriedVariables stay in the file, though the new ones were not validated with them.
 	UntriedVariables nccl.Variables
+	// OlderRules counts the rules of the file that this tuning did not make.
+	OlderRules int
 	// OlderRulesAreUnderOthers says that the variables changed, and some rules were not measured again.
 	OlderRulesAreUnderOthers bool
 }
