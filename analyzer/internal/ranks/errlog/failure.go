@@ -42,7 +42,6 @@ var (
 		`(?:Error|Exception|Interrupt|StopIteration)(?:: .*|\s*$))`,
 		"Error", "Exception", "Interrupt", "StopIteration")
 	anyException = regexp.MustCompile(`^ (?:\w+\.)*[A-Z]\w+(?:: |$)`)
-	pythonFrame  = regexp.MustCompile(`File "([^"]+)", line (\d+), in (\S+)`)
 	// collectiveFrame is a line of the stack that the watchdog prints from 2.7 on.
 	collectiveFrame = regexp.MustCompile(`#\d+ (\S+) from (.+):(\d+)\s*$`)
 
@@ -57,7 +56,8 @@ var (
 		`ProcessRaisedException|ProcessExitedException.*(?:SIGABRT|SIGTERM|exit code)|` +
 		`killed by signal: (?:Term|Abort)|` +
 		`ActorDiedError|RayActorError|EngineDeadError|CancelledError`)
-	warningLevel = regexp.MustCompile(`^\[?[WIV]\d{3,4} |^\[[WI] |\bWARNING\b|Warning: `)
+	warningLevel = regexp.MustCompile(`^(?:\[?[WIV]\d{3,4} |\[[WI] )`)
+	warningWord  = newPattern(`\bWARNING\b|Warning: `, "WARNING", "Warning: ")
 
 	// ofTheJob marks an exception as one of the job's own connections, and not of a download or a logger.
 	ofTheJob = regexp.MustCompile(`^(?:(?:torch|ray|zmq)\.|RuntimeError|Dist\w+Error|Rendezvous)|` +
@@ -74,6 +74,8 @@ var (
 		`monitoredBarrier|\[[\d, ]+\] (?:finished collective #|joined but didn't|are the lagging ranks)).*`,
 		"Detected mismatch", "DDP expects", "monitoredBarrier", "collective #", "lagging ranks")
 )
+
+func isWarning(text string) bool { return warningLevel.MatchString(text) || warningWord.matches(text) }
 
 func findCause(text string) (Cause, bool) {
 	for _, c := range causes {
@@ -132,11 +134,32 @@ func parseNativeError(e *Event, message string) bool {
 	return true
 }
 
+// cutPythonFrame finds `File "a.py", line 3, in f`. A regular expression would take half of a traceback's time.
+func cutPythonFrame(text string) (function, file, line string, ok bool) {
+	before, after, hasLine := strings.Cut(text, `", line `)
+	if !hasLine {
+		return "", "", "", false
+	}
+	quote := strings.LastIndexByte(before, '"')
+	hasFile := strings.HasSuffix(before[:quote+1], `File "`)
+	file = before[quote+1:]
+	rest := strings.TrimLeft(after, decimalDigits)
+	line = after[:len(after)-len(rest)]
+	function, hasFunction := strings.CutPrefix(rest, ", in ")
+	if end := strings.IndexAny(function, " \t"); end >= 0 {
+		function = function[:end]
+	}
+	if !hasFile || !hasFunction || function == "" || file == "" || line == "" {
+		return cutPythonFrame(after) // another frame may follow one that was cut
+	}
+	return function, file, line, true
+}
+
 func (s *scanner) keepFrame(function, file, line string) flightrec.Frame {
-	const frameBytes = 40
-	frame := flightrec.Frame{Function: excerpt(function), File: excerpt(file), Line: toNumber(line)}
-	s.budget.Spend(frameBytes + len(frame.Function) + len(frame.File))
-	return frame
+	const usualBytes = 128
+	s.frames++
+	s.budget.Spend(max(usualBytes, len(function)+len(file)))
+	return flightrec.Frame{Function: excerpt(function), File: excerpt(file), Line: toNumber(line)}
 }
 
 // excerpt copies as much of a message as a finding can quote.

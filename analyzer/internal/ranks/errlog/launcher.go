@@ -1,7 +1,6 @@
 package errlog
 
 import (
-	"regexp"
 	"strings"
 	"time"
 )
@@ -16,12 +15,12 @@ const (
 )
 
 var (
-	workerFailed = regexp.MustCompile(`failed \(exitcode: (-?\d+)\) local_rank: (\d+)`)
+	workerFailed = newPattern(`failed \(exitcode: (-?\d+)\) local_rank: (\d+)`, "exitcode")
 	summaryRank  = newPattern(`\brank +: (\d+) \(local_rank: (\d+)\)`, "(local_rank")
 	summaryCode  = newPattern(`\bexitcode +: (-?\d+) \(pid`, "exitcode")
-	srunError    = regexp.MustCompile(`srun: error: \S+: task(?:s [\d,-]+| (\d+)): ` +
-		`(?:Exited with exit code (\d+)|(.*))`)
-	mpirunSignal = regexp.MustCompile(`noticed that process rank (\d+) .* exited on signal (\d+)`)
+	srunError    = newPattern(`srun: error: \S+: task(?:s [\d,-]+| (\d+)): `+
+		`(?:Exited with exit code (\d+)|(.*))`, "srun: ")
+	mpirunSignal = newPattern(`noticed that process rank (\d+) .* exited on signal (\d+)`, "noticed that")
 	statedWorld  = newPattern(`(?i)(?:\bworld[_ ]size['"]?\s*[=:]\s*|MEMBER: \d+/)(\d+)\b`,
 		"orld", "WORLD", "MEMBER")
 	communicator = newPattern(`\brank (\d+) n[rR]anks (\d+) `, "anks ")
@@ -46,18 +45,19 @@ func (s *scanner) readLauncher(e Event, message string) bool {
 		return true
 	}
 	e.Kind = Exit
-	e.Text = excerpt(message)
-	if m := mpirunSignal.FindStringSubmatch(message); m != nil {
+	if m := mpirunSignal.find(message); m != nil {
+		e.Text = excerpt(message)
 		e.task = toRank(m[1])
 		e.Status = -int(toNumber(m[2]))
 		e.First = true
 		s.add(e)
 		return true
 	}
-	m := srunError.FindStringSubmatch(message)
+	m := srunError.find(message)
 	if m == nil {
 		return false
 	}
+	e.Text = excerpt(message)
 	e.task = toRank(m[1])
 	if strings.HasPrefix(m[3], "Out Of Memory") {
 		e.Kind = Failure
@@ -89,7 +89,7 @@ func (s *scanner) readTorchrun(e Event, message string) bool {
 	case strings.Contains(message, "will restart worker group"):
 		e.Kind = willRestart
 	default:
-		m := workerFailed.FindStringSubmatch(message)
+		m := workerFailed.find(message)
 		if m == nil {
 			return false
 		}

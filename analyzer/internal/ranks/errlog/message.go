@@ -93,11 +93,12 @@ func (s *scanner) readTraceback(e Event, body string) bool {
 	}
 	if strings.Contains(body, "Traceback (most recent call last)") {
 		isIgnored := t != nil && t.harmless && t.frames == nil
-		s.tracebacks[e.stream()] = &traceback{line: s.line, harmless: isIgnored || warningLevel.MatchString(body)}
+		s.tracebacks[e.stream()] = &traceback{line: s.line, harmless: isIgnored || isWarning(body)}
+		s.begun++
 		return true
 	}
-	if m := pythonFrame.FindStringSubmatch(body); m != nil && t != nil {
-		t.frames = append(t.frames[max(0, len(t.frames)-deepest):], s.keepFrame(m[3], m[1], m[2]))
+	if function, file, line, ok := cutPythonFrame(body); ok && t != nil {
+		t.frames = append(t.frames[max(0, len(t.frames)-deepest):], s.keepFrame(function, file, line))
 		t.line = s.line
 		return true
 	}
@@ -124,7 +125,7 @@ func findException(e *Event, body string, inTraceback bool) string {
 	if e.Uncaught {
 		return body
 	}
-	if m == nil || !inTraceback && (warningLevel.MatchString(body) || nativeError.matches(body)) {
+	if m == nil || !inTraceback && (isWarning(body) || nativeError.matches(body)) {
 		return ""
 	}
 	if _, known := findCause(m[1]); inTraceback || known {

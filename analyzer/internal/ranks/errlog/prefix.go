@@ -23,8 +23,8 @@ var (
 	colour  = regexp.MustCompile("\x1b\\[[0-9;]*[A-Za-z]")
 	mpiTag  = regexp.MustCompile(`\[[^\[\],]+,(\d+)\](?:\[[^\[\]]*\])*<std(?:out|err)>: ?`)
 	roleTag = regexp.MustCompile(`\[(?:default|trainer|worker)(\d+)\]:`)
-	// messageStart is PyTorch's tag of a rank, or the head of a line of its C++ log.
-	messageStart = regexp.MustCompile(`^(?:\[rank\d+\]:)*(?: ?\[[EWIF][\d :.]*\w+\.\w+:\d+\])?`)
+	// logHead begins a line of PyTorch's C++ log.
+	logHead = regexp.MustCompile(`^ ?\[[EWIF][\d :.]*\w+\.\w+:\d+\]`)
 	// timestamp is glog's, which has no year, or an ISO one.
 	timestamp = regexp.MustCompile(`(?:\b[EWIF](\d\d?)(\d\d) |\b\d{4}-(\d\d)-(\d\d)[T _])(\d\d):(\d\d):(\d\d)`)
 )
@@ -75,10 +75,12 @@ func cutCollectorTags(line string) string {
 	return line
 }
 
+const decimalDigits = "0123456789"
+
 // cutNumber reads a rank between two marks at the start of text.
 func cutNumber(text, before, after string) (n int, rest string, ok bool) {
 	digits, hasBefore := strings.CutPrefix(text, before)
-	rest = strings.TrimLeft(digits, "0123456789")
+	rest = strings.TrimLeft(digits, decimalDigits)
 	digits = digits[:len(digits)-len(rest)]
 	rest, hasAfter := strings.CutPrefix(rest, after)
 	if !hasBefore || !hasAfter || digits == "" {
@@ -129,7 +131,13 @@ func startLength(text string) int {
 	if len(text) < 2 || text[0] != '[' || !strings.ContainsAny(text[1:2], "rEWIF") {
 		return 0
 	}
-	return len(messageStart.FindString(text[:min(len(text), longest)]))
+	text = text[:min(len(text), longest)]
+	_, _, rest := cutRankTags(text)
+	length := len(text) - len(rest)
+	if strings.HasPrefix(strings.TrimPrefix(rest, " "), "[") {
+		length += len(logHead.FindString(rest))
+	}
+	return length
 }
 
 // findTime reads the first timestamp near the start of text.

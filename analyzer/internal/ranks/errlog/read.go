@@ -53,6 +53,8 @@ type scanner struct {
 	world    int
 	budget   textfile.Budget
 	launcher launcherState
+	// The tracebacks that were begun, and the frames of all stacks.
+	begun, frames int
 
 	tracebacks map[stream]*traceback
 	nextSweep  int // the line from which old tracebacks are looked for again
@@ -83,15 +85,15 @@ func Read(name string, text *bufio.Reader, allowance *input.Allowance) (*Log, er
 	lines := textfile.NewDecodedLines(name, text, MaxLine).AsLog()
 	for lines.Scan() {
 		s.line = lines.Number()
-		before := len(s.log.events)
+		before := s.weight()
 		s.readLine(lines.Text())
-		if added := len(s.log.events) - before; added > 0 && !allowance.Spend(added) {
+		if added := s.weight() - before; added > 0 && !allowance.Spend(added) {
 			break
 		}
 		if err := s.budget.Err(); err != nil {
 			return s.log, diag.At(name, s.line, err)
 		}
-		if len(s.log.events) > MaxEvents {
+		if max(len(s.log.events), s.begun) > MaxEvents {
 			return s.log, diag.Problem{
 				File: name, Line: s.line,
 				Cause: fmt.Sprintf("the file is past the limit of %d errors and timeouts", MaxEvents),
@@ -101,6 +103,12 @@ func Read(name string, text *bufio.Reader, allowance *input.Allowance) (*Log, er
 	}
 	s.log.cut = s.endsTorn()
 	return s.log, lines.Err()
+}
+
+// weight is what has been read, in events.
+func (s *scanner) weight() int {
+	const framesPerEvent = 16
+	return max(len(s.log.events), s.begun) + s.frames/framesPerEvent
 }
 
 // dropRoleTags forgets the ranks that turn out to have been torchrun's local ones.
