@@ -74,6 +74,9 @@ type launches struct {
 
 // numbered finds the peer's open launch with that number, or opens it.
 func (q *launches) numbered(p *Peer, number uint64) *Launch {
+	if p.open == nil {
+		p.open = new([128]*Launch)
+	}
 	slot := &p.open[number%uint64(len(p.open))]
 	if *slot != nil && (*slot).number == number {
 		return *slot
@@ -90,6 +93,9 @@ func (q *launches) numbered(p *Peer, number uint64) *Launch {
 
 // close lets go of a launch, so that memory is that of the rows that wait.
 func (p *Peer) close(launch *Launch) {
+	if p.open == nil {
+		return
+	}
 	if slot := &p.open[launch.number%uint64(len(p.open))]; *slot == launch {
 		*slot = nil
 	}

@@ -68,7 +68,8 @@ type Peer struct {
 	GPUMicros                 float64
 
 	comm *communicator
-	open [128]*Launch // by number; a communicator runs its launches in order
+	// open launches are by number, as a communicator runs them in order. It is nil until one has a number.
+	open *[128]*Launch
 	// In a recording of 0.1.0, latest is the launch of its last row, and enqueued that row's time.
 	latest   *Launch
 	enqueued int64
