@@ -1,6 +1,7 @@
 package analyzer
 
 import (
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -14,10 +15,14 @@ func newTuneInitCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "init [PLAN.toml]",
 		Short:   "Write a commented plan, by default plan.toml",
-		Example: "  nccltune tune init plan.toml",
+		Example: "  nccltune tune init plan.toml\n  nccltune tune init -    # print it",
 		Args:    needs("at most one file", 0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := append(args, "plan.toml")[0]
+			if path == "-" {
+				_, err := io.WriteString(cmd.OutOrStdout(), plan.Template)
+				return err
+			}
 			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 				return diag.Problem{File: path, Cause: "the file exists", Cure: "name another, or remove it"}
 			}

@@ -214,3 +214,13 @@ func TestTuneOnMultiNodeNVLink(t *testing.T) {
 		assert.Contains(t, o.stdout, "0 stale, 0 not tested")
 	}
 }
+
+func TestTuneInitPrintsThePlanForADash(t *testing.T) {
+	t.Chdir(t.TempDir())
+	printed := succeed(t, "tune", "init", "-").stdout
+	assert.NoFileExists(t, "-")
+	succeed(t, "tune", "init")
+	written, err := os.ReadFile("plan.toml")
+	require.NoError(t, err)
+	assert.Equal(t, string(written), printed)
+}
