@@ -67,3 +67,18 @@ func TestAMistypedNameListsTheMachines(t *testing.T) {
 	_, err := Load("pci")
 	assert.EqualError(t, err, "pci: there is no such machine; name a machine file, or one of gb200, h100, pcie")
 }
+
+func FuzzLoad(f *testing.F) {
+	f.Add("base = 'pcie'\ngpus = 3\nnics = 1\nname = 'A <b>'\nmemory = '4GiB'\n[link]\nshm = { gbps = 1.0 }\n")
+	f.Add("[[slow]]\nlink = ['a', 'b']\ntimes = 3\n[[fault]]\npair = 'ring/ll'\neffect = 'hang'\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		m, err := loadText(t, text)
+		if err != nil {
+			assert.ErrorContains(t, err, "m.toml")
+			return
+		}
+		topology := m.Topology()
+		require.NoError(t, xml.Unmarshal([]byte(topology), new(struct{})))
+		assert.Equal(t, m.GPUs, strings.Count(topology, "<gpu "))
+	})
+}
