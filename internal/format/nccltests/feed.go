@@ -30,6 +30,9 @@ func (p *Parser) Add(number int, line []byte) {
 // digits, which must be told from the cell that it follows.
 func (p *Parser) AddHost(name string) { p.reader.hosts.add(name) }
 
+// Size counts the results and the tests so far.
+func (p *Parser) Size() int { return p.reader.kept + len(p.reader.test.Rows) + len(p.reader.tests) }
+
 // Finish returns the tests, and what had to be skipped.
 func (p *Parser) Finish() ([]Test, []diag.Problem) {
 	p.reader.finish()

@@ -26,7 +26,8 @@ var (
 	errTooManyRows = diag.Problem{
 		Cause: fmt.Sprintf("there are more than the limit of %d results", MaxRows), Cure: "give fewer runs at a time",
 	}
-	errTooManyTests = diag.Problem{
+	// ErrTooManyTests is the error of a file past MaxTests.
+	ErrTooManyTests = diag.Problem{
 		Cause: fmt.Sprintf("there are more than the limit of %d runs", MaxTests), Cure: "give fewer runs at a time",
 	}
 )
@@ -80,6 +81,9 @@ func CountResults(line []byte) int {
 	}
 	return 0
 }
+
+// IsOncePerTest is true of the line of a log that gives a test's parameters.
+func IsOncePerTest(line []byte) bool { return bytes.Contains(line, []byte("# nThread ")) }
 
 // A list in JSON has at most MaxRows entries. Each takes far more memory than its shortest text.
 type list[T any] []T

@@ -63,7 +63,7 @@ func (all *rcclTests) add(r rcclRecord, line int) error {
 	}
 	if all.first == nil || !all.first.isOfSameRun(r) {
 		if len(all.tests) == MaxTests {
-			return errTooManyTests
+			return ErrTooManyTests
 		}
 		all.first = &r
 		all.tests = append(all.tests, r.test(int(gpus), line))

@@ -75,7 +75,7 @@ func (t *textReader) readLine(number int, line string) {
 	if t.kept+t.test.entries()+len(t.devices) > MaxRows {
 		t.err = diag.At(t.name, number, errTooManyRows)
 	} else if len(t.tests) >= MaxTests {
-		t.err = diag.At(t.name, number, errTooManyTests)
+		t.err = diag.At(t.name, number, ErrTooManyTests)
 	} else if err := t.budget.Err(); err != nil {
 		t.err = diag.At(t.name, number, err)
 	}

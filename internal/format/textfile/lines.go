@@ -19,6 +19,7 @@ type Lines struct {
 	// searched is how much of an unfinished line is known to have no line end.
 	searched int
 	build    buildKit
+	stopped  bool
 }
 
 // NewLines reads r, which messages call name. A line longer than maxLine
@@ -46,12 +47,15 @@ func (b *Buffers) Lines(name string, text *bufio.Reader, maxLine int) *Lines {
 
 // Scan advances to the next line.
 func (l *Lines) Scan() bool {
-	if !l.Scanner.Scan() {
+	if l.stopped || !l.Scanner.Scan() {
 		return false
 	}
 	l.number++
 	return true
 }
+
+// Stop ends the reading, as if the file ended here.
+func (l *Lines) Stop() { l.stopped = true }
 
 // Number is the current line's, from 1.
 func (l *Lines) Number() int { return l.number }

@@ -14,6 +14,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/compare"
 	"github.com/nccltune/nccltune/analyzer/internal/input"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/analyzer/internal/workload"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/calllog"
@@ -38,6 +39,7 @@ type contents struct {
 	logs                                  []setupLog
 
 	logReader nccllog.Reader
+	limit     *measure.LogLimit
 	side      *compare.Side
 }
 
@@ -73,11 +75,15 @@ func (in *Inputs) sortFiles(path string, options Options) (*contents, error) {
 			c.tunings = append(c.tunings, filepath.Dir(file.Path))
 		}
 	}
+	files = slices.DeleteFunc(files, func(file input.File) bool {
+		return slices.ContainsFunc(c.tunings, func(tuning string) bool { return isBelow(tuning, file.Path) })
+	})
+	c.limit = measure.NewLogLimit(files)
+	c.limit.AreMeasurements = true
 	var skipped diag.Tally
 	for _, file := range files {
-		isInside := func(tuning string) bool { return isBelow(tuning, file.Path) }
-		if slices.ContainsFunc(c.tunings, isInside) {
-			continue
+		if err := c.limit.Begin(file.Path); err != nil {
+			return nil, err
 		}
 		switch err := c.classify(file); {
 		case err == nil:
@@ -88,6 +94,9 @@ func (in *Inputs) sortFiles(path string, options Options) (*contents, error) {
 		default:
 			skipped.Add(diag.At(file.Path, 0, err))
 		}
+	}
+	if err := c.limit.Err(); err != nil {
+		return nil, err
 	}
 	in.Warnings = append(in.Warnings, skipped.Problems()...)
 	if len(c.kinds()) == 0 {
@@ -200,7 +209,7 @@ func (c *contents) classifyText(file input.File, text io.Reader, hasTableHead bo
 	switch {
 	case log.hasTests:
 		c.benchmarks = append(c.benchmarks, file.Path)
-	case len(log.Processes) > 0:
+	case log.hasProcesses:
 	case hasTableHead || isCSV && file.Named:
 		c.tables = append(c.tables, file.Path)
 		return nil

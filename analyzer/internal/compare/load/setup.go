@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/analyzer/internal/compare"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
 	"github.com/nccltune/nccltune/internal/format/nccltests"
 	"github.com/nccltune/nccltune/internal/format/textfile"
@@ -14,17 +15,25 @@ import (
 
 // A setupLog is what a file of text says of how NCCL was set up.
 type setupLog struct {
-	*nccllog.Log
-	hasTests, hasCrash bool
+	nccllog.Setup
+	file                             string
+	digests                          []string
+	hasProcesses, hasTests, hasCrash bool
 }
 
 // readSetupLog has, with an error, what came before it.
 func (c *contents) readSetupLog(path string, text io.Reader) (setupLog, error) {
 	parser := nccltests.NewParser(path)
-	log, err := c.logReader.Read(path, textfile.NewLogLines(path, text, nccllog.MaxLine), parser.Add)
+	lines := textfile.NewLogLines(path, text, nccllog.MaxLine)
+	log, err := c.logReader.Read(path, lines, c.limit.Feed(parser, lines))
+	c.limit.Keep(measure.ResultsPerProcess * len(log.Processes))
 	tests, _ := parser.Finish() // the reader of measurements reports what is skipped
 	crashed := func(t nccltests.Test) bool { return t.Crashed() }
-	return setupLog{log, len(tests) > 0, slices.ContainsFunc(tests, crashed)}, err
+	digests := nccllog.Pool(log.Processes, func(p *nccllog.Process) nccllog.Values[string] { return p.Digests })
+	return setupLog{
+		Setup: log.Setup(), file: path, digests: digests.Distinct(),
+		hasProcesses: len(log.Processes) > 0, hasTests: len(tests) > 0, hasCrash: slices.ContainsFunc(tests, crashed),
+	}, err
 }
 
 // noteLogs adds what the logs say to the side's setup. A benchmark's log says nothing of a job beside it.
@@ -33,12 +42,12 @@ func (c *contents) noteLogs(source compare.Kind) {
 	lacksHosts := len(setup.Hosts) == 0
 	for _, log := range c.logs {
 		if log.hasCrash && source == compare.Benchmarks {
-			c.side.Crashed = append(c.side.Crashed, log.File)
+			c.side.Crashed = append(c.side.Crashed, log.file)
 		}
-		if log.hasTests && source != compare.Benchmarks || len(log.Processes) == 0 {
+		if log.hasTests && source != compare.Benchmarks || !log.hasProcesses {
 			continue
 		}
-		found := log.Setup()
+		found := log.Setup
 		compare.Include(&setup.Releases, found.Release)
 		compare.Include(&setup.Networks, found.Network)
 		compare.Include(&setup.Tuners, found.Tuner)
@@ -48,8 +57,7 @@ func (c *contents) noteLogs(source compare.Kind) {
 		for name, value := range found.Variables {
 			setup.SetVariable(name, value)
 		}
-		digests := nccllog.Pool(log.Processes, func(p *nccllog.Process) nccllog.Values[string] { return p.Digests })
-		c.noteDigests(digests.Distinct()...)
+		c.noteDigests(log.digests...)
 		if found.Ranks > 0 { // the log covers a communicator's start, where variables and plugins are named
 			setup.ShowsVariables = true
 			if found.Tuner == "" {

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/nccltune/nccltune/analyzer/internal/input"
+	"github.com/nccltune/nccltune/analyzer/internal/tuning/measure"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/format/nccllog"
 	"github.com/nccltune/nccltune/internal/format/nccltests"
@@ -50,7 +51,7 @@ var errNothing = diag.Problem{
 }
 
 // Paths reads files and folders, in memory that does not grow with their length.
-// It fails only if nothing is usable or a path is wrong; all else is in the Warnings.
+// It fails only if nothing is usable, a path is wrong or a limit is passed; all else is in the Warnings.
 func Paths(paths []string, options Options) (*Inputs, error) {
 	files, size, problems, err := find(paths, options.Stdin != nil)
 	if err != nil {
@@ -62,9 +63,9 @@ func Paths(paths []string, options Options) (*Inputs, error) {
 	}
 	in := &Inputs{Warnings: problems}
 	var unusable diag.Tally
-	for _, part := range readInParts(files, opener, input.NewAllowance(rowsAllowed, size, bytesPerRow)) {
-		if part.wasStopped {
-			return nil, diag.At(paths[0], 0, errExpandsTooMuch)
+	for _, part := range readInParts(files, opener) {
+		if part.pastLimit != nil {
+			return nil, part.pastLimit
 		}
 		in.add(part.Inputs)
 		for _, problem := range part.unusable {
@@ -114,38 +115,39 @@ func find(paths []string, hasStdin bool) (files []input.File, size int64, proble
 // A reader reads some of the files, one after another.
 type reader struct {
 	*Inputs
-	unusable   []diag.Problem
-	wasStopped bool // by the allowance, with files left
+	unusable  []diag.Problem
+	pastLimit error
 
 	opener  input.Opener
+	limit   *measure.LogLimit
 	buffers textfile.Buffers
 	logs    nccllog.Reader
 }
 
-func newReader(opener input.Opener) *reader {
+func newReader(opener input.Opener, limit *measure.LogLimit) *reader {
 	opener.Buffer = bufio.NewReaderSize(nil, input.BufferSize)
-	return &reader{Inputs: &Inputs{}, opener: opener}
+	return &reader{Inputs: &Inputs{}, opener: opener, limit: limit}
 }
 
 // readInParts gives each processor a run of the files, and returns what they read in the files' order.
-func readInParts(files []input.File, opener input.Opener, rows *input.Allowance) (parts []*reader) {
+func readInParts(files []input.File, opener input.Opener) (parts []*reader) {
 	const mostParts = 8
 	each := len(files)/min(runtime.GOMAXPROCS(0), mostParts) + 1
+	limit := measure.NewLogLimit(files)
 	var running sync.WaitGroup
 	for own := range slices.Chunk(files, each) {
-		in := newReader(opener)
+		in := newReader(opener, limit)
 		parts = append(parts, in)
-		running.Go(func() { in.readFiles(own, rows) })
+		running.Go(func() { in.pastLimit = in.readFiles(own) })
 	}
 	running.Wait()
 	return parts
 }
 
-func (in *reader) readFiles(files []input.File, rows *input.Allowance) {
+func (in *reader) readFiles(files []input.File) error {
 	for _, file := range files {
-		if !rows.Spend(0) {
-			in.wasStopped = true
-			return
+		if err := in.limit.Begin(file.Path); err != nil {
+			return err
 		}
 		logs := len(in.Logs)
 		benchmarks := len(in.Benchmarks)
@@ -154,8 +156,20 @@ func (in *reader) readFiles(files []input.File, rows *input.Allowance) {
 		if err := in.readFile(file.Path); err != nil {
 			in.unusable = append(in.unusable, diag.At(file.Path, 0, err))
 		}
-		rows.Spend(countRows(in.Logs[logs:], in.Benchmarks[benchmarks:], in.Results[results:]))
+		in.limit.Keep(countRows(in.Logs[logs:], in.Benchmarks[benchmarks:], in.Results[results:]))
 	}
+	return in.limit.Err()
+}
+
+func countRows(logs []*nccllog.Log, benchmarks []Benchmark, results []Result) int {
+	rows := len(results)
+	for _, log := range logs {
+		rows += measure.ResultsPerProcess * len(log.Processes)
+	}
+	for i := range benchmarks {
+		rows += measure.ResultsPerProcess + len(benchmarks[i].Rows)
+	}
+	return rows
 }
 
 func (in *Inputs) add(more *Inputs) {
@@ -212,7 +226,7 @@ func (in *reader) readLog(path string, text *bufio.Reader) error {
 	parser := nccltests.NewParser(path)
 	in.logs.SawHost = parser.AddHost
 	lines := in.buffers.Lines(path, text, nccllog.MaxLine).AsLog()
-	log, err := in.logs.Read(path, lines, parser.Add)
+	log, err := in.logs.Read(path, lines, in.limit.Feed(parser, lines))
 	in.Warnings = append(in.Warnings, lines.Clipped()...)
 	tests, skipped := parser.Finish()
 	in.addBenchmarks(path, tests)

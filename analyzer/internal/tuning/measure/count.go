@@ -45,23 +45,25 @@ func (set *Set) countAhead(name string, r io.Reader, counter rowCounter) (text i
 	isOpen := len(set.Files) > 0 && set.Files[len(set.Files)-1] == name // and name is no mere label
 	if !isFile || !isOpen {
 		var held textfile.Blocks
-		rows, err = counter.inText(name, io.TeeReader(io.LimitReader(r, mostHeld), &held), len(set.Samples))
-		return held.Drain(r), rows, err
+		found, err := counter.inText(name, io.TeeReader(io.LimitReader(r, mostHeld), &held), len(set.Samples))
+		return held.Drain(r), found.rows, err
 	}
-	rows, err = counter.inFile(name, len(set.Samples))
-	return r, rows, err
+	found, err := counter.inFile(name, len(set.Samples))
+	return r, found.rows, err
 }
 
 // countTogether is countAhead for many files that are each within the limit. It makes room for their samples.
 func (set *Set) countTogether(items []item) error {
 	const (
 		leastBytes     = 32 << 20 // fewer hold too few rows to matter
-		gzipCompresses = 20
+		gzipCompresses = 300      // rows that repeat
 	)
 	var files []item
 	var size int64
+	var counted input.Walker // a file that is named twice is read once
 	for _, i := range items {
-		if info, isFile := statFile(i.path); isFile && !set.isStdin(i.path) {
+		info, isFile := statFile(i.path)
+		if isFile && !set.isStdin(i.path) && !set.walker.Visited(i.path) && counted.FirstVisit(i.path) {
 			files = append(files, i)
 			size += info.Size()
 			if strings.HasSuffix(i.path, ".gz") {
@@ -78,11 +80,11 @@ func (set *Set) countTogether(items []item) error {
 		if extension(file.path) == ".csv" && !file.isLoose {
 			counter = tableRows
 		}
-		rows, err := counter.inFile(file.path, len(set.Samples)+total)
+		found, err := counter.inFile(file.path, len(set.Samples)+total)
 		if isPastLimit(err) { // any other fault is met again when the file is read
 			return err
 		}
-		total += rows
+		total += found.rows
 	}
 	set.Samples = slices.Grow(set.Samples, total)
 	return nil
@@ -94,17 +96,20 @@ func statFile(path string) (info os.FileInfo, isFile bool) {
 	return info, err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/")
 }
 
-func (c rowCounter) inFile(path string, before int) (rows int, err error) {
+// counts are what a rowCounter finds. Only a log has tests.
+type counts struct{ rows, tests int }
+
+func (c rowCounter) inFile(path string, before int) (found counts, err error) {
 	file, err := input.Open(path)
 	if err != nil {
-		return 0, err
+		return found, err
 	}
 	defer file.Close()
 	return c.inText(path, file, before)
 }
 
 // inText fails once its rows, and so many before them, are past the limit.
-func (c rowCounter) inText(name string, r io.Reader, before int) (rows int, err error) {
+func (c rowCounter) inText(name string, r io.Reader, before int) (found counts, err error) {
 	const (
 		notData   = 100      // a header, and titles
 		leastRead = 16 << 20 // NCCL's lines from many ranks come before the first row
@@ -113,14 +118,20 @@ func (c rowCounter) inText(name string, r io.Reader, before int) (rows int, err 
 		r = &boundedTable{Reader: r}
 	}
 	lines := textfile.NewLines(name, r, csvfile.MaxLine)
-	for read := 0; read < leastRead+rows*c.mostBytesEach && lines.Scan(); read += len(lines.Bytes()) + 1 {
-		rows += c.inLine(lines.Bytes())
-		if before+rows > MaxSamples+notData {
-			return 0, diag.At(name, lines.Number(), errTooMany)
+	for read := 0; read < leastRead+found.rows*c.mostBytesEach && lines.Scan(); read += len(lines.Bytes()) + 1 {
+		found.rows += c.inLine(lines.Bytes())
+		if before+found.rows > MaxSamples+notData {
+			return counts{}, diag.At(name, lines.Number(), errTooMany)
+		}
+		if !c.isTable && nccltests.IsOncePerTest(lines.Bytes()) {
+			found.tests++
+		}
+		if found.tests > nccltests.MaxTests {
+			return counts{}, diag.At(name, lines.Number(), nccltests.ErrTooManyTests)
 		}
 	}
 	if errors.Is(lines.Scanner.Err(), errTooLarge) {
-		return 0, lines.Err()
+		return counts{}, lines.Err()
 	}
-	return rows, nil // the parser meets any other fault again
+	return found, nil // the parser meets any other fault again
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/format/nccltests"
 )
 
 const (
@@ -47,8 +48,8 @@ func (b *boundedTable) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// isPastLimit tells too many measurements in all, which skipping a file does not cure.
+// isPastLimit tells too many measurements or runs, which skipping a file does not cure.
 func isPastLimit(err error) bool {
 	p, isProblem := errors.AsType[diag.Problem](err)
-	return isProblem && p.Cause == errTooMany.Cause
+	return isProblem && (p.Cause == errTooMany.Cause || p.Cause == nccltests.ErrTooManyTests.Cause)
 }

@@ -47,9 +47,30 @@ func (set *Set) readManifest(name string, r io.Reader, labels Labels) error {
 	folder := filepath.Dir(name)
 	labels.naming = nil
 	var bad faults
+	var logs []listedLog
+	var files []item
 	for !bad.full() && t.Next() {
-		if err := set.readListed(t, folder, labels); err != nil {
+		if len(logs) == MaxSamples {
+			return t.Problem(errTooMany)
+		}
+		log, err := parseListed(t, folder, labels)
+		if err != nil {
 			bad = append(bad, t.Problem(err))
+			continue
+		}
+		logs = append(logs, log)
+		files = append(files, item{path: log.path, isLoose: true})
+	}
+	if err := set.countTogether(files); err != nil {
+		return err
+	}
+	for _, log := range logs {
+		if bad.full() {
+			break
+		}
+		read := func(r io.Reader) error { return set.ReadLog(log.path, r, log.labels) }
+		if err := set.readOnce(log.path, read); err != nil {
+			bad = append(bad, diag.At(name, log.line, err))
 		}
 	}
 	set.Warnings = append(set.Warnings, t.Skipped()...)
@@ -70,7 +91,14 @@ func (set *Set) warnOfUnlisted(folder string) {
 	}
 }
 
-func (set *Set) readListed(t *csvfile.Reader, dir string, labels Labels) error {
+// A listedLog is one row of a manifest.
+type listedLog struct {
+	path   string
+	line   int
+	labels Labels
+}
+
+func parseListed(t *csvfile.Reader, dir string, labels Labels) (listedLog, error) {
 	c := cells{t, t.Fault()}
 	algorithm, err := nccl.ParseAlgorithm(t.Text(manifestAlgorithm))
 	c.keep(err)
@@ -92,13 +120,10 @@ func (set *Set) readListed(t *csvfile.Reader, dir string, labels Labels) error {
 		labels.Ranks = n
 	}
 	if c.err != nil {
-		return c.err
+		return listedLog{}, c.err
 	}
 	path, err := findListed(dir, t.Text(manifestFile))
-	if err != nil {
-		return err
-	}
-	return set.readOnce(path, func(r io.Reader) error { return set.ReadLog(path, r, labels) })
+	return listedLog{path: path, line: t.Line(), labels: labels}, err
 }
 
 // findListed allows for a manifest written on Windows, and logs compressed since.
