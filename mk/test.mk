@@ -92,10 +92,11 @@ test-msccl-shapes:
 	NCCLTUNE_EVERY_SHAPE=1 $(GO) test -count=1 -v -run TestEveryCountOfGPUs ./analyzer/internal/msccl/generate
 
 # make fuzz FUZZTIME=5m; `make test` runs each target on its seeds.
+# Go shrinks each input that reaches new code. Given seconds for that, it has hardly any left for fuzzing.
 FUZZTIME ?= 1m
 fuzz:
 	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | sed 's|/[^/]*:func | |' | while read -r package target; do \
-	  echo "$$package $$target" && $(GO) test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5s || exit 1; \
+	  echo "$$package $$target" && $(GO) test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x || exit 1; \
 	done
 
 LINT_VERSION := 2.12.2
