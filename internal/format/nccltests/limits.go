@@ -82,8 +82,18 @@ func CountResults(line []byte) int {
 	return 0
 }
 
-// IsOncePerTest is true of the line of a log that gives a test's parameters.
-func IsOncePerTest(line []byte) bool { return bytes.Contains(line, []byte("# nThread ")) }
+// CountHeadings gives the tests and the ranks that a line of a log plainly announces. Both have limits too.
+func CountHeadings(line []byte) (tests, ranks int) {
+	_, comment, _ := bytes.Cut(line, []byte("# "))
+	comment = bytes.TrimLeft(comment, " ")
+	switch {
+	case bytes.HasPrefix(comment, []byte("nThread ")):
+		return 1, 0
+	case bytes.HasPrefix(comment, []byte("Rank ")):
+		return 0, 1
+	}
+	return 0, 0
+}
 
 // A list in JSON has at most MaxRows entries. Each takes far more memory than its shortest text.
 type list[T any] []T

@@ -143,8 +143,7 @@ func cutPythonFrame(text string) (function, file, line string, ok bool) {
 	quote := strings.LastIndexByte(before, '"')
 	hasFile := strings.HasSuffix(before[:quote+1], `File "`)
 	file = before[quote+1:]
-	rest := strings.TrimLeft(after, decimalDigits)
-	line = after[:len(after)-len(rest)]
+	line, rest := cutDigits(after)
 	function, hasFunction := strings.CutPrefix(rest, ", in ")
 	if end := strings.IndexAny(function, " \t"); end >= 0 {
 		function = function[:end]

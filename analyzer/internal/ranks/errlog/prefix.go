@@ -75,13 +75,19 @@ func cutCollectorTags(line string) string {
 	return line
 }
 
-const decimalDigits = "0123456789"
+// cutDigits parts those at the start of text from the rest.
+func cutDigits(text string) (digits, rest string) {
+	end := 0
+	for end < len(text) && '0' <= text[end] && text[end] <= '9' {
+		end++
+	}
+	return text[:end], text[end:]
+}
 
 // cutNumber reads a rank between two marks at the start of text.
 func cutNumber(text, before, after string) (n int, rest string, ok bool) {
-	digits, hasBefore := strings.CutPrefix(text, before)
-	rest = strings.TrimLeft(digits, decimalDigits)
-	digits = digits[:len(digits)-len(rest)]
+	rest, hasBefore := strings.CutPrefix(text, before)
+	digits, rest := cutDigits(rest)
 	rest, hasAfter := strings.CutPrefix(rest, after)
 	if !hasBefore || !hasAfter || digits == "" {
 		return Unknown, text, false

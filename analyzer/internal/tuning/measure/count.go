@@ -96,8 +96,8 @@ func statFile(path string) (info os.FileInfo, isFile bool) {
 	return info, err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/")
 }
 
-// counts are what a rowCounter finds. Only a log has tests.
-type counts struct{ rows, tests int }
+// counts are what a rowCounter finds. Only a log has tests and lines for ranks.
+type counts struct{ rows, tests, ranks int }
 
 func (c rowCounter) inFile(path string, before int) (found counts, err error) {
 	file, err := input.Open(path)
@@ -118,13 +118,16 @@ func (c rowCounter) inText(name string, r io.Reader, before int) (found counts, 
 		r = &boundedTable{Reader: r}
 	}
 	lines := textfile.NewLines(name, r, csvfile.MaxLine)
-	for read := 0; read < leastRead+found.rows*c.mostBytesEach && lines.Scan(); read += len(lines.Bytes()) + 1 {
+	for read := 0; read < leastRead+(found.rows+found.ranks)*c.mostBytesEach && lines.Scan(); {
+		read += len(lines.Bytes()) + 1
 		found.rows += c.inLine(lines.Bytes())
-		if before+found.rows > MaxSamples+notData {
-			return counts{}, diag.At(name, lines.Number(), errTooMany)
+		if !c.isTable {
+			tests, ranks := nccltests.CountHeadings(lines.Bytes())
+			found.tests += tests
+			found.ranks += ranks
 		}
-		if !c.isTable && nccltests.IsOncePerTest(lines.Bytes()) {
-			found.tests++
+		if before+found.rows > MaxSamples+notData || found.rows+found.ranks > nccltests.MaxRows+notData {
+			return counts{}, diag.At(name, lines.Number(), errTooMany)
 		}
 		if found.tests > nccltests.MaxTests {
 			return counts{}, diag.At(name, lines.Number(), nccltests.ErrTooManyTests)

@@ -42,3 +42,10 @@ func TestTheLogsOfAManifestAreCountedTogether(t *testing.T) {
 	require.ErrorContains(t, set.Read("sweep", Labels{}), "b.log:100001: there are more than the limit")
 	assert.Empty(t, set.Samples, "no log was parsed")
 }
+
+func TestALogsRunsAndRanksAreCounted(t *testing.T) {
+	const run = "0: # nThread 1 nGpus 1\n0: #  Rank  0 on a device 0 GPU\n0: #   Rank 1 on a device 1 GPU\n" + tableLine
+	found, err := logRows.inText("f", strings.NewReader(run+run+run), 0)
+	require.NoError(t, err)
+	assert.Equal(t, counts{rows: 3, tests: 3, ranks: 6}, found)
+}
