@@ -155,9 +155,9 @@ func cutPythonFrame(text string) (function, file, line string, ok bool) {
 }
 
 func (s *scanner) keepFrame(function, file, line string) flightrec.Frame {
-	const usualBytes = 128
+	const frameBytes = 40
 	s.frames++
-	s.budget.Spend(max(usualBytes, len(function)+len(file)))
+	s.budget.Spend(frameBytes + len(function) + len(file))
 	return flightrec.Frame{Function: excerpt(function), File: excerpt(file), Line: toNumber(line)}
 }
 

@@ -18,6 +18,7 @@ import (
 const (
 	MaxLine   = 16 << 20
 	MaxEvents = 500_000
+	MaxFrames = 4_000_000
 )
 
 // A Log is what one file says, before its ranks are settled.
@@ -90,19 +91,24 @@ func Read(name string, text *bufio.Reader, allowance *input.Allowance) (*Log, er
 		if added := s.weight() - before; added > 0 && !allowance.Spend(added) {
 			break
 		}
-		if err := s.budget.Err(); err != nil {
+		if err := s.checkLimits(); err != nil {
 			return s.log, diag.At(name, s.line, err)
-		}
-		if max(len(s.log.events), s.begun) > MaxEvents {
-			return s.log, diag.Problem{
-				File: name, Line: s.line,
-				Cause: fmt.Sprintf("the file is past the limit of %d errors and timeouts", MaxEvents),
-				Cure:  "give the part around the failure",
-			}
 		}
 	}
 	s.log.cut = s.endsTorn()
 	return s.log, lines.Err()
+}
+
+func (s *scanner) checkLimits() error {
+	const cause = "the file is past the limit of %d %s"
+	const cure = "give the part around the failure"
+	switch {
+	case max(len(s.log.events), s.begun) > MaxEvents:
+		return diag.Problem{Cause: fmt.Sprintf(cause, MaxEvents, "errors and timeouts"), Cure: cure}
+	case s.frames > MaxFrames:
+		return diag.Problem{Cause: fmt.Sprintf(cause, MaxFrames, "stack frames"), Cure: cure}
+	}
+	return s.budget.Err()
 }
 
 // weight is what has been read, in events.
