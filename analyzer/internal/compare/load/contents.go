@@ -196,21 +196,21 @@ func (c *contents) classify(file input.File) error {
 	case textfile.IsBinary(head):
 		return errNoTimes
 	default:
-		return c.classifyText(file, text, tableHead.Match(head))
+		return c.classifyText(file, text, bytes.Clone(head))
 	}
 	*list = append(*list, file.Path)
 	return nil
 }
 
 // classifyText leaves a named file that is no log to the reader of tables, which says what it lacks.
-func (c *contents) classifyText(file input.File, text io.Reader, hasTableHead bool) error {
+func (c *contents) classifyText(file input.File, text io.Reader, head []byte) error {
 	log, err := c.readSetupLog(file.Path, text)
 	isCSV := strings.HasSuffix(strings.TrimSuffix(strings.ToLower(file.Path), ".gz"), ".csv")
 	switch {
 	case log.hasTests:
 		c.benchmarks = append(c.benchmarks, file.Path)
 	case log.hasProcesses:
-	case hasTableHead || isCSV && file.Named:
+	case tableHead.Match(head) || isCSV && file.Named:
 		c.tables = append(c.tables, file.Path)
 		return nil
 	case err != nil:

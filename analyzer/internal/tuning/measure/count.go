@@ -1,6 +1,8 @@
 package measure
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -20,6 +22,16 @@ type rowCounter struct {
 	// mostBytesEach ends the count of a text that has too few for its length to pass the limit soon.
 	mostBytesEach int
 	isTable       bool
+	// The buffers are nil, or serve one file after another.
+	opener  input.Opener
+	buffers *textfile.Buffers
+}
+
+// forManyFiles gives the counter buffers of its own.
+func (c rowCounter) forManyFiles() rowCounter {
+	c.opener.Buffer = bufio.NewReaderSize(nil, input.BufferSize)
+	c.buffers = new(textfile.Buffers)
+	return c
 }
 
 var (
@@ -75,8 +87,9 @@ func (set *Set) countTogether(items []item) error {
 		return nil
 	}
 	total := 0
+	logs := logRows.forManyFiles()
 	for _, file := range files {
-		counter := logRows
+		counter := logs
 		if extension(file.path) == ".csv" && !file.isLoose {
 			counter = tableRows
 		}
@@ -100,7 +113,7 @@ func statFile(path string) (info os.FileInfo, isFile bool) {
 type counts struct{ rows, tests, ranks int }
 
 func (c rowCounter) inFile(path string, before int) (found counts, err error) {
-	file, err := input.Open(path)
+	file, err := c.opener.Open(path)
 	if err != nil {
 		return found, err
 	}
@@ -117,7 +130,8 @@ func (c rowCounter) inText(name string, r io.Reader, before int) (found counts, 
 	if c.isTable {
 		r = &boundedTable{Reader: r}
 	}
-	lines := textfile.NewLines(name, r, csvfile.MaxLine)
+	buffers := cmp.Or(c.buffers, new(textfile.Buffers))
+	lines := buffers.Lines(name, buffers.Decode(r), csvfile.MaxLine)
 	for read := 0; read < leastRead+(found.rows+found.ranks)*c.mostBytesEach && lines.Scan(); {
 		read += len(lines.Bytes()) + 1
 		found.rows += c.inLine(lines.Bytes())

@@ -61,8 +61,9 @@ func (l *LogLimit) newAllowance() *input.Allowance {
 func (l *LogLimit) count() error {
 	allowance := l.newAllowance()
 	before := 0
+	counter := logRows.forManyFiles()
 	for _, file := range l.files {
-		found, err := logRows.inFile(file.Path, before)
+		found, err := counter.inFile(file.Path, before)
 		if isPastLimit(err) { // any other fault is met again when the file is read
 			return err
 		}
