@@ -188,7 +188,9 @@ func TestOlderRulesAreMentionedOnlyWhereThereAreSome(t *testing.T) {
 		noisy += fmt.Sprintf("allreduce,1024,default,default,-1,1,8,%d,%d\n", micros, run)
 		noisy += fmt.Sprintf("allreduce,1024,tree,ll,-1,1,8,%d,%d\n", 100-micros, run)
 	}
-	optimize := func(path string) string { return succeed(t, "optimize", tempFile(t, "p.csv", noisy), "-o", path).stdout }
+	optimize := func(path string) string {
+		return succeed(t, "optimize", tempFile(t, "p.csv", noisy), "-o", path).stdout
+	}
 	fresh := optimize(filepath.Join(dir, "noisy.conf"))
 	assert.Contains(t, fresh, "Could not tell")
 	assert.NotContains(t, fresh, "lder rule")
