@@ -12,6 +12,7 @@ import (
 
 	"github.com/nccltune/nccltune/analyzer/internal/tuning/runner"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // allocationEnd is when Slurm will end this job. It is zero outside Slurm, and with no time limit.
@@ -100,9 +101,7 @@ func hostsOf(outcome runner.Outcome) []string {
 	if len(outcome.HostNames) > 0 || outcome.Failed() {
 		return outcome.HostNames
 	}
-	hosts := hostsInLog(outcome.Folder.Log())
-	slices.Sort(hosts)
-	return slices.Compact(hosts)
+	return lists.Distinct(hostsInLog(outcome.Folder.Log()))
 }
 
 func (s *Session) warnOfOtherNodes(dir, before, now string) {

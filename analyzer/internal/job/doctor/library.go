@@ -14,6 +14,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/job/launch"
 	"github.com/nccltune/nccltune/internal/diag"
 	"github.com/nccltune/nccltune/internal/host"
+	"github.com/nccltune/nccltune/internal/lists"
 	"github.com/nccltune/nccltune/internal/nccl"
 	"github.com/nccltune/nccltune/internal/rules"
 )
@@ -199,7 +200,7 @@ func askOnce(h *host.Host) (said string, err error) {
 
 func firstLines(err error) string {
 	lines := strings.Split(err.Error(), "\n")
-	return strings.Join(lines[:min(len(lines), 2)], ": ")
+	return strings.Join(lists.First(lines, 2), ": ")
 }
 
 func loadingCure(failure string) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/msccl"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 var placementWords = map[msccl.Placement]string{msccl.InPlace: "in place", msccl.OutOfPlace: "out of place"}
@@ -74,7 +75,7 @@ func Terminal(v judge.Verdict) string {
 			line = f.At[0].Line
 		}
 		say("  ", line, f.Error())
-		for _, wait := range f.Waits[:min(len(f.Waits), shownWaits)] {
+		for _, wait := range lists.First(f.Waits, shownWaits) {
 			say("      ", 0, wait)
 		}
 		if len(f.Waits) > shownWaits {

@@ -8,6 +8,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/finding"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A lookup is the nth use of one cache within a compile.
@@ -114,7 +115,7 @@ func explainCache(sides []finding.Side, results map[int]torchtrace.CacheResult) 
 	if len(names) == 0 || len(ofA) == 0 || len(ofB) == 0 {
 		return []string{"The keys differ, so the ranks compiled different inputs."}
 	}
-	for _, name := range names[:min(len(names), 4)] {
+	for _, name := range lists.First(names, 4) {
 		left, right := differingLines(componentValue(onlyA, name), componentValue(onlyB, name))
 		sides[0].Context = append(sides[0].Context, name+": "+left)
 		sides[1].Context = append(sides[1].Context, name+": "+right)

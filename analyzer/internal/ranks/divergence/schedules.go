@@ -8,6 +8,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/finding"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/torchtrace"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // Schedule is a graph's collectives and waits. A cache hit writes no schedule,
@@ -157,7 +158,7 @@ func (s site) addSchedule(d *splitList, sides []finding.Side, listings, whole ma
 		f.Summary = fmt.Sprintf("%s, at index %d: %s.",
 			verdict(f, "the collectives of "+where.String()), *f.Index, contrast(f))
 		if len(listings[f.Sides[0].Ranks[0]].keys) != len(listings[f.Sides[1].Ranks[0]].keys) {
-			f.Details = []string{"Collectives and waits: " + strings.Join(counts[:min(len(counts), 4)], "; ") + "."}
+			f.Details = []string{"Collectives and waits: " + strings.Join(lists.First(counts, 4), "; ") + "."}
 		}
 		if a, b := f.Sides[0].Ranks[0], f.Sides[1].Ranks[0]; s.compiles[a] == nil || s.compiles[b] == nil {
 			if at := commonPrefix(whole[a].keys, whole[b].keys); at < min(len(whole[a].keys), len(whole[b].keys)) {

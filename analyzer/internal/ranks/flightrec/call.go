@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // callKey is equal for entries that have the same Call.
@@ -39,7 +40,7 @@ func (x *extractor) callKey(f fields, stackHash uint64) []byte {
 func (x *extractor) call(f fields) *Call {
 	const deepest = 256
 	frames := x.list(f.get(fieldFrames))
-	frames = frames[:min(len(frames), deepest)]
+	frames = lists.First(frames, deepest)
 	stackHash := x.hashStack(frames)
 	key := x.callKey(f, stackHash)
 	if known := x.knownCall(key); known != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/finding"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A mismatch is a collective or a transfer whose parties called it differently.
@@ -86,7 +87,7 @@ func (j *job) firstMismatches(pairs []pair) []*mismatch {
 		return slices.ContainsFunc(m.ops, func(o *op) bool { return records[o.rank] < o.entries[0].Record })
 	})
 	if len(roots) == 0 { // the ranks met them in different orders
-		return found[:min(len(found), 1)]
+		return lists.First(found, 1)
 	}
 	return roots
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/flightrec"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // closerName is the entry that ends a batch. It alone has the batch's state.
@@ -85,7 +86,7 @@ func (o *op) peer(e *flightrec.Entry) int {
 func (o *op) join(describe func(*flightrec.Entry) string) string {
 	const most = 8
 	var parts []string
-	for i := range o.entries[:min(len(o.entries), most)] {
+	for i := range lists.First(o.entries, most) {
 		parts = append(parts, describe(&o.entries[i]))
 	}
 	if len(o.entries) > most {
@@ -128,7 +129,7 @@ func Arguments(c *flightrec.Call) string {
 func tensors(list []flightrec.Tensor) string {
 	const most = 4
 	var parts []string
-	for _, t := range list[:min(len(list), most)] {
+	for _, t := range lists.First(list, most) {
 		parts = append(parts, t.String())
 	}
 	if len(list) > most {
@@ -142,7 +143,7 @@ func (o *op) caller() string { return flightrec.Caller(o.entries[0].Stack) }
 func (o *op) stack() (lines []string) {
 	const most = 12
 	frames := o.entries[0].Stack
-	for _, f := range frames[:min(len(frames), most)] {
+	for _, f := range lists.First(frames, most) {
 		lines = append(lines, f.String())
 	}
 	return lines

@@ -10,6 +10,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/finding"
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 func rankFolder(rank int) string { return fmt.Sprintf("rank_%d", rank) }
@@ -77,13 +78,13 @@ func (r Report) addFindings(p *page.Page) {
 		p.Add(callout)
 	}
 	var folded []page.Block
-	for i, f := range r.Findings[:min(len(r.Findings), mostShown)] {
+	for i, f := range lists.First(r.Findings, mostShown) {
 		blocks := findingBlocks(f)
 		linked := f.Ranks
 		if len(linked) == 0 {
 			linked = finding.Parties(f.Sides)
 		}
-		if links := r.rankLinks(linked[:min(len(linked), mostLinks)]); links != nil {
+		if links := r.rankLinks(lists.First(linked, mostLinks)); links != nil {
 			blocks = append(blocks, links)
 		}
 		if i < mostOpen {

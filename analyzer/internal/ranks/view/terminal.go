@@ -9,6 +9,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/output/table"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/divergence"
 	"github.com/nccltune/nccltune/analyzer/internal/ranks/finding"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // Terminal gives the findings, and then how each check ended.
@@ -22,7 +23,7 @@ func (r Report) Terminal() string {
 	if len(r.Findings) == 0 {
 		line("\n", r.allClear())
 	}
-	for _, f := range r.Findings[:min(len(r.Findings), mostFindings)] {
+	for _, f := range lists.First(r.Findings, mostFindings) {
 		line("\n", title(f))
 		line("  ", f.Summary)
 		width := 0
@@ -60,7 +61,7 @@ func (r Report) Terminal() string {
 func widest(rows []divergence.Runtime, n int) []divergence.Runtime {
 	rows = slices.DeleteFunc(slices.Clone(rows), func(row divergence.Runtime) bool { return row.DeltaMS == 0 })
 	slices.SortStableFunc(rows, func(a, b divergence.Runtime) int { return cmp.Compare(b.DeltaMS, a.DeltaMS) })
-	return rows[:min(len(rows), n)]
+	return lists.First(rows, n)
 }
 
 func columns(names ...string) []table.Column {

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"sort"
+
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // An event is a kernel, or the operation that it stands for, as alignment sees it.
@@ -200,7 +202,7 @@ func guessShifts(ref, lane []event) []guess {
 			}
 		}
 		slices.SortStableFunc(guesses, func(a, b guess) int { return cmp.Compare(b.score, a.score) })
-		kept = append(kept, guesses[:min(keptOfEach, len(guesses))]...)
+		kept = append(kept, lists.First(guesses, keptOfEach)...)
 	}
 	return kept
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 type caveats []string
@@ -108,7 +109,7 @@ func (j *Job) kernelCaveats(c *caveats) {
 		"calls made outside torch.distributed never have one.", unsized, diag.Count(all, "kernel"))
 	names := slices.Sorted(maps.Keys(types))
 	c.add(len(types) > 0, "The element size of dtype %s is not known, so those kernels have no size or bandwidth.",
-		strings.Join(names[:min(len(names), 5)], ", "))
+		strings.Join(lists.First(names, 5), ", "))
 }
 
 func (j *Job) activityCaveats(c *caveats) {
@@ -132,7 +133,7 @@ func (j *Job) activityCaveats(c *caveats) {
 	}
 	names := slices.Sorted(maps.Keys(suspects[kineto.Compute]))
 	c.add(len(names) > 0, "These kernels count as compute, though their names suggest that they also communicate: %s. "+
-		"To count one as communication, name it with --kernel_pattern.", strings.Join(names[:min(len(names), 5)], ", "))
+		"To count one as communication, name it with --kernel_pattern.", strings.Join(lists.First(names, 5), ", "))
 	c.add(len(suspects[kineto.Copy]) > 0,
 		"Some copies go from one GPU to another outside any collective. They count as copies, not as communication.")
 }

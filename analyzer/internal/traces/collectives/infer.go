@@ -8,6 +8,7 @@ import (
 	"github.com/nccltune/nccltune/analyzer/internal/rankset"
 	"github.com/nccltune/nccltune/analyzer/internal/stats"
 	"github.com/nccltune/nccltune/analyzer/internal/traces/kineto"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A cluster is streams of different ranks that seem to be one communicator.
@@ -90,7 +91,7 @@ func (m *matcher) findCluster(clusters []*cluster, l *lane, events []event, size
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
 	best := Unknown
 	var a alignment
-	for _, candidate := range candidates[:min(clustersAligned, len(candidates))] {
+	for _, candidate := range lists.First(candidates, clustersAligned) {
 		c := clusters[candidate.index]
 		tried := alignByTime(c.events, events, m.expectedShift(c.timeline, l))
 		// Where no rank has a second stream, kernels that merely meet are enough.

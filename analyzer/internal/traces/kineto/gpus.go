@@ -9,6 +9,7 @@ import (
 	"sort"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A gpu is one of a file's. A file has several if it is the merged traces of
@@ -183,7 +184,7 @@ func (e *events) nearestLaunch(event gpuEvent) (nearest *launch) {
 func (e *events) driverOf(part *events) (driver id) {
 	const plenty = 256
 	votes := map[id]float64{}
-	for _, w := range part.work[:min(len(part.work), plenty)] {
+	for _, w := range lists.First(part.work, plenty) {
 		l := e.nearestLaunch(w.gpuEvent)
 		if l == nil {
 			continue
