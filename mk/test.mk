@@ -18,8 +18,12 @@ LIBRARY_TEST_PROGRAMS = $(BUILD)/libnccl-tuner.so $(BUILD)/libnccl-tuner-none.so
 # Left to itself, the race detector sleeps for a second at the end of each package.
 GO_TEST               = GORACE=atexit_sleep_ms=0 NCCLTUNE_HOME="$(abspath $(BUILD))" $(GO) test -count=1
 
-# Tests, vet and the linter all take -race, so that each package is compiled once for them.
-CHECKED = -race -vet=off
+# Tests, vet and the linter all compile with these, so that each package is compiled once for them.
+RACE    = -race -gcflags=all=-dwarf=false
+CHECKED = $(RACE) -vet=off
+
+# Twice as many packages as processors, since some tests mostly wait for a timeout.
+PACKAGES_AT_ONCE = $(shell echo $$((2 * $$(nproc))))
 
 test-programs: all $(LIBRARY_TEST_PROGRAMS)
 
@@ -28,7 +32,7 @@ SKIPPED = $(abspath $(BUILD))/skipped.txt
 
 test: test-programs
 	@: >"$(SKIPPED)"
-	NCCLTUNE_SKIPPED="$(SKIPPED)" $(GO_TEST) $(CHECKED) -timeout 30m ./...; status=$$?; \
+	NCCLTUNE_SKIPPED="$(SKIPPED)" $(GO_TEST) $(CHECKED) -p $(PACKAGES_AT_ONCE) -timeout 30m ./...; status=$$?; \
 	  echo "tests skipped: $$(grep -c '' "$(SKIPPED)")"; sort "$(SKIPPED)" | uniq -c; exit $$status
 
 # The library's own tests again, with all the C under ASan and UBSan, and then test-threads.
@@ -103,8 +107,8 @@ LINT_VERSION := 2.12.2
 LINT         := $(CACHE)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
 lint: $(LINT)
-	$(GO) vet -race -tags realnccl ./...
-	GOFLAGS=-race $(LINT) run --build-tags realnccl ./...
+	$(GO) vet $(RACE) -tags realnccl ./...
+	GOFLAGS="$(RACE)" $(LINT) run --build-tags realnccl ./...
 	$(CC) -std=gnu11 -O2 $(WARNINGS) -Werror -Iinclude -fsyntax-only csrc/*.c csrc/host/*.c csrc/bench/*.c csrc/nogpu/*/*.c csrc/gputest/*.c
 	shellcheck .ci/run .ci/*.sh examples/*.sh examples/*/*.sh mk/*.sh
 

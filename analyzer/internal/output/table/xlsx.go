@@ -10,8 +10,6 @@ import (
 
 	"github.com/klauspost/compress/flate"
 	"github.com/xuri/excelize/v2"
-
-	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // A Sheet is a table in a workbook.
@@ -232,7 +230,7 @@ func (b *workbook) startPart(s Sheet, l layout, p part) (*excelize.StreamWriter,
 	if err != nil {
 		return nil, err
 	}
-	for i, c := range lists.First(p.columns, fittedColumns) {
+	for i, c := range p.columns[:min(len(p.columns), fittedColumns)] {
 		if err := out.SetColWidth(i+1, i+1, float64(l.columns[c].width)); err != nil {
 			return nil, err
 		}
