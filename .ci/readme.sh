@@ -20,9 +20,8 @@ cp -RL --no-preserve=mode "$corpus/ranks/fr_gloo_missing/pickle" "$scratch/dumps
 cp -L --no-preserve=mode "$corpus/health/init/ib_healthy_2x8.log" "$scratch/job.log"
 printf '#!/bin/sh\nexec "%s" --job -g 8 --steps 5\n' "$checkout/build/nccl-sim" >"$scratch/bin/torchrun"
 chmod +x "$scratch/bin/torchrun"
-printf 'gpus = 2\nnics = 2\n' >"$scratch/machine.toml"
 nccl=${XDG_CACHE_HOME:-$HOME/.cache}/nccltune/nccl-2.32.3
-on_gpus=("$checkout/build/nccl-nogpu" --nccl "$nccl" --machine machine.toml --)
+on_gpus=("$checkout/build/nccl-nogpu" --nccl "$nccl" --machine examples/stand-in/two-gpus.toml --)
 export PREFIX=$scratch/installed PATH=$scratch/bin:$scratch/installed/bin:$PATH
 
 # shellcheck disable=SC2016 # the backquotes are Markdown's

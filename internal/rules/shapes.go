@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nccltune/nccltune/internal/diag"
+	"github.com/nccltune/nccltune/internal/lists"
 )
 
 // mostRulesLaidOut bounds the search, which rules for thousands of different
@@ -27,14 +28,12 @@ func checkEveryShape(all []Rule, most int) error {
 		ranks = append(ranks, max(r.Ranks.Min, 1))
 	}
 	ranks = append(ranks, nodes...) // a communicator has a rank on each node
-	slices.Sort(nodes)
-	slices.Sort(ranks)
 	candidates := make([]*Rule, len(all))
 	for i := range all {
 		candidates[i] = &all[i]
 	}
 	search := shapeSearch{left: most}
-	return search.check(candidates, slices.Compact(nodes), slices.Compact(ranks))
+	return search.check(candidates, lists.Distinct(nodes), lists.Distinct(ranks))
 }
 
 type shapeSearch struct{ left int } // of the rules that it may lay out

@@ -26,10 +26,11 @@ func droppedInside(c Command) []diag.Problem {
 		inner = c.Argv[l.Index+1:]
 	}
 	whole := strings.Join(c.Argv, " ")
-	if cause := removedBy(whole, scriptLines(inner)); cause != "" {
+	script := scriptLines(inner)
+	if cause := removedBy(whole, script); cause != "" {
 		return []diag.Problem{{Cause: cause, Cure: "take that out, or put `nccltune run` after it"}}
 	}
-	for _, line := range append(scriptLines(inner), strings.Join(inner, " ")) {
+	for _, line := range append(script, strings.Join(inner, " ")) {
 		if setsPluginUp(line) {
 			continue
 		}
